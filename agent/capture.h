@@ -1,0 +1,39 @@
+/* capture.h: the signal handler, and the ring that it writes to. */
+#pragma once
+
+#include "kernel.h"
+#include "protocol.h"
+
+#include <signal.h>
+
+/*
+ * Unlike SIGPROF, this signal is ignored by default. So no timer of ours can end the process, be
+ * the handler reset behind our back; and other profilers keep theirs.
+ */
+#define CAPTURE_SIGNAL SIGURG
+
+/** The value of a signal that asks for a capture. */
+#define CAPTURE_COOKIE 0x51def1a3
+
+/** Whether nobody handles the signal. */
+bool capture_signal_is_free(void);
+
+/** Whether our handler is still in place. */
+bool capture_has_signal(void);
+
+/** Install the handler. @ring and @memory_fd are borrowed until capture_end(). */
+void capture_begin(struct agent_ring *ring, int memory_fd, uint64_t main_stack_top);
+
+/** Put the signal back as it was, and wait until no handler runs. */
+void capture_end(void);
+
+/** Whether the collector is so far behind that only running threads should be captured. */
+bool capture_is_crowded(void);
+
+/**
+ * A record with the stack from @sp upwards, if that is not 0. @control_block is any address in the
+ * thread's own, or 0. Returns NULL if there is no room; else it must be given to capture_commit().
+ */
+struct agent_record *capture_reserve(uint64_t sp, uint64_t control_block);
+void capture_commit(struct agent_record *record, enum agent_record_kind kind, int tid,
+		    uint64_t weight);

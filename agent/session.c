@@ -1,0 +1,127 @@
+#include "session.h"
+
+#include "capture.h"
+#include "faults.h"
+#include "sleepers.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#define MIN_INTERVAL_NS 100000
+#define SCAN_NS (50 * NS_PER_MS)
+#define IDLE_SCAN_NS (500 * NS_PER_MS)
+
+/* However many threads there are, scans take 0.5% of a processor at most, and visits 1%. */
+#define SCAN_REST 200
+#define VISIT_REST 100
+#define NS_PER_SLEEPER_STACK NS_PER_MS
+
+static struct agent_ring *ring; /* NULL between sessions */
+static const struct held *memory;
+static struct timers timers;
+static enum agent_timer timer;
+static uint64_t scan_allowed_ns, scan_due_ns, visit_due_ns;
+
+static long map_ring(int fd)
+{
+	struct stat status = { 0 };
+
+	if (KERNEL(fstat, fd, &status) || status.st_size != sizeof(*ring))
+		return -EINVAL;
+	long address = KERNEL(mmap, NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (address < 0)
+		return address;
+	KERNEL(madvise, address, sizeof(*ring), MADV_DONTFORK);
+	ring = (void *)address; // NOLINT(performance-no-int-to-ptr)
+	return 0;
+}
+
+static void scan(uint64_t now_ns)
+{
+	uint64_t cpu_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	timers_scan(&timers);
+	ring->untimed = MAX(ring->untimed, timers.untimed);
+	uint64_t rest_ns = SCAN_REST * (kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+
+	scan_allowed_ns = now_ns + MIN(rest_ns, NS_PER_S);
+	scan_due_ns =
+		MAX(scan_allowed_ns, now_ns + (timer == AGENT_ITIMER ? IDLE_SCAN_NS : SCAN_NS));
+}
+
+static void visit(uint64_t now_ns)
+{
+	uint64_t cpu_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	uint64_t gap_ns = NS_PER_SLEEPER_STACK * sleepers_visit(&timers, false);
+	uint64_t rest_ns = VISIT_REST * (kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+
+	ring->visits++;
+	gap_ns = MAX(MAX(gap_ns, rest_ns), timers.interval_ns);
+	/* At random, so as not to fall into step with a thread that works periodically. */
+	visit_due_ns = now_ns + gap_ns / 2 + timers_random(&timers, gap_ns);
+}
+
+static bool has_a_timer(void)
+{
+	for (size_t i = 0; i < timers.count; i++)
+		if (timers.threads[i].timer >= 0)
+			return true;
+	return false;
+}
+
+struct agent_reply session_start(const struct agent_request *request, int ring_fd,
+				 const struct held *memory_file)
+{
+	session_stop();
+	if (!capture_signal_is_free())
+		return (struct agent_reply){ AGENT_SIGNAL_TAKEN };
+	long result = timers_init(&timers, MAX(request->interval_ns, MIN_INTERVAL_NS));
+
+	if (!result && (result = map_ring(ring_fd)))
+		timers_deinit(&timers);
+	if (result)
+		return (struct agent_reply){ AGENT_NO_RING, (uint32_t)-result };
+	memory = memory_file;
+	timer = request->timer;
+	faults_begin();
+	capture_begin(ring, memory->fd, request->main_stack_top);
+	scan(kernel_clock_ns(CLOCK_MONOTONIC));
+	visit_due_ns = timer == AGENT_WALL ? 0 : UINT64_MAX;
+	if (has_a_timer() && !(timer == AGENT_ITIMER && timers_pace(&timers)))
+		return (struct agent_reply){ AGENT_OK };
+	session_stop();
+	return (struct agent_reply){ AGENT_NO_TIMERS, (uint32_t) - (timers.refusal ?: -EAGAIN) };
+}
+
+uint64_t session_work(void)
+{
+	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+
+	if (ring && (!capture_has_signal() || held_fd(memory) < 0)) {
+		ring->is_displaced = true;
+		session_stop();
+	}
+	if (!ring)
+		return UINT64_MAX;
+	if (now_ns >= (timer == AGENT_ITIMER ? scan_allowed_ns : scan_due_ns))
+		scan(now_ns);
+	if (now_ns >= visit_due_ns)
+		visit(kernel_clock_ns(CLOCK_MONOTONIC));
+	return MIN(scan_due_ns, visit_due_ns) - now_ns;
+}
+
+void session_stop(void)
+{
+	if (!ring)
+		return;
+	if (timer == AGENT_WALL)
+		sleepers_visit(&timers, true);
+	timers_deinit(&timers);
+	capture_end();
+	faults_end();
+	KERNEL(munmap, ring, sizeof(*ring));
+	ring = NULL;
+}

@@ -1,0 +1,46 @@
+/*
+ * timers.h: a CPU timer for each thread. Such a timer expires only while its thread runs, so no
+ * sleeper is ever signalled.
+ */
+#pragma once
+
+#include "kernel.h"
+
+struct timed_thread {
+	int tid;
+	int timer; /* -1 if it has none */
+	bool is_listed;
+
+	/* For sleepers.c. */
+	uint64_t visited_ns;
+	uint64_t asleep_at_cpu_ns; /* its CPU time when its stack was captured; or 0 */
+	uint64_t untold_ns; /* it has slept there so much longer than the collector knows */
+};
+
+struct timers {
+	uint64_t interval_ns, random;
+	struct timed_thread *threads;
+	size_t count, capacity, cursor;
+	size_t untimed; /* at the last scan */
+	long refusal; /* the last negated errno of timer_create() */
+	int pace; /* the process-wide timer, or -1 */
+};
+
+/** Returns 0, or the negated errno. */
+long timers_init(struct timers *timers, uint64_t interval_ns);
+void timers_deinit(struct timers *timers);
+
+/** Signal the calling thread whenever the whole process has used an interval of CPU time. */
+long timers_pace(struct timers *timers);
+
+/** Give new threads their timers, and forget those that have ended. */
+void timers_scan(struct timers *timers);
+
+/** From 0 to @limit - 1. */
+uint64_t timers_random(struct timers *timers, uint64_t limit);
+
+/** The clock of a thread's CPU time, as the kernel numbers it. */
+static inline clockid_t thread_clock(int tid)
+{
+	return (clockid_t)(~(unsigned)tid << 3 | 6);
+}

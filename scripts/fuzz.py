@@ -1,0 +1,47 @@
+"""Run the fuzzers of build/fuzz. Words choose among them, and options go to libFuzzer."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import java_apps
+from dotnet_apps import BUILD, ROOT
+
+FOLDER = BUILD / "fuzz"
+# These differ only in their seeds.
+FORMATS = ["nettrace", "jfr", "text", "pprof", "archive"]
+TARGETS = sorted(path.stem.removeprefix("fuzz_") for path in ROOT.glob("tests/fuzz/fuzz_*.c"))
+FUZZERS = [*FORMATS, *(target for target in TARGETS if target != "input")]
+
+
+def fuzz(name: str, options: list[str]) -> bool:
+    corpus = FOLDER / f"corpus-{name}"
+    corpus.mkdir(exist_ok=True)
+    if not any(corpus.iterdir()):
+        subprocess.run([sys.executable, ROOT / "tests/fuzz_seeds.py", name, corpus], check=True)
+    program = FOLDER / "tests/fuzz" / f"fuzz_{'input' if name in FORMATS else name}"
+    defaults = ["-max_total_time=60", "-timeout=10", f"-artifact_prefix={FOLDER}/{name}-"]
+    env = dict(os.environ)
+    with contextlib.ExitStack() as apps:
+        if name == "hotspot":
+            jvm = java_apps.start(java_apps.Jdk.of_machine(), "Stacks", "library")
+            env["FUZZ_JVM"] = str(apps.enter_context(jvm).pid)
+        done = subprocess.run([program, corpus, *defaults, *options], env=env, check=False)
+    return done.returncode == 0
+
+
+def main() -> None:
+    options = [word for word in sys.argv[1:] if word.startswith("-")]
+    names = [word for word in sys.argv[1:] if word not in options] or FUZZERS
+    if not set(names) <= set(FUZZERS):
+        sys.exit(f"the fuzzers are {', '.join(FUZZERS)}")
+    failed = [name for name in names if not fuzz(name, options)]
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""A stand-in for Pyroscope on loopback, which can be made to fail. For the tests and benchmarks.
+
+It refuses what Pyroscope would, by api/push/v1/push.proto and pkg/validation/validate.go of
+grafana/pyroscope, with their default limits.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import re
+import ssl
+import threading
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+ROUTE = "/push.v1.PusherService/Push"
+HANG_UP = 0
+
+
+def _varint(stream: Iterator[int], byte: int) -> int:
+    value, shift = byte & 0x7F, 7
+    while byte & 0x80:
+        byte = next(stream)
+        value, shift = value | (byte & 0x7F) << shift, shift + 7
+    return value
+
+
+def fields(message: bytes) -> dict[int, list[Any]]:
+    """The numbers and byte strings of a protobuf message, by field."""
+    found = defaultdict(list)
+    stream = iter(message)
+    for byte in stream:
+        key, value = _varint(stream, byte), _varint(stream, next(stream))
+        assert key & 7 in (0, 2), f"wire type {key & 7}"
+        found[key >> 3].append(bytes([next(stream) for _ in range(value)]) if key & 7 else value)
+    return found
+
+
+@dataclass(frozen=True)
+class Pushed:
+    labels: dict[str, str]
+    pprof: bytes
+    headers: dict[str, str]
+
+
+def _check_profile(pprof: bytes) -> None:
+    profile = fields(gzip.decompress(pprof))
+    strings = [string.decode() for string in profile[6]]
+    types = [
+        tuple(strings[fields(kind)[n][0]] for n in (1, 2)) for kind in profile[1] + profile[11]
+    ]
+    assert types == [("samples", "count"), ("cpu", "nanoseconds"), ("cpu", "nanoseconds")], types
+    assert -600 < time.time() - profile[9][0] / 1e9 < 3600, "outside of the ingestion window"
+    assert all(fields(entry)[1][0] for entry in profile[4] + profile[5]), "an id is 0"
+
+
+def _read_request(body: bytes, headers: dict[str, str]) -> Pushed:
+    assert headers["Content-Type"] == "application/proto"
+    (series,) = map(fields, fields(body)[1])
+    pairs = [(pair[1][0].decode(), pair[2][0].decode()) for pair in map(fields, series[1])]
+    labels = dict(pairs)
+    assert len(labels) == len(pairs) <= 30, "labels are repeated, or too many"
+    assert labels["__name__"] and labels["service_name"]
+    for name, value in pairs:
+        assert re.fullmatch(r"[a-zA-Z_]\w*", name) and len(value.encode()) <= 2048
+    (sample,) = map(fields, series[2])
+    uuid.UUID(sample[2][0].decode())
+    _check_profile(sample[1][0])
+    return Pushed(labels, sample[1][0], headers)
+
+
+@dataclass
+class Receiver:
+    url: str = ""
+    status: int = 200
+    """What it answers with; HANG_UP for no answer."""
+    limited: set[str] = field(default_factory=set)
+    """The services that are over a limit, and get 429."""
+    attempts: list[float] = field(default_factory=list)
+    accepted: list[Pushed] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def receive(tls: ssl.SSLContext | None = None) -> Iterator[Receiver]:
+    receiver = Receiver()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self) -> None:
+            body, status = self.rfile.read(int(self.headers["Content-Length"])), receiver.status
+            try:
+                assert self.path == ROUTE, self.path
+                pushed = _read_request(body, dict(self.headers))
+                if pushed.labels["service_name"] in receiver.limited:
+                    status = 429
+            except Exception as error:
+                receiver.faults.append(repr(error))
+                status = 400
+            if status == 200:
+                receiver.accepted.append(pushed)
+            receiver.attempts.append(time.monotonic())
+            self.close_connection = status == HANG_UP
+            if status != HANG_UP:
+                self.send_response_only(status)
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        receiver.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+        try:
+            yield receiver
+        finally:
+            server.shutdown()
+    assert not receiver.faults, receiver.faults

@@ -1,0 +1,22 @@
+/* folder.h: whole folders of our own. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/stat.h>
+
+/** Remove @path and all in it, following no link. */
+void folder_remove(const char *path);
+
+bool folder_is_empty(const char *path);
+
+/** Whether there is next to no room for more in the folder @path. */
+bool folder_is_full(const char *path);
+
+typedef struct error *folder_visitor(void *context, const char *path, const struct stat *status);
+
+/** Call @visit for each regular file under @path, in order of name, until it fails. */
+MUST_CHECK struct error *folder_each_file(const char *path, folder_visitor *visit, void *context);
+
+/** The file that execvp() would run for @name, or NULL. The caller frees it. */
+char *folder_find_program(const char *name);

@@ -1,0 +1,19 @@
+/*
+ * scratch.h: a temporary folder, for libraries that want files by name. A process of its own
+ * removes it when we close it or die, even by SIGKILL. All zeroes is none.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct scratch {
+	char *path;
+	pid_t janitor;
+	int lifeline;
+};
+
+/** Create the folder, unless that is done. */
+MUST_CHECK struct error *scratch_open(struct scratch *scratch);
+void scratch_close(struct scratch *scratch);

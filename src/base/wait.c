@@ -1,0 +1,86 @@
+#include "base/wait.h"
+
+#include <signal.h>
+#include <time.h>
+
+static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+static volatile sig_atomic_t interrupts;
+static uint64_t max_slice_ns = 250 * NS_PER_MS;
+
+uint64_t wait_clock_ns(clockid_t clock)
+{
+	struct timespec time = { 0 };
+
+	clock_gettime(clock, &time);
+	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+uint64_t wait_now_ns(void)
+{
+	return wait_clock_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t wait_unix_ns(void)
+{
+	return wait_clock_ns(CLOCK_REALTIME);
+}
+
+uint64_t wait_cpu_ns(void)
+{
+	return wait_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void count_interrupt(int number)
+{
+	(void)number;
+	interrupts++;
+}
+
+void wait_catch_interrupts(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		struct sigaction old,
+			action = { .sa_handler = count_interrupt, .sa_flags = SA_RESTART };
+
+		/* Respect nohup. SIGINT is caught regardless: a shell ignores it in any "cmd &". */
+		sigaction(signals[i], NULL, &old);
+		if (signals[i] != SIGHUP || old.sa_handler != SIG_IGN)
+			sigaction(signals[i], &action, NULL);
+	}
+}
+
+unsigned wait_interrupts(void)
+{
+	return (unsigned)interrupts;
+}
+
+void wait_rarely(void)
+{
+	max_slice_ns = 2 * NS_PER_S;
+}
+
+int wait_poll(struct pollfd *fds, size_t count, uint64_t deadline_ns)
+{
+	uint64_t now_ns = wait_now_ns();
+	/* A signal that lands just before the call is noticed when this slice ends. */
+	uint64_t slice_ns = deadline_ns > now_ns ? MIN(deadline_ns - now_ns, max_slice_ns) : 0;
+	struct timespec slice = { (time_t)(slice_ns / NS_PER_S), (long)(slice_ns % NS_PER_S) };
+	int ready = ppoll(fds, count, &slice, NULL);
+
+	if (ready >= 0)
+		return ready;
+	for (size_t i = 0; i < count; i++)
+		fds[i].revents = 0;
+	return 0;
+}
+
+enum wait_result wait_for(int fd, short events, uint64_t deadline_ns)
+{
+	for (unsigned before = wait_interrupts(); before == wait_interrupts();) {
+		if (wait_poll(&(struct pollfd){ fd, events, 0 }, 1, deadline_ns))
+			return WAIT_READY;
+		if (wait_now_ns() >= deadline_ns)
+			return WAIT_TIMEOUT;
+	}
+	return WAIT_INTERRUPTED;
+}

@@ -1,0 +1,316 @@
+#include "cli/analysis.h"
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "cli/message.h"
+#include "model/merge.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Work that is over sooner than this shows no progress. */
+#define PROGRESS_DELAY_NS (300 * NS_PER_MS)
+
+struct progress {
+	const char *name;
+	uint64_t due_ns;
+};
+
+void analysis_deinit(struct analysis *analysis)
+{
+	facts_deinit(&analysis->facts);
+	series_deinit(&analysis->table);
+	profile_destroy(analysis->profile);
+	filter_options_deinit(&analysis->filter);
+	string_list_deinit(&analysis->symbols.paths);
+}
+
+static struct error *parse_kind(const char *name, enum sample_kind *kind_out)
+{
+	/* async-profiler's names for its CPU timers. */
+	if (!strcasecmp(name, "itimer") || !strcasecmp(name, "ctimer"))
+		name = sample_kinds[SAMPLE_CPU].name;
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
+		if (strcasecmp(name, sample_kinds[kind].name) != 0)
+			continue;
+		*kind_out = kind;
+		return NULL;
+	}
+	return usage_error("unknown event '%s'; use cpu, wall, alloc, lock or exception", name);
+}
+
+static struct error *parse_kinds(struct analysis *analysis)
+{
+	SCOPED(mem_drop) char *list = mem_strdup(analysis->event ?: sample_kinds[SAMPLE_CPU].name);
+	enum sample_kind kind = SAMPLE_CPU;
+
+	analysis->kinds = 0;
+	for (char *rest = list, *name; (name = strsep(&rest, ","));) {
+		TRY(parse_kind(text_trim(name), &kind));
+		if (!analysis->kinds)
+			analysis->kind = kind;
+		analysis->kinds |= 1U << kind;
+	}
+	return NULL;
+}
+
+static struct error *prepare(const struct analysis *analysis, struct profile *profile)
+{
+	profile->raw = analysis->raw;
+	profile->sample_index = analysis->sample_index;
+	profile->symbols = &analysis->symbols;
+	TRY(filter_attach(profile, &analysis->filter));
+	for (enum sample_kind kind = 0; analysis->with_samples && kind < SAMPLE_KINDS; kind++) {
+		bool is_asked_for = analysis->kinds & 1U << kind;
+
+		/* Without -e the others are there to fall back on; a pipe cannot be read again. */
+		if (is_asked_for || !analysis->event || analysis->is_survey)
+			profile_want(profile, kind, analysis->details);
+		profile->series[kind].is_named = is_asked_for && analysis->event;
+		profile->series[kind].is_fallback = !is_asked_for && !analysis->event &&
+						    !analysis->wants_all_kinds;
+	}
+	return NULL;
+}
+
+struct error *analysis_start(struct analysis *analysis, bool with_samples, unsigned details)
+{
+	TRY(parse_kinds(analysis));
+	VEC_EACH (path, &analysis->symbols.paths)
+		if (access(*path, R_OK))
+			return error_os(errno, "--symbols %s", *path);
+	analysis->with_samples = with_samples;
+	analysis->details = details;
+	analysis->profile = profile_create();
+	return prepare(analysis, analysis->profile);
+}
+
+static void show_progress(void *context, uint64_t done, uint64_t total)
+{
+	const struct progress *progress = context;
+
+	if (wait_now_ns() < progress->due_ns)
+		return;
+	if (total)
+		message_progress("Reading: %.0f%% of %s (%s)", units_percent(done, total),
+				 units_size(total).text, progress->name);
+	else
+		message_progress("Reading: %s (%s)", units_size(done).text, progress->name);
+}
+
+static struct error *read_into(const struct analysis *analysis, const char *path,
+			       struct output *copy, struct profile *profile)
+{
+	struct progress progress = { input_name(path), wait_now_ns() + PROGRESS_DELAY_NS };
+
+	return input_read(
+		path,
+		&(struct input_options){ show_progress, &progress, copy, analysis->copy_format },
+		profile);
+}
+
+struct error *analysis_read(struct analysis *analysis, const char *path, struct output *copy)
+{
+	return read_into(analysis, path, copy, analysis->profile);
+}
+
+struct error *analysis_read_apart(struct analysis *analysis, const char *path,
+				  struct profile **profile_out)
+{
+	SCOPED(profile_drop) struct profile *profile = profile_create();
+	const struct trace_info *merged = &analysis->profile->info;
+
+	TRY(prepare(analysis, profile));
+	/* A time of day is the same moment in all that are merged. */
+	if (profile->filter && merged->input_count)
+		profile->filter->range.day_unix_ns = merged->start_unix_ns;
+	TRY(read_into(analysis, path, NULL, profile));
+	TRY(error_wrap(filter_check_input(profile), "%s", input_name(path)));
+	filter_apply(profile);
+	*profile_out = MOVE(profile);
+	return NULL;
+}
+
+struct error *analysis_read_all(struct analysis *analysis, const char *const *paths, size_t count,
+				struct output *copy)
+{
+	size_t pipes = 0;
+
+	analysis->name = count == 1 ? input_name(*paths) : "the merged profile";
+	if (count == 1)
+		return analysis_read(analysis, *paths, copy);
+	if (copy || analysis->profile->events)
+		return usage_error("several inputs merge into a profile, not into a trace");
+	for (size_t i = 0; i < count; i++)
+		if ((pipes += !strcmp(paths[i], "-")) > 1)
+			return usage_error("standard input can be read only once");
+	for (size_t i = 0; i < count; i++) {
+		SCOPED(profile_drop) struct profile *part = NULL;
+		const char *name = input_name(paths[i]);
+
+		TRY(analysis_read_apart(analysis, paths[i], &part));
+		TRY(analysis_check_whole(analysis, part, name));
+		TRY(error_wrap(merge_profile(analysis->profile, part, name), "%s", name));
+		for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+			if (!part->series[kind].weight && !part->series[kind].unfiltered_weight)
+				analysis->lacking[kind] = analysis->lacking[kind] ?: name;
+	}
+	return NULL;
+}
+
+/* Why @series has no samples, whatever the filter. */
+static struct error *explain_absent(const struct trace_info *info, const struct series *series,
+				    const char *name)
+{
+	if (info->samples && info->has_only_cpu)
+		return error_create(ERROR_FAILED,
+				    "%s: its samples are read as CPU time only; use -e cpu", name);
+	if (series->why_empty || !sample_kind_is_timed(series->kind))
+		return error_create(ERROR_FAILED, "%s: no profile of %s: %s%s%s", name,
+				    sample_kinds[series->kind].measure,
+				    info->damage      ? "" :
+				    series->why_empty ?:
+							"it has no such events",
+				    info->damage ? "it is damaged at " : "", info->damage ?: "");
+	if (info->samples && series->kind == SAMPLE_WALL)
+		return error_create(ERROR_FAILED, "%s: its samples cover no time", name);
+	if (info->samples)
+		return error_create(
+			ERROR_FAILED,
+			"%s: no CPU samples: the threads were waiting in all %s samples; "
+			"-e wall shows where",
+			name, units_count(info->samples).text);
+	return error_create(ERROR_FAILED, "%s: no samples among its %s events: %s", name,
+			    units_count(info->events).text, info->no_samples_reason);
+}
+
+static struct error *explain_filtered(const struct profile *profile, const struct series *series,
+				      const char *name)
+{
+	SCOPED(mem_drop) char *options = filter_spell(profile);
+	SCOPED(buffer_deinit) struct buffer hint = { 0 };
+	bool has_thread = false;
+
+	VEC_EACH (thread, &profile->threads)
+		has_thread |= filter_keeps_thread(profile, thread);
+	if (!has_thread)
+		buffer_add_text(&hint, "; it has no such thread");
+	else if (filter_has_range(profile))
+		buffer_printf(&hint, "; the trace lasts %s",
+			      units_time(profile->info.duration_ns).text);
+	else if (filter_has_frames(profile))
+		buffer_add_text(&hint, "; a frame is matched by whole words, unless * is used");
+	return error_create(ERROR_FAILED, "%s: %s leaves nothing of its %s of %s%s", name, options,
+			    facts_weight(series, series->unfiltered_weight).text,
+			    sample_kinds[series->kind].measure, buffer_text(&hint));
+}
+
+struct error *analysis_explain_empty(const struct profile *profile, const struct series *series,
+				     const char *name)
+{
+	return series->unfiltered_weight ? explain_filtered(profile, series, name) :
+					   explain_absent(&profile->info, series, name);
+}
+
+/* What the filter has emptied is not replaced by another kind, unless that was asked for too. */
+static struct error *choose_series(struct analysis *analysis, const char *name)
+{
+	struct series *all = analysis->profile->series, *first = &all[analysis->kind];
+	struct series *chosen = first;
+
+	if (!first->wanted || (analysis->is_survey && !analysis->event))
+		return NULL;
+	for (struct series *series = all; series < all + SAMPLE_KINDS; series++)
+		if (!chosen->weight && !analysis->is_survey &&
+		    (chosen->unfiltered_weight ? series->weight && !series->is_fallback :
+						 series->weight || series->unfiltered_weight))
+			chosen = series;
+	if (!chosen->weight)
+		return analysis_explain_empty(analysis->profile, chosen, name);
+	analysis->series = chosen;
+	if (chosen->is_fallback || (chosen != first && !analysis->event && analysis->is_drawn))
+		message_warning("%s: %s, so this is %s (-e %s)", name,
+				first->unfiltered_weight ? "the filter leaves no CPU time" :
+				first->why_empty	 ?:
+							   "no sample shows a running thread",
+				sample_kinds[chosen->kind].measure,
+				sample_kinds[chosen->kind].name);
+	for (struct series *series = all; series < all + SAMPLE_KINDS; series++) {
+		if (!series->is_named || series->weight)
+			continue;
+		struct error *why = analysis_explain_empty(analysis->profile, series, name);
+
+		message_warning("%s", why->message);
+		error_destroy(why);
+	}
+	return NULL;
+}
+
+static void note_lacking(struct analysis *analysis, enum sample_kind kind)
+{
+	if (!analysis->lacking[kind])
+		return;
+	SCOPED(mem_drop) char *name = text_clean_copy(analysis->lacking[kind]);
+
+	VEC_PUSH(&analysis->profile->info.caveats,
+		 mem_printf("not every input has samples of %s: %s has none",
+			    sample_kinds[kind].measure, name));
+}
+
+static struct error *shape_series(struct analysis *analysis)
+{
+	struct profile *profile = analysis->profile;
+	const struct filter_options *options = &analysis->filter;
+
+	if (analysis->is_drawn && (options->inverts || options->callers)) {
+		series_copy_sums(&analysis->table, analysis->series);
+		filter_shape_for_table(profile, &analysis->table);
+	}
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
+		if (analysis->is_drawn)
+			TRY(filter_shape_for_graph(profile, &profile->series[kind]));
+		else
+			filter_shape_for_table(profile, &profile->series[kind]);
+	}
+	return NULL;
+}
+
+struct error *analysis_conclude(struct analysis *analysis, const char *name)
+{
+	TRY(error_wrap(filter_check_input(analysis->profile), "%s", name));
+	filter_apply(analysis->profile);
+	struct error *err = choose_series(analysis, name);
+
+	if (analysis->series)
+		note_lacking(analysis, analysis->series->kind);
+	facts_init(&analysis->facts, analysis->profile, analysis->series);
+	VEC_EACH (fact, &analysis->facts.list)
+		if (fact->is_warning)
+			message_warning("%s: %s", name, fact->text);
+	if (analysis->series && (err = error_wrap(shape_series(analysis), "%s", name)))
+		analysis->series = NULL;
+	return err;
+}
+
+struct error *analysis_check_whole(const struct analysis *analysis, const struct profile *profile,
+				   const char *name)
+{
+	const struct trace_info *info = &profile->info;
+
+	if (!analysis->strict || (!info->damage && !info->lost_events && !info->cut_short))
+		return NULL;
+	return error_create(ERROR_FAILED, "%s: %s, and --strict was given", name,
+			    info->lost_events ? "events were lost" : "the trace is not whole");
+}
+
+struct error *analysis_check_strict(const struct analysis *analysis, const char *name)
+{
+	return analysis_check_whole(analysis, analysis->profile, name);
+}
+
+void analysis_note_facts(const struct analysis *analysis)
+{
+	VEC_EACH (fact, &analysis->facts.list)
+		if (!fact->is_warning)
+			message_note("%-12s %s", fact->label, fact->text);
+}

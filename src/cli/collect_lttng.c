@@ -1,0 +1,222 @@
+#include "cli/collect_lttng.h"
+
+#include "base/folder.h"
+#include "base/scratch.h"
+#include "base/text.h"
+#include "cli/message.h"
+#include "engine/lttng/lttng.h"
+#include "runtime/dotnet/events.h"
+#include "write/zip.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define ZIP_EXTENSION ".trace.zip" /* by which PerfView knows it */
+#define KEYWORD_CONTENTION 0x4000
+
+struct plan {
+	char *path; /* of the result */
+	struct output *zip;
+	struct scratch scratch; /* if that is no file */
+	char *folder, *trace, *samples; /* full paths */
+	bool owns_folder; /* it is to be removed */
+	struct lttng_options options;
+};
+
+static void plan_deinit(struct plan *plan)
+{
+	if (plan->owns_folder)
+		folder_remove(plan->folder);
+	scratch_close(&plan->scratch);
+	output_close(plan->zip);
+	tracepoints_deinit(&plan->options.tracepoints);
+	free(plan->path);
+	free(plan->folder);
+	free(plan->trace);
+	free(plan->samples);
+}
+
+static bool wants_zip(const struct lttng_request *request)
+{
+	return request->format ? !strcasecmp(request->format, "perfcollect") :
+				 request->path && text_ends_with(request->path, ZIP_EXTENSION);
+}
+
+bool collect_lttng_is_meant(const struct live *live, const struct lttng_request *request)
+{
+	const struct subject subject = {
+		.process = live->port || live->args.command ? NULL :
+							      live->selection.processes.items,
+		.command = live->args.command,
+		.port = live->port,
+	};
+
+	if (wants_zip(request) || request->tracepoints)
+		return true;
+	if (engine_find(live->engine))
+		return engine_find(live->engine) == &lttng_engine;
+	return lttng_engine.fit(&subject, NULL) == ENGINE_FIT;
+}
+
+static struct error *check_request(const struct live *live, const struct lttng_request *request)
+{
+	const struct write_format *named =
+		request->path && !request->format ? write_format_by_path(request->path) : NULL;
+	const char *format = request->format ?: named ? named->name : "ctf";
+
+	if (engine_find(live->engine) && engine_find(live->engine) != &lttng_engine)
+		return usage_error("%s needs the lttng engine",
+				   request->tracepoints ? "--tracepoints" : "perfcollect's zip");
+	if (live->eventpipe.stop_rule.provider)
+		return usage_error("the lttng engine cannot stop at an event");
+	if (!wants_zip(request) && strcasecmp(format, "ctf") != 0)
+		return usage_error("the lttng engine writes ctf or perfcollect, not %s; "
+				   "'sideflame profile' takes samples",
+				   format);
+	if (!wants_zip(request) && request->path && !strcmp(request->path, "-"))
+		return usage_error(
+			"a CTF trace is a folder; --format perfcollect can go to standard output");
+	return NULL;
+}
+
+static struct error *choose_tracepoints(struct live *live, const struct lttng_request *request,
+					struct lttng_options *options)
+{
+	struct providers *providers = &live->eventpipe.providers;
+	struct tracepoints *tracepoints = &options->tracepoints;
+
+	/* perfcollect has it by default. */
+	if (!request->has_providers)
+		providers_find(providers, DOTNET_RUNTIME_PROVIDER)->keywords |= KEYWORD_CONTENTION;
+	if (request->has_providers || !request->tracepoints)
+		TRY(tracepoints_add_providers(tracepoints, providers));
+	if (request->tracepoints)
+		TRY(tracepoints_add_names(tracepoints, request->tracepoints));
+	options->has_own_names = request->tracepoints;
+	if (!tracepoints->names.size && !tracepoints->sources.size)
+		return usage_error(
+			"LTTng has no sampler; --format perfcollect adds CPU samples to other events");
+	return NULL;
+}
+
+static struct error *resolve_folder(struct plan *plan)
+{
+	char *full = realpath(plan->folder, NULL);
+
+	if (!full)
+		return error_os(errno, "cannot find %s", plan->folder);
+	mem_replace(&plan->folder, full);
+	return NULL;
+}
+
+/* The daemon writes straight into it, so the trace is there even if we are killed. */
+static struct error *plan_folder(struct plan *plan, bool is_made_up)
+{
+	plan->folder = mem_strdup(plan->path);
+	plan->owns_folder = !mkdir(plan->path, 0777);
+	if (!plan->owns_folder && (errno != EEXIST || is_made_up))
+		return error_os(errno, "cannot create %s", plan->path);
+	if (!plan->owns_folder && !folder_is_empty(plan->path))
+		return error_create(ERROR_FAILED, "%s exists, and is not an empty folder",
+				    plan->path);
+	TRY(resolve_folder(plan));
+	plan->trace = mem_strdup(plan->folder);
+	return NULL;
+}
+
+/* Its contents gather beside it, where there is room for a trace and where a kill leaves them. */
+static struct error *plan_zip(struct plan *plan, bool is_made_up)
+{
+	if (strcmp(plan->path, "-") != 0 && !text_ends_with(plan->path, ZIP_EXTENSION))
+		message_warning("PerfView opens it only if its name ends in " ZIP_EXTENSION);
+	if (!strcmp(plan->path, "-") && isatty(STDOUT_FILENO))
+		return usage_error(
+			"a zip is binary, and standard output is a terminal; redirect it");
+	TRY((is_made_up ? output_open_unfollowed : output_open)(plan->path, &plan->zip));
+	if (!plan->zip->path)
+		TRY(scratch_open(&plan->scratch));
+	plan->folder = plan->zip->path ? mem_printf("%s.XXXXXX", plan->path) :
+					 mem_printf("%s/XXXXXX", plan->scratch.path);
+	if (!mkdtemp(plan->folder))
+		return error_os(errno, "cannot make a folder for the contents of %s",
+				plan->zip->name);
+	plan->owns_folder = true;
+	TRY(resolve_folder(plan));
+	plan->samples = mem_printf("%s/perf.data.txt", plan->folder);
+	plan->trace = mem_printf("%s/lttngTrace", plan->folder);
+	return mkdir(plan->trace, 0777) ? error_os(errno, "cannot create %s", plan->trace) : NULL;
+}
+
+static struct error *write_zip(struct plan *plan)
+{
+	const char *file = plan->zip->path ? text_basename(plan->path) : "sideflame" ZIP_EXTENSION;
+	SCOPED(mem_drop)
+	char *name = mem_strndup(file, strlen(file) - (text_ends_with(file, ".zip") ? 4 : 0));
+
+	/* TraceEvent refuses streams without events. */
+	if (!plan->options.totals.event_bytes)
+		folder_remove(plan->trace);
+	message_progress("Compressing");
+	struct error *err = zip_write_folder(plan->zip, plan->folder, *name ? name : "trace") ?:
+				    output_publish(plan->zip);
+
+	if (err) {
+		plan->owns_folder = false;
+		err->os_errno = 0; /* a closed pipe is a failure here */
+		return plan->scratch.path ? err :
+					    error_wrap(err, "the trace stays in %s", plan->folder);
+	}
+	if (strcmp(plan->path, "-") != 0)
+		message_note("Wrote %s (%s)", plan->path, units_size(output_size(plan->zip)).text);
+	return NULL;
+}
+
+static struct error *keep_result(struct plan *plan)
+{
+	const struct stream_totals *totals = &plan->options.totals;
+
+	if (plan->zip)
+		return totals->event_bytes || !access(plan->samples, F_OK) ? write_zip(plan) : NULL;
+	if (totals->event_bytes) {
+		plan->owns_folder = false;
+		message_note("Wrote %s (%s)", plan->path, units_size(totals->size).text);
+	} else {
+		SCOPED(mem_drop) char *streams = mem_printf("%s/ust", plan->folder);
+
+		folder_remove(streams);
+	}
+	return NULL;
+}
+
+struct error *collect_lttng(struct live *live, const struct lttng_request *request, int *status_out)
+{
+	const struct write_format naming = { .extensions = { wants_zip(request) ? ZIP_EXTENSION :
+										  ".ctf" } };
+	SCOPED(plan_deinit) struct plan plan = { .options.buffer_mb = live->eventpipe.buffer_mb };
+
+	TRY(check_request(live, request));
+	TRY(choose_tracepoints(live, request, &plan.options));
+	plan.path = request->path ? mem_strdup(request->path) :
+				    live_default_path(live, true, &naming);
+	TRY(wants_zip(request) ? plan_zip(&plan, !request->path) :
+				 plan_folder(&plan, !request->path));
+	TRY(analysis_start(&live->analysis, false, 0));
+	plan.options.folder = plan.trace;
+	plan.options.samples = plan.samples;
+	live->engine = lttng_engine.name;
+	live->recording.lttng = &plan.options;
+	live->keeps_stdout = plan.zip && !plan.zip->path;
+	message_set_quiet(live->shows_child_io);
+
+	struct error *err = live_record(live);
+
+	*status_out = live->child_status;
+	if (live->has_begun)
+		err = error_first(err, keep_result(&plan));
+	if (!err && live->analysis.strict &&
+	    (plan.options.totals.lost_events || plan.options.is_cut_short))
+		return error_create(ERROR_FAILED, "%s: %s, and --strict was given", plan.path,
+				    plan.options.is_cut_short ? "the trace is not whole" :
+								"events were lost");
+	return err;
+}

@@ -1,0 +1,229 @@
+#include "base/text.h"
+#include "cli/message.h"
+#include "cli/outputs.h"
+#include "cli/verbs.h"
+#include "model/merge.h"
+#include "report/changes.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* The later profile is the analysis's own. The earlier one's samples are brought over to it. */
+struct diff {
+	struct analysis analysis;
+	struct outputs outputs;
+	struct profile *earlier;
+	struct facts earlier_facts;
+	struct series drawn, tabled; /* the earlier samples, shaped for graphs and for the table */
+	char *names[2];
+	struct changes changes;
+};
+
+static void diff_deinit(struct diff *diff)
+{
+	changes_deinit(&diff->changes);
+	free(diff->names[0]);
+	free(diff->names[1]);
+	series_deinit(&diff->drawn);
+	series_deinit(&diff->tabled);
+	facts_deinit(&diff->earlier_facts);
+	profile_destroy(diff->earlier);
+	outputs_deinit(&diff->outputs);
+	analysis_deinit(&diff->analysis);
+}
+
+static struct error *parse_limit(const char *text, double *points_out)
+{
+	char *end;
+	double points = strtod(text, &end);
+
+	if (!strspn(text, "0123456789.") || points > 100 || end == text ||
+	    (*end && strcmp(end, "%") != 0))
+		return usage_error("--fail-above takes a percentage from 0 to 100, not '%s'", text);
+	*points_out = points;
+	return NULL;
+}
+
+static struct error *plan(struct diff *diff, const string_list *inputs, const string_list *paths,
+			  const char *format_name)
+{
+	const struct write_format *format = NULL;
+
+	if (!strcmp(inputs->items[0], "-") && !strcmp(inputs->items[1], "-"))
+		return usage_error("standard input can be read only once");
+	if (diff->analysis.event && strchr(diff->analysis.event, ','))
+		return usage_error("one event is compared at a time, not '%s'",
+				   diff->analysis.event);
+	if (format_name && !paths->count)
+		return usage_error("--format is that of a flame graph, which needs -o FILE");
+	if (format_name)
+		TRY(outputs_find_format(format_name, &format));
+	VEC_EACH (path, paths) {
+		const struct write_format *chosen = format ?: write_format_by_path(*path);
+
+		if (chosen && chosen != &html_format && chosen != &svg_format)
+			return usage_error("a differential flame graph is html or svg, not %s",
+					   chosen->name);
+		TRY(input_check_not_replaced(inputs, *path));
+		TRY(outputs_add(&diff->outputs, *path, format));
+	}
+	return NULL;
+}
+
+static struct error *take_earlier(struct diff *diff)
+{
+	struct profile *profile = diff->analysis.profile;
+	const struct series *series = &diff->earlier->series[diff->analysis.series->kind];
+	const char *name = diff->names[0];
+
+	if (!series->weight)
+		return analysis_explain_empty(diff->earlier, series, name);
+	facts_init(&diff->earlier_facts, diff->earlier, series);
+	VEC_EACH (fact, &diff->earlier_facts.list)
+		if (fact->is_warning)
+			message_warning("%s: %s", name, fact->text);
+	TRY(analysis_check_whole(&diff->analysis, diff->earlier, name));
+	diff->drawn.kind = series->kind;
+	TRY(error_wrap(merge_series(profile, &diff->drawn, diff->earlier), "%s", name));
+	series_copy_sums(&diff->tabled, &diff->drawn);
+	filter_shape_for_table(profile, &diff->tabled);
+	return error_wrap(filter_shape_for_graph(profile, &diff->drawn), "%s", name);
+}
+
+static struct error *compare(struct diff *diff, const char *before, const char *after)
+{
+	struct analysis *analysis = &diff->analysis;
+
+	diff->names[0] = text_clean_copy(input_name(before));
+	diff->names[1] = text_clean_copy(input_name(after));
+	TRY(outputs_start(&diff->outputs, analysis, true));
+	TRY(analysis_read_apart(analysis, before, &diff->earlier));
+	TRY(analysis_read(analysis, after, NULL));
+	TRY(analysis_conclude(analysis, diff->names[1]));
+	TRY(analysis_check_strict(analysis, diff->names[1]));
+	TRY(take_earlier(diff));
+	diff->changes.before =
+		(struct changes_side){ diff->names[0], diff->earlier, &diff->tabled };
+	diff->changes.after = (struct changes_side){ diff->names[1], analysis->profile,
+						     analysis_table(analysis) };
+	changes_weigh(&diff->changes);
+	const char *engines[] = { diff->earlier->info.engine, analysis->profile->info.engine };
+
+	if (engines[0] && engines[1] && strcmp(engines[0], engines[1]) != 0)
+		message_warning("the engines differ (%s, %s), and so may the frames that they see",
+				engines[0], engines[1]);
+	return NULL;
+}
+
+static void add_side(struct facts *facts, const char *label, const struct changes_side *side,
+		     const struct facts *own)
+{
+	VEC_PUSH(&facts->list, (struct fact){ label, changes_describe(side), false });
+	VEC_EACH (fact, &own->list)
+		if (fact->is_warning || !strcmp(fact->label, "Filter"))
+			VEC_PUSH(&facts->list,
+				 (struct fact){ fact->label,
+						mem_printf("%s: %s", side->name, fact->text),
+						fact->is_warning });
+}
+
+static struct error *draw(struct diff *diff)
+{
+	struct analysis *analysis = &diff->analysis;
+	struct facts both = { 0 };
+	SCOPED(mem_drop) char *subject = facts_title(analysis->profile, analysis->series);
+	SCOPED(mem_drop) char *title = mem_printf("%s, before and after", subject);
+
+	add_side(&both, "Before", &diff->changes.before, &diff->earlier_facts);
+	add_side(&both, "After", &diff->changes.after, &analysis->facts);
+	facts_deinit(&analysis->facts);
+	analysis->facts = both;
+	diff->outputs.title = diff->outputs.title ?: title;
+	diff->outputs.baseline = &diff->drawn;
+	return outputs_write(&diff->outputs, analysis);
+}
+
+static struct error *show(struct diff *diff, bool as_json)
+{
+	struct buffer text = { 0 };
+
+	(as_json ? changes_print_json : changes_print_table)(&text, &diff->changes);
+	if (!outputs_use_stdout(&diff->outputs))
+		return message_print_data(&text);
+	message_block(buffer_text(&text));
+	buffer_deinit(&text);
+	return NULL;
+}
+
+static struct error *judge(const struct changes *changes, double limit)
+{
+	const struct change *worst = changes->list.items;
+
+	/* A growth of exactly the limit passes, whatever rounding makes of it. */
+	if (!changes->list.count || worst->points <= limit + 1e-9)
+		return NULL;
+	return error_create(ERROR_FAILED, "%s grew by %.2f points, more than --fail-above %g%s",
+			    worst->name, worst->points, limit,
+			    worst->may_be_chance ? "; it may be chance, so record for longer" : "");
+}
+
+static struct error *run(const struct verb *verb, char **argv, int *status_out)
+{
+	SCOPED(args_deinit) struct args args = { 0 };
+	SCOPED(string_list_deinit) string_list paths = { 0 };
+	SCOPED(diff_deinit) struct diff diff = { 0 };
+	const char *format = NULL, *limit_text = NULL;
+	uint64_t rows = 10;
+	double limit = 100;
+	bool json = false, verbose = false;
+	const struct option options[] = {
+		{ "-o, --output", "FILE", OPTION_LIST, &paths,
+		  "Write a differential flame graph; - is standard output. May be repeated" },
+		{ "--format", "FORMAT", OPTION_TEXT, &format, "html or svg" },
+		{ "--title", "TEXT", OPTION_TEXT, &diff.outputs.title, "The title to show" },
+		{ "--fail-above", "PERCENT", OPTION_TEXT, &limit_text,
+		  "Exit with 1 if a method's share grew by more points than this" },
+		{ "-n, --number", "N", OPTION_NUMBER, &rows,
+		  "How many methods in each direction (default 10)" },
+		{ "--inclusive", NULL, OPTION_FLAG, &diff.changes.options.inclusive,
+		  "Count what a method calls as its own" },
+		{ "-v, --verbose", NULL, OPTION_FLAG, &verbose,
+		  "Do not shorten names to fit the terminal" },
+		{ "--json", NULL, OPTION_FLAG, &json, "Print JSON" },
+		ANALYSIS_EVENT_OPTION(&diff.analysis,
+				      "cpu (default), wall, alloc, lock or exception"),
+		ANALYSIS_FILTER_OPTIONS(&diff.analysis),
+		ANALYSIS_RAW_OPTION(&diff.analysis),
+		ANALYSIS_STRICT_OPTION(&diff.analysis),
+		ANALYSIS_SYMBOLS_OPTIONS(&diff.analysis),
+		ANALYSIS_SAMPLE_INDEX_OPTION(&diff.analysis),
+		{ 0 },
+	};
+
+	(void)status_out;
+	TRY(args_parse(&args, verb, options, argv));
+	TRY(args_expect(&args, 2, 2,
+			args.words.count ? "the later profile" : "the earlier profile"));
+	if (limit_text)
+		TRY(parse_limit(limit_text, &limit));
+	TRY(plan(&diff, &args.words, &paths, format));
+	diff.changes.options.rows = rows;
+	diff.changes.options.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
+	TRY(compare(&diff, args.words.items[0], args.words.items[1]));
+	struct error *err = draw(&diff);
+
+	err = error_first(err, show(&diff, json));
+	/* A closed pipe is no failure, so it must not hide the verdict. */
+	if (err && err->os_errno == EPIPE)
+		error_destroy(MOVE(err));
+	return error_first(err, judge(&diff.changes, limit));
+}
+
+const struct verb diff_verb = {
+	.name = "diff",
+	.summary = "Show which methods grew and shrank between two profiles",
+	.usage = "BEFORE AFTER [-o FILE] [-e EVENT] [--fail-above PERCENT] [--json]",
+	.details = "BEFORE and AFTER are any inputs of convert. Each method's share of its own\n"
+		   "profile is compared, so the two may differ in length and rate.",
+	.run = run,
+};

@@ -1,0 +1,400 @@
+#include "cli/live.h"
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "cli/message.h"
+#include "cli/process_view.h"
+#include "engine/eventpipe/socket.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MIN_MAX_SIZE 100000
+#define COMMAND_GRACE_NS (30 * NS_PER_S) /* as a pod has */
+#define DIAGNOSIS_TIMEOUT_NS NS_PER_S
+
+void live_deinit(struct live *live)
+{
+	reader_drop(&live->reader);
+	attachment_deinit(&live->attachment);
+	free(live->found_port);
+	eventpipe_options_deinit(&live->eventpipe);
+	outputs_deinit(&live->outputs);
+	analysis_deinit(&live->analysis);
+	selection_deinit(&live->selection);
+	args_deinit(&live->args);
+}
+
+static const struct process *chosen_process(const struct live *live)
+{
+	return live->selection.processes.count && !live->port ? live->selection.processes.items :
+								NULL;
+}
+
+static struct error *check_options(struct live *live)
+{
+	TRY(selection_take_words(&live->selection, &live->args));
+	if (selection_is_given(&live->selection) + !!live->port + !!live->args.command > 1)
+		return usage_error("give one target: a process, --diagnostic-port, or -- COMMAND");
+	TRY(engine_check_name(live->engine));
+	if (live->recording.max_size && live->recording.max_size < MIN_MAX_SIZE)
+		return usage_error("--max-size must be at least 100kB; a plain number is bytes");
+	return live->recording.timeout_ns ? NULL : usage_error("--timeout must be above 0");
+}
+
+/* dotnet-trace's guides have a sidecar share /tmp and nothing else. That works here too. */
+static bool find_unseen(struct live *live)
+{
+	const struct selection *selection = &live->selection;
+	const struct process *process = chosen_process(live);
+
+	if (selection->selector.name || selection->selector.container ||
+	    (process && (process->runtime.kind || process->runtime.is_guess)))
+		return false;
+	SCOPED(mem_drop) char *path = diagnostics_socket_of_unseen((pid_t)selection->pid);
+	if (!path)
+		return false;
+	message_warning(
+		"the process is reached through %s but is in another pid namespace, so its threads' "
+		"CPU times and its limits are unknown",
+		path);
+	live->port = live->found_port = mem_printf("%s,connect", path);
+	return true;
+}
+
+struct error *live_choose_target(struct live *live)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
+
+	TRY(check_options(live));
+	if (live->port || live->args.command)
+		return NULL;
+	struct error *err = selection_find(&live->selection, &diagnosis);
+
+	if (find_unseen(live)) {
+		error_destroy(err);
+		return NULL;
+	}
+	return process_view_explain(err, &diagnosis) ?: selection_expect_one(&live->selection);
+}
+
+static char *target_name(const struct live *live, bool by_application)
+{
+	const struct process *process = chosen_process(live);
+	char **command = live->args.command;
+
+	if (process)
+		return by_application ? mem_strdup(process->name) : target_program(process->target);
+	if (!command)
+		return mem_strndup(text_basename(live->port),
+				   strcspn(text_basename(live->port), ","));
+	if (by_application && command[1] &&
+	    (text_ends_with(command[1], ".dll") || text_ends_with(command[1], ".exe")))
+		return mem_strndup(text_basename(command[1]),
+				   strlen(text_basename(command[1])) - strlen(".dll"));
+	return mem_strdup(text_basename(command[0]));
+}
+
+char *live_describe_target(const struct live *live)
+{
+	SCOPED(mem_drop) char *name = target_name(live, true);
+	const struct process *process = chosen_process(live);
+
+	if (process)
+		mem_replace(&name, mem_printf("%s (pid %d)", name, process->target->pid));
+	return text_clean_copy(name);
+}
+
+char *live_default_path(const struct live *live, bool by_application,
+			const struct write_format *format)
+{
+	SCOPED(mem_drop) char *name = target_name(live, by_application);
+	time_t now = time(NULL);
+	struct tm parts;
+	char stamp[32];
+
+	/* The target chooses its name: it must not make a hidden file, an option or shell code. */
+	for (char *c = name; *c; c++)
+		if ((unsigned char)*c < 0x80 && !isalnum((unsigned char)*c) &&
+		    (c == name || !strchr(".-", *c)))
+			*c = '_';
+	strftime(stamp, sizeof(stamp), "%Y%m%d_%H%M%S", localtime_r(&now, &parts));
+	return mem_printf("%.*s_%s%s", (int)text_prefix_size(name, 50), name, stamp,
+			  format->extensions[0]);
+}
+
+static struct error *take_bytes(void *context, const void *data, size_t size)
+{
+	struct live *live = context;
+	struct output *trace = outputs_trace(&live->outputs);
+
+	if (!live->has_begun && trace)
+		message_note("Recording to %s", trace->name);
+	live->has_begun = true;
+	if (live->reader && !live->reader->done) {
+		buffer_add(live->reader->input, data, size);
+		TRY(live->reader->advance(live->reader));
+		TRY(event_sink_check(live->analysis.profile->events));
+	}
+	if (!trace)
+		return NULL;
+	/* It has its name from the first bytes on, so that all is there if we are killed. */
+	buffer_add(&trace->buffer, data, size);
+	return output_publish(trace);
+}
+
+static void show_notice(void *context, bool is_warning, const char *text)
+{
+	(void)context;
+	if (is_warning)
+		message_warning("%s", text);
+	else
+		message_note("%s", text);
+}
+
+static void show_progress(void *context, const char *text)
+{
+	const struct live *live = context;
+
+	if (live->tick)
+		live->tick(live->tick_context);
+	else if (!live->args.command || !live->shows_child_io)
+		message_progress("%s", text);
+}
+
+static struct subject subject_of(struct live *live)
+{
+	enum launch_io shown = live->keeps_stdout || outputs_use_stdout(&live->outputs) ?
+				       LAUNCH_IO_NO_STDOUT :
+				       LAUNCH_IO_SHARED;
+
+	return (struct subject){ chosen_process(live), live->args.command, live->port,
+				 live->shows_child_io ? shown : LAUNCH_IO_HIDDEN,
+				 &live->attachment };
+}
+
+bool live_is_for_jfr(struct live *live)
+{
+	struct subject subject = subject_of(live);
+
+	return engine_find(live->engine) ? engine_find(live->engine) == &jfr_engine :
+					   jfr_engine.fit(&subject, NULL) == ENGINE_FIT;
+}
+
+/* An output that takes the trace itself rules out the engines that write another format. */
+static enum engine_fit fit_of(struct live *live, const struct engine *engine)
+{
+	struct subject subject = subject_of(live);
+	const char *format = outputs_trace_format(&live->outputs);
+
+	if (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0))
+		return ENGINE_UNFIT;
+	enum engine_fit fit = engine->fit(&subject, &live->recording);
+
+	if (live->recording.is_precise && engine != &agent_engine)
+		return ENGINE_UNFIT;
+	return format && engine == &jfr_engine && fit == ENGINE_ON_REQUEST ? ENGINE_FIT : fit;
+}
+
+/* -e itimer and -e ctimer name the agent's timers, so it then changes places with perf. */
+static const struct engine *engine_at(const struct live *live, size_t place)
+{
+	const struct engine *engine = engines[place];
+
+	if (!live->recording.timer || (engine != &perf_engine && engine != &agent_engine))
+		return engine;
+	return engine == &perf_engine ? &agent_engine : &perf_engine;
+}
+
+/* The engine to try after @previous, or first if that is NULL. NULL if there is none. */
+static const struct engine *next_engine(struct live *live, const struct engine *previous)
+{
+	bool is_past = !previous;
+
+	for (size_t i = 0; i < engine_count; i++) {
+		const struct engine *engine = engine_at(live, i);
+		enum engine_fit fit = fit_of(live, engine);
+
+		if (is_past && (engine_find(live->engine) ?
+					engine == engine_find(live->engine) && fit != ENGINE_UNFIT :
+					fit == ENGINE_FIT))
+			return engine;
+		is_past |= engine == previous;
+	}
+	return NULL;
+}
+
+static struct error *no_engine_fits(const struct live *live)
+{
+	const struct process *process = chosen_process(live);
+	const struct recording *recording = &live->recording;
+	SCOPED(buffer_deinit) struct buffer kinds = { 0 };
+
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (recording_wants(recording, kind))
+			buffer_printf(&kinds, "%s%s", kinds.size ? "," : "",
+				      sample_kinds[kind].name);
+	SCOPED(mem_drop)
+	char *job = mem_printf(
+		"%s%s%s%s%s", recording->is_profile ? "profile -e " : "collect events",
+		buffer_text(&kinds),
+		process	   ? " of a " :
+		live->port ? " through a diagnostic port" :
+			     "",
+		process ? runtime_kind_name(process->runtime.kind) : "", process ? " process" : "");
+	const char *format = outputs_trace_format(&live->outputs);
+
+	if (format)
+		mem_replace(&job, mem_printf("%s into a .%s file", job, format));
+	return engine_find(live->engine) ?
+		       usage_error("the %s engine cannot %s", live->engine, job) :
+		       error_create(ERROR_FAILED, "no engine can %s", job);
+}
+
+static void note_fallback(const struct engine *from, const struct engine *to,
+			  const struct error *err, const struct diagnosis *diagnosis)
+{
+	message_note("Using the %s engine, since %s is not possible: %s%s%s.", to->name, from->name,
+		     diagnosis->cause ? diagnosis->detail : err->message,
+		     diagnosis->fix ? "; for it, " : "", diagnosis->fix ?: "");
+}
+
+/* Record with the first engine that can. If none can, the last one's failure is explained. */
+static struct error *record(struct live *live, bool *has_ended_out)
+{
+	const struct subject subject = subject_of(live);
+	const struct process *process = subject.process;
+	const struct engine *engine = next_engine(live, NULL), *next;
+
+	for (; engine; engine = next) {
+		SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
+
+		reader_drop(&live->reader);
+		live->reader = engine->format ? engine->format->create(live->analysis.profile) :
+						NULL;
+		struct error *err =
+			engine->record(&subject, &live->recording, &diagnosis, has_ended_out);
+
+		if (!err || live->has_begun || err->kind == ERROR_USAGE)
+			return err;
+		if (process && !target_is_alive(process->target)) {
+			error_destroy(err);
+			return error_create(ERROR_FAILED, "process %d has ended",
+					    process->target->pid);
+		}
+		bool is_final = err->kind == ERROR_INTERRUPTED || live->attachment.launch.pid;
+
+		if (process && !diagnosis.cause && !is_final)
+			engine->diagnose(process, DIAGNOSIS_TIMEOUT_NS, &diagnosis);
+		next = is_final ? NULL : next_engine(live, engine);
+		if (!next)
+			return process_view_explain(
+				process ? error_wrap(err, "process %d", process->target->pid) : err,
+				&diagnosis);
+		note_fallback(engine, next, err, &diagnosis);
+		error_destroy(err);
+	}
+	return no_engine_fits(live);
+}
+
+/* A script may go on after its .NET step; it runs to its end unless the recording's time is up. */
+static void await_command(struct live *live, uint64_t deadline_ns)
+{
+	struct attachment *attachment = &live->attachment;
+
+	if (!attachment_await_command(attachment, wait_now_ns() + NS_PER_S) && !wait_interrupts()) {
+		message_note("The .NET process has ended; waiting for the rest of the command.");
+		attachment_await_command(attachment, deadline_ns);
+	}
+	if (!attachment->launch.has_ended)
+		return;
+	live->child_status = attachment->launch.status;
+	message_note("The command exited with status %d.", live->child_status);
+}
+
+/* An exec takes the runtime away just as an exit does. */
+static void note_end(const struct live *live)
+{
+	const struct process *process = chosen_process(live);
+
+	if (process && target_has_new_command(process->target))
+		message_note("The process now runs another program.");
+	else
+		message_note("The process has ended.");
+}
+
+static void end_command(struct live *live)
+{
+	struct attachment *attachment = &live->attachment;
+
+	if (!attachment->launch.pid || attachment_await_command(attachment, 0))
+		return;
+	message_note("Ending the command with SIGTERM.");
+	launch_signal(&attachment->launch, SIGTERM);
+	if (!attachment_await_command(attachment, wait_now_ns() + COMMAND_GRACE_NS))
+		message_warning("the command is still running, and gets SIGKILL");
+	launch_end(&attachment->launch);
+}
+
+static struct error *write_outputs(struct live *live)
+{
+	const struct output *trace = outputs_trace(&live->outputs);
+	const char *name = trace ? trace->name : "the recording";
+
+	if (!live->reader)
+		return NULL;
+	TRY(live->reader->finish(live->reader, NULL));
+	TRY(event_sink_finish(live->analysis.profile->events));
+	if (live->conclude)
+		return live->conclude(live->tick_context);
+	struct error *err = analysis_conclude(&live->analysis, name);
+
+	if (live->analysis.series)
+		analysis_note_facts(&live->analysis);
+	err = error_first(err, outputs_write(&live->outputs, &live->analysis));
+	return err ?: analysis_check_strict(&live->analysis, name);
+}
+
+static void set_patience(struct live *live, uint64_t patience_ns)
+{
+	VEC_EACH (planned, &live->outputs.list)
+		planned->output->patience_ns = patience_ns;
+}
+
+struct error *live_record(struct live *live)
+{
+	struct recording *recording = &live->recording;
+	uint64_t start_ns = wait_now_ns();
+	bool has_ended = false;
+
+	recording->write = take_bytes;
+	recording->notice = show_notice;
+	recording->progress = show_progress;
+	recording->context = live;
+	/* Reading the terminal from the background would stop us, and the session would back up. */
+	recording->stops_on_enter = !(live->args.command && live->shows_child_io) &&
+				    !live->reads_keys && tcgetpgrp(STDIN_FILENO) == getpgrp();
+	recording->eventpipe = &live->eventpipe;
+	recording->symbols = &live->analysis.symbols;
+
+	set_patience(live, recording->timeout_ns);
+	wait_catch_interrupts();
+	struct error *err = record(live, &has_ended);
+
+	if (has_ended && live->args.command)
+		await_command(live, recording->duration_ns ? start_ns + recording->duration_ns :
+							     WAIT_FOREVER);
+	else if (has_ended && !err)
+		note_end(live);
+	end_command(live);
+	if (err && !live->has_begun)
+		return err;
+	/* The target no longer waits on the reader, so only an interrupt need end a stall. */
+	set_patience(live, INT64_MAX);
+	err = error_first(err, write_outputs(live));
+	if (err && live->outputs.list.count)
+		err->os_errno = 0; /* here a closed pipe has cost the user the recording */
+	return err;
+}

@@ -1,0 +1,76 @@
+/* live.h: what collect and profile share: find the target, record it, and write the outputs. */
+#pragma once
+
+#include "cli/outputs.h"
+#include "cli/select.h"
+#include "engine/eventpipe/recorder.h"
+#include "read/format.h"
+
+struct live {
+	struct args args;
+	struct selection selection;
+	struct analysis analysis;
+	struct outputs outputs;
+	struct eventpipe_options eventpipe;
+	struct recording recording;
+	const char *engine, *port;
+	bool shows_child_io;
+	bool keeps_stdout; /* for an output that is not among ->outputs */
+
+	/** If set, it is called several times a second, in place of showing progress. */
+	void (*tick)(void *context);
+	void *tick_context;
+	bool reads_keys; /* ->tick does, so Enter stops nothing */
+
+	/** If set, it takes the place of writing the outputs, once the reader has finished. */
+	struct error *(*conclude)(void *context);
+
+	char *found_port; /* of a process that only a shared temporary folder shows us */
+	struct attachment attachment;
+	struct reader *reader;
+	bool has_begun;
+	int child_status; /* of a launched command that ended by itself; else 0 */
+};
+
+#define LIVE_INIT \
+	((struct live){ .recording.timeout_ns = 10 * NS_PER_S, .attachment = ATTACHMENT_INIT })
+
+#define LIVE_SETTINGS_OPTION(l, help) \
+	{ \
+		"--settings", "NAME|FILE", OPTION_TEXT, &(l)->recording.jfr_settings, help \
+	}
+
+#define LIVE_OPTIONS(l) \
+	{ "--engine", "ENGINE", OPTION_TEXT, &(l)->engine, \
+	  "auto (default), perf, agent, jfr, eventpipe or lttng" }, \
+		{ "--diagnostic-port, --dport", "PATH[,connect]", OPTION_TEXT, &(l)->port, \
+		  "Wait for a process at this socket, or connect to it" }, \
+		{ "--buffersize", "MB", OPTION_NUMBER, &(l)->eventpipe.buffer_mb, \
+		  "The buffer in the process (default 256, or less if memory is short)" }, \
+		{ "--max-size", "SIZE", OPTION_SIZE, &(l)->recording.max_size, \
+		  "Stop before the trace exceeds this, such as 100MB" }, \
+	{ \
+		"--timeout", "DURATION", OPTION_DURATION, &(l)->recording.timeout_ns, \
+			"How long the process may take over each step (default 10s)" \
+	}
+
+void live_deinit(struct live *live);
+
+/** Check the parsed options, and find the target unless it is to be launched or awaited. */
+MUST_CHECK struct error *live_choose_target(struct live *live);
+
+/** "Shop (pid 4242)", clean. The caller frees it. */
+char *live_describe_target(const struct live *live);
+
+/** Whether events would come from the jfr engine. The target has been chosen. */
+bool live_is_for_jfr(struct live *live);
+
+/**
+ * "NAME_yyyyMMdd_HHmmss" with the extension of @format. NAME is the application's if
+ * @by_application, else the program's, as dotnet-trace has it. The caller frees it.
+ */
+char *live_default_path(const struct live *live, bool by_application,
+			const struct write_format *format);
+
+/** Record, then write the outputs, which have been added and the analysis started by now. */
+MUST_CHECK struct error *live_record(struct live *live);

@@ -1,0 +1,118 @@
+#include "cli/message.h"
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/wait.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\x1b[K"
+#define PROGRESS_PERIOD_NS (100 * NS_PER_MS)
+
+static bool is_quiet, is_holding, shows_progress;
+static struct buffer held;
+static uint64_t progress_due_ns;
+
+void message_set_quiet(bool quiet)
+{
+	is_quiet = quiet;
+}
+
+size_t message_terminal_width(int fd)
+{
+	struct winsize size;
+
+	return ioctl(fd, TIOCGWINSZ, &size) ? 0 : size.ws_col ?: 80;
+}
+
+void message_block(const char *text)
+{
+	message_progress_clear();
+	if (is_holding)
+		buffer_add_text(&held, text);
+	else
+		fd_write_all(STDERR_FILENO, text, strlen(text));
+}
+
+void message_hold(bool holds)
+{
+	is_holding = holds;
+	if (holds)
+		return;
+	fd_write_all(STDERR_FILENO, held.data, held.size);
+	buffer_deinit(&held);
+}
+
+void message_progress_clear(void)
+{
+	if (shows_progress)
+		fd_write_all(STDERR_FILENO, ERASE_LINE, strlen(ERASE_LINE));
+	shows_progress = false;
+}
+
+PRINTF_LIKE(2, 0) static void say(const char *prefix, const char *format, va_list arguments)
+{
+	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
+	SCOPED(mem_drop) char *clean = text_clean_copy(text);
+	SCOPED(mem_drop) char *line = mem_printf("%s%s\n", prefix, clean);
+
+	message_block(line);
+}
+
+#define SAY(prefix) \
+	do { \
+		va_list arguments; \
+		va_start(arguments, format); \
+		say(prefix, format, arguments); \
+		va_end(arguments); \
+	} while (0)
+
+void message_note(const char *format, ...)
+{
+	if (!is_quiet)
+		SAY("");
+}
+
+void message_warning(const char *format, ...)
+{
+	SAY("sideflame: warning: ");
+}
+
+void message_error(const char *format, ...)
+{
+	SAY("sideflame: ");
+}
+
+void message_progress(const char *format, ...)
+{
+	uint64_t now_ns = wait_now_ns();
+	va_list arguments;
+
+	if (is_quiet || now_ns < progress_due_ns)
+		return;
+	progress_due_ns = now_ns + PROGRESS_PERIOD_NS;
+	size_t width = message_terminal_width(STDERR_FILENO);
+	if (!width)
+		return;
+
+	va_start(arguments, format);
+	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
+	va_end(arguments);
+	SCOPED(mem_drop) char *clean = text_clean_copy(text);
+	SCOPED(mem_drop)
+	char *line = mem_printf(ERASE_LINE "%.*s", (int)text_prefix_size(clean, width - 1), clean);
+	fd_write_all(STDERR_FILENO, line, strlen(line));
+	shows_progress = true;
+}
+
+struct error *message_print_data(struct buffer *text)
+{
+	message_progress_clear();
+	int os_errno = fd_write_all(STDOUT_FILENO, text->data, text->size) ? 0 : errno;
+
+	buffer_deinit(text);
+	return os_errno ? error_os(os_errno, "cannot write standard output") : NULL;
+}

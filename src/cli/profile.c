@@ -1,0 +1,164 @@
+#include "cli/live.h"
+#include "cli/message.h"
+#include "cli/verbs.h"
+#include "report/top.h"
+
+#include <unistd.h>
+
+#define DEFAULT_DURATION_NS (30 * NS_PER_S)
+#define TOP_ROWS 10
+#define TOP_ROWS_OF_EACH 5
+
+struct destinations {
+	string_list paths;
+	const char *file, *format;
+};
+
+static void destinations_deinit(struct destinations *d)
+{
+	string_list_deinit(&d->paths);
+}
+
+/* A sidecar's working folder is often read-only. */
+static struct error *add_default_output(struct live *live, const struct write_format *format)
+{
+	const char *folders[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
+	SCOPED(mem_drop) char *name = live_default_path(live, true, format);
+	struct error *err = outputs_add_made_up(&live->outputs, name, format);
+
+	for (size_t i = 0; err && i < ARRAY_SIZE(folders); i++) {
+		SCOPED(mem_drop) char *path = mem_printf("%s/%s", folders[i] ?: "", name);
+
+		if (folders[i] && *folders[i] &&
+		    !error_ignore(outputs_add_made_up(&live->outputs, path, format))) {
+			error_destroy(err);
+			return NULL;
+		}
+	}
+	return error_wrap(err, "no folder can be written, so use -o - for standard output");
+}
+
+static struct error *plan_outputs(struct live *live, struct destinations *d)
+{
+	const struct write_format *format = NULL;
+
+	/* async-profiler's "-f FILE -o FORMAT". */
+	if (d->file && d->paths.count == 1 && !d->format &&
+	    !write_format_by_path(d->paths.items[0]))
+		d->format = d->paths.items[--d->paths.count];
+	if (d->file)
+		VEC_PUSH(&d->paths, d->file);
+	if (d->format)
+		TRY(outputs_find_format(d->format, &format));
+	VEC_EACH (path, &d->paths)
+		TRY(outputs_add(&live->outputs, *path,
+				format			   ?:
+					strcmp(*path, "-") ? NULL :
+							     &html_format));
+	return d->paths.count ? NULL : add_default_output(live, format ?: &html_format);
+}
+
+static struct error *plan_agent(struct live *live)
+{
+	struct recording *recording = &live->recording;
+	const struct engine *engine = engine_find(live->engine);
+	const char *events = live->analysis.event ?: "";
+
+	recording->timer = strcasestr(events, "itimer") ? TIMER_PROCESS :
+			   strcasestr(events, "ctimer") ? TIMER_THREAD :
+							  TIMER_ANY;
+	if (recording->forbids_agent && engine == &agent_engine)
+		return usage_error("--no-agent rules out --engine agent");
+	if (!recording->is_precise)
+		return NULL;
+	if (recording->forbids_agent || (engine && engine != &agent_engine))
+		return usage_error("--precise needs the agent");
+	if (live->port || !live->selection.processes.count ||
+	    live->selection.processes.items->runtime.kind != RUNTIME_JVM)
+		return usage_error("--precise is for a JVM that is running already");
+	return NULL;
+}
+
+static struct error *show_top(const struct live *live)
+{
+	bool is_taken = outputs_use_stdout(&live->outputs);
+	const struct analysis *analysis = &live->analysis;
+	const struct top_options options = {
+		.rows = analysis->kinds & (analysis->kinds - 1) ? TOP_ROWS_OF_EACH : TOP_ROWS,
+		.width = message_terminal_width(is_taken ? STDERR_FILENO : STDOUT_FILENO),
+	};
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	top_print_table(&text, analysis->profile, analysis_table(analysis), &options);
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
+		const struct series *series = &analysis->profile->series[kind];
+
+		if (series == analysis->series || !series->is_named || !series->weight ||
+		    series->is_inverted)
+			continue;
+		buffer_add_byte(&text, '\n');
+		top_print_table(&text, analysis->profile, series, &options);
+	}
+	if (!is_taken)
+		return message_print_data(&text);
+	message_block(buffer_text(&text));
+	return NULL;
+}
+
+static struct error *run(const struct verb *verb, char **argv, int *status_out)
+{
+	SCOPED(live_deinit) struct live live = LIVE_INIT;
+	SCOPED(destinations_deinit) struct destinations d = { 0 };
+	uint64_t duration_ns = UINT64_MAX;
+	const struct option options[] = {
+		SELECTION_OPTIONS(&live.selection),
+		{ "-d, --duration", "DURATION", OPTION_DURATION, &duration_ns,
+		  "Default: 30s, or until COMMAND exits; 0: until Ctrl-C" },
+		{ "-o, --output", "FILE", OPTION_LIST, &d.paths,
+		  "Default: NAME_DATE_TIME.html; - is standard output. May be repeated" },
+		{ "--format", "FORMAT", OPTION_TEXT, &d.format,
+		  "html, svg, speedscope, chromium, pprof, collapsed, nettrace or jfr" },
+		{ "-f", "FILE", OPTION_TEXT, &d.file,
+		  "As in async-profiler: the file, whose format -o may then give" },
+		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live.recording.interval_ns,
+		  "Between samples, for engines that let it be set" },
+		{ "--no-agent", NULL, OPTION_FLAG, &live.recording.forbids_agent,
+		  "Load nothing into the process" },
+		{ "--precise", NULL, OPTION_FLAG, &live.recording.is_precise,
+		  "Have a JVM recompile its hot code, so that inlined methods get their time" },
+		ANALYSIS_OPTIONS(&live.analysis),
+		OUTPUTS_OPTIONS(&live.outputs),
+		LIVE_OPTIONS(&live),
+		{ 0 },
+	};
+
+	(void)status_out;
+	TRY(args_parse(&live.args, verb, options, argv));
+	if (duration_ns == UINT64_MAX)
+		duration_ns = live.args.command ? 0 : DEFAULT_DURATION_NS;
+	live.recording.duration_ns = duration_ns;
+	live.shows_child_io = true;
+	eventpipe_options_for_profile(&live.eventpipe);
+	TRY(live_choose_target(&live));
+	TRY(plan_agent(&live));
+	TRY(plan_outputs(&live, &d));
+	TRY(outputs_start(&live.outputs, &live.analysis, true));
+	recording_set_kinds(&live.recording, live.analysis.kinds);
+	live.recording.keeps_pauses = true;
+	live.analysis.symbols.skips_lines = true;
+	VEC_EACH (planned, &live.outputs.list)
+		live.analysis.symbols.skips_lines &= planned->format->lacks_lines;
+	TRY(live_record(&live));
+	return show_top(&live);
+}
+
+const struct verb profile_verb = {
+	.name = "profile",
+	.summary = "Show where a process spends its time, as a flame graph",
+	.usage =
+		"[PID | -n NAME | --container ID] [-e EVENT] [-d DURATION] [-o FILE]... [-- COMMAND...]",
+	.details =
+		"With no target it takes the one managed process that can be seen, as in a sidecar.\n"
+		"The extension of each FILE chooses its format; a .nettrace or .jfr keeps the recording.",
+	.run = run,
+};

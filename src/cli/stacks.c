@@ -1,0 +1,278 @@
+#include "base/text.h"
+#include "base/wait.h"
+#include "cli/live.h"
+#include "cli/message.h"
+#include "cli/verbs.h"
+#include "report/thread_groups.h"
+#include "target/cgroup.h"
+#include "target/threads.h"
+
+#define LOOK_NS (200 * NS_PER_MS)
+
+/* A runtime that does not answer is one of the things that this verb is for. */
+#define TIMEOUT_NS (3 * NS_PER_S)
+
+#define AGENT_THREAD "sideflame"
+
+/* What a thread did for most of the look. */
+struct doing {
+	uint32_t stack;
+	uint64_t weight;
+	bool has_run; /* at that stack */
+	bool is_sampled; /* running, at any stack */
+};
+
+struct stacks_call {
+	struct live live;
+	bool is_json;
+
+	VEC(struct doing) doings; /* by the profile's threads */
+	struct thread_groups groups;
+	struct buffer scratch;
+	size_t threads, stackless;
+	bool is_frozen, has_unnamed, has_unseen_runner;
+};
+
+static void stacks_call_deinit(struct stacks_call *s)
+{
+	live_deinit(&s->live);
+	free(s->doings.items);
+	free(s->groups.threads.items);
+	buffer_deinit(&s->scratch);
+}
+
+static const struct target *target_of(const struct stacks_call *s)
+{
+	return s->live.port ? NULL : s->live.selection.processes.items->target;
+}
+
+static struct doing *doing_of(struct stacks_call *s, uint32_t thread)
+{
+	while (thread >= s->doings.count)
+		VEC_PUSH(&s->doings, (struct doing){ 0 });
+	return &s->doings.items[thread];
+}
+
+static void find_doings(struct stacks_call *s, const struct profile *profile)
+{
+	VEC_EACH (sample, &profile->series[SAMPLE_WALL].samples)
+		if (sample->weight > doing_of(s, sample->thread)->weight)
+			*doing_of(s, sample->thread) =
+				(struct doing){ sample->stack, sample->weight };
+	VEC_EACH (sample, &profile->series[SAMPLE_CPU].samples) {
+		struct doing *doing = doing_of(s, sample->thread);
+
+		doing->is_sampled = true;
+		doing->has_run |= sample->stack == doing->stack;
+	}
+}
+
+/* The kernel's @letter is of a moment after the stack was taken, so the stack has the last word. */
+static const char *state_of(const struct stacks_call *s, const struct doing *doing, char letter)
+{
+	if (s->is_frozen)
+		return "frozen";
+	if (letter == 'T' || letter == 't')
+		return "stopped";
+	if (doing->has_run || (letter == 'R' && !doing->is_sampled))
+		return "running";
+	if (letter == 'Z')
+		return "ended";
+	return letter == 'D' ? "in uninterruptible sleep" : "sleeping";
+}
+
+/* The first line of a file in the thread's /proc folder, as a string of the profile. */
+static uint32_t read_line(struct stacks_call *s, pid_t tid, const char *file)
+{
+	return thread_read_file(target_of(s), tid, file, &s->scratch) ?
+		       profile_string(s->groups.profile, text_trim(s->scratch.data)) :
+		       0;
+}
+
+static void add_thread(struct stacks_call *s, uint32_t index, pid_t outer_tid, char letter)
+{
+	struct profile *profile = s->groups.profile;
+	const struct thread *thread = &profile->threads.items[index];
+	const struct doing *doing = doing_of(s, index);
+	const char *state = state_of(s, doing, letter);
+	uint32_t stack = filter_stack(profile, doing->stack);
+	uint32_t channel = outer_tid && strstr(state, "sleep") ? read_line(s, outer_tid, "wchan") :
+								 0;
+	const char *channel_name = strtab_get(&profile->strings, channel);
+
+	s->threads++;
+	if (stack == STACK_DROPPED || !filter_keeps_thread(profile, thread))
+		return;
+	s->stackless += !stack;
+	s->has_unseen_runner |= !stack && letter == 'R';
+	VEC_PUSH(&s->groups.threads,
+		 (struct seen_thread){ thread->tid, (uint64_t)outer_tid,
+				       strtab_get(&profile->strings, thread->name), state,
+				       strcmp(channel_name, "0") ? channel_name : "", stack });
+	for (; stack; stack = stacks_parent(&profile->stacks, stack))
+		s->has_unnamed |=
+			profile->frames.items[stacks_frame(&profile->stacks, stack)].kind ==
+			FRAME_UNNAMED;
+}
+
+/* The kernel's list is the one to go by: it has the threads that an engine cannot see. */
+static void add_listed_thread(void *context, const struct target *target, pid_t tid)
+{
+	struct stacks_call *s = context;
+	struct profile *profile = s->groups.profile;
+	uint32_t index = profile_thread(profile, (uint64_t)thread_inner_id(target, tid));
+	uint32_t name = read_line(s, tid, "comm");
+	char letter = thread_state(target, tid);
+
+	if (letter == 'X' || !strcmp(strtab_get(&profile->strings, name), AGENT_THREAD))
+		return;
+	profile->threads.items[index].name = profile->threads.items[index].name ?: name;
+	add_thread(s, index, tid, letter);
+}
+
+static void list_threads(struct stacks_call *s)
+{
+	const struct target *target = target_of(s);
+
+	if (!target) {
+		for (uint32_t i = 0; i < s->doings.count; i++)
+			if (s->doings.items[i].stack)
+				add_thread(s, i, 0, 'S');
+		return;
+	}
+	SCOPED(cgroup_deinit) struct cgroup cgroup;
+
+	cgroup_init(&cgroup, target);
+	s->is_frozen = cgroup_read(&cgroup).is_frozen;
+	threads_each(target, add_listed_thread, s);
+}
+
+static void tell_gaps(const struct stacks_call *s, const struct trace_info *info)
+{
+	const struct engine *engine = engine_find(info->engine);
+
+	VEC_EACH (caveat, &info->caveats)
+		message_warning("%s", *caveat);
+	if (info->damage || info->cut_short)
+		message_warning("%s", info->damage ?: info->cut_short);
+	if (s->has_unnamed && (info->told_unnamed_reason || info->unnamed_reason))
+		message_note("Some frames have no name: %s.",
+			     info->told_unnamed_reason ?: info->unnamed_reason);
+	if (!s->stackless)
+		return;
+	if (engine == &eventpipe_engine || engine == &jcmd_engine)
+		message_note("The %s engine shows only managed frames, and some threads have none.",
+			     engine->name);
+	else if (engine == &proc_engine && s->has_unseen_runner)
+		message_warning("a thread that keeps running has no stack with the proc engine");
+	else
+		message_warning("some threads were neither asleep nor sampled; a longer --duration "
+				"may catch them");
+}
+
+static struct error *conclude(void *context)
+{
+	struct stacks_call *s = context;
+	struct analysis *analysis = &s->live.analysis;
+	SCOPED(mem_drop) char *process = live_describe_target(&s->live);
+	SCOPED(mem_drop) char *filter = filter_spell(analysis->profile);
+	struct buffer text = { 0 };
+
+	s->groups = (struct thread_groups){ analysis->profile, process, analysis->filter.inverts };
+	find_doings(s, analysis->profile);
+	if (target_of(s) && !target_is_alive(target_of(s)))
+		return error_create(ERROR_FAILED, "%s has ended", process);
+	list_threads(s);
+	if (!s->threads)
+		return error_create(ERROR_FAILED, "%s told of no thread", process);
+	if (!s->groups.threads.count)
+		return error_create(ERROR_FAILED, "%s leaves none of its %zu threads", filter,
+				    s->threads);
+	(s->is_json ? thread_groups_print_json : thread_groups_print_text)(&text, &s->groups);
+	struct error *err = message_print_data(&text);
+
+	tell_gaps(s, &analysis->profile->info);
+	return err ?: analysis_check_strict(analysis, process);
+}
+
+/* Where no engine can see the running threads, the sleeping ones are still worth showing. */
+static struct error *look(struct live *live)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
+	struct error *err = live_record(live);
+
+	if (!err || live->has_begun || live->port || engine_find(live->engine) ||
+	    wait_interrupts() || !target_is_alive(live->selection.processes.items->target))
+		return err;
+	proc_engine.diagnose(live->selection.processes.items, 0, &diagnosis);
+	if (diagnosis.cause)
+		return err;
+	message_note("Using the proc engine, since no other is possible: %s.", err->message);
+	message_block(err->details ?: "");
+	error_destroy(err);
+	live->engine = proc_engine.name;
+	return live_record(live);
+}
+
+/* It is over before progress would be worth showing. */
+static void tick(void *context)
+{
+	(void)context;
+}
+
+static struct error *run(const struct verb *verb, char **argv, int *status_out)
+{
+	SCOPED(stacks_call_deinit) struct stacks_call s = { LIVE_INIT };
+	struct live *live = &s.live;
+	struct analysis *analysis = &live->analysis;
+	struct recording *recording = &live->recording;
+	const struct option options[] = {
+		SELECTION_OPTIONS(&live->selection),
+		{ "--json", NULL, OPTION_FLAG, &s.is_json, "Print JSON" },
+		{ "--engine", "ENGINE", OPTION_TEXT, &live->engine,
+		  "auto (default), jcmd, proc, perf, agent or eventpipe" },
+		{ "--no-agent", NULL, OPTION_FLAG, &recording->forbids_agent,
+		  "Load nothing into the process" },
+		{ "-d, --duration", "DURATION", OPTION_DURATION, &recording->duration_ns,
+		  "How long to sample threads that are running (default 200ms)" },
+		{ "--diagnostic-port, --dport", "PATH[,connect]", OPTION_TEXT, &live->port,
+		  "Wait for a process at this socket, or connect to it" },
+		{ "--timeout", "DURATION", OPTION_DURATION, &recording->timeout_ns,
+		  "How long the process may take over each step (default 3s)" },
+		ANALYSIS_FILTER_OPTIONS(analysis),
+		ANALYSIS_RAW_OPTION(analysis),
+		ANALYSIS_STRICT_OPTION(analysis),
+		ANALYSIS_SYMBOLS_OPTIONS(analysis),
+		{ 0 },
+	};
+
+	(void)status_out;
+	*recording = (struct recording){ .is_profile = true,
+					 .kind = SAMPLE_WALL,
+					 .duration_ns = LOOK_NS,
+					 .timeout_ns = TIMEOUT_NS,
+					 .is_watched = true,
+					 .is_snapshot = true };
+	TRY(args_parse(&live->args, verb, options, argv));
+	if (analysis->filter.from || analysis->filter.to)
+		return usage_error("stacks shows one moment, so it takes no --from or --to");
+	if (!recording->duration_ns)
+		return usage_error("--duration must be above 0");
+	analysis->event = "wall,cpu";
+	TRY(analysis_start(analysis, true, DETAIL_THREADS));
+	TRY(live_choose_target(live));
+	eventpipe_options_for_profile(&live->eventpipe);
+	live->reads_keys = true;
+	live->tick = tick;
+	live->conclude = conclude;
+	live->tick_context = &s;
+	return look(live);
+}
+
+const struct verb stacks_verb = {
+	.name = "stacks",
+	.summary = "Show what every thread of a process is doing now",
+	.usage = "[PID | -n NAME | --container ID] [OPTION]...",
+	.details = "Threads with equal stacks are shown together.",
+	.run = run,
+};

@@ -1,0 +1,162 @@
+#include "watch/watch.h"
+
+#include "cli/analysis.h"
+#include "cli/message.h"
+#include "cli/verbs.h"
+#include "watch/labels.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define MAX_PERIOD_NS (3600 * NS_PER_S)
+#define MIN_SIZE 10000
+
+struct call {
+	struct args args;
+	struct watch_options options;
+	string_list labels;
+	const char *engine, *trigger;
+};
+
+static void call_deinit(struct call *call)
+{
+	args_deinit(&call->args);
+	choice_deinit(&call->options.choice);
+	buffer_deinit(&call->options.labels);
+	string_list_deinit(&call->options.symbols.paths);
+	string_list_deinit(&call->labels);
+}
+
+static void show_notice(bool is_warning, const char *text)
+{
+	if (is_warning)
+		message_warning("%s", text);
+	else
+		message_note("%s", text);
+}
+
+static struct error *check_sampling(struct call *call)
+{
+	struct watch_options *o = &call->options;
+
+	TRY(engine_check_name(call->engine));
+	o->engine = engine_find(call->engine);
+	if (o->engine && !o->engine->format)
+		return usage_error("the %s engine cannot sample continuously", o->engine->name);
+	if (o->forbids_agent && o->engine == &agent_engine)
+		return usage_error("--no-agent rules out --engine agent");
+	if (o->interval_ns < NS_PER_MS || o->interval_ns > NS_PER_S)
+		return usage_error("--interval must be from 1ms (1000hz) to 1s");
+	if (o->period_ns < NS_PER_S || o->period_ns > MAX_PERIOD_NS)
+		return usage_error("--period must be from 1s to 1h");
+	VEC_EACH (path, &o->symbols.paths)
+		if (access(*path, R_OK))
+			return error_os(errno, "--symbols %s", *path);
+	return NULL;
+}
+
+static struct error *check_sinks(struct call *call)
+{
+	struct watch_options *o = &call->options;
+	const struct push_options *push = &o->push;
+
+	if (o->max_size < MIN_SIZE || push->spool_size < MIN_SIZE)
+		return usage_error(
+			"--max-size and --spool-size must be at least 10kB; a plain number is bytes");
+	if (!push->url && (push->auth_file || push->ca_file || push->tenant || push->spool))
+		return usage_error("--push-auth, --push-ca, --push-tenant and --spool need --push");
+	if (!call->trigger)
+		return NULL;
+	TRY(trigger_parse(&o->trigger, call->trigger));
+	if (!o->trigger.duration_ns)
+		return usage_error("--trigger-duration must be above 0");
+	return o->folder ? NULL : usage_error("--trigger needs --dir, for its recordings");
+}
+
+static struct error *check(struct call *call)
+{
+	VEC_EACH (word, &call->args.words)
+		TRY(choice_add(&call->options.choice, *word, false));
+	if (call->labels.count > LABELS_MAX_OWN)
+		return usage_error("--label may be given %d times at most", LABELS_MAX_OWN);
+	VEC_EACH (label, &call->labels)
+		TRY(labels_parse(&call->options.labels, *label));
+	return check_sampling(call) ?: check_sinks(call);
+}
+
+static struct error *run(const struct verb *verb, char **argv, int *status_out)
+{
+	SCOPED(call_deinit)
+	struct call call = { .options = {
+				     .pod_logs = "/var/log/pods",
+				     .symbols.maps_files = true,
+				     .interval_ns = NS_PER_S / 19,
+				     .period_ns = 15 * NS_PER_S,
+				     .trigger = { .duration_ns = 30 * NS_PER_S,
+						  .cool_down_ns = 600 * NS_PER_S },
+				     .max_size = 1000000000,
+				     .max_age_ns = 24 * MAX_PERIOD_NS,
+				     .push.spool_size = 100000000,
+				     .notice = show_notice,
+			     } };
+	struct watch_options *o = &call.options;
+	const struct option options[] = {
+		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &o->interval_ns,
+		  "Between samples (default 19hz)" },
+		{ "--period", "DURATION", OPTION_DURATION, &o->period_ns,
+		  "The time that each profile covers (default 15s)" },
+		{ "-d, --duration", "DURATION", OPTION_DURATION, &o->duration_ns,
+		  "Stop after this long (default: at SIGTERM or Ctrl-C)" },
+		{ "--engine", "ENGINE", OPTION_TEXT, &call.engine,
+		  "auto (default), perf, agent, jfr or eventpipe" },
+		{ "--no-agent", NULL, OPTION_FLAG, &o->forbids_agent,
+		  "Load nothing into the processes" },
+		ANALYSIS_SYMBOLS_OPTIONS(o),
+		{ "--label", "KEY=VALUE", OPTION_LIST, &call.labels,
+		  "Add a label, or replace one. May be repeated" },
+		{ "--pod-logs", "DIR", OPTION_TEXT, &o->pod_logs,
+		  "The kubelet's folder that names the pods (default /var/log/pods)" },
+		{ "--dir", "DIR", OPTION_TEXT, &o->folder, "Keep profiles in this folder" },
+		{ "--max-size", "SIZE", OPTION_SIZE, &o->max_size, "Of the folder (default 1GB)" },
+		{ "--max-age", "DURATION", OPTION_DURATION, &o->max_age_ns,
+		  "Of its files (default 24h; 0: no limit)" },
+		{ "--push", "URL", OPTION_TEXT, &o->push.url, "Push profiles to this Pyroscope" },
+		{ "--push-auth", "FILE", OPTION_TEXT, &o->push.auth_file,
+		  "Holds USER:PASSWORD or a bearer token" },
+		{ "--push-ca", "FILE", OPTION_TEXT, &o->push.ca_file,
+		  "The certificates to trust, in place of the system's" },
+		{ "--push-tenant", "ID", OPTION_TEXT, &o->push.tenant, "Sent as X-Scope-OrgID" },
+		{ "--spool", "DIR", OPTION_TEXT, &o->push.spool,
+		  "Where profiles wait to be pushed (default: in ~/.local/state)" },
+		{ "--spool-size", "SIZE", OPTION_SIZE, &o->push.spool_size,
+		  "Its limit (default 100MB)" },
+		{ "--listen", "[ADDRESS:]PORT", OPTION_TEXT, &o->address,
+		  "Where to serve HTTP (default 127.0.0.1:6061), or off" },
+		{ "--token-file", "FILE", OPTION_TEXT, &o->token_file,
+		  "The token that clients must send; required beyond loopback" },
+		{ "--trigger", "RULE", OPTION_TEXT, &call.trigger,
+		  "When to take a detailed recording, such as 'cpu>80%:30s'" },
+		{ "--trigger-duration", "DURATION", OPTION_DURATION, &o->trigger.duration_ns,
+		  "Of that recording (default 30s)" },
+		{ "--cool-down", "DURATION", OPTION_DURATION, &o->trigger.cool_down_ns,
+		  "The pause after it (default 10m)" },
+		{ 0 },
+	};
+
+	(void)status_out;
+	TRY(args_parse(&call.args, verb, options, argv));
+	return check(&call) ?: watch_run(o);
+}
+
+const struct verb watch_verb = {
+	.name = "watch",
+	.summary = "Profile processes continuously, for a folder, Pyroscope or a scraper",
+	.usage =
+		"[SELECTOR]... [--dir DIR] [--push URL] [--listen [ADDRESS:]PORT] [--trigger RULE]",
+	.details =
+		"It takes the managed processes that any SELECTOR matches, or all of them. A SELECTOR is\n"
+		"terms such as namespace=shop-*,container!=proxy, with the keys name, service, pod,\n"
+		"namespace, container, runtime, pid, ancestor and cgroup; or just a name or a pid.\n"
+		"It serves /debug/pprof/profile, /metrics and /healthz.",
+	.run = run,
+};

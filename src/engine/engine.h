@@ -1,0 +1,124 @@
+/* engine.h: the ways of getting data out of a live process, and what they all deliver. */
+#pragma once
+
+#include "model/series.h"
+#include "symbols/options.h"
+#include "target/diagnosis.h"
+#include "target/discover.h"
+#include "target/launch.h"
+
+struct attachment;
+struct eventpipe_options;
+struct lttng_options;
+struct read_format;
+struct segments;
+
+/** What is to be recorded. Exactly one of the first three is set. */
+struct subject {
+	const struct process *process;
+	char **command;
+	const char *port; /* a .NET diagnostic port */
+	enum launch_io io; /* for the command */
+
+	/** The engine launches the command into ->launch of this; its caller ends it. */
+	struct attachment *attachment;
+};
+
+/** The agent's timer, if the user has named one. */
+enum cpu_timer { TIMER_ANY, TIMER_THREAD, TIMER_PROCESS };
+
+/** What to record for how long, and where it goes. An interrupt ends a recording too. */
+struct recording {
+	bool is_profile; /* samples of ->kind are wanted; else the events that ->eventpipe names */
+	enum sample_kind kind; /* the timed one, if there is one */
+	unsigned kinds; /* 1 << kind for any others that are recorded with it */
+	bool is_broad; /* collections, locks and the like are kept too, for a summary */
+	bool keeps_pauses; /* collections are, where that is cheap */
+	uint64_t interval_ns; /* between samples; 0 for the engine's default */
+	enum cpu_timer timer;
+	bool forbids_agent;
+	bool is_precise; /* a JVM is to recompile its hot code, which only the agent can ask */
+	struct eventpipe_options *eventpipe;
+	struct lttng_options *lttng; /* NULL unless the outputs are planned for that engine */
+	const struct symbol_options *symbols;
+	const char *jfr_settings; /* for a JVM's events; NULL for those that a person can follow */
+
+	uint64_t duration_ns; /* 0 for no limit */
+	uint64_t max_size; /* of the trace, in bytes; 0 for no limit */
+	uint64_t timeout_ns; /* for each step of talking to the target */
+	const struct segments *segments; /* NULL for one trace; only for perf and the agent */
+	bool stops_on_enter;
+	bool is_watched; /* its events are shown as they come */
+	bool is_snapshot; /* of a wall-clock profile, only one stack for each thread is wanted */
+
+	/** Takes the next bytes of the trace. The first call tells that recording has begun. */
+	struct error *(*write)(void *context, const void *data, size_t size);
+	void (*notice)(void *context, bool is_warning, const char *text);
+	void (*progress)(void *context, const char *text);
+	void *context;
+};
+
+/** Ask for a profile of @kinds, which has 1 << kind for each. Several make a broad one. */
+void recording_set_kinds(struct recording *recording, unsigned kinds);
+
+static inline bool recording_wants(const struct recording *recording, enum sample_kind kind)
+{
+	return recording->is_profile && (recording->kind == kind || recording->kinds & 1U << kind);
+}
+
+/** Whether it wants samples that no timer takes, and so the runtime's own events. */
+bool recording_wants_events(const struct recording *recording);
+
+/** Whether an engine that samples stacks can give all that it wants of @subject. */
+bool recording_suits_sampling(const struct recording *recording, const struct subject *subject);
+
+PRINTF_LIKE(3, 4)
+void recording_notice(const struct recording *recording, bool is_warning, const char *format, ...);
+
+/** Show how far it has come, with @size bytes written. */
+void recording_show_progress(const struct recording *recording, uint64_t elapsed_ns, uint64_t size);
+
+enum engine_fit {
+	ENGINE_UNFIT, /* it does not do that, or not for such a process */
+	ENGINE_ON_REQUEST, /* only --engine chooses it */
+	ENGINE_FIT,
+};
+
+struct engine {
+	const char *name;
+	const char *summary; /* what it gives when it works */
+	const struct read_format *format; /* of the bytes that it writes; NULL if it writes none */
+
+	/** Whether it is meant for the job. For doctor, @recording is NULL: any job will do. */
+	enum engine_fit (*fit)(const struct subject *subject, const struct recording *recording);
+
+	/**
+	 * Find out whether it can record @process; if not, fill @diagnosis. It may talk to the
+	 * process, harmlessly, waiting @timeout_ns for each answer.
+	 */
+	void (*diagnose)(const struct process *process, uint64_t timeout_ns,
+			 struct diagnosis *diagnosis);
+
+	/**
+	 * Record until @recording says to stop or the process ends; *@has_ended_out tells which.
+	 * After a failure that came before any byte was written or command launched, the next
+	 * engine may be tried; the engine fills @diagnosis if it knows more than ->diagnose would.
+	 */
+	struct error *(*record)(const struct subject *subject, const struct recording *recording,
+				struct diagnosis *diagnosis, bool *has_ended_out);
+};
+
+/** The best first. */
+extern const struct engine *const engines[];
+extern const size_t engine_count;
+
+/** The engine called @name, in any letter case; or NULL, as for NULL and "auto". */
+const struct engine *engine_find(const char *name);
+
+/** Fail unless @name is an engine's, "auto" or NULL. */
+MUST_CHECK struct error *engine_check_name(const char *name);
+
+extern const struct engine perf_engine, agent_engine, jfr_engine, eventpipe_engine, lttng_engine;
+
+/** These take only snapshots. */
+extern const struct engine jcmd_engine, proc_engine;

@@ -1,0 +1,43 @@
+/* jcmd.c: the engine that asks a JVM for its own thread dump. */
+#include "engine/engine.h"
+#include "engine/jfr/attach.h"
+#include "read/format.h"
+
+static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
+{
+	return recording && recording->is_snapshot && subject->process &&
+			       subject->process->runtime.kind == RUNTIME_JVM ?
+		       ENGINE_FIT :
+		       ENGINE_UNFIT;
+}
+
+static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
+{
+	(void)timeout_ns;
+	if (!diagnose_halted(d, process->target))
+		jvm_diagnose_attach(d, process->target);
+}
+
+static struct error *record(const struct subject *subject, const struct recording *recording,
+			    struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	const struct target *target = subject->process->target;
+	SCOPED(buffer_deinit) struct buffer reply = { 0 };
+
+	(void)has_ended_out;
+	if (diagnose_halted(diagnosis, target))
+		return error_create(ERROR_REFUSED, "cannot attach to it");
+	TRY(jvm_attach(target, recording->timeout_ns, diagnosis));
+	/* With -l, the JVM would stay paused while it searched its whole heap for locks. */
+	TRY(jvm_command(target, recording->timeout_ns, &reply, "Thread.print"));
+	return recording->write(recording->context, reply.data, reply.size);
+}
+
+const struct engine jcmd_engine = {
+	.name = "jcmd",
+	.summary = "the JVM's own thread dump: Java frames, locks and their owners",
+	.format = &thread_dump_format,
+	.fit = fit,
+	.diagnose = diagnose,
+	.record = record,
+};

@@ -1,0 +1,331 @@
+#include "engine/jfr/recorder.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/wait.h"
+#include "engine/jfr/attach.h"
+#include "engine/jfr/consent.h"
+#include "engine/jfr/delivery.h"
+#include "engine/jfr/session.h"
+#include "engine/jfr/settings.h"
+#include "target/access.h"
+#include "target/cgroup.h"
+
+#include <sys/statvfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#define TICK_NS (100 * NS_PER_MS)
+#define FIRST_LEG_NS (2 * NS_PER_S) /* shows how fast data comes */
+#define MIN_LEG_NS NS_PER_S
+#define MAX_LEG_NS (30 * NS_PER_S)
+#define LAST_GRACE_NS (2 * NS_PER_S)
+#define MAX_LEG_SIZE (32 * MIB)
+#define SHARE_OF_ROOM 16
+#define MIN_DISK_ROOM (16 * MIB)
+#define AMPLE_DISK_ROOM (256 * MIB)
+#define JVM_CHUNK_SIZE (12 * MIB)
+#define JVM_STACK_DEPTH 64
+#define STACK_DEPTH 512
+#define FIRST_START_TIMEOUTS 3 /* it loads and instruments classes */
+
+struct recorder {
+	const struct target *target;
+	const struct recording *recording;
+	struct jfr_session session;
+	struct jfr_delivery delivery;
+	struct cgroup cgroup;
+	struct resource_limits first_limits;
+	int repository; /* where the JVM keeps its chunks */
+	uint64_t least_disk_room; /* with less left there, we stop */
+	uint64_t leg_size; /* what one recording of the relay should hold at most */
+	uint64_t asked_unix_ns, started_ns, end_ns;
+	uint64_t leg_start_ns, leg_end_ns;
+	size_t slot;
+	bool is_stopping, lacks_room;
+};
+
+static void recorder_deinit(struct recorder *r)
+{
+	jfr_session_deinit(&r->session);
+	cgroup_deinit(&r->cgroup);
+	fd_close(&r->repository);
+}
+
+static struct error *ask(struct recorder *r, const char *command)
+{
+	return jvm_command(r->target, r->recording->timeout_ns, &r->session.reply, "%s", command);
+}
+
+/* "JDK 8.0_472" or "JDK 21.0.10" */
+static struct error *open_session(struct recorder *r)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	TRY(ask(r, "VM.version"));
+	TRY(jfr_settings_text(r->recording,
+			      (unsigned)text_find_number(r->session.reply.data, "JDK", 10, 0),
+			      &text));
+	return jfr_session_open(&r->session, r->recording->jfr_settings, buffer_text(&text));
+}
+
+/* The depth can be set only until Flight Recorder first runs. A depth that was chosen stays. */
+static struct error *deepen_stacks(struct recorder *r)
+{
+	const struct buffer *reply = &r->session.reply;
+	struct error *err = ask(r, "JFR.configure");
+
+	/* Whatever it has against this, it will say of JFR.start too. */
+	if (err && err->kind != ERROR_REFUSED)
+		return err;
+	if (error_ignore(err) || !strstr(reply->data, "Repository path: N/A") ||
+	    text_find_number(reply->data, "Stack depth:", 10, 0) != JVM_STACK_DEPTH)
+		return NULL;
+	return jvm_command(r->target, r->recording->timeout_ns, &r->session.reply,
+			   "JFR.configure stackdepth=%d", STACK_DEPTH);
+}
+
+static void find_repository(struct recorder *r)
+{
+	const char *line = error_ignore(ask(r, "JFR.configure")) ?
+				   NULL :
+				   text_find_key(r->session.reply.data, "Repository path:");
+	SCOPED(mem_drop) char *path = line ? mem_strndup(line, strcspn(line, "\n")) : NULL;
+
+	r->repository = path ? target_open_path(r->target, path) : -1;
+}
+
+static void note_safepoint_bias(struct recorder *r)
+{
+	if (!error_ignore(ask(r, "VM.flags")) &&
+	    !strstr(r->session.reply.data, "+DebugNonSafepoints"))
+		recording_notice(
+			r->recording, true,
+			"the time of inlined methods may be given to their callers; start the JVM "
+			"with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+}
+
+static uint64_t disk_room(int folder)
+{
+	struct statvfs system;
+
+	return fstatvfs(folder, &system) || !system.f_blocks ?
+		       UINT64_MAX :
+		       (uint64_t)system.f_bavail * system.f_frsize;
+}
+
+/* A recording is in the JVM's folders twice as it stops, and a tmpfs counts as its memory. */
+static uint64_t choose_leg_size(const struct recorder *r)
+{
+	uint64_t room = MIN(limits_memory_room(&r->first_limits), disk_room(r->session.folder));
+
+	room = MIN(room / SHARE_OF_ROOM, MAX_LEG_SIZE);
+	return r->recording->max_size ? MIN(room, r->recording->max_size / 8) : room;
+}
+
+static struct error *start_leg(struct recorder *r, uint64_t length_ns, uint64_t timeout_ns)
+{
+	uint64_t duration_ns = r->recording->duration_ns;
+	uint64_t left_ns = !duration_ns	 ? UINT64_MAX / 2 :
+			   r->started_ns ? r->end_ns - MIN(wait_now_ns(), r->end_ns) :
+					   duration_ns;
+
+	if (r->recording->is_watched)
+		length_ns = MIN_LEG_NS;
+	bool is_last = left_ns <= length_ns + length_ns / 2;
+	uint64_t lease_ns =
+		MIN((is_last ? left_ns : length_ns + 2 * r->recording->timeout_ns), left_ns) +
+		LAST_GRACE_NS;
+
+	TRY(jfr_session_start(&r->session, r->slot, lease_ns,
+			      MAX(4 * r->leg_size, 2 * JVM_CHUNK_SIZE), timeout_ns));
+	r->leg_start_ns = wait_now_ns();
+	r->leg_end_ns = is_last ? WAIT_FOREVER : r->leg_start_ns + length_ns;
+	return NULL;
+}
+
+static struct error *start(struct recorder *r)
+{
+	const struct recording *recording = r->recording;
+	struct timespec now;
+
+	TRY(open_session(r));
+	/* A JVM that cannot write a chunk takes that as fatal, and shuts itself down. */
+	if (disk_room(r->session.folder) < MIN_DISK_ROOM)
+		return error_create(
+			ERROR_FAILED,
+			"only %s is free in its " JVM_TMPDIR
+			", and Flight Recorder ends a JVM that runs out; it needs 16 MiB",
+			units_size(disk_room(r->session.folder)).text);
+	TRY(deepen_stacks(r));
+	if (recording->is_profile && recording->kind == SAMPLE_CPU)
+		note_safepoint_bias(r);
+	r->leg_size = choose_leg_size(r);
+	clock_gettime(CLOCK_REALTIME, &now);
+	r->asked_unix_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	TRY(start_leg(r, FIRST_LEG_NS, FIRST_START_TIMEOUTS * recording->timeout_ns));
+	r->started_ns = r->leg_start_ns;
+	r->end_ns = recording->duration_ns ? r->started_ns + recording->duration_ns : WAIT_FOREVER;
+	find_repository(r);
+	r->least_disk_room = MIN(disk_room(r->repository) / 3 * 2, AMPLE_DISK_ROOM);
+	return NULL;
+}
+
+static void wait_for_leg(struct recorder *r)
+{
+	const struct recording *recording = r->recording;
+	uint64_t until_ns = MIN(r->leg_end_ns, r->end_ns);
+	char line[256];
+
+	for (uint64_t now_ns; !r->is_stopping && (now_ns = wait_now_ns()) < until_ns;) {
+		SCOPED(mem_drop)
+		char *text = mem_printf(
+			"Recording: %s s%s%s; %sCtrl-C stops",
+			units_count((now_ns - r->started_ns) / NS_PER_S).text,
+			recording->duration_ns ? " of " : "",
+			recording->duration_ns ? units_time(recording->duration_ns).text : "",
+			recording->stops_on_enter ? "Enter or " : "");
+
+		recording->progress(recording->context, text);
+		r->lacks_room = disk_room(r->repository) < r->least_disk_room;
+		r->is_stopping = (wait_for(recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN,
+					   MIN(now_ns + TICK_NS, until_ns)) == WAIT_READY &&
+				  read(STDIN_FILENO, line, sizeof(line)) >= 0) ||
+				 wait_interrupts() || r->lacks_room || !target_is_alive(r->target);
+	}
+	r->is_stopping |= wait_now_ns() >= r->end_ns || wait_interrupts();
+}
+
+static struct error *take_dump(struct recorder *r, size_t slot)
+{
+	if (r->session.dumps[slot] < 0)
+		return NULL;
+	struct error *err =
+		jfr_deliver_dump(&r->delivery, r->session.dumps[slot], !r->session.may_run[slot]);
+
+	if (!r->session.may_run[slot])
+		jfr_session_free_slot(&r->session, slot);
+	return err;
+}
+
+/* *@trouble_out is what went wrong with the JVM; the result, what went wrong on our side. */
+static struct error *run(struct recorder *r, struct error **trouble_out)
+{
+	struct jfr_session *session = &r->session;
+
+	TRY(r->recording->write(r->recording->context, "", 0));
+	for (uint64_t length_ns = FIRST_LEG_NS;;) {
+		uint64_t size = r->delivery.size, leg_start_ns = r->leg_start_ns;
+		size_t slot = r->slot;
+
+		wait_for_leg(r);
+		if (r->is_stopping)
+			return NULL;
+		r->slot = (slot + 1) % JFR_SLOTS;
+		*trouble_out = start_leg(r, length_ns, session->timeout_ns) ?:
+				       jfr_session_stop(session, slot);
+		if (*trouble_out)
+			return NULL;
+		TRY(take_dump(r, slot));
+		if (r->delivery.is_full)
+			return NULL;
+		/* The new recording is under way, but it can be ended before its lease does. */
+		double fitting_ns = (double)(r->leg_start_ns - leg_start_ns) * (double)r->leg_size /
+				    (double)MAX(r->delivery.size - size, 1);
+
+		length_ns = (uint64_t)MAX(MIN(fitting_ns, (double)MAX_LEG_NS), (double)MIN_LEG_NS);
+		r->leg_end_ns = MIN(r->leg_end_ns, r->leg_start_ns + length_ns + length_ns / 2);
+	}
+}
+
+/* A JVM that is shutting down refuses connections, and writes its recordings before it is gone. */
+static bool await_exit(const struct recorder *r, const struct error *trouble)
+{
+	uint64_t deadline_ns =
+		wait_now_ns() + (trouble && trouble->os_errno ? r->recording->timeout_ns : 0);
+
+	while (target_is_alive(r->target))
+		if (wait_now_ns() >= deadline_ns ||
+		    wait_for(-1, 0, wait_now_ns() + TICK_NS / 4) == WAIT_INTERRUPTED)
+			return false;
+	return true;
+}
+
+static void tell_outcome(struct recorder *r, const struct error *trouble)
+{
+	struct resource_limits limits = cgroup_read(&r->cgroup).limits;
+
+	if (trouble)
+		recording_notice(r->recording, true, "the recording ended early: %s",
+				 trouble->message);
+	if (r->lacks_room)
+		recording_notice(
+			r->recording, true,
+			"the recording ended early, since the JVM's temporary folder was filling up");
+	if (r->delivery.is_full)
+		recording_notice(r->recording, false, "The trace has reached --max-size.");
+	if (r->delivery.has_gap)
+		recording_notice(
+			r->recording, true,
+			"part of the recording was lost: the JVM could not write it, or had dropped it by the time it was fetched");
+	limits.periods -= MIN(limits.periods, r->first_limits.periods);
+	limits.throttled_periods -=
+		MIN(limits.throttled_periods, r->first_limits.throttled_periods);
+	limits.throttled_ns -= MIN(limits.throttled_ns, r->first_limits.throttled_ns);
+	SCOPED(mem_drop)
+	char *cpu = limits_are_throttling(&limits) ? limits_describe_cpu(&limits) : NULL;
+
+	if (cpu)
+		recording_notice(r->recording, true, "%s", cpu);
+}
+
+static struct error *finish(struct recorder *r, struct error *err, struct error **trouble,
+			    bool *has_ended_out)
+{
+	const size_t slots[JFR_SLOTS] = { (r->slot + 1) % JFR_SLOTS,
+					  r->slot }; /* the older first */
+
+	for (size_t i = 0; i < JFR_SLOTS; i++)
+		if (r->session.may_run[slots[i]] &&
+		    (!*trouble || (*trouble)->kind == ERROR_REFUSED))
+			*trouble = error_first(*trouble, jfr_session_stop(&r->session, slots[i]));
+	*has_ended_out = await_exit(r, *trouble);
+	TRY(err);
+	for (size_t i = 0; i < JFR_SLOTS; i++)
+		TRY(take_dump(r, slots[i]));
+	if (*trouble && r->repository >= 0)
+		TRY(jfr_deliver_repository(&r->delivery, r->repository, r->asked_unix_ns));
+	tell_outcome(r, *has_ended_out || !r->delivery.size ? NULL : *trouble);
+	if (r->delivery.size)
+		return NULL;
+	if (r->delivery.is_full)
+		return error_create(ERROR_FAILED,
+				    "the first chunk alone is larger than --max-size");
+	if (*has_ended_out)
+		return error_create(ERROR_FAILED,
+				    "the JVM ended without writing what it had recorded");
+	return MOVE(*trouble) ?:
+				error_create(ERROR_FAILED, "the JVM could not write its recording");
+}
+
+struct error *jfr_record(const struct target *target, const struct recording *recording,
+			 bool *has_ended_out)
+{
+	SCOPED(recorder_deinit)
+	struct recorder r = {
+		target, recording, JFR_SESSION_INIT, { target, recording }, .repository = -1
+	};
+	struct error *trouble = NULL;
+
+	r.session.target = target;
+	r.session.timeout_ns = recording->timeout_ns;
+	cgroup_init(&r.cgroup, target);
+	r.first_limits = cgroup_read(&r.cgroup).limits;
+	TRY(start(&r));
+	struct error *err = run(&r, &trouble);
+
+	err = finish(&r, err, &trouble, has_ended_out);
+	error_destroy(trouble);
+	return err;
+}

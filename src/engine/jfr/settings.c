@@ -1,0 +1,133 @@
+#include "engine/jfr/settings.h"
+
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+
+#define DEFAULT_PERIOD_NS (10 * NS_PER_MS)
+#define DEFAULT_LOCK_THRESHOLD_NS 100000
+#define EVENTS_THRESHOLD "threshold=10 ms"
+#define MAX_FILE_SIZE MIB
+
+static bool is_built_in(const char *name)
+{
+	return !strcmp(name, "default") || !strcmp(name, "profile");
+}
+
+/* @setting is "name=value", or NULL. A JVM passes over the events and settings that it lacks. */
+static void enable(struct buffer *out, const char *event, const char *setting)
+{
+	buffer_printf(out,
+		      "<event name=\"jdk.%s\"><setting name=\"enabled\">true</setting>"
+		      "<setting name=\"stackTrace\">true</setting>",
+		      event);
+	if (setting)
+		buffer_printf(out, "<setting name=\"%.*s\">%s</setting>",
+			      (int)strcspn(setting, "="), setting, strchr(setting, '=') + 1);
+	buffer_add_text(out, "</event>\n");
+}
+
+static void enable_samples(struct buffer *out, const struct recording *recording,
+			   enum sample_kind kind, unsigned major)
+{
+	uint64_t interval_ns = kind == recording->kind ? recording->interval_ns : 0;
+	SCOPED(mem_drop) char *setting = NULL;
+
+	switch (kind) {
+	case SAMPLE_ALLOC:
+		if (major >= 16) {
+			enable(out, "ObjectAllocationSample", "throttle=1000/s");
+			break;
+		}
+		enable(out, "ObjectAllocationInNewTLAB", NULL);
+		enable(out, "ObjectAllocationOutsideTLAB", NULL);
+		break;
+	case SAMPLE_LOCK:
+		setting = mem_printf("threshold=%" PRIu64 " ns",
+				     interval_ns ?: DEFAULT_LOCK_THRESHOLD_NS);
+		enable(out, "JavaMonitorEnter", setting);
+		enable(out, "ThreadPark", setting);
+		break;
+	case SAMPLE_EXCEPTION:
+		enable(out, "JavaExceptionThrow", "throttle=off");
+		break;
+	default:
+		setting = mem_printf("period=%" PRIu64 " ms",
+				     MAX((interval_ns ?: DEFAULT_PERIOD_NS) / NS_PER_MS, 1));
+		enable(out, "ExecutionSample", setting);
+	}
+}
+
+static void enable_for_profile(struct buffer *out, const struct recording *recording,
+			       unsigned major)
+{
+	static const char *const once[] = { "JVMInformation", "OSInformation", "CPUInformation" };
+	static const char *const collections[] = { "GarbageCollection", "YoungGarbageCollection",
+						   "OldGarbageCollection", "GCPhasePause",
+						   "GCHeapSummary" };
+
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (recording_wants(recording, kind) ||
+		    (kind == SAMPLE_LOCK && recording->is_broad))
+			enable_samples(out, recording, kind, major);
+	for (size_t i = 0; i < ARRAY_SIZE(collections); i++)
+		if (recording->keeps_pauses || recording->is_broad)
+			enable(out, collections[i], NULL);
+	if (recording->is_broad)
+		enable(out, "ExceptionStatistics", "period=1 s");
+	enable(out, "ActiveRecording", NULL);
+	enable(out, "ActiveSetting", NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(once); i++)
+		enable(out, once[i], "period=beginChunk");
+}
+
+/* What a person can follow on a terminal. The application's own events are on unless turned off. */
+static void enable_for_watching(struct buffer *out)
+{
+	static const char *const always[] = { "GarbageCollection", "GCHeapSummary",
+					      "JavaExceptionThrow", "ThreadStart", "ThreadEnd" };
+	static const char *const slow[] = {
+		"JavaMonitorEnter", "FileRead",	   "FileWrite",
+		"SocketRead",	    "SocketWrite", "VirtualThreadPinned"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
+		enable(out, always[i], NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(slow); i++)
+		enable(out, slow[i], EVENTS_THRESHOLD);
+}
+
+static struct error *read_file(const char *path, struct buffer *out)
+{
+	SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || !fd_read_all(fd, MAX_FILE_SIZE + 1, out))
+		return error_create(ERROR_USAGE,
+				    "--settings is default, profile or a .jfc file; %s: %s", path,
+				    strerror(errno));
+	if (out->size > MAX_FILE_SIZE || !strstr(out->data, "<configuration"))
+		return error_create(ERROR_USAGE, "--settings: %s is not a .jfc file", path);
+	return NULL;
+}
+
+struct error *jfr_settings_text(const struct recording *recording, unsigned major,
+				struct buffer *out)
+{
+	const char *name = recording->jfr_settings;
+
+	out->size = 0;
+	if (name)
+		return is_built_in(name) ? NULL : read_file(name, out);
+	buffer_add_text(
+		out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration version=\"2.0\">\n");
+	enable(out, "DataLoss", NULL);
+	if (recording->is_profile)
+		enable_for_profile(out, recording, major);
+	else
+		enable_for_watching(out);
+	buffer_add_text(out, "</configuration>\n");
+	return NULL;
+}

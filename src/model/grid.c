@@ -1,0 +1,183 @@
+#include "model/grid.h"
+
+/* The buckets that are left when threads give way to pools, and at the coarsest: half to all. */
+#define BUCKETS_WITH_THREADS 128
+#define FEWEST_BUCKETS 24
+
+struct filler {
+	struct grid *grid;
+	const uint32_t *nodes;
+	uint32_t *lanes; /* by thread */
+	struct idmap index; /* of ->weights, by key_of() */
+	VEC(uint64_t) weights;
+	size_t budget;
+	uint64_t short_ns; /* a span no longer than this is one sample, and is not divided */
+};
+
+struct time_axis time_axis_over(uint64_t start_ns, uint64_t end_ns, uint64_t interval_ns)
+{
+	uint64_t length_ns = end_ns > start_ns ? end_ns - start_ns : 1;
+	uint64_t least_ns = MAX(length_ns / (AXIS_MAX_BUCKETS - 2) + 1,
+				MIN(interval_ns, length_ns / 20) * 19 / 10);
+	uint64_t bucket_ns = NS_PER_MS;
+
+	for (int step = 0; bucket_ns < least_ns; step++) /* 1, 2, 5, 10... */
+		bucket_ns = step % 3 == 1 ? bucket_ns / 2 * 5 : bucket_ns * 2;
+	uint64_t early_ns = start_ns % bucket_ns;
+
+	return (struct time_axis){ start_ns - early_ns, bucket_ns,
+				   (uint32_t)((length_ns - 1) / bucket_ns +
+					      ((length_ns - 1) % bucket_ns + early_ns) / bucket_ns +
+					      1) };
+}
+
+static uint64_t key_of(struct cell cell)
+{
+	return idmap_pair(cell.node, (uint32_t)cell.lane << 16 | cell.bucket);
+}
+
+static struct cell cell_of(uint64_t key, uint64_t weight)
+{
+	return (struct cell){ (uint32_t)(key >> 32), (uint16_t)(key >> 16), (uint16_t)key, weight };
+}
+
+static void add_cell(struct filler *f, struct cell cell)
+{
+	*IDMAP_ITEM(&f->index, &f->weights, key_of(cell)) += cell.weight;
+}
+
+static void number_lanes(struct filler *f)
+{
+	const struct lanes *lanes = &f->grid->lanes;
+
+	for (uint32_t i = 0; i < lanes->list.count; i++)
+		f->lanes[lanes->list.items[i].thread] =
+			f->grid->by_pool ? lanes->list.items[i].pool : i;
+}
+
+static void coarsen(struct filler *f)
+{
+	struct grid *grid = f->grid;
+	uint32_t buckets = grid->axis.buckets >> grid->shift;
+	bool halves = buckets > (grid->by_pool ? FEWEST_BUCKETS : BUCKETS_WITH_THREADS);
+
+	if (!halves && grid->by_pool) {
+		f->budget = SIZE_MAX;
+		return;
+	}
+	SCOPED(mem_drop) uint64_t *keys = MOVE(f->index.keys.items);
+	size_t count = f->weights.count;
+
+	grid->shift += halves;
+	grid->by_pool |= !halves;
+	number_lanes(f);
+	/* The weights are merged in place: they only get fewer, so writing never overtakes reading.
+	 */
+	idmap_deinit(&f->index);
+	f->weights.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct cell cell = cell_of(keys[i], f->weights.items[i]);
+
+		if (halves)
+			cell.bucket /= 2;
+		else
+			cell.lane = (uint16_t)grid->lanes.list.items[cell.lane].pool;
+		add_cell(f, cell);
+	}
+}
+
+static void add(struct filler *f, uint32_t thread, uint32_t stack, uint32_t bucket, uint64_t weight)
+{
+	f->grid->heat[bucket] += weight;
+	add_cell(f, (struct cell){ f->nodes[stack], (uint16_t)f->lanes[thread],
+				   (uint16_t)(bucket >> f->grid->shift), weight });
+	while (UNLIKELY(f->weights.count > f->budget))
+		coarsen(f);
+}
+
+static void add_span(void *context, uint32_t thread, const struct span *span)
+{
+	struct filler *f = context;
+	const struct time_axis *axis = &f->grid->axis;
+	uint64_t time_ns = span->start_ns, left = span->duration_ns;
+	bool is_divided = f->grid->is_time && left > f->short_ns;
+	uint32_t bucket =
+		time_axis_bucket(axis, time_ns + (f->grid->is_time && !is_divided ? left / 2 : 0));
+
+	for (; is_divided && bucket + 1 < axis->buckets; bucket++) {
+		uint64_t part = axis->start_ns + (bucket + 1) * axis->bucket_ns - time_ns;
+
+		if (part >= left)
+			break;
+		add(f, thread, span->stack, bucket, part);
+		time_ns += part;
+		left -= part;
+	}
+	if (left)
+		add(f, thread, span->stack, bucket, left);
+}
+
+/* A radix sort, since qsort() would take a tenth of a large conversion. */
+static void sort_cells(struct grid *grid)
+{
+	size_t count = grid->cells.count;
+	SCOPED(mem_drop) struct cell *spare = mem_alloc(count + 1, sizeof(*spare));
+	struct cell *from = grid->cells.items, *to = spare;
+	uint64_t used = 0;
+
+	VEC_EACH (cell, &grid->cells)
+		used |= key_of(*cell);
+	for (unsigned shift = 0; shift < 64; shift += 8) {
+		size_t starts[257] = { 0 };
+		struct cell *sorted = to;
+
+		if (!(uint8_t)(used >> shift))
+			continue;
+		for (size_t i = 0; i < count; i++)
+			starts[(uint8_t)(key_of(from[i]) >> shift) + 1]++;
+		for (size_t digit = 1; digit < 256; digit++)
+			starts[digit] += starts[digit - 1];
+		for (size_t i = 0; i < count; i++)
+			to[starts[(uint8_t)(key_of(from[i]) >> shift)]++] = from[i];
+		to = from;
+		from = sorted;
+	}
+	if (from == spare)
+		memcpy(to, from, count * sizeof(*to));
+}
+
+void grid_init(struct grid *grid, const struct grid_source *source)
+{
+	const struct profile *profile = source->profile;
+	const struct series *series = source->series;
+	SCOPED(mem_drop) uint32_t *lanes = mem_alloc(profile->threads.count + 1, sizeof(*lanes));
+	struct filler f = {
+		.grid = grid,
+		.nodes = source->nodes,
+		.lanes = lanes,
+		.budget = source->budget,
+		.short_ns = sample_kind_is_timed(series->kind) ? profile->info.interval_ns / 2 * 3 :
+								 0,
+	};
+
+	*grid = (struct grid){ .is_time = sample_kinds[series->kind].unit == UNIT_NANOSECONDS };
+	if (series_has_times(series))
+		grid->axis = source->axis;
+	lanes_init(&grid->lanes, profile, series);
+	grid->by_pool = grid->lanes.list.count > LANES_MAX_THREADS;
+	number_lanes(&f);
+	series_replay(series, profile, add_span, &f);
+
+	VEC_RESERVE(&grid->cells, f.weights.count);
+	for (size_t i = 0; i < f.weights.count; i++)
+		VEC_PUSH(&grid->cells, cell_of(f.index.keys.items[i], f.weights.items[i]));
+	idmap_deinit(&f.index);
+	free(f.weights.items);
+	sort_cells(grid);
+}
+
+void grid_deinit(struct grid *grid)
+{
+	lanes_deinit(&grid->lanes);
+	free(grid->cells.items);
+}

@@ -1,0 +1,324 @@
+#include "model/merge.h"
+
+#include "base/text.h"
+#include "model/filter.h"
+
+#define MAX_TOTAL ((uint64_t)1 << 63)
+#define MAX_LIST_SIZE 400
+#define MAX_CAVEATS 16
+
+/* Maps hold an id of ->whole plus one, or 0 until it is first needed. */
+struct merger {
+	struct profile *whole, *part;
+	uint32_t *strings, *frames, *stacks, *threads;
+	struct idmap names; /* of the frames that ->whole had before */
+	id_list namesakes, path;
+	uint64_t begin_ns, offset_ns; /* one moment, in ->part and in ->whole */
+
+	struct timeline *timeline;
+	uint32_t thread;
+};
+
+static void merger_init(struct merger *m, struct profile *whole, struct profile *part)
+{
+	uint64_t end_ns;
+
+	*m = (struct merger){
+		whole,
+		part,
+		.strings = mem_alloc(strtab_count(&part->strings), sizeof(uint32_t)),
+		.frames = mem_alloc(part->frames.count, sizeof(uint32_t)),
+		.stacks = mem_alloc(stacks_count(&part->stacks), sizeof(uint32_t)),
+		.threads = mem_alloc(part->threads.count, sizeof(uint32_t)),
+	};
+	m->stacks[STACK_EMPTY] = STACK_EMPTY + 1;
+	VEC_EACH (box, &whole->boxes)
+		*IDMAP_ITEM(&m->names, &m->namesakes, whole->frames.items[*box].name) = *box;
+	if (filter_has_range(part))
+		time_range_clip(&part->filter->range, 0, part->info.duration_ns, &m->begin_ns,
+				&end_ns);
+}
+
+static void merger_deinit(struct merger *m)
+{
+	free(m->strings);
+	free(m->frames);
+	free(m->stacks);
+	free(m->threads);
+	idmap_deinit(&m->names);
+	id_list_deinit(&m->namesakes);
+	id_list_deinit(&m->path);
+}
+
+static uint32_t map_string(struct merger *m, uint32_t id)
+{
+	const char *text = strtab_get(&m->part->strings, id);
+
+	if (!m->strings[id])
+		m->strings[id] = strtab_intern(&m->whole->strings, text, strlen(text)) + 1;
+	return m->strings[id] - 1;
+}
+
+static uint32_t map_frame(struct merger *m, uint32_t id)
+{
+	if (m->frames[id])
+		return m->frames[id] - 1;
+	struct frame frame = m->part->frames.items[id];
+	uint32_t *strings[] = { &frame.name, &frame.module, &frame.file, &frame.path,
+				&frame.build_id };
+
+	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
+		*strings[i] = map_string(m, *strings[i]);
+	const uint32_t *namesake = IDMAP_LOOKUP(&m->names, &m->namesakes, frame.name);
+
+	m->frames[id] =
+		profile_intern_frame(m->whole, frame, namesake ? *namesake : IDMAP_NONE) + 1;
+	return m->frames[id] - 1;
+}
+
+static uint32_t map_stack(struct merger *m, uint32_t id)
+{
+	const struct stacks *stacks = &m->part->stacks;
+
+	for (m->path.count = 0; !m->stacks[id]; id = stacks_parent(stacks, id))
+		VEC_PUSH(&m->path, id);
+	uint32_t stack = m->stacks[id] - 1;
+
+	for (size_t i = m->path.count; i--;) {
+		id = m->path.items[i];
+		stack = stacks_push(&m->whole->stacks, stack,
+				    map_frame(m, stacks_frame(stacks, id)));
+		m->stacks[id] = stack + 1;
+	}
+	return stack;
+}
+
+static uint32_t map_thread(struct merger *m, uint32_t id)
+{
+	struct thread thread = m->part->threads.items[id];
+
+	if (!m->threads[id]) {
+		thread.name = map_string(m, thread.name);
+		m->threads[id] = profile_named_thread(m->whole, thread) + 1;
+	}
+	return m->threads[id] - 1;
+}
+
+static uint64_t map_time(const struct merger *m, uint64_t time_ns)
+{
+	return time_ns - MIN(time_ns, m->begin_ns) + m->offset_ns;
+}
+
+static void add_span(void *context, const struct span *span)
+{
+	struct merger *m = context;
+	struct span moved = *span;
+
+	moved.start_ns = map_time(m, span->start_ns);
+	moved.stack = map_stack(m, span->stack);
+	timeline_add(m->timeline, map_thread(m, m->thread), moved);
+}
+
+/* Append @text to the list in *@list unless it is there, or the list is too long to read. */
+static void list_once(char **list, const char *separator, const char *text)
+{
+	if (!text || (*list && (strstr(*list, text) || text_ends_with(*list, " ..."))))
+		return;
+	if (*list)
+		mem_replace(list, mem_printf("%s%s%s", *list, separator,
+					     strlen(*list) > MAX_LIST_SIZE ? "..." : text));
+	else
+		*list = mem_strdup(text);
+}
+
+static const char *keep_text(struct profile *profile, const char *text)
+{
+	return text ? strtab_get(&profile->strings, profile_string(profile, text)) : NULL;
+}
+
+static void merge_estimates(struct profile *whole, struct series *sum, const struct series *series)
+{
+	SCOPED(mem_drop) char *list = sum->estimate ? mem_strdup(sum->estimate) : NULL;
+
+	if (!sum->why_empty)
+		sum->why_empty = keep_text(whole, series->why_empty);
+	if (!series->weight)
+		return;
+	list_once(&list, ", or ", series->estimate);
+	if (sum->weight && !sum->estimate != !series->estimate)
+		list_once(&list, ", ", "in some of the inputs");
+	sum->estimate = keep_text(whole, list);
+}
+
+static struct error *add_series(struct merger *m, struct series *sum)
+{
+	const struct series *series = &m->part->series[sum->kind];
+	uint64_t unfiltered = MAX(series->unfiltered_weight, series->weight);
+
+	if (unfiltered > MAX_TOTAL - MIN(sum->unfiltered_weight, MAX_TOTAL))
+		return error_create(ERROR_BAD_INPUT,
+				    "the weights add up to more than the limit of 2^63");
+	merge_estimates(m->whole, sum, series);
+	sum->unfiltered_weight += unfiltered;
+	VEC_EACH (sample, &series->samples)
+		series_add_up(sum,
+			      &(struct sample){ sum->by_thread ? map_thread(m, sample->thread) : 0,
+						map_stack(m, sample->stack), sample->count,
+						sample->weight });
+	if (stacks_count(&m->whole->stacks) > STACK_MAX_NODES)
+		return error_create(
+			ERROR_BAD_INPUT,
+			"the distinct stacks of the inputs hold more than the limit of 30 million frames");
+	if (!sum->timeline || !series->timeline)
+		return NULL;
+	m->timeline = sum->timeline;
+	for (m->thread = 0; m->thread < m->part->threads.count; m->thread++)
+		timeline_replay_unmoved(series->timeline, m->thread, add_span, m);
+	return timeline_error(series->timeline);
+}
+
+struct error *merge_series(struct profile *profile, struct series *series, struct profile *part)
+{
+	SCOPED(merger_deinit) struct merger m;
+
+	merger_init(&m, profile, part);
+	return add_series(&m, series);
+}
+
+static void add_record(void *context, const struct record *record)
+{
+	struct merger *m = context;
+	struct record moved = *record;
+
+	if (!filter_keeps_time(m->part, record->time_ns))
+		return;
+	moved.time_ns = map_time(m, record->time_ns);
+	moved.name = map_string(m, record->name);
+	moved.detail = map_string(m, record->detail);
+	records_add(m->whole->records, &moved);
+}
+
+static struct error *add_records(struct merger *m)
+{
+	struct records *whole = m->whole->records, *part = m->part->records;
+
+	if (!whole || !part)
+		return NULL;
+	whole->sampler_pause_ns += part->sampler_pause_ns;
+	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++) {
+		struct record_list *sum = &whole->lists[kind];
+
+		sum->coverage = MAX(sum->coverage, part->lists[kind].coverage);
+		sum->advice = sum->advice ?: part->lists[kind].advice;
+		sum->threshold_ns = MAX(sum->threshold_ns, part->lists[kind].threshold_ns);
+		records_replay(part, kind, add_record, m);
+	}
+	return records_error(part);
+}
+
+static void list_trouble(char **list, const char *name, const char *text)
+{
+	SCOPED(mem_drop) char *told = text ? mem_printf("%s: %s", name, text) : NULL;
+
+	list_once(list, "; ", told);
+}
+
+/* Say of the whole only what is true of every part. */
+static void add_identity(struct trace_info *sum, const struct trace_info *info, bool is_first)
+{
+	if (is_first) {
+		sum->format = info->format;
+		sum->pid = info->pid;
+		sum->interval_ns = info->interval_ns;
+		sum->start_unix_ns = info->start_unix_ns;
+		sum->processors = info->processors;
+		sum->has_only_cpu = info->has_only_cpu;
+		trace_info_set(&sum->command, info->command ?: "");
+	}
+	if (strcmp(sum->format ?: "", info->format ?: "") != 0)
+		sum->format = "mixed";
+	if (strcmp(sum->command ?: "", info->command ?: "") != 0)
+		mem_replace(&sum->command, NULL);
+	if (sum->pid != info->pid || !sum->command ||
+	    (!is_first && strcmp(sum->host ?: "", info->host ?: "") != 0))
+		sum->pid = 0;
+	/* Rates that were achieved differ a little, even if the same was asked for. */
+	if (MAX(sum->interval_ns, info->interval_ns) / 21 >
+	    MIN(sum->interval_ns, info->interval_ns) / 20)
+		sum->interval_ns = 0;
+	if (sum->processors != info->processors)
+		sum->processors = 0;
+	sum->has_only_cpu &= info->has_only_cpu;
+	list_once(&sum->runtime, ", ", info->runtime);
+	list_once(&sum->engine, ", ", info->engine ?: info->format);
+	list_once(&sum->host, ", ", info->host);
+}
+
+static void add_troubles(struct trace_info *sum, const struct trace_info *info, const char *name)
+{
+	sum->lost_events += info->lost_events;
+	sum->throttlings += info->throttlings;
+	sum->lacks_times |= info->lacks_times;
+	sum->is_read_past_damage = true;
+	list_trouble(&sum->damage, name, info->damage);
+	list_trouble(&sum->cut_short, name, info->cut_short);
+	list_once(&sum->unnamed_reason, "; ", info->unnamed_reason);
+	list_once(&sum->told_unnamed_reason, "; ", info->told_unnamed_reason);
+	list_once(&sum->no_samples_reason, "; ", info->no_samples_reason);
+	VEC_EACH (caveat, &info->caveats) {
+		if (sum->caveats.count < MAX_CAVEATS)
+			VEC_PUSH(&sum->caveats, mem_printf("%s: %s", name, *caveat));
+		else if (sum->caveats.count == MAX_CAVEATS)
+			VEC_PUSH(&sum->caveats, mem_strdup("further inputs have caveats too"));
+	}
+	/* Limits belong to one container, so they are told only where they hurt. */
+	SCOPED(mem_drop) char *cpu = limits_describe_cpu(&info->limits);
+	SCOPED(mem_drop) char *memory = limits_describe_memory(&info->limits);
+
+	if (limits_are_throttling(&info->limits) && sum->caveats.count < MAX_CAVEATS)
+		VEC_PUSH(&sum->caveats, mem_printf("%s: CPU limit: %s", name, cpu));
+	if (limits_memory_is_short(&info->limits) && sum->caveats.count < MAX_CAVEATS)
+		VEC_PUSH(&sum->caveats, mem_printf("%s: memory: %s", name, memory));
+}
+
+static void add_info(struct trace_info *sum, const struct profile *part, const char *path)
+{
+	const struct trace_info *info = &part->info;
+	SCOPED(mem_drop) char *name = text_clean_copy(path);
+	bool is_first = !sum->input_count++;
+
+	add_identity(sum, info, is_first);
+	add_troubles(sum, info, name);
+	list_once(&sum->inputs, ", ", name);
+	sum->lacks_threads = info->lacks_threads && (is_first || sum->lacks_threads);
+	sum->has_waits |= info->has_waits;
+	sum->duration_ns += MIN(filter_duration_ns(part), MAX_TOTAL - sum->duration_ns);
+	sum->events += info->events;
+	sum->samples += info->samples;
+	sum->process_cpu_ns = info->process_cpu_ns && (is_first || sum->process_cpu_ns) ?
+				      sum->process_cpu_ns + info->process_cpu_ns :
+				      0;
+	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++) {
+		sum->records.count[kind] += info->records.count[kind];
+		sum->records.amount[kind] += info->records.amount[kind];
+	}
+}
+
+struct error *merge_profile(struct profile *whole, struct profile *part, const char *name)
+{
+	SCOPED(merger_deinit) struct merger m;
+
+	merger_init(&m, whole, part);
+	m.offset_ns = whole->info.duration_ns;
+	/* The whole's time is made of what the range kept of each part. */
+	if (whole->filter) {
+		whole->filter->is_merged = whole->filter->range.is_resolved = true;
+		whole->filter->range.last_ns = UINT64_MAX;
+	}
+	for (uint32_t thread = 0; thread < part->threads.count; thread++)
+		map_thread(&m, thread); /* records and errors go by their names too */
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		TRY(add_series(&m, &whole->series[kind]));
+	add_info(&whole->info, part, name);
+	return add_records(&m);
+}

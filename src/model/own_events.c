@@ -1,0 +1,276 @@
+#include "model/own_events.h"
+
+#include "base/text.h"
+
+#define MAX_CAVEATS 16
+
+#define NUMBER(label) \
+	{ \
+		.name = (label), .type = FIELD_UNSIGNED, .size = 8 \
+	}
+#define STRING(label) \
+	{ \
+		.name = (label), .type = FIELD_STRING \
+	}
+#define VARINT(label) \
+	{ \
+		.name = (label), .type = FIELD_VARUINT \
+	}
+#define TEXT(label) \
+	{ \
+		.name = (label), .type = FIELD_ARRAY, .child_count = 1, .children = &utf8_unit \
+	}
+#define EVENT(label, fields) \
+	{ \
+		label, fields, ARRAY_SIZE(fields) \
+	}
+
+static const struct field property[] = { STRING("Key"), STRING("Value") };
+static const struct field thread_name[] = { NUMBER("Tid"), STRING("Name") };
+static const struct field thread_cpu[] = {
+	NUMBER("Tid"),	 NUMBER("IdleBeforeNs"), NUMBER("WindowNs"),
+	NUMBER("CpuNs"), NUMBER("QueuedNs"),
+};
+
+static const struct field process_cpu[] = { NUMBER("CpuNs") };
+static const struct field line_fields[] = { NUMBER("Address"), NUMBER("Line"), STRING("File") };
+static const struct field limits_fields[] = {
+	NUMBER("CpuQuotaMilli"), NUMBER("Periods"),	NUMBER("ThrottledPeriods"),
+	NUMBER("ThrottledNs"),	 NUMBER("MemoryLimit"), NUMBER("MemoryUsed"),
+};
+
+static const struct field utf8_unit = { .name = "", .type = FIELD_CHAR, .size = 1 };
+static const struct field frame_fields[] = {
+	VARINT("Address"), VARINT("Kind"), VARINT("Role"),  VARINT("Line"),
+	VARINT("Offset"),  TEXT("Name"),   TEXT("RawName"), TEXT("Module"),
+	TEXT("File"),	   TEXT("Path"),   TEXT("BuildId"),
+};
+static const struct field sample_fields[] = { VARINT("Kind"), VARINT("Weight"), VARINT("StartNs") };
+static const struct field record_fields[] = {
+	VARINT("StartNs"), VARINT("DurationNs"), VARINT("Kind"),      VARINT("Tid"),
+	VARINT("Amount"),  VARINT("HeapBefore"), VARINT("HeapAfter"), VARINT("Generation"),
+	VARINT("Cause"),   VARINT("Flags"),	 TEXT("Name"),	      TEXT("Detail"),
+};
+
+static const struct {
+	const char *name;
+	const struct field *fields;
+	uint32_t count;
+} events[OWN_EVENTS] = {
+	[OWN_PROPERTY] = EVENT("Property", property),
+	[OWN_THREAD_NAME] = EVENT("ThreadName", thread_name),
+	[OWN_THREAD_CPU] = EVENT("ThreadCpu", thread_cpu),
+	[OWN_LIMITS] = EVENT("Limits", limits_fields),
+	[OWN_PROCESS_CPU] = EVENT("ProcessCpu", process_cpu),
+	[OWN_FRAME] = EVENT("Frame", frame_fields),
+	[OWN_SAMPLE] = EVENT("Sample", sample_fields),
+	[OWN_LINE] = EVENT("Line", line_fields),
+	[OWN_RECORD] = EVENT("Record", record_fields),
+};
+
+struct event_schema own_event_schema(enum own_event id)
+{
+	return (struct event_schema){
+		.provider = OWN_PROVIDER,
+		.name = events[id].name,
+		.id = id,
+		.version = 1,
+		.level = 4,
+		.payload = { "", FIELD_STRUCT, 0, events[id].count, events[id].fields },
+	};
+}
+
+void own_event_property(struct buffer *payload, const char *key, const char *value)
+{
+	payload->size = 0;
+	text_to_utf16z(payload, key);
+	text_to_utf16z(payload, value);
+}
+
+void own_event_thread_name(struct buffer *payload, uint64_t tid, const char *name)
+{
+	payload->size = 0;
+	buffer_add_le(payload, tid, 8);
+	text_to_utf16z(payload, name);
+}
+
+void own_event_thread_cpu(struct buffer *payload, const struct own_thread_cpu *cpu)
+{
+	payload->size = 0;
+	buffer_add(payload, cpu, sizeof(*cpu));
+}
+
+void own_event_line(struct buffer *payload, uint64_t address, const char *file, uint32_t line)
+{
+	payload->size = 0;
+	buffer_add_le(payload, address, 8);
+	buffer_add_le(payload, line, 8);
+	text_to_utf16z(payload, file);
+}
+
+void own_event_process_cpu(struct buffer *payload, uint64_t cpu_ns)
+{
+	payload->size = 0;
+	buffer_add_le(payload, cpu_ns, 8);
+}
+
+void own_event_limits(struct buffer *payload, const struct resource_limits *limits)
+{
+	payload->size = 0;
+	buffer_add(payload, limits, sizeof(*limits));
+}
+
+void own_event_add_text(struct buffer *payload, const char *text)
+{
+	size_t size = strnlen(text, UINT16_MAX);
+
+	buffer_add_le(payload, size, 2);
+	buffer_add(payload, text, size);
+}
+
+struct slice own_event_text(struct cursor *c)
+{
+	struct cursor bytes = cursor_sub(c, cursor_u16(c));
+	const char *text = bytes.size ? (const char *)bytes.data : "";
+
+	return (struct slice){ text, strnlen(text, bytes.size) };
+}
+
+void own_event_frame(struct buffer *payload, uint64_t address, const struct frame_text *frame)
+{
+	const uint64_t numbers[] = { address, frame->kind, frame->role, frame->line,
+				     frame->offset };
+	const char *strings[] = { frame->name, frame->raw_name, frame->module,
+				  frame->file, frame->path,	frame->build_id };
+
+	payload->size = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		buffer_add_varint(payload, numbers[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
+		own_event_add_text(payload, strings[i] ?: "");
+}
+
+uint64_t own_event_read_frame(struct cursor *c, struct buffer *strings,
+			      struct frame_text *frame_out)
+{
+	uint64_t address = cursor_varint(c), kind = cursor_varint(c), role = cursor_varint(c);
+	/* What a later version has added is shown as plain native code. */
+	struct frame_text frame = { .kind = kind < FRAME_KINDS ? kind : FRAME_NATIVE,
+				    .role = role <= ROLE_STARTS_STATE_MACHINE ? role : ROLE_PLAIN };
+	const char **members[] = { &frame.name, &frame.raw_name, &frame.module,
+				   &frame.file, &frame.path,	 &frame.build_id };
+
+	frame.line = (uint32_t)cursor_varint(c);
+	frame.offset = cursor_varint(c);
+	strings->size = 0;
+	buffer_reserve(strings, cursor_left(c) + ARRAY_SIZE(members)); /* so that nothing moves */
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		*members[i] = strings->data + strings->size;
+		slice_print(strings, own_event_text(c));
+		buffer_add_byte(strings, 0);
+	}
+	*frame_out = frame;
+	return c->problem ? 0 : address;
+}
+
+void own_event_sample(struct buffer *payload, enum sample_kind kind, uint64_t weight,
+		      uint64_t start_ns)
+{
+	payload->size = 0;
+	buffer_add_varint(payload, kind);
+	buffer_add_varint(payload, weight);
+	buffer_add_varint(payload, start_ns);
+}
+
+void own_event_record(struct buffer *payload, const struct record *record,
+		      const struct strtab *strings)
+{
+	const uint64_t numbers[] = { record->time_ns,	 record->duration_ns, record->kind,
+				     record->tid,	 record->amount,      record->heap_before,
+				     record->heap_after, record->generation,  record->cause,
+				     record->flags };
+
+	payload->size = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		buffer_add_varint(payload, numbers[i]);
+	own_event_add_text(payload, strtab_get(strings, record->name));
+	own_event_add_text(payload, strtab_get(strings, record->detail));
+}
+
+static uint32_t read_string(struct cursor *c, struct profile *profile)
+{
+	struct slice slice = own_event_text(c);
+	SCOPED(mem_drop) char *text = mem_strndup(slice.text, slice.size);
+
+	return profile_string(profile, text);
+}
+
+bool own_event_read_record(struct cursor *c, struct profile *profile, struct record *record_out)
+{
+	struct record record = { 0 };
+	uint64_t kind, generation, cause, flags;
+	uint64_t *numbers[] = {
+		&record.time_ns,     &record.duration_ns, &kind,       &record.tid, &record.amount,
+		&record.heap_before, &record.heap_after,  &generation, &cause,	    &flags
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		*numbers[i] = cursor_varint(c);
+	if (kind >= RECORD_KINDS || record.time_ns > RECORD_MAX_VALUE)
+		return false;
+	record.kind = (enum record_kind)kind;
+	record.generation = generation < GENERATIONS ? (uint8_t)generation : GENERATION_UNKNOWN;
+	record.cause = cause < GC_CAUSES ? (uint8_t)cause : CAUSE_OTHER;
+	record.flags = (uint8_t)flags;
+	record.name = read_string(c, profile);
+	record.detail = read_string(c, profile);
+	*record_out = record;
+	return !c->problem;
+}
+
+static void apply_to_samples(struct profile *profile, const char *key, const char *value)
+{
+	uint64_t number = strtoull(value, NULL, 10);
+
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (text_starts_with(key, OWN_KEY_ESTIMATE) &&
+		    !strcmp(key + strlen(OWN_KEY_ESTIMATE), sample_kinds[kind].name))
+			profile->series[kind].estimate =
+				strtab_get(&profile->strings, profile_string(profile, value));
+	if (!profile->records)
+		return;
+	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++)
+		if (!strcmp(key, OWN_KEY_RECORDS) && number >> kind & 1)
+			profile->records->lists[kind].coverage = COVERAGE_RECORDED;
+	if (!strcmp(key, OWN_KEY_LOCK_THRESHOLD))
+		profile->records->lists[RECORD_LOCK].threshold_ns = MIN(number, RECORD_MAX_VALUE);
+}
+
+void own_property_apply(struct profile *profile, const char *key, const char *value)
+{
+	struct trace_info *info = &profile->info;
+
+	apply_to_samples(profile, key, value);
+	if (!strcmp(key, OWN_KEY_RECORDER))
+		trace_info_set(&info->recorder, value);
+	else if (!strcmp(key, OWN_KEY_ENGINE))
+		trace_info_set(&info->engine, value);
+	else if (!strcmp(key, OWN_KEY_COMMAND))
+		trace_info_set(&info->command, value);
+	else if (!strcmp(key, OWN_KEY_HOST))
+		trace_info_set(&info->host, value);
+	else if (!strcmp(key, OWN_KEY_RUNTIME))
+		trace_info_set(&info->runtime, value);
+	else if (!strcmp(key, OWN_KEY_CUT_SHORT))
+		trace_info_set(&info->cut_short, value);
+	else if (!strcmp(key, OWN_KEY_UNNAMED))
+		trace_info_set(&info->told_unnamed_reason, value);
+	else if (!strcmp(key, OWN_KEY_THROTTLED))
+		info->throttlings = strtoull(value, NULL, 10);
+	else if (!strcmp(key, OWN_KEY_INTERVAL))
+		info->told_interval_ns = strtoull(value, NULL, 10);
+	else if (!strcmp(key, OWN_KEY_WAITS))
+		info->has_waits = true;
+	else if (!strcmp(key, OWN_KEY_CAVEAT) && info->caveats.count < MAX_CAVEATS)
+		VEC_PUSH(&info->caveats, text_clean_copy(value));
+}

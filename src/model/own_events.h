@@ -1,0 +1,89 @@
+/*
+ * own_events.h: the Sideflame provider, through which our recordings say what the runtime's events
+ * cannot. docs/recordings.md specifies it. Stored files depend on these ids, keys and layouts: add
+ * events, keys and trailing fields, and change none.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/slice.h"
+#include "model/event.h"
+#include "model/frame.h"
+#include "model/profile.h"
+
+#define OWN_PROVIDER "Sideflame"
+
+enum own_event {
+	OWN_PROPERTY = 1,
+	OWN_THREAD_NAME,
+	OWN_THREAD_CPU,
+	OWN_LIMITS, /* a struct resource_limits, counted from the recording's start */
+	OWN_PROCESS_CPU,
+	OWN_FRAME, /* in version 6: what a made-up address stands for */
+	OWN_SAMPLE, /* likewise: a sample of any kind, with its weight */
+	OWN_LINE, /* where a real address is in the source */
+	OWN_RECORD, /* in version 6: a struct record */
+	OWN_EVENTS,
+};
+
+/* Keys of OWN_PROPERTY. */
+#define OWN_KEY_RECORDER "recorder"
+#define OWN_KEY_ENGINE "engine"
+#define OWN_KEY_COMMAND "command"
+#define OWN_KEY_HOST "host"
+#define OWN_KEY_RUNTIME "runtime"
+#define OWN_KEY_THREAD_CPU "thread-cpu" /* OWN_THREAD_CPU events will follow */
+#define OWN_KEY_CUT_SHORT "cut-short"
+#define OWN_KEY_CAVEAT "caveat" /* there may be several */
+#define OWN_KEY_UNNAMED "unnamed"
+#define OWN_KEY_THROTTLED "throttled"
+#define OWN_KEY_INTERVAL "interval" /* the nanoseconds between samples that were achieved */
+#define OWN_KEY_WAITS "waits" /* the recording has context switches, if any came */
+
+#define OWN_KEY_RECORDS "records" /* 1 << kind for each kind of record that was asked for */
+#define OWN_KEY_LOCK_THRESHOLD "lock-threshold"
+#define OWN_KEY_ESTIMATE "estimate-" /* and the name of a kind of sample */
+
+/** The thread ended during the window, and took its clock with it. */
+#define OWN_CPU_UNKNOWN UINT64_MAX
+
+/** What a thread did in the window that ends at the event's time. */
+struct own_thread_cpu {
+	uint64_t tid;
+	uint64_t idle_before_ns; /* it did not run for this long before the window */
+	uint64_t window_ns;
+	uint64_t cpu_ns, queued_ns; /* running, and waiting for a processor */
+};
+
+/** The schema to declare for @id. */
+struct event_schema own_event_schema(enum own_event id);
+
+/** Replace @payload with that of an event. */
+void own_event_property(struct buffer *payload, const char *key, const char *value);
+void own_event_thread_name(struct buffer *payload, uint64_t tid, const char *name);
+void own_event_thread_cpu(struct buffer *payload, const struct own_thread_cpu *cpu);
+void own_event_line(struct buffer *payload, uint64_t address, const char *file, uint32_t line);
+void own_event_process_cpu(struct buffer *payload, uint64_t cpu_ns);
+void own_event_limits(struct buffer *payload, const struct resource_limits *limits);
+void own_event_frame(struct buffer *payload, uint64_t address, const struct frame_text *frame);
+void own_event_sample(struct buffer *payload, enum sample_kind kind, uint64_t weight,
+		      uint64_t start_ns);
+void own_event_record(struct buffer *payload, const struct record *record,
+		      const struct strtab *strings);
+
+/** Append @text as version 6 has it in payloads: a 16-bit size, then UTF-8. */
+void own_event_add_text(struct buffer *payload, const char *text);
+
+/** Read such a string, up to any zero byte in it. */
+struct slice own_event_text(struct cursor *c);
+
+/** Read an OWN_FRAME, whose strings are put in @strings. Returns its address; 0 if it is damaged.
+ */
+uint64_t own_event_read_frame(struct cursor *c, struct buffer *strings,
+			      struct frame_text *frame_out);
+
+/** Read an OWN_RECORD, whose strings are put in @profile. Returns false if it is not understood. */
+bool own_event_read_record(struct cursor *c, struct profile *profile, struct record *record_out);
+
+/** Store a property in @profile, if it is one that belongs there. */
+void own_property_apply(struct profile *profile, const char *key, const char *value);

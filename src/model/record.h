@@ -1,0 +1,83 @@
+/* record.h: what managed runtimes do besides running code, in words that fit them all. */
+#pragma once
+
+#include "base/util.h"
+
+/*
+ * What a record's members mean, by its kind:
+ *
+ *                   ->name        ->detail               ->amount
+ * GC                the reason    the runtime's word     bytes allocated since the last one
+ * PAUSE             as the collection's that it is part of
+ * LOCK              its class
+ * EXCEPTION         its type      one message of the type
+ * JIT               the method    the tier               bytes of code
+ * POOL              the reason                           workers from now on
+ * BLOCKED           the method that waits
+ *
+ * Recordings store the numbers of this file's enums: add new ones at the end.
+ */
+enum record_kind {
+	RECORD_GC,
+	RECORD_ALLOCATION, /* only ever added up: amount is the bytes that it stands for */
+	RECORD_LOCK, /* a thread waited for a lock that another held */
+	RECORD_EXCEPTION,
+	RECORD_PAUSE, /* the collector had stopped every managed thread */
+	RECORD_JIT,
+	RECORD_POOL, /* the thread pool changed its size */
+	RECORD_BLOCKED, /* a worker of a pool waited for another task's result */
+	RECORD_KINDS,
+};
+
+/** The oldest part of the heap that a collection looks at. Only .NET has a middle one. */
+enum generation {
+	GENERATION_UNKNOWN,
+	GENERATION_YOUNG,
+	GENERATION_MIDDLE,
+	GENERATION_OLD,
+	GENERATIONS,
+};
+
+/** Why a collection ran. */
+enum gc_cause {
+	CAUSE_OTHER,
+	CAUSE_ALLOCATION,
+	CAUSE_LARGE_OBJECT,
+	CAUSE_INDUCED, /* the application or a tool asked for it */
+	CAUSE_LOW_MEMORY,
+	GC_CAUSES,
+};
+
+enum record_flag {
+	RECORD_CONCURRENT = 1 << 0, /* a collection that mostly ran beside the application */
+	RECORD_STARVED = 1 << 1, /* the pool changed because its workers were held up */
+	RECORD_UNTIMED = 1 << 2, /* its duration is not known */
+
+	/**
+	 * It stands for ->amount of its kind, which took ->duration_ns in all, by a counter that
+	 * the runtime keeps. Records without the flag may tell of some of the same ones.
+	 */
+	RECORD_COUNTER = 1 << 3,
+};
+
+/** Whatever is unknown is 0. */
+struct record {
+	enum record_kind kind;
+	uint64_t time_ns, tid; /* when it began */
+	uint64_t amount;
+	uint64_t duration_ns;
+	uint64_t heap_before, heap_after; /* of a collection, in bytes */
+	uint32_t name, detail; /* strings of the profile */
+	uint8_t generation, cause, flags;
+};
+
+/** Records added up by kind. */
+struct record_totals {
+	uint64_t count[RECORD_KINDS], amount[RECORD_KINDS];
+};
+
+static inline void record_totals_add(struct record_totals *totals, const struct record *record)
+{
+	totals->count[record->kind]++;
+	totals->amount[record->kind] += record->amount;
+}

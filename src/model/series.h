@@ -1,0 +1,88 @@
+/* series.h: the weighted samples of one kind, added up by stack. */
+#pragma once
+
+#include "base/idmap.h"
+#include "model/time_range.h"
+#include "model/timeline.h"
+
+enum sample_kind {
+	SAMPLE_CPU,
+	SAMPLE_WALL,
+	SAMPLE_ALLOC,
+	SAMPLE_LOCK,
+	SAMPLE_EXCEPTION,
+	SAMPLE_KINDS,
+};
+
+enum weight_unit { UNIT_NANOSECONDS, UNIT_BYTES, UNIT_COUNT, WEIGHT_UNITS };
+
+extern const char *const weight_unit_names[WEIGHT_UNITS];
+
+struct sample_kind_info {
+	const char *name; /* as -e takes it */
+	const char *measure; /* for people */
+	enum weight_unit unit;
+};
+
+extern const struct sample_kind_info sample_kinds[SAMPLE_KINDS];
+
+/** Whether a timer takes such samples. Else each is an event, whose class may be a label on top. */
+static inline bool sample_kind_is_timed(enum sample_kind kind)
+{
+	return kind == SAMPLE_CPU || kind == SAMPLE_WALL;
+}
+
+/**
+ * The thread of samples outside the time range. They stay until filter_apply(), so that a reader
+ * judges its samples alike under any range, and the share that was kept is exact.
+ */
+#define THREAD_OUT_OF_RANGE UINT32_MAX
+
+struct sample {
+	uint32_t thread, stack;
+	uint64_t count, weight;
+};
+
+struct series {
+	enum sample_kind kind;
+	bool wanted; /* readers fill only these */
+	bool is_fallback; /* wanted only if there are no CPU samples */
+	bool is_named; /* by -e */
+	bool is_inverted; /* the innermost frames are the roots */
+	bool has_whole_samples; /* ->range does not cut a sample in two */
+	bool by_thread; /* else all of ->samples have thread 0, and are far fewer */
+	const char *estimate; /* how the weights were estimated; NULL if they were measured */
+	uint64_t blur_ns; /* how far from its true time a sample may lie in the timeline */
+	const char *why_empty; /* if the reader can tell */
+	uint64_t count, weight; /* of all samples */
+	uint64_t unfiltered_weight; /* if the profile has a filter */
+	struct time_range *range; /* the filter's; or NULL */
+	VEC(struct sample) samples;
+	struct idmap index;
+	struct timeline *timeline; /* NULL unless the order of samples is kept */
+};
+
+void series_deinit(struct series *series);
+
+/** Forget the samples, of which there is no timeline. */
+void series_clear(struct series *series);
+
+/** Add @sample, which covers the time from @start_ns for as long as it weighs. */
+void series_add(struct series *series, const struct sample *sample, uint64_t start_ns);
+
+/** Add @sample to the sums alone, whatever the time range. */
+void series_add_up(struct series *series, const struct sample *sample);
+
+/** Make @copy a series with the sum for each stack of @series. */
+void series_copy_sums(struct series *copy, const struct series *series);
+
+/**
+ * Replace every stack s with @map[s], merging samples that become equal and leaving out those that
+ * map to STACK_DROPPED. A reader adds samples under ids of its own while names are unknown, and
+ * calls this once they are.
+ */
+void series_renumber(struct series *series, const uint32_t *map, size_t count);
+
+/** Replace each sample's stack with what @restack returns. The timeline stays as it is. */
+void series_restack(struct series *series,
+		    uint32_t (*restack)(void *context, const struct sample *sample), void *context);

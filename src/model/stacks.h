@@ -1,0 +1,58 @@
+/*
+ * stacks.h: call stacks stored once, as a tree. A stack is the id of its leaf node, a parent's id
+ * is below its children's, and 0 is the empty stack. All zeroes is an empty tree.
+ */
+#pragma once
+
+#include "base/idmap.h"
+
+#define STACK_EMPTY 0
+
+/** Readers refuse a trace with deeper stacks, or with more nodes. */
+#define STACK_MAX_DEPTH 8192
+#define STACK_MAX_NODES 30000000
+
+struct stacks {
+	struct idmap nodes;
+};
+
+static inline void stacks_deinit(struct stacks *stacks)
+{
+	idmap_deinit(&stacks->nodes);
+}
+
+/** One more than the highest id. */
+static inline size_t stacks_count(const struct stacks *stacks)
+{
+	return stacks->nodes.keys.count + 1;
+}
+
+/** The stack in which the leaf of @parent has called @frame. */
+static inline uint32_t stacks_push(struct stacks *stacks, uint32_t parent, uint32_t frame)
+{
+	return idmap_intern(&stacks->nodes, idmap_pair(parent, frame)) + 1;
+}
+
+static inline uint32_t stacks_parent(const struct stacks *stacks, uint32_t stack)
+{
+	return (uint32_t)(stacks->nodes.keys.items[stack - 1] >> 32);
+}
+
+static inline uint32_t stacks_frame(const struct stacks *stacks, uint32_t stack)
+{
+	return (uint32_t)stacks->nodes.keys.items[stack - 1];
+}
+
+typedef VEC(uint32_t) id_list;
+
+static inline void id_list_deinit(id_list *list)
+{
+	free(list->items);
+}
+
+/** Replace @frames with those of @stack, leaf first. */
+static inline void stacks_unfold(const struct stacks *stacks, uint32_t stack, id_list *frames)
+{
+	for (frames->count = 0; stack != STACK_EMPTY; stack = stacks_parent(stacks, stack))
+		VEC_PUSH(frames, stacks_frame(stacks, stack));
+}

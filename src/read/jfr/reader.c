@@ -1,0 +1,296 @@
+/* reader.c: a JFR file, one chunk at a time. */
+#include "read/format.h"
+#include "read/jfr/events.h"
+#include "read/jfr/records.h"
+
+#include <inttypes.h>
+
+/* The JDK starts a new chunk at about 12 MB, but async-profiler only at 100 MB. */
+#define MAX_CHUNK_IN_MEMORY (20 * MIB)
+#define UNKNOWN_SIZE UINT64_MAX
+#define UNFINISHED "the last chunk was still being written"
+
+struct jfr_reader {
+	struct reader reader;
+	struct buffer input;
+	struct profile *profile;
+	uint64_t offset; /* of the chunk at hand, in the file */
+	bool has_header;
+	struct jfr_store store;
+	struct jfr_chunk chunk;
+	struct jfr_names names;
+	struct jfr_samples samples;
+	struct jfr_records records;
+	struct jfr_events events;
+	uint64_t end_unix_ns;
+	uint64_t unreadable_pos; /* of the first event that does not fit its type; or 0 */
+};
+
+PRINTF_LIKE(3, 4) static void stop(struct jfr_reader *r, uint64_t pos, const char *format, ...)
+{
+	struct trace_info *info = &r->profile->info;
+	va_list arguments;
+
+	va_start(arguments, format);
+	SCOPED(mem_drop) char *what = mem_vprintf(format, arguments);
+	va_end(arguments);
+	info->damage = info->damage ?:
+				      mem_printf("offset 0x%" PRIx64 ": %s", r->offset + pos, what);
+	r->reader.done = true;
+}
+
+static bool wants_only_few(const struct jfr_reader *r)
+{
+	VEC_EACH (type, &r->chunk.types.list)
+		if (((*type)->role || (*type)->recorder) && (*type)->count > JFR_FEW)
+			return false;
+	return r->chunk.has_all_firsts && !r->profile->events;
+}
+
+static void read_events(struct jfr_reader *r)
+{
+	struct jfr_chunk *chunk = &r->chunk;
+	const struct event_sink *sink = r->profile->events;
+	struct jfr_row row;
+	bool skips = wants_only_few(r);
+
+	for (size_t pos = JFR_HEADER_SIZE, i = 0;
+	     skips ? i < chunk->firsts.count : pos < chunk->events_end; i++) {
+		struct jfr_record record =
+			jfr_chunk_record(chunk, skips ? chunk->firsts.items[i] : pos);
+		struct jfr_type *type = jfr_type_by_id(&chunk->types, record.type_id);
+		size_t start = record.c.pos;
+
+		pos = record.end;
+		jfr_chunk_reached(chunk, pos);
+		if (!type || !(type->role || type->recorder || (sink && type->count)))
+			continue;
+		/* Only integers, of which there are few, may be tried beyond the record's end. */
+		if (!type->is_integers || type->field_count > JFR_NAMED_FIELDS)
+			record.c.size = record.end;
+		jfr_read_row(&record.c, type, &row);
+		if (UNLIKELY(record.c.problem || record.c.pos > record.end)) {
+			r->unreadable_pos = r->unreadable_pos ?: r->offset + start;
+			continue;
+		}
+		if (type->role)
+			jfr_role_take(type->role, &row);
+		if (UNLIKELY(type->recorder))
+			jfr_records_take(&r->records, type, &row);
+		if (UNLIKELY(sink) && !sink->error)
+			jfr_events_take(&r->events, type,
+					(struct cursor){ chunk->data, record.end, start }, &row);
+		if (type->role && type->role->is_plain && !skips)
+			pos = jfr_tally_run(chunk, pos);
+	}
+}
+
+static void count_events(struct jfr_reader *r)
+{
+	struct trace_info *info = &r->profile->info;
+	SCOPED(buffer_deinit) struct buffer provider = { 0 };
+
+	VEC_EACH (each, &r->chunk.types.list) {
+		const struct jfr_type *type = *each;
+		const char *dot = strrchr(type->name, '.');
+
+		provider.size = 0;
+		buffer_add(&provider, type->name, dot ? (size_t)(dot - type->name) : 0);
+		trace_info_count(info, buffer_text(&provider), dot ? dot + 1 : type->name,
+				 (uint32_t)type->id, type->count);
+		info->events += type->count;
+	}
+	trace_info_sort_counts(info);
+	info->methods = MAX(info->methods, r->names.method_type->constants.count);
+}
+
+/* Files that were joined may have gaps between them, or overlap. */
+static void note_time(struct jfr_reader *r)
+{
+	const struct jfr_header *header = &r->chunk.header;
+	uint64_t end_ns = header->start_unix_ns +
+			  MIN(header->duration_ns, UINT64_MAX - header->start_unix_ns);
+
+	r->end_unix_ns = MAX(r->end_unix_ns, end_ns);
+	r->profile->info.duration_ns = r->end_unix_ns - r->profile->info.start_unix_ns;
+}
+
+/* Read the chunk at hand, of which the first @size bytes of the input are the rest. */
+static struct error *read_chunk(struct jfr_reader *r, size_t size)
+{
+	struct jfr_chunk *chunk = &r->chunk;
+
+	if (r->store.has_file)
+		TRY(jfr_store_add(&r->store, r->input.data, size) ?: jfr_store_map(&r->store));
+	chunk->data = r->store.mapping ?: r->input.data;
+	chunk->size = r->store.mapping ? r->store.size : size;
+	note_time(r);
+	if (jfr_chunk_load_types(chunk)) {
+		jfr_samples_begin_chunk(&r->samples);
+		jfr_records_begin_chunk(&r->records);
+		read_events(r);
+		jfr_records_end_chunk(&r->records);
+		jfr_samples_end_chunk(&r->samples);
+		count_events(r);
+		/* An event that ended in the last chunk may be written in this one. */
+		if (r->profile->events)
+			r->profile->events->settle(r->profile->events,
+						   (uint64_t)MAX(chunk->start_ns, 0));
+	}
+	jfr_store_deinit(&r->store);
+	buffer_shift(&r->input, size);
+	r->has_header = false;
+	return NULL;
+}
+
+static struct error *read_header(struct jfr_reader *r)
+{
+	struct jfr_header *header = &r->chunk.header;
+	struct trace_info *info = &r->profile->info;
+	bool was_finished = header->is_finished;
+
+	if (!jfr_header_parse(r->input.data, header)) {
+		stop(r, 0, was_finished ? "what follows a chunk is no chunk" : UNFINISHED);
+		return NULL;
+	}
+	if (!r->offset && header->major != 1 && header->major != 2)
+		return error_create(
+			ERROR_BAD_INPUT, "this is version %u.%u of the JFR format, %s",
+			header->major, header->minor,
+			header->major ? "which is newer than sideflame knows" :
+					"from Oracle's JDK 7 or 8; JDK Mission Control reads it");
+	if (!r->offset) {
+		info->format_version = header->major;
+		info->start_unix_ns = r->chunk.trace_start_unix_ns = header->start_unix_ns;
+	}
+	header->size = header->size ?: UNKNOWN_SIZE;
+	if (header->size < JFR_HEADER_SIZE || (int64_t)header->ticks_per_s <= 0 ||
+	    header->major - 1U > 1)
+		stop(r, 0, "a chunk's header is impossible");
+	r->has_header = !r->reader.done;
+	return NULL;
+}
+
+static void note_problem(struct jfr_reader *r)
+{
+	if (r->chunk.problem)
+		stop(r, r->chunk.problem_pos, "%s: %s", r->chunk.problem_place, r->chunk.problem);
+}
+
+static struct error *advance(struct reader *reader)
+{
+	struct jfr_reader *r = (struct jfr_reader *)reader;
+
+	while (!reader->done && (r->has_header || r->input.size >= JFR_HEADER_SIZE)) {
+		if (!r->has_header) {
+			TRY(read_header(r));
+			continue;
+		}
+		uint64_t size = r->chunk.header.size, missing = size - r->store.size;
+
+		if (r->input.size < missing) {
+			if (r->store.has_file ||
+			    r->input.size >= (size > MAX_CHUNK_IN_MEMORY ? 4 * MIB : UINT64_MAX)) {
+				TRY(jfr_store_add(&r->store, r->input.data, r->input.size));
+				r->input.size = 0;
+			}
+			break;
+		}
+		TRY(read_chunk(r, missing));
+		note_problem(r);
+		r->offset += size;
+	}
+	return NULL;
+}
+
+static struct error *read_cut_chunk(struct jfr_reader *r, const char *cause)
+{
+	const struct jfr_header *header = &r->chunk.header;
+	uint64_t size = r->store.size + r->input.size;
+	bool was_finished = header->is_finished && header->metadata_pos && header->last_pools_pos;
+
+	TRY(read_chunk(r, r->input.size));
+	stop(r, size, "%s%s",
+	     cause		  ?:
+		     was_finished ? "the file is cut short within a chunk" :
+				    UNFINISHED,
+	     r->chunk.metadata.size ? "" :
+				      ", before the metadata that is needed to read any event");
+	return NULL;
+}
+
+static void publish(struct reader *reader)
+{
+	struct jfr_reader *r = (struct jfr_reader *)reader;
+	struct trace_info *info = &r->profile->info;
+
+	jfr_samples_finish(&r->samples);
+
+	/* The JVM counts only the bytes that it drops. */
+	if (r->samples.about.lost_bytes)
+		info->lost_events +=
+			r->samples.about.lost_bytes / MAX(r->offset / MAX(info->events, 1), 1) + 1;
+	r->samples.about.lost_bytes = 0;
+}
+
+static struct error *finish(struct reader *reader, const char *cause)
+{
+	struct jfr_reader *r = (struct jfr_reader *)reader;
+	struct trace_info *info = &r->profile->info;
+
+	if (!reader->done && r->has_header)
+		TRY(read_cut_chunk(r, cause));
+	else if (!reader->done && r->offset && !r->chunk.header.is_finished)
+		stop(r, 0, UNFINISHED);
+	else if (!reader->done && (cause || r->input.size))
+		stop(r, r->input.size, "%s",
+		     cause ?: "the file is cut short within a chunk's header");
+	if (r->unreadable_pos && !info->damage)
+		info->damage = mem_printf("offset 0x%" PRIx64 ": an event does not fit its type",
+					  r->unreadable_pos);
+	publish(reader);
+	jfr_records_finish(&r->records);
+	if (r->names.lacks_stacks && info->damage)
+		trace_info_set(&info->unnamed_reason,
+			       "a chunk's stacks are written after its events");
+	return NULL;
+}
+
+static void destroy(struct reader *reader)
+{
+	struct jfr_reader *r = (struct jfr_reader *)reader;
+
+	buffer_deinit(&r->input);
+	buffer_deinit(&r->events.payload);
+	jfr_store_deinit(&r->store);
+	jfr_chunk_deinit(&r->chunk);
+	jfr_names_deinit(&r->names);
+	jfr_samples_deinit(&r->samples);
+	jfr_records_deinit(&r->records);
+	free(r);
+}
+
+static struct reader *create(struct profile *profile)
+{
+	struct jfr_reader *r = NEW(struct jfr_reader);
+
+	r->reader = (struct reader){
+		.input = &r->input, .advance = advance, .finish = finish, .destroy = destroy
+	};
+	r->reader.publish = publish;
+	r->profile = r->names.profile = profile;
+	r->chunk.store = &r->store;
+	r->names.chunk = r->samples.about.chunk = &r->chunk;
+	r->samples.about.info = &profile->info;
+	r->samples.names = r->events.names = &r->names;
+	r->records.samples = &r->samples;
+	profile->info.format = "jfr";
+	return &r->reader;
+}
+
+static bool recognize(struct bytes head)
+{
+	return bytes_start_with(head, JFR_MAGIC, sizeof(JFR_MAGIC));
+}
+
+const struct read_format jfr_format = { .name = "jfr", .recognize = recognize, .create = create };

@@ -1,0 +1,91 @@
+/* figures.h: a filtered profile's records and samples, added up for the reports. */
+#pragma once
+
+#include "model/sites.h"
+#include "report/tally.h"
+
+struct gc_figures {
+	enum coverage coverage;
+	uint64_t collections, concurrent;
+	uint64_t allocated; /* between the first collection and the last */
+	uint64_t heap_peak, heap_first, heap_last; /* the last two after a collection */
+	uint64_t paused_ns, induced_ns; /* cut at the ends of the time range */
+	struct spread pauses;
+	struct generation_figures {
+		uint64_t collections;
+		struct spread pauses;
+	} generations[GENERATIONS];
+	struct tally reasons; /* the detail is an enum gc_cause */
+	VEC(struct record) longest;
+};
+
+/** Allocations, waits or exceptions. */
+struct blame {
+	enum coverage coverage;
+	uint64_t count, total;
+	const char *estimate; /* NULL if they were measured */
+	struct tally types;
+	struct tally sites; /* by method, and the detail is the type */
+	struct spread durations; /* of the waits that have records */
+};
+
+struct jit_figures {
+	enum coverage coverage;
+	uint64_t count, total_ns, bytes;
+	bool is_counted; /* the first two are by the runtime's counter */
+	struct spread durations;
+	struct tally tiers, methods;
+};
+
+struct pool_figures {
+	enum coverage coverage;
+	bool tells_size;
+	uint64_t starvations, first_workers, most_workers;
+	bool tells_blocking;
+	uint64_t blocked_ns;
+	uint64_t workers_ns; /* of which that is a part */
+	struct tally sites;
+};
+
+struct figures {
+	struct profile *profile;
+	struct sites sites;
+	size_t rows;
+	uint64_t duration_ns; /* of the time range */
+	struct gc_figures gc;
+	struct blame alloc, locks, exceptions;
+	struct idmap message_index; /* by an exception's type */
+	id_list messages;
+	struct jit_figures jit;
+	struct pool_figures pool;
+};
+
+/** @profile has records, and its filter has been applied. @rows of the longest pauses are kept. */
+void figures_init(struct figures *figures, struct profile *profile, purpose_finder purpose_of,
+		  size_t rows);
+void figures_deinit(struct figures *figures);
+
+/** Whether the filter keeps @record, which has no stack and so passes no filter of frames. */
+bool figures_keep(const struct figures *figures, const struct record *record);
+
+static inline const char *figures_text(const struct figures *figures, uint32_t string)
+{
+	return strtab_get(&figures->profile->strings, string);
+}
+
+/** The string that names @frame, which may be SITE_NONE. */
+static inline uint32_t figures_name(const struct figures *figures, uint32_t frame)
+{
+	return frame == SITE_NONE ? 0 : figures->profile->frames.items[frame].name;
+}
+
+/** @part for each unit of the duration; for a time, that is a number of threads. */
+static inline double figures_share(const struct figures *figures, uint64_t part)
+{
+	return figures->duration_ns ? (double)part / (double)figures->duration_ns : 0;
+}
+
+static inline double figures_per_second(const struct figures *figures, uint64_t amount)
+{
+	return figures_share(figures, amount) * (double)NS_PER_S;
+}

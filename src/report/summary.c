@@ -1,0 +1,222 @@
+#include "report/summary.h"
+
+#include "report/problems.h"
+#include "report/topics.h"
+
+#include <math.h>
+
+/* Half the width of a 95% interval around a share of 50%, in points, for one sample. */
+#define MARGIN_OF_ONE 98.0
+
+static void add_count(struct buffer *out, uint64_t count, const char *noun)
+{
+	buffer_printf(out, "%s %s%s", units_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+static void say_gc(struct buffer *out, const struct figures *f)
+{
+	const struct gc_figures *gc = &f->gc;
+
+	add_count(out, gc->collections, "collection");
+	if (gc->pauses.count)
+		buffer_printf(out, " paused the process for %s (%.1f%%), at most %s",
+			      units_time(gc->paused_ns).text,
+			      units_percent(gc->paused_ns, f->duration_ns),
+			      units_time(gc->pauses.longest).text);
+}
+
+static void say_alloc(struct buffer *out, const struct figures *f)
+{
+	buffer_printf(out, "%s%s", f->alloc.estimate ? "about " : "",
+		      units_size(f->alloc.total).text);
+	if (f->duration_ns)
+		buffer_printf(out, ", %s",
+			      cell_label(SIZE_RATE_CELL(NULL, NULL,
+							figures_per_second(f, f->alloc.total)))
+				      .text);
+	if (f->gc.heap_peak)
+		buffer_printf(out, "; the heap reached %s", units_size(f->gc.heap_peak).text);
+}
+
+static void say_locks(struct buffer *out, const struct figures *f)
+{
+	uint64_t threshold_ns = f->profile->records->lists[RECORD_LOCK].threshold_ns;
+
+	if (f->locks.estimate && f->locks.total && !f->locks.count) {
+		buffer_printf(out, "about %s of waiting, %s", units_time(f->locks.total).text,
+			      f->locks.estimate);
+		return;
+	}
+	add_count(out, f->locks.count, "wait");
+	if (threshold_ns)
+		buffer_printf(out, " of %s or more", units_time(threshold_ns).text);
+	if (f->locks.total)
+		buffer_printf(out, " took %s", units_time(f->locks.total).text);
+	if (f->locks.durations.count)
+		buffer_printf(out, ", at most %s", units_time(f->locks.durations.longest).text);
+}
+
+static void say_exceptions(struct buffer *out, const struct figures *f)
+{
+	double rate = figures_per_second(f, f->exceptions.total);
+
+	buffer_add_text(out, units_count(f->exceptions.total).text);
+	if (rate > 0)
+		buffer_printf(out, ", %s a second", cell_label(REAL_CELL(NULL, NULL, rate)).text);
+	if (f->exceptions.estimate)
+		buffer_printf(out, ", an estimate %s", f->exceptions.estimate);
+}
+
+static void say_jit(struct buffer *out, const struct figures *f)
+{
+	uint64_t threshold_ns = f->profile->records->lists[RECORD_JIT].threshold_ns;
+
+	add_count(out, f->jit.count, "compilation");
+	if (threshold_ns && !f->jit.is_counted)
+		buffer_printf(out, " of %s or more", units_time(threshold_ns).text);
+	if (f->jit.total_ns)
+		buffer_printf(out, " took %s", units_time(f->jit.total_ns).text);
+}
+
+static void say_pool(struct buffer *out, const struct figures *f)
+{
+	const struct pool_figures *pool = &f->pool;
+
+	if (pool->tells_size)
+		add_count(out, pool->starvations, "starvation");
+	if (!pool->tells_blocking)
+		return;
+	buffer_add_text(out, out->size ? "; " : "");
+	if (pool->blocked_ns)
+		buffer_printf(out, "workers waited %s for other tasks",
+			      units_time(pool->blocked_ns).text);
+	else
+		buffer_add_text(out, "no worker seen waiting for another task");
+}
+
+static enum coverage pool_coverage(const struct figures *f)
+{
+	return f->pool.coverage;
+}
+
+static const struct topic pool_topic = { .name = "thread_pool",
+					 .subject = "thread pools",
+					 .coverage = pool_coverage,
+					 .print_figures = threads_print_pool };
+
+static const struct part {
+	const char *label;
+	const struct topic *topic;
+	void (*say)(struct buffer *out, const struct figures *f);
+} parts[] = {
+	{ "GC", &gc_topic, say_gc },	      { "Allocation", &alloc_topic, say_alloc },
+	{ "Locks", &locks_topic, say_locks }, { "Exceptions", &exceptions_topic, say_exceptions },
+	{ "JIT", &jit_topic, say_jit },	      { "Thread pool", &pool_topic, say_pool },
+};
+
+bool summary_has_records(const struct figures *f)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (parts[i].topic->coverage(f) == COVERAGE_RECORDED)
+			return true;
+	return false;
+}
+
+static double margin_of(const struct series *series)
+{
+	return sample_kind_is_timed(series->kind) && series->count ?
+		       MIN(MARGIN_OF_ONE / sqrt((double)series->count), 100) :
+		       0;
+}
+
+static void print_json(struct sheet *s, const struct figures *f, const struct series *series,
+		       const problem_list *problems)
+{
+	json_number(s->json, "duration_ns", f->duration_ns);
+	json_open(s->json, "problems", '[');
+	VEC_EACH (problem, problems) {
+		json_open(s->json, NULL, '{');
+		json_string(s->json, "kind", problem->kind);
+		json_string(s->json, "text", problem->text);
+		sheet_figure(s, TEXT_CELL("method", NULL, figures_text(f, problem->method)));
+		sheet_figure(s, TEXT_CELL("type", NULL, figures_text(f, problem->type)));
+		json_close(s->json, '}');
+	}
+	json_close(s->json, ']');
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		const struct topic *topic = parts[i].topic;
+
+		json_open(s->json, topic->name, '{');
+		topic_print_coverage(s->json, topic->coverage(f));
+		if (topic->coverage(f) == COVERAGE_RECORDED)
+			topic->print_figures(s, f);
+		json_close(s->json, '}');
+	}
+	sheet_figure(s, cell_if(margin_of(series) > 0,
+				REAL_CELL("margin_percent", NULL, margin_of(series))));
+	json_number(s->json, "sampler_pause_ns", f->profile->records->sampler_pause_ns);
+}
+
+static void print_missing(struct sheet *s, const struct figures *f, enum coverage coverage,
+			  const char *label, const char *end)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (parts[i].topic->coverage(f) == coverage)
+			buffer_printf(&text, "%s%s", text.size ? ", " : "",
+				      parts[i].topic->subject);
+	if (text.size)
+		sheet_line(s, label, "%s%s", buffer_text(&text), end);
+}
+
+static void print_trust(struct sheet *s, const struct figures *f, const struct series *series,
+			const struct facts *facts)
+{
+	uint64_t stopped_ns = f->profile->records->sampler_pause_ns;
+
+	VEC_EACH (fact, &facts->list)
+		sheet_line(s, fact->label, "%s", fact->text);
+	if (margin_of(series) > 0)
+		sheet_line(s, "Margin", "by chance alone, a share may be off by %.1f points",
+			   margin_of(series));
+	if (stopped_ns)
+		sheet_line(s, "Overhead", "the sampler stopped the process for %.1f%% of the trace",
+			   units_percent(stopped_ns, f->profile->info.duration_ns));
+	print_missing(s, f, COVERAGE_UNKNOWN, "None seen", " (perhaps not recorded)");
+	print_missing(s, f, COVERAGE_NONE, "Not recorded", "");
+}
+
+void summary_print(struct sheet *s, const struct figures *f, const struct series *series,
+		   const struct facts *facts, const struct top_options *options)
+{
+	SCOPED(problems_deinit) problem_list problems = problems_find(f);
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	if (s->json) {
+		json_open(s->json, NULL, '{');
+		json_string(s->json, "report", "summary");
+		top_add_json(s->json, f->profile, series, facts, options);
+		print_json(s, f, series, &problems);
+		topic_print_facts(s->json, facts);
+		json_close(s->json, '}');
+		return;
+	}
+	VEC_EACH (problem, &problems)
+		sheet_line(s, "Problem", "%s: %s", problem->title, problem->text);
+	if (!problems.count)
+		sheet_line(s, "Problems", "none found in what was recorded");
+	if (series->weight) {
+		buffer_add_byte(s->out, '\n');
+		top_print_table(s->out, f->profile, series, options);
+	}
+	buffer_add_text(s->out, summary_has_records(f) ? "\n" : "");
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++, text.size = 0) {
+		if (parts[i].topic->coverage(f) != COVERAGE_RECORDED)
+			continue;
+		parts[i].say(&text, f);
+		sheet_line(s, parts[i].label, "%s", buffer_text(&text));
+	}
+	buffer_add_byte(s->out, '\n');
+	print_trust(s, f, series, facts);
+}

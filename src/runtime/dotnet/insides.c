@@ -1,0 +1,116 @@
+#include "runtime/dotnet/insides.h"
+
+#include "base/text.h"
+
+static const char *const runtime_parts[] = {
+	"System.Runtime.EH.",
+	"System.Runtime.StackFrameIterator.",
+	"System.Runtime.ExceptionServices.InternalCalls.",
+	"System.Runtime.InternalCalls.",
+	"System.Runtime.RuntimeImports.",
+	"System.Diagnostics.Tracing.NativeRuntimeEventSource.",
+	"System.Exception.AppendExceptionStackFrame(",
+	"Rhp", /* NativeAOT's helpers */
+	"RhThrow",
+	"RhRethrow",
+};
+
+/* What locks are built of. */
+static const char *const wait_parts[] = {
+	"System.Threading.Monitor.",	  "System.Threading.Lock.",
+	"System.Threading.ObjectHeader.", "System.Threading.Condition.",
+	"System.Threading.WaitHandle.",	  "System.Threading.WaitSubsystem.",
+};
+
+static const struct lock_class {
+	const char *name;
+	bool tells_of_contention;
+} lock_classes[] = {
+	{ "System.Threading.Monitor", true },
+	{ "System.Threading.Lock", true },
+	{ "System.Threading.SemaphoreSlim", false },
+	{ "System.Threading.ReaderWriterLockSlim", false },
+	{ "System.Threading.ReaderWriterLock", false },
+};
+
+/* With no module before it, as a raw name has. */
+static const char *top_name(const struct profile *profile, uint32_t stack)
+{
+	const char *name = profile_frame_name(profile, stacks_frame(&profile->stacks, stack));
+	const char *mark = profile->raw ? strchr(name, '!') : NULL;
+
+	return mark ? mark + 1 : name;
+}
+
+static bool starts_with_any(const char *name, const char *const *prefixes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (text_starts_with(name, prefixes[i]))
+			return true;
+	return false;
+}
+
+static enum frame_kind top_kind(const struct profile *profile, uint32_t stack)
+{
+	return profile->frames.items[stacks_frame(&profile->stacks, stack)].kind;
+}
+
+/* A frame with no name may be the application's, unless the runtime's own lie below it too. */
+uint32_t insides_leave_runtime(const struct profile *profile, uint32_t stack)
+{
+	uint32_t parent;
+
+	for (uint32_t at = stack; at && (parent = stacks_parent(&profile->stacks, at));
+	     at = parent) {
+		enum frame_kind kind = top_kind(profile, at);
+
+		if (kind == FRAME_NATIVE || kind == FRAME_KERNEL ||
+		    starts_with_any(top_name(profile, at), runtime_parts,
+				    ARRAY_SIZE(runtime_parts)))
+			stack = parent;
+		else if (kind != FRAME_UNNAMED)
+			break;
+	}
+	return stack;
+}
+
+static const struct lock_class *class_of(const char *method)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lock_classes); i++)
+		if (text_starts_with(method, lock_classes[i].name) &&
+		    method[strlen(lock_classes[i].name)] == '.')
+			return &lock_classes[i];
+	return NULL;
+}
+
+/* The runtime does not name the precompiled stubs through which a wait calls it. */
+static bool is_stub(const struct profile *profile, uint32_t stack)
+{
+	return (top_kind(profile, stack) == FRAME_UNNAMED ||
+		!strcmp(top_name(profile, stack), "[native call]")) &&
+	       starts_with_any(top_name(profile, stacks_parent(&profile->stacks, stack)),
+			       wait_parts, ARRAY_SIZE(wait_parts));
+}
+
+const char *insides_leave_lock(const struct profile *profile, uint32_t *stack, bool may_be_idle)
+{
+	const struct lock_class *lock = &lock_classes[0];
+	uint32_t at = insides_leave_runtime(profile, *stack);
+
+	for (; at && stacks_parent(&profile->stacks, at);
+	     at = stacks_parent(&profile->stacks, at)) {
+		const char *name = top_name(profile, at);
+
+		if (class_of(name))
+			lock = class_of(name);
+		else if (!starts_with_any(name, wait_parts, ARRAY_SIZE(wait_parts)) &&
+			 !is_stub(profile, at))
+			break;
+	}
+	*stack = at;
+	/* A queue's consumer waits on a semaphore for work. */
+	if (may_be_idle && (lock->tells_of_contention ||
+			    text_starts_with(top_name(profile, at), "System.Collections.")))
+		return NULL;
+	return lock->name;
+}

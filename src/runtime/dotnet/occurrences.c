@@ -1,0 +1,283 @@
+#include "runtime/dotnet/occurrences.h"
+
+#include "base/text.h"
+#include "runtime/dotnet/csharp.h"
+#include "runtime/dotnet/events.h"
+#include "runtime/dotnet/insides.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+/* AllocationSampled picks each byte with this chance: RandomizedAllocationSampling.md. */
+#define SAMPLING_CHANCE (1.0 / 102400)
+
+/* No one event can make a total overflow. */
+#define MAX_WEIGHT ((uint64_t)1 << 44)
+#define MAX_TYPE_UNITS 32768
+#define SOURCE_BITS 3
+#define CONTENTION_IS_NATIVE 1
+
+static const enum sample_kind source_kinds[OCCURRENCE_SOURCES] = {
+	[SOURCE_ALLOCATION_TICK] = SAMPLE_ALLOC,   [SOURCE_ALLOCATION_SAMPLE] = SAMPLE_ALLOC,
+	[SOURCE_EXCEPTION] = SAMPLE_EXCEPTION,	   [SOURCE_CONTENTION] = SAMPLE_LOCK,
+	[SOURCE_RUNTIME_CONTENTION] = SAMPLE_LOCK, [SOURCE_WAIT] = SAMPLE_LOCK,
+};
+
+void occurrences_deinit(struct occurrences *all)
+{
+	idmap_deinit(&all->type_hashes);
+	idmap_deinit(&all->keys);
+	id_list_deinit(&all->types);
+	free(all->threads.items);
+}
+
+static enum occurrence_source source_of(uint32_t role)
+{
+	switch (role) {
+	case DOTNET_ALLOCATION:
+		return SOURCE_ALLOCATION_TICK;
+	case DOTNET_ALLOCATION_SAMPLED:
+		return SOURCE_ALLOCATION_SAMPLE;
+	case DOTNET_EXCEPTION:
+		return SOURCE_EXCEPTION;
+	case DOTNET_CONTENTION:
+	case DOTNET_CONTENTION_STOP:
+		return SOURCE_CONTENTION;
+	case DOTNET_WAIT_START:
+	case DOTNET_WAIT_STOP:
+		return SOURCE_WAIT;
+	default:
+		return OCCURRENCE_SOURCES;
+	}
+}
+
+bool occurrences_want(const struct occurrences *all, uint32_t role)
+{
+	enum occurrence_source source = source_of(role);
+
+	if (source == OCCURRENCE_SOURCES)
+		return false;
+	const struct series *series = &all->profile->series[source_kinds[source]];
+
+	return series->wanted && !(series->is_fallback && all->has_timed_samples);
+}
+
+static uint32_t name_type(struct profile *profile, struct utf16 text)
+{
+	SCOPED(buffer_deinit) struct buffer raw = { 0 };
+	SCOPED(buffer_deinit) struct buffer name = { 0 };
+
+	text.units = MIN(text.units, MAX_TYPE_UNITS);
+	text_from_utf16(&raw, text);
+	csharp_type(&name, buffer_text(&raw));
+	/* NativeAOT has this word in place of a name that it does not know. */
+	if (!name.size || !strcmp(buffer_text(&name), "NULL"))
+		return profile_frame(profile, "[unknown type]", "", FRAME_LABEL);
+	return profile_frame(profile, buffer_text(&name), "", FRAME_LABEL);
+}
+
+static uint32_t read_type(struct occurrences *all, struct cursor *c)
+{
+	struct utf16 text = cursor_utf16z(c);
+	uint32_t type = idmap_intern(&all->type_hashes, XXH3_64bits(text.data, 2 * text.units));
+
+	if (type == all->types.count)
+		VEC_PUSH(&all->types, name_type(all->profile, text));
+	return type;
+}
+
+/* The amount is all that was allocated since the last tick; the type is the last object's. */
+static void read_tick(struct occurrences *all, struct cursor c, struct occurrence *o)
+{
+	o->weight = cursor_u32(&c);
+	cursor_bytes(&c, 6); /* heap, instance */
+	o->weight = cursor_u64(&c) ?: o->weight;
+	cursor_bytes(&c, all->profile->info.pointer_size);
+	o->type = read_type(all, &c);
+}
+
+uint64_t occurrences_sampled_bytes(uint64_t size)
+{
+	double bytes = (double)MIN(size, MAX_WEIGHT);
+
+	return size ? (uint64_t)llround(bytes / -expm1(bytes * log1p(-SAMPLING_CHANCE))) : 0;
+}
+
+static void read_sampled(struct occurrences *all, struct cursor c, struct occurrence *o)
+{
+	cursor_bytes(&c, 6 + all->profile->info.pointer_size); /* heap, instance, type */
+	o->type = read_type(all, &c);
+	cursor_bytes(&c, all->profile->info.pointer_size);
+	o->weight = occurrences_sampled_bytes(cursor_u64(&c));
+}
+
+static uint64_t read_duration(struct cursor c)
+{
+	double duration_ns;
+
+	cursor_bytes(&c, 3); /* flags, instance */
+	uint64_t bits = cursor_u64(&c);
+
+	memcpy(&duration_ns, &bits, sizeof(bits));
+	return duration_ns > 0 && duration_ns < (double)MAX_WEIGHT ? (uint64_t)duration_ns : 0;
+}
+
+bool occurrences_read(struct occurrences *all, const struct event *event,
+		      struct occurrence *occurrence_out)
+{
+	struct cursor c = cursor_over(event->payload, event->payload_size);
+	uint32_t role = event->schema->role;
+	struct occurrence o = {
+		.time_ns = event->time_ns,
+		.thread = profile_thread(all->profile, event->tid),
+		.source = source_of(role),
+		.is_end = role == DOTNET_CONTENTION_STOP || role == DOTNET_WAIT_STOP,
+	};
+
+	if (role == DOTNET_ALLOCATION) {
+		read_tick(all, c, &o);
+	} else if (role == DOTNET_ALLOCATION_SAMPLED) {
+		read_sampled(all, c, &o);
+	} else if (role == DOTNET_EXCEPTION) {
+		o.type = read_type(all, &c);
+		o.weight = 1;
+	} else if (role == DOTNET_CONTENTION_STOP) {
+		o.weight = read_duration(c);
+	} else if (role == DOTNET_CONTENTION && cursor_u8(&c) == CONTENTION_IS_NATIVE) {
+		o.source = SOURCE_RUNTIME_CONTENTION;
+	}
+	*occurrence_out = o;
+	return o.weight || (o.source < OCCURRENCE_SOURCES && source_kinds[o.source] == SAMPLE_LOCK);
+}
+
+static void add_sample(struct occurrences *all, const struct occurrence *o, uint64_t weight)
+{
+	uint32_t id =
+		idmap_intern(&all->keys, idmap_pair(o->stack, o->type << SOURCE_BITS | o->source));
+
+	all->counts[o->source]++;
+	series_add(&all->profile->series[source_kinds[o->source]],
+		   &(struct sample){ o->thread, id, 1, MIN(weight, MAX_WEIGHT) }, o->time_ns);
+}
+
+/* A wait that is under way is counted each time that the series is published, so in parts. */
+static void add_wait(struct occurrences *all, struct occurrence *start, uint64_t length_ns)
+{
+	struct occurrence part = *start;
+
+	if (start->counted_ns && length_ns <= start->counted_ns)
+		return;
+	part.time_ns += start->counted_ns;
+	add_sample(all, &part, length_ns - start->counted_ns);
+	start->counted_ns = length_ns;
+}
+
+/* A wait's stack comes with its start. An end whose start was lost may still tell its length. */
+static void take_wait(struct occurrences *all, const struct occurrence *o)
+{
+	while (o->thread >= all->threads.count)
+		VEC_PUSH(&all->threads, (struct occurrence_waits){ 0 });
+	struct occurrence_waits *waits = &all->threads.items[o->thread];
+	struct occurrence *start = o->source == SOURCE_WAIT ? &waits->wait : &waits->contention;
+
+	if (!o->is_end) {
+		*start = *o;
+		start->weight = 1;
+		return;
+	}
+	if (start->weight) {
+		add_wait(all, start, o->weight ?: o->time_ns - MIN(start->time_ns, o->time_ns));
+	} else if (o->weight) {
+		*start = *o;
+		start->time_ns -= MIN(o->weight, o->time_ns);
+		add_sample(all, start, o->weight);
+	}
+	start->weight = 0;
+}
+
+void occurrences_add(struct occurrences *all, const struct occurrence *occurrence)
+{
+	if (source_kinds[occurrence->source] == SAMPLE_LOCK)
+		take_wait(all, occurrence);
+	else
+		add_sample(all, occurrence, occurrence->weight);
+}
+
+void occurrences_note_rundown(struct occurrences *all, const struct event *event)
+{
+	if (!all->end_ns && event->schema->role == DOTNET_METHOD_PRESENT &&
+	    event->schema->id == RUNDOWN_METHOD_END)
+		all->end_ns = event->time_ns;
+}
+
+/* A thread that never gets its lock is the one that matters most; unless its end was only lost. */
+static void close_waits(struct occurrences *all)
+{
+	const struct trace_info *info = &all->profile->info;
+	uint64_t end_ns = all->end_ns ?: info->duration_ns;
+
+	if (info->lost_events || all->profile->raw)
+		return;
+	VEC_EACH (waits, &all->threads) {
+		struct occurrence *starts[] = { &waits->contention, &waits->wait };
+
+		for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
+			if (starts[i]->weight && starts[i]->time_ns < end_ns)
+				add_wait(all, starts[i], end_ns - starts[i]->time_ns);
+	}
+}
+
+/* The class that was allocated, locked or thrown is shown as a frame above the code that did it. */
+static uint32_t name_key(const struct occurrences *all, uint64_t key, const uint32_t *named)
+{
+	struct profile *profile = all->profile;
+	enum occurrence_source source = key & ((1U << SOURCE_BITS) - 1);
+	uint32_t stack = named[key >> 32], label;
+
+	/* Where both kinds of event tell of allocations, the unbiased one counts. */
+	if (source == SOURCE_ALLOCATION_TICK && all->counts[SOURCE_ALLOCATION_SAMPLE])
+		return STACK_DROPPED;
+	if (source_kinds[source] == SAMPLE_LOCK) {
+		const char *lock = insides_leave_lock(profile, &stack, source == SOURCE_WAIT);
+
+		if (!lock)
+			return STACK_DROPPED;
+		label = profile_frame(profile,
+				      source == SOURCE_RUNTIME_CONTENTION ? "[runtime lock]" : lock,
+				      "", FRAME_LABEL);
+	} else {
+		stack = insides_leave_runtime(profile, stack);
+		label = all->types.items[(uint32_t)key >> SOURCE_BITS];
+	}
+	return profile->raw ? named[key >> 32] : stacks_push(&profile->stacks, stack, label);
+}
+
+static void describe_series(const struct occurrences *all)
+{
+	struct series *series = all->profile->series;
+
+	if (all->counts[SOURCE_ALLOCATION_SAMPLE])
+		series[SAMPLE_ALLOC].estimate = "from a random sample of the allocated bytes";
+	else if (all->counts[SOURCE_ALLOCATION_TICK])
+		series[SAMPLE_ALLOC].estimate = "from one allocation in every 100 kB";
+	series[SAMPLE_ALLOC].why_empty =
+		"next to nothing was allocated, or allocations were not recorded (-e alloc)";
+	series[SAMPLE_LOCK].why_empty =
+		"no thread had to wait for a lock, or locks were not recorded (-e lock)";
+	series[SAMPLE_EXCEPTION].why_empty =
+		"none was thrown, or exceptions were not recorded (-e exception)";
+}
+
+void occurrences_finish(struct occurrences *all, const uint32_t *named)
+{
+	close_waits(all);
+	describe_series(all);
+	size_t count = all->keys.keys.count;
+	SCOPED(mem_drop) uint32_t *map = mem_alloc(count, sizeof(*map));
+
+	for (size_t i = 0; i < count; i++)
+		map[i] = name_key(all, all->keys.keys.items[i], named);
+	for (enum sample_kind kind = 0; count && kind < SAMPLE_KINDS; kind++)
+		if (!sample_kind_is_timed(kind))
+			series_renumber(&all->profile->series[kind], map, count);
+}

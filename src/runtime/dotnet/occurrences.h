@@ -1,0 +1,67 @@
+/*
+ * occurrences.h: allocations, waits for locks and exceptions, as samples of their kinds.
+ *
+ * Set ->profile; the rest is zeroes. Samples go into the profile's series under ids of this
+ * module's, until occurrences_finish() has the stacks' names.
+ */
+#pragma once
+
+#include "model/event.h"
+#include "model/profile.h"
+
+enum occurrence_source {
+	SOURCE_ALLOCATION_TICK,
+	SOURCE_ALLOCATION_SAMPLE,
+	SOURCE_EXCEPTION,
+	SOURCE_CONTENTION,
+	SOURCE_RUNTIME_CONTENTION, /* for one of the runtime's own locks */
+	SOURCE_WAIT, /* for anything: only its stack tells whether that is a lock */
+	OCCURRENCE_SOURCES,
+};
+
+/** What one event says. */
+struct occurrence {
+	uint64_t time_ns;
+	uint64_t weight; /* of a wait's end, 0 if the event does not tell */
+	uint64_t counted_ns; /* of a wait's start: how much of the wait is in the series */
+	uint32_t thread, type;
+	uint32_t stack; /* the caller's id */
+	uint8_t source;
+	bool is_end; /* of a wait */
+};
+
+struct occurrence_waits {
+	struct occurrence contention, wait; /* under way if their ->weight is set */
+};
+
+struct occurrences {
+	struct profile *profile;
+	bool has_timed_samples; /* so no series is needed to fall back on */
+
+	struct idmap type_hashes, keys;
+	id_list types; /* frames of the profile */
+	VEC(struct occurrence_waits) threads;
+	uint64_t counts[OCCURRENCE_SOURCES];
+	uint64_t end_ns; /* when the session stopped, if that is before the trace's end */
+};
+
+void occurrences_deinit(struct occurrences *all);
+
+/** Whether an event with @role is one for a series that is wanted. */
+bool occurrences_want(const struct occurrences *all, uint32_t role);
+
+/** Decode such an event, leaving ->stack 0. Returns false if it is too short. */
+bool occurrences_read(struct occurrences *all, const struct event *event,
+		      struct occurrence *occurrence_out);
+
+/** The bytes that an AllocationSampled event stands for, whose object has @size. */
+uint64_t occurrences_sampled_bytes(uint64_t size);
+
+/** Those of one thread come in order of time. */
+void occurrences_add(struct occurrences *all, const struct occurrence *occurrence);
+
+/** Take note of an event that names code. */
+void occurrences_note_rundown(struct occurrences *all, const struct event *event);
+
+/** @named has the profile's stack for each of the caller's ids. */
+void occurrences_finish(struct occurrences *all, const uint32_t *named);

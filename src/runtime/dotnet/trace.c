@@ -1,0 +1,492 @@
+#include "runtime/dotnet/trace.h"
+
+#include "base/text.h"
+#include "runtime/dotnet/occurrences.h"
+#include "runtime/dotnet/records.h"
+#include "runtime/dotnet/roots.h"
+#include "runtime/dotnet/thread_time.h"
+
+#include <ctype.h>
+
+#define SAMPLE_TYPE_MANAGED 2
+#define MAX_THREADS 1000000
+
+/* The runtime settles its stream ten times a second; this bounds the wait if a writer does not. */
+#define MAX_WAITING 131072
+
+/* Something that changes how the samples after it are read, or that is read as they are. */
+struct marker {
+	uint64_t time_ns, order;
+	enum { MARKER_CODE, MARKER_THREAD_CPU, MARKER_PROCESS_CPU, MARKER_OCCURRENCE } kind;
+	union {
+		struct own_thread_cpu cpu;
+		uint64_t process_cpu_ns;
+		struct code_range code;
+		struct occurrence occurrence;
+	};
+};
+
+struct leaf_cache {
+	size_t sightings; /* in the code map when ->activity was found, plus one */
+	enum dotnet_activity activity;
+};
+
+struct dotnet_trace {
+	struct profile *profile;
+	struct dotnet_methods methods;
+	struct aot_recorded aot;
+	struct address_stacks stacks;
+	struct thread_time time;
+	struct dotnet_records *records;
+	struct occurrences occurrences;
+	struct roots roots;
+	bool has_cut_stacks;
+	VEC(struct leaf_cache) leaves; /* by version of a stack */
+	event_stack_cache event_stacks;
+
+	/* What waits for the stream to settle, so that it can be taken in order of time. */
+	VEC(struct thread_sample) samples;
+	VEC(struct marker) markers;
+	uint64_t marker_count;
+
+	bool has_rundown;
+	struct buffer text, other_text;
+};
+
+static enum dotnet_activity leaf_activity(void *context, uint32_t stack)
+{
+	struct dotnet_trace *t = context;
+	const struct stack_version *version = &t->stacks.versions.items[stack];
+
+	while (stack >= t->leaves.count)
+		VEC_PUSH(&t->leaves, (struct leaf_cache){ 0 });
+	struct leaf_cache *leaf = &t->leaves.items[stack];
+
+	if (leaf->sightings != t->methods.code.ranges.count + 1) {
+		leaf->sightings = t->methods.code.ranges.count + 1;
+		leaf->activity = dotnet_leaf_of(&t->stacks, &t->methods, version).activity;
+	}
+	return leaf->activity;
+}
+
+struct dotnet_trace *dotnet_trace_create(struct profile *profile, uint64_t interval_ns)
+{
+	struct dotnet_trace *t = NEW(struct dotnet_trace);
+
+	interval_ns = interval_ns ?: NS_PER_MS;
+	t->profile = t->occurrences.profile = profile;
+	t->time = (struct thread_time){
+		.profile = profile,
+		.round = 1,
+		.nominal_ns = interval_ns,
+		.typical_ns = interval_ns,
+		.activity = leaf_activity,
+		.context = t,
+	};
+	t->records = dotnet_records_create(profile);
+	dotnet_trace_stack(t, "", 0);
+	trace_info_set(&profile->info.engine, "eventpipe");
+	return t;
+}
+
+void dotnet_trace_destroy(struct dotnet_trace *trace)
+{
+	if (!trace)
+		return;
+	dotnet_methods_deinit(&trace->methods);
+	aot_recorded_deinit(&trace->aot);
+	address_stacks_deinit(&trace->stacks);
+	thread_time_deinit(&trace->time);
+	dotnet_records_destroy(trace->records);
+	roots_deinit(&trace->roots);
+	occurrences_deinit(&trace->occurrences);
+	free(trace->leaves.items);
+	free(trace->event_stacks.items);
+	free(trace->samples.items);
+	free(trace->markers.items);
+	buffer_deinit(&trace->text);
+	buffer_deinit(&trace->other_text);
+	free(trace);
+}
+
+static bool dotnet_trace_wants_samples(const struct dotnet_trace *trace)
+{
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (trace->profile->series[kind].wanted)
+			return true;
+	return false;
+}
+
+bool dotnet_trace_wants_stacks(const struct dotnet_trace *trace)
+{
+	return dotnet_trace_wants_samples(trace) ||
+	       (trace->profile->events && trace->profile->events->wants_stacks);
+}
+
+uint32_t dotnet_trace_name_stack(void *trace, uint32_t handle, uint64_t time_ns)
+{
+	struct dotnet_trace *t = trace;
+
+	return dotnet_name_event_stack(&t->event_stacks, &t->stacks, &t->methods, &t->aot,
+				       t->profile, handle, time_ns);
+}
+
+uint32_t dotnet_trace_stack(struct dotnet_trace *trace, const void *addresses, size_t size)
+{
+	trace->has_cut_stacks |=
+		size && !trace->profile->raw &&
+		size == (size_t)EVENTPIPE_MAX_DEPTH * trace->profile->info.pointer_size;
+	return address_stacks_intern(&trace->stacks, addresses, size,
+				     trace->profile->info.pointer_size);
+}
+
+void dotnet_trace_samples(struct dotnet_trace *trace, const struct dotnet_sample *samples,
+			  size_t count)
+{
+	VEC_RESERVE(&trace->samples, trace->samples.count + count);
+	struct thread_sample *waiting = trace->samples.items + trace->samples.count;
+
+	trace->samples.count += count;
+	trace->occurrences.has_timed_samples = true;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t thread = idmap_find(&trace->profile->thread_index, samples[i].tid);
+
+		waiting[i] = (struct thread_sample){
+			.time_ns = samples[i].time_ns,
+			.stack = samples[i].stack,
+			.thread = LIKELY(thread != IDMAP_NONE) ?
+					  thread :
+					  profile_thread(trace->profile, samples[i].tid),
+			.in_managed_code = samples[i].type == SAMPLE_TYPE_MANAGED,
+			.after_loss = samples[i].after_loss,
+		};
+	}
+}
+
+static void add_marker(struct dotnet_trace *t, struct marker marker)
+{
+	marker.order = t->marker_count++;
+	if (dotnet_trace_wants_stacks(t))
+		VEC_PUSH(&t->markers, marker);
+}
+
+bool dotnet_trace_wants_occurrence(const struct dotnet_trace *trace, uint32_t role)
+{
+	return occurrences_want(&trace->occurrences, role);
+}
+
+void dotnet_trace_occurrence(struct dotnet_trace *trace, const struct event *event, uint32_t handle)
+{
+	struct marker marker = { .time_ns = event->time_ns, .kind = MARKER_OCCURRENCE };
+
+	if (!occurrences_read(&trace->occurrences, event, &marker.occurrence))
+		return;
+	marker.occurrence.stack = handle;
+	add_marker(trace, marker);
+}
+
+static void take_occurrence(struct dotnet_trace *t, struct occurrence occurrence)
+{
+	occurrence.stack = address_stacks_at(&t->stacks, occurrence.stack, occurrence.time_ns);
+	occurrences_add(&t->occurrences, &occurrence);
+}
+
+static int by_time(const void *left, const void *right)
+{
+	const struct marker *a = left, *b = right;
+
+	return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->order, b->order);
+}
+
+/* Account for the waiting samples from @first on that are before @time_ns. Returns the next. */
+static size_t take_samples(struct dotnet_trace *t, size_t first, uint64_t time_ns)
+{
+	struct thread_sample *samples = t->samples.items;
+	size_t end = first;
+
+	for (; end < t->samples.count && samples[end].time_ns < time_ns; end++)
+		samples[end].stack =
+			address_stacks_at(&t->stacks, samples[end].stack, samples[end].time_ns);
+	if (UNLIKELY(t->has_cut_stacks) && end > first)
+		roots_see(&t->roots, &t->stacks, samples + first, end - first);
+	if (end > first)
+		thread_time_samples(&t->time, samples + first, end - first);
+	return end;
+}
+
+void dotnet_trace_settle(struct dotnet_trace *trace, uint64_t time_ns)
+{
+	size_t samples = 0, markers = 0;
+
+	dotnet_records_settle(trace->records, time_ns);
+	if (trace->samples.count + trace->markers.count > MAX_WAITING)
+		time_ns = UINT64_MAX;
+	if (!time_ns)
+		return;
+	VEC_SORT(&trace->markers, by_time);
+	for (; markers < trace->markers.count && trace->markers.items[markers].time_ns < time_ns;
+	     markers++) {
+		const struct marker *marker = &trace->markers.items[markers];
+
+		samples = take_samples(trace, samples, marker->time_ns);
+		if (marker->kind == MARKER_PROCESS_CPU)
+			thread_time_process_cpu(&trace->time, marker->process_cpu_ns);
+		else if (marker->kind == MARKER_THREAD_CPU)
+			thread_time_cpu(&trace->time, &marker->cpu, marker->time_ns);
+		else if (marker->kind == MARKER_OCCURRENCE)
+			take_occurrence(trace, marker->occurrence);
+		else
+			address_stacks_code_changed(&trace->stacks, marker->code.start,
+						    marker->code.size, marker->time_ns);
+	}
+	samples = take_samples(trace, samples, time_ns);
+	VEC_SHIFT(&trace->samples, samples);
+	VEC_SHIFT(&trace->markers, markers);
+}
+
+static const char *read_text(struct cursor *c, struct buffer *text)
+{
+	text->size = 0;
+	text_from_utf16(text, cursor_utf16z(c));
+	return buffer_text(text);
+}
+
+static void read_own_event(struct dotnet_trace *t, const struct event *event, struct cursor c)
+{
+	struct profile *profile = t->profile;
+
+	if (event->schema->id == OWN_PROPERTY) {
+		const char *key = read_text(&c, &t->text);
+
+		own_property_apply(profile, key, read_text(&c, &t->other_text));
+		t->time.expects_cpu_times |= !strcmp(key, OWN_KEY_THREAD_CPU);
+	} else if (event->schema->id == OWN_THREAD_NAME) {
+		uint32_t thread = profile_thread(profile, cursor_u64(&c));
+
+		profile->threads.items[thread].name =
+			profile_string(profile, read_text(&c, &t->text));
+	} else if (event->schema->id == OWN_RECORD) {
+		struct record record;
+
+		if (profile->records && own_event_read_record(&c, profile, &record))
+			records_add(profile->records, &record);
+	} else if (event->schema->id == OWN_LINE) {
+		uint64_t address = cursor_u64(&c), line = cursor_u64(&c);
+
+		aot_recorded_add_line(&t->aot, profile, address, read_text(&c, &t->text),
+				      (uint32_t)line);
+	} else if (event->schema->id == OWN_LIMITS && c.size >= sizeof(profile->info.limits)) {
+		memcpy(&profile->info.limits, c.data, sizeof(profile->info.limits));
+	} else if (event->schema->id == OWN_THREAD_CPU && c.size >= sizeof(struct own_thread_cpu)) {
+		struct marker marker = { .time_ns = event->time_ns, .kind = MARKER_THREAD_CPU };
+
+		memcpy(&marker.cpu, c.data, sizeof(marker.cpu));
+		add_marker(t, marker);
+	} else if (event->schema->id == OWN_PROCESS_CPU) {
+		struct marker marker = { .time_ns = event->time_ns,
+					 .kind = MARKER_PROCESS_CPU,
+					 .process_cpu_ns = cursor_u64(&c) };
+
+		profile->info.process_cpu_ns += marker.process_cpu_ns;
+		add_marker(t, marker);
+	}
+}
+
+/* The event's version fields lag behind in some releases; the runtime's folder does not. */
+static void read_runtime_info(struct dotnet_trace *t, struct cursor c)
+{
+	static const char folder[] = "Microsoft.NETCore.App";
+
+	cursor_bytes(&c, 12); /* instance, SKU, class library's version */
+	unsigned major = cursor_u16(&c), minor = cursor_u16(&c);
+	cursor_bytes(&c, 9); /* build, fix, start-up flags and mode */
+	cursor_utf16z(&c); /* command line */
+	cursor_bytes(&c, 16);
+	const char *path = strstr(read_text(&c, &t->text), folder);
+	const char *version = path && path[strlen(folder)] ? path + strlen(folder) + 1 : "";
+
+	if (t->profile->info.runtime || c.problem)
+		return;
+	SCOPED(mem_drop)
+	char *name = isdigit((unsigned char)*version) ?
+			     mem_printf(".NET %.*s", (int)strcspn(version, "/\\"), version) :
+		     major >= 5 ? mem_printf(".NET %u.%u", major, minor) :
+				  mem_strdup(".NET 3 to 5");
+	trace_info_set(&t->profile->info.runtime, name);
+}
+
+static void read_record(struct dotnet_trace *t, const struct event *event, struct cursor c,
+			enum record_kind kind)
+{
+	struct record record = { kind, event->time_ns, event->tid, 0 };
+
+	if (kind == RECORD_GC) {
+		cursor_u32(&c); /* its number */
+		record.amount = cursor_u32(&c);
+	} else if (kind == RECORD_ALLOCATION) {
+		record.amount = cursor_u32(&c);
+		cursor_bytes(&c, 6); /* heap, instance */
+		record.amount = cursor_u64(&c) ?: record.amount;
+	}
+	record_totals_add(&t->profile->info.records, &record);
+}
+
+void dotnet_trace_event(struct dotnet_trace *trace, const struct event *event)
+{
+	struct cursor c = cursor_over(event->payload, event->payload_size);
+	struct trace_info *info = &trace->profile->info;
+
+	dotnet_records_take(trace->records, event);
+	switch ((enum dotnet_role)event->schema->role) {
+	case DOTNET_METHOD_LOADED:
+	case DOTNET_METHOD_UNLOADED:
+	case DOTNET_METHOD_PRESENT:
+	case DOTNET_METHOD_ENTRY:
+	case DOTNET_MODULE: {
+		if (trace->profile->events && !dotnet_trace_wants_stacks(trace))
+			break; /* events alone need no names */
+		struct code_range code = dotnet_methods_read(&trace->methods, event);
+
+		occurrences_note_rundown(&trace->occurrences, event);
+		if (event->schema->role == DOTNET_MODULE)
+			aot_recorded_read_module(&trace->aot, c);
+		if (code.size && code.sighting != CODE_PRESENT)
+			add_marker(trace,
+				   (struct marker){ .time_ns = event->time_ns, .code = code });
+		break;
+	}
+	case DOTNET_RUNDOWN_COMPLETE:
+		trace->has_rundown = true;
+		break;
+	case DOTNET_RUNTIME_INFO:
+		read_runtime_info(trace, c);
+		break;
+	case DOTNET_PROCESS_INFO:
+		trace_info_set(&info->command, read_text(&c, &trace->text));
+		trace_info_set(&info->os, read_text(&c, &trace->text));
+		trace_info_set(&info->architecture, read_text(&c, &trace->text));
+		break;
+	case DOTNET_GC_START:
+		read_record(trace, event, c, RECORD_GC);
+		break;
+	case DOTNET_ALLOCATION:
+		read_record(trace, event, c, RECORD_ALLOCATION);
+		break;
+	case DOTNET_CONTENTION:
+		read_record(trace, event, c, RECORD_LOCK);
+		break;
+	case DOTNET_EXCEPTION:
+		read_record(trace, event, c, RECORD_EXCEPTION);
+		break;
+	case DOTNET_OWN:
+		read_own_event(trace, event, c);
+		break;
+	default:
+		break;
+	}
+}
+
+struct error *dotnet_trace_check_limits(const struct dotnet_trace *trace)
+{
+	if (stacks_count(&trace->stacks.tree) + trace->stacks.versions.count > STACK_MAX_NODES)
+		return error_create(
+			ERROR_BAD_INPUT,
+			"its distinct stacks hold more than the limit of 30 million frames");
+	if (trace->profile->threads.count > MAX_THREADS)
+		return error_create(ERROR_BAD_INPUT,
+				    "it has more than the limit of a million threads");
+	return NULL;
+}
+
+/* Of ".NET 8.0.1"; 0 if it is not known. */
+static unsigned major_version(const char *runtime)
+{
+	const char *version = runtime ? strchr(runtime, ' ') : NULL;
+
+	return version ? (unsigned)strtoul(version, NULL, 10) : 0;
+}
+
+static bool lacks_sampler(const char *runtime)
+{
+	return major_version(runtime) && major_version(runtime) < AOT_FIRST_WITH_SAMPLER &&
+	       strstr(runtime, "NativeAOT");
+}
+
+static void explain_gaps(const struct dotnet_trace *t, struct trace_info *info)
+{
+	const char *unnamed =
+		"the runtime did not tell of that code, as happens when it is unloaded";
+
+	if (t->has_rundown && !info->methods)
+		unnamed = "the runtime named no method at all";
+	else if (!t->has_rundown && info->recorder && info->methods)
+		unnamed =
+			"the recording has no closing rundown, and the early names lack that code";
+	else if (!t->has_rundown && info->damage)
+		unnamed =
+			"names come with the rundown at a trace's end, and this trace lost its end";
+	else if (!t->has_rundown)
+		unnamed = "it was recorded without a rundown, which is what names methods";
+	else if (info->lost_events)
+		unnamed = "their names may be among the lost events";
+	bool may_be_aot = !info->methods && (!info->runtime || strstr(info->runtime, "NativeAOT"));
+	SCOPED(mem_drop)
+	char *reason = mem_printf(
+		"%s%s", unnamed,
+		may_be_aot ? "; if it is NativeAOT, give the program with --symbols" : "");
+
+	if (!info->unnamed_reason)
+		trace_info_set(&info->unnamed_reason, reason);
+	trace_info_set(
+		&info->no_samples_reason,
+		info->damage ?
+			"none came before the damage" :
+		lacks_sampler(info->runtime) ?
+			"NativeAOT has a sampler only from .NET 10 on; 'sideflame profile --engine perf' needs none" :
+			"it was recorded without the sampler (" DOTNET_SAMPLER_PROVIDER
+			"), or no thread was in managed code; 'sideflame collect' "
+			"and 'sideflame profile' turn the sampler on by default");
+}
+
+struct error *dotnet_trace_use_symbols(struct dotnet_trace *trace)
+{
+	return aot_recorded_name(&trace->aot, &trace->stacks, &trace->methods, trace->profile);
+}
+
+void dotnet_trace_finish(struct dotnet_trace *trace)
+{
+	dotnet_trace_settle(trace, UINT64_MAX);
+	thread_time_flush(&trace->time);
+	dotnet_trace_publish(trace);
+	dotnet_records_finish(trace->records);
+}
+
+void dotnet_trace_publish(struct dotnet_trace *trace)
+{
+	struct trace_info *info = &trace->profile->info;
+
+	/* Only a later event marks one as settled, and a quiet stream has none. */
+	dotnet_trace_settle(trace, info->duration_ns - MIN(info->duration_ns, NS_PER_S));
+	if (!trace->profile->series[SAMPLE_CPU].wanted)
+		thread_time_flush(&trace->time); /* no run needs to wait for a clock */
+	info->samples = trace->time.samples;
+	info->interval_ns = info->samples ? trace->time.wall_ns / info->samples : 0;
+	info->methods = trace->methods.methods.count;
+	explain_gaps(trace, info);
+	if (!dotnet_trace_wants_samples(trace))
+		return;
+	roots_conclude(&trace->roots, &trace->stacks);
+
+	SCOPED(mem_drop)
+	struct named_stack *named =
+		dotnet_name_stacks(&trace->stacks, &trace->methods, &trace->aot, trace->profile);
+	thread_time_finish(&trace->time, named, trace->stacks.versions.count,
+			   major_version(info->runtime));
+
+	SCOPED(mem_drop)
+	uint32_t *stacks = mem_alloc(trace->stacks.versions.count, sizeof(*stacks));
+
+	for (size_t i = 0; i < trace->stacks.versions.count; i++)
+		stacks[i] = named[i].stack;
+	occurrences_finish(&trace->occurrences, stacks);
+}

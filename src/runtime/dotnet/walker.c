@@ -1,0 +1,270 @@
+/*
+ * Managed code keeps a frame pointer unless a method is small and makes at most one call, so by
+ * frame pointers alone the callers of small methods would be lost. Their prologues tell the rest.
+ */
+#include "runtime/dotnet/walker.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/dotnet/ready_to_run.h"
+#include "symbols/code_space.h"
+#include "symbols/module.h"
+#include "symbols/prologue.h"
+
+#include <sys/stat.h>
+
+#define PAGE (4 * KIB)
+
+/* In all precompiled assemblies together, at 12 bytes each. */
+#define MAX_FUNCTIONS 4000000
+
+/* On x86-64, a method that replaced another on the stack begins: mov rax, [rbp]; push rax. */
+static const uint8_t replacement_prologue[] = { 0x48, 0x8b, 0x45, 0x00, 0x50 };
+
+/* What is at an address. A ->start of 0 means that nothing is known. */
+struct place {
+	uint64_t start;
+	uint32_t method; /* or CODE_NONE */
+	const struct code_region *region;
+};
+
+struct known_place {
+	uint64_t start;
+	uint32_t method;
+};
+
+struct cached_rule {
+	uint64_t start;
+	uint32_t method;
+	bool is_replacement;
+	struct frame_rule rule;
+};
+
+struct dotnet_walker {
+	struct runtime_walker walker;
+	struct dotnet_code *code;
+	struct idmap method_ids, rule_keys, modules;
+	struct idmap nameless; /* addresses that were waited for in vain: stubs, mostly */
+	struct idmap addresses; /* those with a method; true while their page is steady */
+	VEC(struct known_place) places;
+	id_list frames;
+	VEC(struct cached_rule) rules;
+	VEC(struct r2r_image) images;
+	size_t function_count;
+};
+
+void dotnet_code_deinit(struct dotnet_code *code)
+{
+	dotnet_methods_deinit(&code->methods);
+	idmap_deinit(&code->unsteady_pages);
+}
+
+void dotnet_code_read(struct dotnet_code *code, const struct event *event)
+{
+	struct code_range range = dotnet_methods_read(&code->methods, event);
+
+	if (range.sighting != CODE_UNLOADED || range.size > CODE_MAX_SIZE)
+		return;
+	for (uint64_t offset = 0; offset < range.size + PAGE; offset += PAGE)
+		idmap_intern(&code->unsteady_pages, (range.start + offset) / PAGE);
+}
+
+static const struct r2r_image *image_of(struct dotnet_walker *w, const struct walk *walk,
+					const struct module *module)
+{
+	size_t known = w->images.count;
+	struct r2r_image *image = IDMAP_ITEM(&w->modules, &w->images, (uintptr_t)module);
+
+	if (w->images.count > known) {
+		SCOPED(fd_close) int fd = walk->process->open(walk->process->context, module->path);
+
+		struct stat status;
+
+		/* A new version may have been deployed over it. */
+		if (w->function_count < MAX_FUNCTIONS && !fstat(fd, &status) &&
+		    status.st_ino == module->inode)
+			r2r_image_init(image, fd);
+		w->function_count += image->functions.capacity;
+	}
+	return image;
+}
+
+/* Returns false for native code. A single-file application has its assemblies after its own code.
+ */
+static bool locate(struct dotnet_walker *w, const struct walk *walk, struct place *place)
+{
+	uint64_t address = walk_address(walk), distance;
+	const struct code_region *region = code_space_find(walk->space, address);
+	const struct module *module = region ? region->module : NULL;
+	uint64_t offset = region ? address - region->start + region->offset : 0;
+
+	if (module && module->binary && binary_address(module->binary, offset, &distance))
+		return false;
+	bool is_steady = idmap_find(&w->code->unsteady_pages, address / PAGE) == IDMAP_NONE;
+	uint32_t id = is_steady ? idmap_find(&w->addresses, address) : IDMAP_NONE;
+
+	if (id != IDMAP_NONE) {
+		const struct known_place *known = &w->places.items[id];
+
+		*place = (struct place){ known->start, known->method, region };
+		return true;
+	}
+	const struct code_range *range =
+		code_map_find_range(&w->code->methods.code, address, walk->capture->time_ns);
+
+	/* Only precompiled methods come without a size, and the next function may not be theirs. */
+	if (range && !range->size &&
+	    (!module || (!module->binary && !image_of(w, walk, module)->functions.count)))
+		range = NULL;
+	*place = (struct place){ range ? range->start : 0, range ? range->id : CODE_NONE, region };
+	if (module && !(range && range->size) &&
+	    r2r_image_find(image_of(w, walk, module), offset, &distance) &&
+	    place->start != address - distance)
+		*place = (struct place){ address - distance, CODE_NONE, region };
+	if (is_steady && place->method != CODE_NONE && range &&
+	    (range->size || (module && !module->binary)))
+		*IDMAP_ITEM(&w->addresses, &w->places, address) =
+			(struct known_place){ place->start, place->method };
+	return true;
+}
+
+static void push_method(struct dotnet_walker *w, struct walk *walk, const struct place *place)
+{
+	uint32_t index = idmap_intern(&w->method_ids, place->method);
+
+	if (index == w->frames.count) {
+		const struct module *module = place->region ? place->region->module : NULL;
+		const char *file = module ? text_basename(module->path) : "";
+		SCOPED(mem_drop)
+		char *assembly =
+			mem_strndup(file, text_ends_with(file, ".dll") ? strlen(file) - 4 : 0);
+
+		VEC_PUSH(&w->frames, dotnet_methods_intern(&w->code->methods, place->method,
+							   assembly, walk->table));
+	}
+	walk_push(walk, w->frames.items[index]);
+}
+
+static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct walk *walk,
+					 const struct place *place)
+{
+	struct cached_rule *cached = IDMAP_ITEM(&w->rule_keys, &w->rules,
+						walk_address(walk) << 1 | walk->is_interrupted);
+	uint8_t code[sizeof(replacement_prologue)];
+
+	if (cached->start == place->start && cached->method == place->method)
+		return cached;
+	*cached = (struct cached_rule){ place->start, place->method,
+					.rule = prologue_rule_at(walk, place->start) };
+	/* Its epilogue leaves both frames, and so gives a true rule. */
+	cached->is_replacement = process_read(walk->process, place->start, code, sizeof(code)) &&
+				 !memcmp(code, replacement_prologue, sizeof(code)) &&
+				 epilogue_rule_at(walk).kind == RULE_NONE;
+	return cached;
+}
+
+/*
+ * With on-stack replacement, optimized code takes over from a hot loop and builds its frame below
+ * the first one. It copies the saved frame pointer, but the return address stays with the original.
+ */
+static bool step_replacement(struct walk *walk)
+{
+	uint64_t fp = walk->registers.value[CPU_FP], saved, word, ip;
+
+	if (!(walk->registers.known & REGISTER_BIT(CPU_FP)) || !walk_read(walk, fp, &saved))
+		return false;
+	for (fp += 2 * sizeof(fp); walk_read(walk, fp, &word); fp += sizeof(fp)) {
+		if (word == saved && walk_read(walk, fp + sizeof(fp), &ip) &&
+		    walk_follows_call(walk, ip)) {
+			walk_return(walk, ip, fp + 2 * sizeof(fp), saved);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Between methods lie the runtime's stubs, which only jump on: for dispatch, counting and more. */
+static bool step_stub(struct dotnet_walker *w, struct walk *walk, const struct place *place)
+{
+	uint64_t caller;
+
+	if (!walk->is_interrupted || !w->code->is_whole || !place->region ||
+	    place->region->module ||
+	    !walk_bare_return(walk, walk->registers.value[CPU_SP], &caller) ||
+	    code_map_find(&w->code->methods.code, caller - 1, walk->capture->time_ns) ==
+		    CODE_NONE ||
+	    !walk_follows_call(walk, caller) || !frame_rule_apply(&frameless_rule, walk))
+		return false;
+	walk_push(walk, walk_intern(walk, &(struct frame_text){ FRAME_LIBRARY, "[runtime stub]" }));
+	return true;
+}
+
+static enum step step(struct runtime_walker *self, struct walk *walk)
+{
+	struct dotnet_walker *w = (struct dotnet_walker *)self;
+	struct place place;
+
+	if (!locate(w, walk, &place))
+		return STEP_NOT_MINE;
+	if (place.method == CODE_NONE && walk->capture->time_ns >= w->code->settled_ns) {
+		if (!walk->may_wait)
+			idmap_intern(&w->nameless, walk_address(walk));
+		else if (idmap_find(&w->nameless, walk_address(walk)) == IDMAP_NONE)
+			return STEP_LATER;
+	}
+	if (!place.start || !place.region)
+		return step_stub(w, walk, &place) ? STEP_CALLER : STEP_NOT_MINE;
+	if (place.method != CODE_NONE)
+		push_method(w, walk, &place);
+	else
+		module_push_frame(place.region->module,
+				  place.start - place.region->start + place.region->offset, walk);
+
+	const struct cached_rule *cached = rule_of(w, walk, &place);
+
+	return (cached->is_replacement ? step_replacement(walk) :
+					 prologue_step(&cached->rule, walk)) ?
+		       STEP_CALLER :
+		       STEP_LOST;
+}
+
+static bool name(struct runtime_walker *self, struct walk *walk)
+{
+	struct dotnet_walker *w = (struct dotnet_walker *)self;
+	struct place place;
+
+	if (!locate(w, walk, &place) || place.method == CODE_NONE)
+		return false;
+	const struct cached_rule *cached = rule_of(w, walk, &place);
+
+	push_method(w, walk, &place);
+	walk->keeps_frame_pointer = frame_rule_may_chain(&cached->rule);
+	return true;
+}
+
+static void destroy(struct runtime_walker *self)
+{
+	struct dotnet_walker *w = (struct dotnet_walker *)self;
+
+	idmap_deinit(&w->method_ids);
+	idmap_deinit(&w->rule_keys);
+	idmap_deinit(&w->modules);
+	idmap_deinit(&w->nameless);
+	idmap_deinit(&w->addresses);
+	free(w->places.items);
+	id_list_deinit(&w->frames);
+	free(w->rules.items);
+	VEC_EACH (image, &w->images)
+		r2r_image_deinit(image);
+	free(w->images.items);
+	free(w);
+}
+
+struct runtime_walker *dotnet_walker_create(struct dotnet_code *code)
+{
+	struct dotnet_walker *w = NEW(struct dotnet_walker);
+
+	w->walker = (struct runtime_walker){ .step = step, .name = name, .destroy = destroy };
+	w->code = code;
+	return &w->walker;
+}

@@ -1,0 +1,21 @@
+/* walker.h: name and step through the frames of CoreCLR's JIT-compiled and precompiled code. */
+#pragma once
+
+#include "runtime/dotnet/methods.h"
+#include "symbols/walk.h"
+
+/** What a runtime has told so far. Its owner keeps it up to date. */
+struct dotnet_code {
+	struct dotnet_methods methods;
+	struct idmap unsteady_pages; /* where code has been unloaded */
+	uint64_t settled_ns; /* all code that was loaded before this is in ->methods */
+	bool is_whole; /* it has told of all its methods, so code that is none of them is a stub */
+};
+
+void dotnet_code_deinit(struct dotnet_code *code);
+
+/** Learn from an event, as dotnet_methods_read() does. */
+void dotnet_code_read(struct dotnet_code *code, const struct event *event);
+
+/** @code must outlive the walker. */
+struct runtime_walker *dotnet_walker_create(struct dotnet_code *code);

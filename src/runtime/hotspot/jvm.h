@@ -1,0 +1,50 @@
+/* jvm.h: one running HotSpot JVM as it is seen from outside, and what all its readers share. */
+#pragma once
+
+#include "base/cursor.h"
+#include "runtime/hotspot/layout.h"
+
+/** Set ->memory.process and zero the rest. */
+struct jvm {
+	struct jvm_memory memory;
+	struct vmstructs tables;
+	struct jvm_layout layout;
+	uint64_t first_try_ns; /* at reading the tables */
+	uint32_t version; /* of the JDK: 8, 11... */
+
+	uint64_t unload_counter; /* its address; 0 with -XX:-UsePerfData */
+	uint64_t collection_counter; /* stands in for that, once a class is seen to have gone */
+	uint32_t unloads;
+	uint64_t unload_seen_ns; /* no class is known to have been unloaded after this */
+};
+
+enum jvm_state { JVM_READY, JVM_STARTING, JVM_UNREADABLE };
+
+/** Learn the layout. If that cannot be done, *@problem_out is a heap string that says why. */
+enum jvm_state jvm_open(struct jvm *jvm, const struct jvm_exports *exports, char **problem_out);
+void jvm_deinit(struct jvm *jvm);
+
+/** Forget what was read. */
+void jvm_refresh(struct jvm *jvm);
+
+/** Make sure that what is read next is no older than @time_ns. */
+static inline void jvm_catch_up(struct jvm *jvm, uint64_t time_ns)
+{
+	if (time_ns > jvm->memory.since_ns)
+		jvm_refresh(jvm);
+}
+
+/** Say that a method that was there is gone. */
+void jvm_note_unload(struct jvm *jvm);
+
+/** Bring ->unload_seen_ns up to this instant. */
+void jvm_check_unloads(struct jvm *jvm);
+
+/** Replace the contents of @out with the text of the Symbol at @address, which is not empty. */
+bool jvm_symbol(struct jvm *jvm, uint64_t address, struct buffer *out);
+
+/** The same for the Symbol that is entry @index of the ConstantPool at @pool. */
+bool jvm_pool_symbol(struct jvm *jvm, uint64_t pool, uint32_t index, struct buffer *out);
+
+/** An integer in the UNSIGNED5 encoding of HotSpot's compressed streams. */
+uint32_t jvm_unsigned5(const struct jvm *jvm, struct cursor *c);

@@ -1,0 +1,76 @@
+#include "runtime/hotspot/memory.h"
+
+#include "base/mem.h"
+#include "base/wait.h"
+
+/* A line lies within one page, so it can be read whole or not at all. */
+#define LINE_SIZE 1024
+#define LINE_BITS 8
+
+struct memory_line {
+	uint64_t address, since_ns;
+	uint8_t bytes[LINE_SIZE];
+};
+
+void jvm_memory_deinit(struct jvm_memory *memory)
+{
+	free(memory->lines);
+}
+
+void jvm_memory_refresh(struct jvm_memory *memory)
+{
+	memory->since_ns = MAX(wait_now_ns(), memory->since_ns + 1);
+}
+
+static const struct memory_line *line_at(struct jvm_memory *memory, uint64_t address)
+{
+	if (!address)
+		return NULL; /* a field of a null pointer */
+	if (!memory->lines)
+		memory->lines = mem_alloc(1 << LINE_BITS, sizeof(*memory->lines));
+
+	struct memory_line *line =
+		&memory->lines[address / LINE_SIZE * 0x9e3779b97f4a7c15 >> (64 - LINE_BITS)];
+
+	if (line->address == address && line->since_ns == memory->since_ns)
+		return line;
+	line->address = 0;
+	if (!process_read(memory->process, address, line->bytes, LINE_SIZE))
+		return NULL;
+	line->address = address;
+	line->since_ns = memory->since_ns;
+	return line;
+}
+
+bool jvm_read(struct jvm_memory *memory, uint64_t address, void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		size_t skip = (address + done) % LINE_SIZE,
+		       part = MIN(size - done, LINE_SIZE - skip);
+		const struct memory_line *line = line_at(memory, address + done - skip);
+
+		if (!line)
+			return false;
+		memcpy((char *)data + done, line->bytes + skip, part);
+		done += part;
+	}
+	return true;
+}
+
+bool jvm_read_buffer(struct jvm_memory *memory, uint64_t address, size_t size, struct buffer *out)
+{
+	out->size = 0;
+	if (!jvm_read(memory, address, buffer_reserve(out, size), size))
+		return false;
+	out->size = size;
+	return true;
+}
+
+void jvm_read_text(struct jvm_memory *memory, uint64_t address, char *text, size_t size)
+{
+	size_t length = 0;
+
+	while (length + 1 < size && (text[length] = (char)jvm_u8(memory, address + length)))
+		length++;
+	text[length] = 0;
+}

@@ -1,0 +1,45 @@
+/*
+ * objects.h: a few Java objects, read from the heap while the collector may be moving them. Each
+ * step checks the class of what it finds.
+ */
+#pragma once
+
+#include "runtime/hotspot/jvm.h"
+
+/** A field of one of the JDK's own classes. Set the names; the rest is learnt from an object. */
+struct java_field {
+	const char *class_name, *name;
+	uint64_t klass;
+	uint32_t offset;
+};
+
+/** How this JVM lays objects out. */
+struct java_objects {
+	bool has_narrow_references, has_narrow_classes, has_compact_headers;
+	bool has_stale_references; /* ZGC mends one only when the program next uses it */
+	bool has_shifted_colors;
+	uint64_t reference_base, class_base;
+	unsigned reference_shift, class_shift;
+	uint64_t super_at, fields_at; /* in a class */
+	struct java_field string_value, string_coder;
+	struct buffer symbol, fields;
+};
+
+/** @objects must be all zeroes. */
+void java_objects_init(struct java_objects *objects, struct jvm *jvm);
+void java_objects_deinit(struct java_objects *objects);
+
+/** The object that the full-width reference at @address is to; or 0. */
+uint64_t java_object_at(const struct java_objects *objects, struct jvm *jvm, uint64_t address);
+
+/** Where @object has @field; 0 if it is of another class. */
+uint64_t java_object_field_address(struct java_objects *objects, struct jvm *jvm, uint64_t object,
+				   struct java_field *field);
+
+/** The object in such a field; or 0. */
+uint64_t java_object_field(struct java_objects *objects, struct jvm *jvm, uint64_t object,
+			   struct java_field *field);
+
+/** Append the start of @string, a String or a char[], as UTF-8. */
+bool java_object_text(struct java_objects *objects, struct jvm *jvm, uint64_t string,
+		      struct buffer *out);

@@ -1,0 +1,35 @@
+/* vmstructs.h: the tables in which HotSpot describes its own data structures to debuggers. */
+#pragma once
+
+#include "base/strtab.h"
+#include "runtime/hotspot/memory.h"
+
+/** Where libjvm's symbols are at run time. */
+struct jvm_exports {
+	/** The address of @name; 0 if there is none. */
+	uint64_t (*find)(void *context, const char *name);
+	void *context;
+};
+
+#define VM_ABSENT UINT64_MAX
+
+/** All zeroes is an empty one. */
+struct vmstructs {
+	struct strtab names;
+	VEC(uint64_t) values; /* by the name's id */
+};
+
+void vmstructs_deinit(struct vmstructs *tables);
+
+/** Replace @tables with what the JVM has so far: it fills them in while it loads. */
+void vmstructs_read(struct vmstructs *tables, struct jvm_memory *memory,
+		    const struct jvm_exports *exports);
+
+/**
+ * The offset of "Type::field", or its address if it is static; the size of "Type"; or VM_ABSENT.
+ * @names may list several, parted by blanks: the first that this JVM has counts.
+ */
+uint64_t vmstructs_find(struct vmstructs *tables, const char *names);
+
+/** The address of the value of the -XX flag called @name; 0 if this JVM has none. */
+uint64_t vmstructs_find_flag(struct vmstructs *tables, struct jvm_memory *memory, const char *name);

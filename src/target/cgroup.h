@@ -1,0 +1,42 @@
+/* cgroup.h: the limits that a target lives under, from cgroups v1 or v2. */
+#pragma once
+
+#include "base/mem.h"
+#include "base/resources.h"
+#include "target/target.h"
+
+/** Each limit is the tightest of the target's cgroup and those above it that we can see. */
+struct cgroup_state {
+	struct resource_limits limits; /* periods are counted from the cgroup's creation */
+	bool knows_memory;
+	uint64_t oom_kills;
+	bool is_frozen;
+};
+
+enum cgroup_controller {
+	CGROUP_CPU,
+	CGROUP_MEMORY,
+	CGROUP_FREEZER,
+	CGROUP_PERF,
+	CGROUP_CONTROLLERS
+};
+
+struct cgroup_level {
+	int fd;
+	enum cgroup_controller controller;
+	bool is_v2;
+};
+
+/** Open folders, so that they can still be read when the target has gone. */
+struct cgroup {
+	VEC(struct cgroup_level) levels;
+};
+
+/** Look through our own cgroup mounts, and then the target's, as a sidecar must. */
+void cgroup_init(struct cgroup *cgroup, const struct target *target);
+void cgroup_deinit(struct cgroup *cgroup);
+
+struct cgroup_state cgroup_read(const struct cgroup *cgroup);
+
+/** The folder of the target's own cgroup, as perf_event_open(2) takes it; or -1. */
+int cgroup_open_for_perf(const struct target *target);

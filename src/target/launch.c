@@ -1,0 +1,93 @@
+#include "target/launch.h"
+
+#include "base/fd.h"
+#include "base/wait.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define POLL_NS (10 * NS_PER_MS)
+#define SIGNAL_STATUS_BASE 128
+
+static void redirect(enum launch_io io)
+{
+	if (io == LAUNCH_IO_NO_STDOUT)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (io != LAUNCH_IO_HIDDEN)
+		return;
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = STDIN_FILENO; null >= 0 && fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	/* Ctrl-C then reaches only us, and the trace can be closed in good order. */
+	setpgid(0, 0);
+}
+
+struct error *launch_start(struct launch *launch, char **argv, enum launch_io io,
+			   const char *variable, const char *value)
+{
+	int report[2], os_errno = 0;
+
+	if (pipe2(report, O_CLOEXEC))
+		return error_os(errno, "cannot run %s", argv[0]);
+	pid_t pid = fork();
+	if (!pid) {
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		signal(SIGPIPE, SIG_DFL);
+		signal(SIGXFSZ, SIG_DFL);
+		fd_restore_limit();
+		redirect(io);
+		if (!variable || !setenv(variable, value, true))
+			execvp(argv[0], argv);
+		os_errno = errno;
+		fd_write_all(report[1], &os_errno, sizeof(os_errno));
+		_exit(EXIT_FAILURE);
+	}
+	os_errno = pid < 0 ? errno : 0;
+	close(report[1]);
+	fd_read(report[0], &os_errno, sizeof(os_errno));
+	close(report[0]);
+	*launch = (struct launch){ .pid = MAX(pid, 0), .has_group = io == LAUNCH_IO_HIDDEN };
+	if (os_errno && launch->pid)
+		launch_wait(launch, WAIT_FOREVER);
+	return os_errno ? error_os(os_errno, "cannot run %s", argv[0]) : NULL;
+}
+
+/* The child is not reaped until launch_end(), so its pid and group stay ours to signal. */
+bool launch_wait(struct launch *launch, uint64_t deadline_ns)
+{
+	while (!launch->has_ended) {
+		siginfo_t info = { 0 };
+
+		if (waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WNOHANG | WNOWAIT) ||
+		    info.si_pid) {
+			launch->has_ended = true;
+			launch->status = info.si_status +
+					 (info.si_code == CLD_EXITED ? 0 : SIGNAL_STATUS_BASE);
+		} else if (wait_now_ns() >= deadline_ns ||
+			   wait_for(-1, 0, wait_now_ns() + POLL_NS) == WAIT_INTERRUPTED) {
+			break;
+		}
+	}
+	return launch->has_ended;
+}
+
+void launch_signal(const struct launch *launch, int number)
+{
+	kill(launch->has_group ? -launch->pid : launch->pid, number);
+}
+
+void launch_end(struct launch *launch)
+{
+	if (!launch->pid)
+		return;
+	if (!launch_wait(launch, 0))
+		launch_signal(launch, SIGKILL);
+	waitpid(launch->pid, NULL, 0);
+	launch->pid = 0;
+}

@@ -1,0 +1,81 @@
+#include "target/threads.h"
+
+#include "base/fd.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define STAT_STATE 3
+#define STAT_USER_TIME 14
+#define STAT_SYSTEM_TIME 15
+
+void threads_each(const struct target *target,
+		  void (*visit)(void *context, const struct target *target, pid_t tid),
+		  void *context)
+{
+	SCOPED(fd_close_folder) DIR *tasks = fd_open_folder(target->proc_fd, "task");
+
+	for (const struct dirent *entry; tasks && (entry = readdir(tasks));)
+		if (entry->d_name[0] != '.')
+			visit(context, target, (pid_t)strtol(entry->d_name, NULL, 10));
+}
+
+bool thread_read_file(const struct target *target, pid_t tid, const char *name, struct buffer *out)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "task/%d/%s", tid, name);
+	return fd_read_file(target->proc_fd, path, out);
+}
+
+bool thread_read_clock(const struct target *target, pid_t tid, struct buffer *scratch,
+		       struct thread_clock *clock_out)
+{
+	/* Kernels without scheduler statistics have no such file, or zeroes in it. */
+	if (thread_read_file(target, tid, "schedstat", scratch)) {
+		char *second;
+
+		clock_out->cpu_ns = strtoull(scratch->data, &second, 10);
+		clock_out->queued_ns = strtoull(second, NULL, 10);
+		if (clock_out->cpu_ns)
+			return true;
+	}
+	if (!thread_read_file(target, tid, "stat", scratch))
+		return false;
+	uint64_t ticks = strtoull(stat_field(scratch->data, STAT_USER_TIME), NULL, 10) +
+			 strtoull(stat_field(scratch->data, STAT_SYSTEM_TIME), NULL, 10);
+	*clock_out =
+		(struct thread_clock){ ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK)), 0 };
+	return true;
+}
+
+char thread_state(const struct target *target, pid_t tid)
+{
+	SCOPED(buffer_deinit) struct buffer stat = { 0 };
+
+	if (!thread_read_file(target, tid, "stat", &stat) || !stat.size)
+		return 'X';
+	return (char)(*stat_field(stat.data, STAT_STATE) ?: 'X');
+}
+
+pid_t thread_inner_id(const struct target *target, pid_t tid)
+{
+	SCOPED(buffer_deinit) struct buffer status = { 0 };
+
+	thread_read_file(target, tid, "status", &status);
+	return status_inner_pid(status.data, tid);
+}
+
+uint64_t threads_total_cpu_ns(const struct target *target)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(target->pid, &clock) || clock_gettime(clock, &used) ||
+	    !target_is_alive(target))
+		return 0;
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}

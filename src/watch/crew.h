@@ -1,0 +1,66 @@
+/* crew.h: the workers, one for each process: starting them, hearing them, and replacing them. */
+#pragma once
+
+#include "watch/finder.h"
+#include "watch/sinks.h"
+#include "watch/sum.h"
+#include "watch/worker.h"
+
+#include <poll.h>
+
+struct member {
+	pid_t pid, worker;
+	int channel; /* -1 once it has gone */
+	bool is_detailed;
+	struct buffer labels; /* empty until the process is chosen */
+	const struct engine *engine; /* NULL until recording has begun */
+	bool takes_cuts;
+	uint64_t started_ns;
+	uint64_t reached_ns; /* it has delivered all up to here */
+
+	struct sum period; /* its segments so far */
+	uint64_t quota_milli;
+	struct trigger_state trigger;
+};
+
+struct crew_counts {
+	uint64_t samples, lost, attachments, failures, triggers;
+};
+
+/** Set the first five members; the rest is zeroes. */
+struct crew {
+	const struct watch_options *options;
+	struct sinks *sinks;
+	struct journal *journal;
+	/** Hears of each segment of process @pid, which ends at @end_ns. */
+	void (*overhear)(void *context, pid_t pid, const struct segment *segment, uint64_t end_ns);
+	void *context;
+
+	struct kallsyms *kernel;
+	struct finder finder;
+	VEC(struct member) members;
+	struct crew_counts counts;
+	bool is_stopping;
+};
+
+void crew_init(struct crew *crew);
+
+/** Kills any worker that is left. */
+void crew_deinit(struct crew *crew);
+
+/** Look for new processes, check the trigger, and kill workers that are stuck. */
+MUST_CHECK struct error *crew_patrol(struct crew *crew, uint64_t now_ns);
+
+/** Start workers for the processes that have been found, a few at a time. */
+void crew_recruit(struct crew *crew, uint64_t now_ns);
+
+/** Take what the workers have sent. @fds are their channels in order, as poll() left them. */
+void crew_listen(struct crew *crew, const struct pollfd *fds);
+
+void crew_cut(struct crew *crew, struct cut cut);
+
+/** Whether all workers that take cuts have delivered up to @time_ns. */
+bool crew_has_reached(const struct crew *crew, uint64_t time_ns);
+
+/** Have all workers deliver what they have, and end. */
+void crew_stop(struct crew *crew);

@@ -1,0 +1,195 @@
+/* The request is a PushRequest, as in api/push/v1/push.proto of grafana/pyroscope. */
+#include "watch/push.h"
+
+#include "base/fd.h"
+#include "base/protobuf.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "watch/labels.h"
+#include "watch/sender.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define FAREWELL_NS (5 * NS_PER_S)
+
+enum { REQUEST_SERIES = 1 };
+enum { SERIES_LABEL = 1, SERIES_SAMPLE };
+enum { LABEL_NAME = 1, LABEL_VALUE };
+enum { SAMPLE_PROFILE = 1, SAMPLE_ID };
+
+static const char *const extensions[] = { PUSH_EXTENSION, NULL };
+
+/* Each receiver has its own, so that no profile goes where it was not meant to. */
+static char *default_spool(const struct push_options *options)
+{
+	const char *service = getenv("STATE_DIRECTORY"), *state = getenv("XDG_STATE_HOME");
+	const char *tenant = options->tenant ?: "", *home = getenv("HOME");
+	uint64_t receiver = XXH3_64bits_withSeed(options->url, strlen(options->url),
+						 XXH3_64bits(tenant, strlen(tenant)));
+
+	if (service && *service)
+		return mem_printf("%.*s/spool-%016" PRIx64, (int)strcspn(service, ":"), service,
+				  receiver);
+	if (state && *state)
+		return mem_printf("%s/sideflame/spool-%016" PRIx64, state, receiver);
+	return mem_printf("%s/.local/state/sideflame/spool-%016" PRIx64, home ?: "", receiver);
+}
+
+static void end_sender(struct push *push, uint64_t patience_ns)
+{
+	if (push->channel < 0)
+		return;
+	shutdown(push->channel, SHUT_WR);
+	/* While its end is open, the pid is still its own. */
+	if (wait_for(push->channel, POLLIN, wait_now_ns() + patience_ns) != WAIT_READY)
+		kill(push->sender, SIGKILL);
+	waitpid(push->sender, NULL, 0);
+	fd_close(&push->channel);
+}
+
+static struct error *start_sender(struct push *push)
+{
+	char problem[1000] = "the sender ended at once";
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_os(errno, "cannot make a socket");
+	push->sender = fork();
+	if (!push->sender) {
+		prctl(PR_SET_NAME, "sf-sender");
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		/* It outlasts an interrupt, to send the last profiles. */
+		wait_catch_interrupts();
+		fd_close_others((int[]){ STDERR_FILENO, STDOUT_FILENO, STDIN_FILENO, pair[1] }, 4);
+		sender_run(push, pair[1]);
+		_exit(0);
+	}
+	fd_close(&pair[1]);
+	if (push->sender < 0) {
+		fd_close(&pair[0]);
+		return error_os(errno, "cannot start the process that sends profiles");
+	}
+	push->channel = pair[0];
+	fd_read(push->channel, problem, sizeof(problem) - 1);
+	return *problem ? error_create(ERROR_FAILED, "%s", problem) : NULL;
+}
+
+static struct error *take_spool(struct push *push)
+{
+	const struct push_options *options = push->options;
+
+	push->spool_path = options->spool ? mem_strdup(options->spool) : default_spool(options);
+	push->spool = (struct shelf){ push->spool_path, extensions, UINT64_MAX };
+	TRY(error_wrap(shelf_open(&push->spool, S_IRWXU), "no spool (see --spool)"));
+	push->lock = open(push->spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (flock(push->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return error_create(ERROR_FAILED,
+				    "another watch uses the spool %s; give each its own --spool",
+				    push->spool_path);
+	push->spool.max_size = options->spool_size;
+	return NULL;
+}
+
+struct error *push_start(struct push *push, const struct push_options *options,
+			 struct journal *journal)
+{
+	void *shared = mmap(NULL, sizeof(*push->counts), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (shared == MAP_FAILED)
+		return error_os(errno, "cannot map memory");
+	push->options = options;
+	push->journal = journal;
+	push->counts = shared;
+	TRY(sender_check(options));
+	TRY(take_spool(push));
+	return start_sender(push);
+}
+
+static void add_label(struct buffer *series, const char *name, const char *value)
+{
+	SCOPED(buffer_deinit) struct buffer pair = { 0 };
+
+	protobuf_add_bytes(&pair, LABEL_NAME, name, strlen(name));
+	protobuf_add_bytes(&pair, LABEL_VALUE, value, strlen(value));
+	protobuf_add_bytes(series, SERIES_LABEL, pair.data, pair.size);
+}
+
+/* A UUID of version 8, whose bits are the maker's to choose. */
+static char *identify(const struct buffer *profile)
+{
+	XXH128_hash_t hash = XXH3_128bits(profile->data, profile->size);
+
+	return mem_printf("%08" PRIx64 "-%04" PRIx64 "-8%03" PRIx64 "-8%03" PRIx64 "-%012" PRIx64,
+			  hash.high64 >> 32, hash.high64 >> 16 & 0xffff, hash.high64 & 0xfff,
+			  hash.low64 >> 52, hash.low64 & 0xffffffffffff);
+}
+
+static void encode(struct buffer *request, const struct buffer *labels,
+		   const struct buffer *profile)
+{
+	SCOPED(buffer_deinit) struct buffer series = { 0 };
+	SCOPED(buffer_deinit) struct buffer sample = { 0 };
+	SCOPED(mem_drop) char *id = identify(profile);
+
+	add_label(&series, "__name__", "process_cpu");
+	if (!labels_get(labels, "service_name"))
+		add_label(&series, "service_name", labels_get(labels, "service"));
+	LABELS_EACH (key, labels)
+		add_label(&series, key, labels_value(key));
+	protobuf_add_bytes(&sample, SAMPLE_PROFILE, profile->data, profile->size);
+	protobuf_add_bytes(&sample, SAMPLE_ID, id, strlen(id));
+	protobuf_add_bytes(&series, SERIES_SAMPLE, sample.data, sample.size);
+	protobuf_add_bytes(request, REQUEST_SERIES, series.data, series.size);
+}
+
+struct error *push_profile(struct push *push, uint64_t unix_ns, const struct buffer *labels,
+			   const struct buffer *profile)
+{
+	SCOPED(buffer_deinit) struct buffer request = { 0 };
+	uint64_t evicted = push->spool.evicted;
+
+	encode(&request, labels, profile);
+	TRY(shelf_put(&push->spool, unix_ns, labels, &request));
+	if (send(push->channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN) {
+		journal_warn(
+			push->journal,
+			error_create(
+				ERROR_FAILED,
+				"the process that sends profiles has died, and is started again"));
+		end_sender(push, 0);
+		TRY(start_sender(push));
+	}
+	if (push->spool.evicted > evicted)
+		journal_warn(push->journal,
+			     error_create(ERROR_FAILED,
+					  "the spool is full, so its oldest profiles are dropped"));
+	return NULL;
+}
+
+void push_deinit(struct push *push)
+{
+	if (push->channel >= 0) {
+		end_sender(push, FAREWELL_NS);
+		SCOPED(shelved_list_deinit) shelved_list left = shelf_list(&push->spool);
+
+		if (left.count)
+			journal_note(push->journal,
+				     "Profiles that wait in %s for the next run: %zu",
+				     push->spool_path, left.count);
+	}
+	if (push->counts)
+		munmap(push->counts, sizeof(*push->counts));
+	fd_close(&push->lock);
+	free(push->spool_path);
+}

@@ -1,0 +1,40 @@
+/*
+ * push.h: get profiles to Pyroscope, by way of a spool on disk.
+ *
+ * A child process empties the spool, so that no slow name server or receiver holds up the rest.
+ */
+#pragma once
+
+#include "watch/journal.h"
+#include "watch/options.h"
+#include "watch/shelf.h"
+
+#define PUSH_EXTENSION ".push" /* of the requests in the spool */
+
+/** In memory that the child shares. */
+struct push_counts {
+	uint64_t accepted, rejected, failures;
+};
+
+struct push {
+	const struct push_options *options;
+	struct journal *journal;
+	char *spool_path;
+	struct shelf spool;
+	struct push_counts *counts;
+	int lock, channel;
+	pid_t sender;
+};
+
+#define PUSH_INIT ((struct push){ .lock = -1, .channel = -1 })
+
+/** Take the spool, and start to send what an earlier run has left in it. */
+MUST_CHECK struct error *push_start(struct push *push, const struct push_options *options,
+				    struct journal *journal);
+
+/** Spool the pprof @profile of a process with @labels. */
+MUST_CHECK struct error *push_profile(struct push *push, uint64_t unix_ns,
+				      const struct buffer *labels, const struct buffer *profile);
+
+/** Give what is in the spool a few seconds to leave. Accepts one that was never started. */
+void push_deinit(struct push *push);

@@ -1,0 +1,424 @@
+#include "watch/worker.h"
+
+#include "base/fd.h"
+#include "base/output.h"
+#include "base/wait.h"
+#include "engine/eventpipe/recorder.h"
+#include "engine/sampling/segments.h"
+#include "read/format.h"
+#include "target/cgroup.h"
+#include "watch/labels.h"
+#include "watch/sum.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define TIMEOUT_NS (10 * NS_PER_S)
+#define DIAGNOSIS_TIMEOUT_NS NS_PER_S
+#define MAX_MEMORY (1024 * MIB)
+
+/* Names of code that is long gone pile up, and only a new start drops them. */
+#define MAX_GROWTH (64 * MIB)
+
+/* EventPipe's sampler stops the runtime 1,000 times a second, so it gets one part in this many. */
+#define BURST_SHARE 10
+
+#define DETAILED_INTERVAL_NS (NS_PER_S / 99)
+#define DETAILED_SHARE_OF_FOLDER 4
+#define MIN_DETAILED_SIZE 100000
+
+struct worker {
+	const struct assignment *assignment;
+	const struct watch_options *options;
+	int channel;
+	struct process process;
+	struct buffer labels;
+	struct cgroup cgroup;
+
+	const struct engine *engine;
+	struct recording recording;
+	struct buffer refusals; /* of the engines before this one */
+	bool has_begun;
+	const char *renewal; /* why it is stopping by itself; or NULL */
+	uint64_t first_memory;
+
+	struct cut cut; /* the next, unless its time is 0 */
+	struct profile *profile;
+	struct reader *reader;
+	struct resource_limits limits; /* as of the last segment */
+	struct output *output; /* of a detailed recording */
+};
+
+static void send_note(const struct worker *w, const struct note *note, const char *text,
+		      size_t size, int fd)
+{
+	SCOPED(buffer_deinit) struct buffer message = { 0 };
+
+	buffer_add(&message, note, sizeof(*note));
+	buffer_add(&message, text, MIN(size, NOTE_MAX_TEXT));
+	fd_send(w->channel, fd, message.data, message.size);
+}
+
+static void say(const struct worker *w, enum note_kind kind, const char *text)
+{
+	send_note(w, &(struct note){ kind }, text, strlen(text), -1);
+}
+
+/* A pod can be resized while it runs. */
+static uint64_t read_quota(const struct worker *w)
+{
+	return w->options->trigger.percent ? cgroup_read(&w->cgroup).limits.cpu_quota_milli : 0;
+}
+
+static void take_notice(void *context, bool is_warning, const char *text)
+{
+	if (is_warning)
+		say(context, NOTE_WARNING, text);
+}
+
+static void ignore_progress(void *context, const char *text)
+{
+	(void)context;
+	(void)text;
+}
+
+static struct error *save_bytes(struct worker *w, const void *data, size_t size)
+{
+	if (!w->output) {
+		SCOPED(mem_drop) char *extension = mem_printf(".%s", w->engine->format->name);
+		SCOPED(mem_drop)
+		char *path =
+			shelf_path(w->assignment->detailed, wait_unix_ns(), &w->labels, extension);
+
+		TRY(output_open_unfollowed(path, &w->output));
+	}
+	buffer_add(&w->output->buffer, data, size);
+	return output_flush(w->output);
+}
+
+static struct error *take_bytes(void *context, const void *data, size_t size)
+{
+	struct worker *w = context;
+
+	if (!w->has_begun)
+		send_note(w,
+			  &(struct note){ NOTE_BEGUN, .engine = w->engine,
+					  .takes_cuts = w->recording.segments },
+			  w->refusals.data, w->refusals.size, -1);
+	w->has_begun = true;
+	if (w->assignment->detailed)
+		return save_bytes(w, data, size);
+	if (!w->reader) {
+		w->profile = sum_create_profile();
+		w->profile->symbols = &w->options->symbols;
+		w->reader = w->engine->format->create(w->profile);
+	}
+	if (w->reader->done)
+		return NULL;
+	buffer_add(w->reader->input, data, size);
+	return w->reader->advance(w->reader);
+}
+
+/* The engine counts throttling from its own start. */
+static void take_throttling(struct worker *w, struct resource_limits *limits)
+{
+	struct resource_limits before = w->limits;
+
+	if (!w->recording.segments || limits->periods < before.periods)
+		return;
+	w->limits = *limits;
+	limits->periods -= before.periods;
+	limits->throttled_periods -= MIN(before.throttled_periods, limits->throttled_periods);
+	limits->throttled_ns -= MIN(before.throttled_ns, limits->throttled_ns);
+}
+
+static void scale_burst(struct worker *w, struct series *series)
+{
+	double factor = (double)w->options->period_ns / (double)w->recording.duration_ns;
+
+	series->weight = 0;
+	VEC_EACH (sample, &series->samples) {
+		sample->weight = (uint64_t)((double)sample->weight * factor);
+		series->weight += sample->weight;
+	}
+	w->profile->info.duration_ns = (uint64_t)((double)w->profile->info.duration_ns * factor);
+	series->estimate = "from a short burst of samples at safepoints, scaled up to the period";
+}
+
+static struct error *send_segment(struct worker *w, struct cut cut)
+{
+	struct series *series = &w->profile->series[SAMPLE_CPU];
+	struct trace_info *info = &w->profile->info;
+	SCOPED(mem_drop) char *runtime = runtime_describe(&w->process.runtime);
+	SCOPED(fd_close) int file = -1;
+
+	TRY(w->reader->finish(w->reader, NULL));
+	VEC_EACH (caveat, &info->caveats)
+		say(w, NOTE_WARNING, *caveat);
+	/* A command line can hold secrets, and profiles leave the machine. */
+	trace_info_set(&info->command, w->process.name);
+	trace_info_set(&info->runtime, runtime);
+	info->process_cpu_ns = 0; /* it is not read at the cuts */
+	take_throttling(w, &info->limits);
+	if (w->engine == &eventpipe_engine)
+		scale_burst(w, series);
+	if (series->weight)
+		TRY(sum_write_profile(w->profile, &w->labels, &file));
+	send_note(w,
+		  &(struct note){ NOTE_SEGMENT, read_quota(w), .cut = cut,
+				  .start_unix_ns = info->start_unix_ns,
+				  .duration_ns = info->duration_ns, .samples = series->count,
+				  .lost = info->lost_events },
+		  NULL, 0, file);
+	return NULL;
+}
+
+static void check_growth(struct worker *w)
+{
+	struct rusage usage = { 0 };
+
+	getrusage(RUSAGE_SELF, &usage);
+	uint64_t memory = (uint64_t)usage.ru_maxrss * KIB;
+
+	w->first_memory = w->first_memory ?: memory;
+	if (memory - w->first_memory > MAX(MAX_GROWTH, w->first_memory) && !wait_interrupts()) {
+		w->renewal = "to drop the names of code that is gone";
+		raise(SIGTERM);
+	}
+}
+
+static struct error *end_segment(struct worker *w, struct cut cut)
+{
+	if (!w->reader)
+		return NULL;
+	struct error *err = send_segment(w, cut);
+
+	reader_drop(&w->reader);
+	w->reader = NULL;
+	profile_destroy(MOVE(w->profile));
+	malloc_trim(0);
+	check_growth(w);
+	return err;
+}
+
+static uint64_t next_cut(void *context)
+{
+	struct worker *w = context;
+
+	if (!w->cut.time_ns && !recv(w->channel, &w->cut, sizeof(w->cut), MSG_DONTWAIT) &&
+	    !wait_interrupts())
+		raise(SIGTERM);
+	return w->cut.time_ns ?: WAIT_FOREVER;
+}
+
+static struct error *take_cut(void *context)
+{
+	struct worker *w = context;
+	struct cut cut = w->cut;
+
+	w->cut.time_ns = 0;
+	return end_segment(w, cut);
+}
+
+static struct error *record_once(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	SCOPED(attachment_deinit) struct attachment attachment = ATTACHMENT_INIT;
+	SCOPED(eventpipe_options_deinit) struct eventpipe_options eventpipe = { 0 };
+
+	eventpipe_options_for_profile(&eventpipe);
+	w->recording.eventpipe = &eventpipe;
+	struct error *err =
+		w->engine->record(&(struct subject){ &w->process, .attachment = &attachment },
+				  &w->recording, diagnosis, has_ended_out);
+
+	w->recording.eventpipe = NULL;
+	return error_first(err, end_segment(w, (struct cut){ wait_now_ns(), true }));
+}
+
+/* For engines whose recordings cannot be cut: one recording in each period. */
+static struct error *record_repeatedly(struct worker *w, struct diagnosis *diagnosis,
+				       bool *has_ended_out)
+{
+	uint64_t period_ns = w->options->period_ns;
+
+	w->recording.duration_ns = w->engine == &eventpipe_engine ?
+					   MAX(period_ns / BURST_SHARE, NS_PER_S / 2) :
+					   period_ns;
+	while (!*has_ended_out && !wait_interrupts()) {
+		uint64_t next_ns = wait_now_ns() + period_ns;
+
+		TRY(record_once(w, diagnosis, has_ended_out));
+		if (!*has_ended_out && !wait_interrupts())
+			wait_for(-1, 0, next_ns);
+	}
+	return NULL;
+}
+
+static struct error *record_with(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	const struct segments segments = { w->assignment->kernel, w->channel, next_cut, take_cut };
+	const struct shelf *folder = w->assignment->detailed;
+	struct recording *recording = &w->recording;
+	uint64_t interval_ns = folder ? MIN(w->options->interval_ns, DETAILED_INTERVAL_NS) :
+					w->options->interval_ns;
+
+	recording->interval_ns = w->engine == &eventpipe_engine ? 0 : interval_ns;
+	recording->duration_ns = folder ? w->options->trigger.duration_ns : 0;
+	if (folder) {
+		recording->max_size =
+			MAX(folder->max_size / DETAILED_SHARE_OF_FOLDER, MIN_DETAILED_SIZE);
+		return record_once(w, diagnosis, has_ended_out);
+	}
+	if (w->engine != &perf_engine && w->engine != &agent_engine)
+		return record_repeatedly(w, diagnosis, has_ended_out);
+	recording->segments = &segments;
+	struct error *err = record_once(w, diagnosis, has_ended_out);
+
+	recording->segments = NULL;
+	return err;
+}
+
+/* The agent serves one recording at a time, so a detailed one must take another engine. */
+static bool suits(const struct worker *w, const struct engine *engine)
+{
+	const struct engine *named = w->options->engine;
+	enum engine_fit fit = engine->fit(&(struct subject){ &w->process }, &w->recording);
+
+	if (w->assignment->detailed && named == &agent_engine)
+		named = NULL;
+	return engine->format &&
+	       (named ? engine == named && fit != ENGINE_UNFIT : fit == ENGINE_FIT);
+}
+
+/* With the first engine that can. */
+static struct error *record(struct worker *w)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis halt = { 0 };
+	bool has_ended = false;
+
+	/* Each engine would otherwise wait out its timeout. */
+	if (diagnose_halted(&halt, w->process.target))
+		return error_create(ERROR_FAILED, "%s", halt.detail);
+	for (size_t i = 0; i < engine_count; i++) {
+		SCOPED(diagnosis_deinit) struct diagnosis d = { 0 };
+
+		w->engine = engines[i];
+		if (!suits(w, w->engine))
+			continue;
+		struct error *err = record_with(w, &d, &has_ended);
+
+		if (!err && !has_ended && !wait_interrupts() && !w->output)
+			return error_create(ERROR_FAILED, "the %s engine has lost it",
+					    w->engine->name);
+		if (!err || w->has_begun || wait_interrupts() ||
+		    !target_is_alive(w->process.target))
+			return err;
+		if (!d.cause)
+			w->engine->diagnose(&w->process, DIAGNOSIS_TIMEOUT_NS, &d);
+		buffer_printf(&w->refusals, "%s%s is not possible: %s%s%s%s",
+			      w->refusals.size ? "; " : "", w->engine->name,
+			      d.cause ? d.detail : err->message, d.fix ? " (" : "", d.fix ?: "",
+			      d.fix ? ")" : "");
+		error_destroy(err);
+	}
+	return error_create(ERROR_FAILED, "%s",
+			    w->refusals.size ? buffer_text(&w->refusals) :
+					       "no engine that is allowed serves its runtime");
+}
+
+/* Returns NOTE_CHOSEN, or why it is not. */
+static enum note_kind examine(struct worker *w)
+{
+	SCOPED(target_drop) struct target *target = NULL;
+	const struct watch_options *options = w->options;
+	pid_t pid = w->assignment->pid;
+
+	if (error_ignore(target_open(pid, &target)) || !runtime_identify(target, false).kind)
+		return NOTE_UNMANAGED;
+	process_init(&w->process, MOVE(target));
+	buffer_add(&w->labels, options->labels.data, options->labels.size);
+	labels_describe(&w->labels, &w->process, options->pod_logs);
+	if (!w->process.runtime.kind)
+		return NOTE_UNMANAGED;
+	if (!choice_admits(&options->choice, &(struct suspect){ pid, &w->labels, &w->process }))
+		return NOTE_UNCHOSEN;
+	if (options->trigger.percent)
+		cgroup_init(&w->cgroup, w->process.target);
+	send_note(w, &(struct note){ NOTE_CHOSEN, read_quota(w) }, w->labels.data, w->labels.size,
+		  -1);
+	return NOTE_CHOSEN;
+}
+
+static void work(struct worker *w)
+{
+	enum note_kind verdict = examine(w);
+
+	if (verdict != NOTE_CHOSEN) {
+		say(w, verdict, "");
+		return;
+	}
+	w->recording = (struct recording){ .is_profile = true,
+					   .kind = SAMPLE_CPU,
+					   .forbids_agent = w->options->forbids_agent,
+					   .symbols = &w->options->symbols,
+					   .timeout_ns = TIMEOUT_NS,
+					   .write = take_bytes,
+					   .notice = take_notice,
+					   .progress = ignore_progress,
+					   .context = w };
+	struct error *err = record(w);
+
+	if (w->output) {
+		struct error *unsaved = output_publish(w->output);
+
+		if (!unsaved)
+			say(w, NOTE_SAVED, w->output->name);
+		output_close(w->output);
+		err = error_first(err, unsaved);
+	}
+	if (err && !wait_interrupts() && target_is_alive(w->process.target))
+		say(w, NOTE_FAILED, err->message);
+	else
+		say(w, NOTE_ENDED, w->renewal ?: "");
+}
+
+static _Noreturn void run(const struct assignment *assignment, int channel, pid_t parent)
+{
+	prctl(PR_SET_NAME, "sf-worker");
+	/* A second interrupt would cut its farewell short, so the terminal's must not reach it. */
+	setpgid(0, 0);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	fd_close_others((int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel }, 4);
+#ifndef __SANITIZE_ADDRESS__
+	setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_MEMORY, MAX_MEMORY });
+#endif
+	if (getppid() == parent)
+		work(&(struct worker){ assignment, assignment->options, channel });
+	_exit(0);
+}
+
+pid_t worker_start(const struct assignment *assignment, int *channel_out)
+{
+	pid_t parent = getpid();
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return -1;
+	/* The child would keep each page that we have now, once we write to it. */
+	malloc_trim(0);
+	pid_t pid = fork();
+
+	if (!pid)
+		run(assignment, pair[1], parent);
+	fd_close(&pair[1]);
+	if (pid < 0)
+		fd_close(&pair[0]);
+	else
+		*channel_out = pair[0];
+	return pid;
+}

@@ -1,0 +1,55 @@
+/*
+ * worker.h: the child process that examines and records one process.
+ *
+ * All that a target can influence is done here: its files, its memory and its runtime's answers. So
+ * a target can hang or crash nothing but its own worker.
+ */
+#pragma once
+
+#include "watch/options.h"
+#include "watch/shelf.h"
+
+struct kallsyms;
+
+/** To a worker that has begun with ->takes_cuts: end the current segment. */
+struct cut {
+	uint64_t time_ns;
+	bool ends_period;
+};
+
+enum note_kind {
+	NOTE_CHOSEN, /* the text is its labels */
+	NOTE_BEGUN, /* the text says why no better engine is used */
+	NOTE_WARNING,
+	NOTE_SEGMENT, /* comes with a pprof file, if it has samples */
+	NOTE_SAVED, /* the text is the path of a detailed recording */
+
+	/* One of these is the last. */
+	NOTE_UNMANAGED,
+	NOTE_UNCHOSEN,
+	NOTE_FAILED,
+	NOTE_ENDED, /* the text, if any, says why the process is to be attached to anew */
+};
+
+#define NOTE_MAX_TEXT (32 * KIB)
+
+/** From a worker. Its text is the rest of the message. */
+struct note {
+	enum note_kind kind;
+	uint64_t quota_milli; /* NOTE_CHOSEN and NOTE_SEGMENT, if there is a trigger */
+	const struct engine *engine; /* NOTE_BEGUN */
+	bool takes_cuts;
+
+	struct cut cut; /* NOTE_SEGMENT: where it ends */
+	uint64_t start_unix_ns, duration_ns, samples, lost;
+};
+
+struct assignment {
+	const struct watch_options *options;
+	pid_t pid;
+	struct kallsyms *kernel;
+	const struct shelf *detailed; /* take one detailed recording, into this; or NULL */
+};
+
+/** Start a worker, which stops at SIGTERM and when we die. Fails with errno set. */
+pid_t worker_start(const struct assignment *assignment, int *channel_out);

@@ -1,0 +1,148 @@
+/*
+ * A real JVM's memory and stacks, with changes. FUZZ_JVM is the pid of a busy JVM, which is sampled
+ * and then stopped for good. An input is a list of patches, each to one read of memory or one
+ * stack.
+ */
+#include "engine/agent/load.h"
+#include "engine/sampling/process.h"
+#include "fuzz.h"
+#include "runtime/hotspot/walker.h"
+#include "symbols/frame_table.h"
+#include "target/access.h"
+
+#include <signal.h>
+
+#define CAPTURES 24
+#define STACK_SIZE (16 * KIB)
+#define PATCH_SIZE 8
+
+struct patch {
+	uint16_t read, offset;
+	uint8_t how, size;
+	int16_t value;
+};
+
+static struct sampled_process *jvm;
+static struct capture captures[CAPTURES];
+static size_t reads, unpatched_reads;
+static struct cursor patches;
+
+static void apply_patches(uint8_t *data, size_t size)
+{
+	struct patch patch;
+
+	_Static_assert(sizeof(patch) == PATCH_SIZE, "");
+	for (size_t at = 0; size >= 8 && at + PATCH_SIZE <= patches.size; at += PATCH_SIZE) {
+		memcpy(&patch, patches.data + at, PATCH_SIZE);
+		if (patch.read % unpatched_reads != reads)
+			continue;
+		size_t width = (size_t)1 << patch.size % 4;
+		uint8_t *place = data + patch.offset * width % (size - 7);
+		uint64_t value;
+
+		/* Most values must stay near what they were to lead anywhere. */
+		memcpy(&value,
+		       patch.how % 3 == 2 ? data + (size_t)patch.value * 8 % (size - 7) : place, 8);
+		value = patch.how % 3 == 0 ? (uint64_t)patch.value :
+			patch.how % 3 == 1 ? value + (uint64_t)patch.value :
+					     value;
+		memcpy(place, &value, width);
+	}
+	reads++;
+}
+
+static bool read_patched(void *context, uint64_t address, void *data, size_t size)
+{
+	(void)context;
+	if (!process_read(&jvm->access, address, data, size))
+		return false;
+	apply_patches(data, size);
+	return true;
+}
+
+/* Returns how many stacks were whole. */
+static size_t walk_all(void)
+{
+	static const struct process_access patched = { .read = read_patched };
+	SCOPED(mem_drop) char *problem = NULL;
+	SCOPED(unwinder_deinit) struct unwinder unwinder = { jvm->unwinder.context, &patched };
+	struct runtime_walker *walker =
+		hotspot_walker_create(&patched, sampled_process_jvm_exports(jvm), &problem);
+	size_t whole = 0;
+
+	if (!walker)
+		return 0;
+	VEC_PUSH(&unwinder.runtimes, walker);
+	VEC_EACH (region, &jvm->unwinder.space.regions)
+		code_space_add(&unwinder.space, *region);
+	for (size_t i = 0; i < CAPTURES; i++) {
+		struct capture capture = captures[i];
+		SCOPED(mem_drop) char *stack = mem_alloc(capture.stack_size, 1);
+
+		capture.stack = memcpy(stack, capture.stack, capture.stack_size);
+		apply_patches((uint8_t *)stack, capture.stack_size);
+		whole += unwinder_run(&unwinder, &capture, false) == UNWIND_WHOLE;
+		walker->thread_name(walker, capture.tid, "java");
+	}
+	free(walker->warning(walker));
+	return whole;
+}
+
+static void take_captures(struct agent_channel *channel)
+{
+	static uint8_t stacks[CAPTURES][STACK_SIZE];
+	struct agent_record record;
+
+	for (size_t i = 0; i < CAPTURES;) {
+		const uint8_t *stack = agent_channel_peek(channel, &record);
+
+		REQUIRE(!channel->is_damaged && !agent_channel_is_closed(channel));
+		if (!stack)
+			continue;
+		if (record.kind == AGENT_RAN && record.stack_size <= STACK_SIZE) {
+			agent_record_capture(&record, memcpy(stacks[i], stack, record.stack_size),
+					     &captures[i]);
+			i++;
+		}
+		agent_channel_pass(channel, &record);
+	}
+}
+
+static void ignore_notice(void *context, bool is_warning, const char *text)
+{
+	(void)context, (void)is_warning, (void)text;
+}
+
+static void sample_jvm(void)
+{
+	static struct recording recording = { .timeout_ns = 60 * NS_PER_S,
+					      .notice = ignore_notice };
+	static struct frame_table table;
+	static struct code_library library = { &recording, .unwinding = { &table } };
+	static struct process process;
+	SCOPED(agent_channel_deinit) struct agent_channel channel = AGENT_CHANNEL_INIT;
+	struct diagnosis diagnosis = { 0 };
+	struct target *target;
+
+	fuzz_must(target_open((pid_t)strtol(getenv("FUZZ_JVM") ?: "", NULL, 10), &target));
+	process_init(&process, target);
+	fuzz_must(agent_reach(&channel, &process, &recording, &diagnosis));
+	fuzz_must(agent_channel_start(&channel, target, AGENT_CTIMER, 10 * NS_PER_MS, &diagnosis));
+	take_captures(&channel);
+	REQUIRE(target_signal(target, SIGSTOP));
+	library.home = target;
+	jvm = sampled_process_create(&library, target->pid);
+	jvm->living = 1;
+	REQUIRE(sampled_process_read_maps(jvm) && jvm->libjvm && walk_all() > CAPTURES / 2);
+	unpatched_reads = reads;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!jvm)
+		sample_jvm();
+	patches = cursor_over(data, size);
+	reads = 0;
+	walk_all();
+	return 0;
+}

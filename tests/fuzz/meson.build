@@ -1,0 +1,19 @@
+targets = {
+  'agent_ring': [],
+  'aot_metadata': [],
+  'binary': [],
+  'command_line': ['../../src/cli/args.c'],
+  'hotspot': [],
+  'input': [],
+  'perf_map': [],
+  'replies': [],
+}
+foreach name, more_sources : targets
+  executable(
+    'fuzz_' + name,
+    'fuzz_' + name + '.c',
+    more_sources,
+    dependencies: [core, dependency('threads')],
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach

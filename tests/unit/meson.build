@@ -1,0 +1,23 @@
+foreach name : [
+  'cgroup',
+  'code_map',
+  'csharp',
+  'event',
+  'hotspot',
+  'idmap',
+  'java_name',
+  'metadata',
+  'records',
+  'symbols',
+  'mono',
+  'text',
+  'timeline',
+  'units',
+  'unwind',
+]
+  test(
+    name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [core, cmocka], build_by_default: not static),
+    timeout: 120,
+  )
+endforeach
