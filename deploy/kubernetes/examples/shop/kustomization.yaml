@@ -1,0 +1,5 @@
+# Stands for your application.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - shop.yaml
