@@ -74,6 +74,47 @@ def test_dense_allocations_add_up_however_their_numbers_are_stored(seed):
     assert sum(sum(thread["weights"]) for thread in threads) == expected.total()
 
 
+def dense_allocations(seed, extra_fields):
+    """Fields in any order, times that get longer as stored, and bursts in every second."""
+    dice = random.Random(seed)
+    fields = [*CAUSED, f"objectClass {CLASS}", "allocationSize long"]
+    dice.shuffle(fields)
+    ticks_per_s = [10**9, 10**6, 10**15, 10**16][seed % 4]
+    chunk = Chunk(ticks_per_s=ticks_per_s, events={OUTSIDE_TLAB: [*fields, *extra_fields]})
+    chunk.is_padded = False
+    stacks = [chunk.stack(f"a/App.m{i}") for i in range(3)]
+    for _ in range(20_000):
+        ms = dice.randrange(10) * 1000 + dice.choice([0, 9, 10, 999, dice.randrange(1000)])
+        size = 1 + dice.getrandbits(dice.choice([6, 14, 27, 29]))
+        fields = {"objectClass": "A", "allocationSize": size}
+        chunk.add(OUTSIDE_TLAB, dice.choice(stacks), ms=ms, thread="t", tid=1, **fields)
+    return chunk.bytes()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_events_of_only_integers_lie_at_the_same_times_as_others(seed):
+    """They are added up without being decoded."""
+    plain, other = (dense_allocations(seed, extra) for extra in ([], ["isLarge boolean"]))
+    assert convert(plain, "html", "-e", "alloc") == convert(other, "html", "-e", "alloc")
+
+
+def test_knowing_a_files_size_costs_its_heatmap_nothing(tmp_path):
+    """The size tells how long a dense trace goes on, and so how coarse its times may be."""
+    layout = {OUTSIDE_TLAB: [*CAUSED, f"objectClass {CLASS}", "allocationSize long"]}
+    path = tmp_path / "a.jfr"
+    with path.open("wb") as file:
+        for second in range(4):
+            chunk = Chunk(start_s=second, events=layout)
+            fields = {"objectClass": "A", "allocationSize": 24 + second}
+            for ms in range(0, 1000, 7):
+                event = chunk.encode(OUTSIDE_TLAB, f"a/App.m{ms // 300}", ms=ms, **fields)
+                chunk.records.append(event * 1000)
+            file.write(chunk.bytes())
+    with path.open("rb") as file:
+        page = ask("convert", "-", "--format", "html", "-o", "-", stdin=file).stdout
+    assert page == convert(path.read_bytes(), "html")
+
+
 def test_raw_counts_samples_and_keeps_the_jvms_names():
     trace = mixed().bytes()
     assert collapsed(trace, "--raw", "-e", "alloc") == {"a.App.fill": 1, "a.App.big": 1}

@@ -16,19 +16,24 @@ static void place(struct idmap *map, uint32_t id)
 	map->slots[i & map->mask] = id + 1;
 }
 
+void idmap_reserve(struct idmap *map, size_t count)
+{
+	if (count * 2 <= map->mask)
+		return;
+	map->shift = __builtin_clzll(MAX(count * 2, 63));
+	map->mask = UINT64_MAX >> map->shift;
+	free(map->slots);
+	map->slots = mem_alloc(map->mask + 1, sizeof(*map->slots));
+	for (uint32_t id = 0; id < map->keys.count; id++)
+		place(map, id);
+}
+
 uint32_t idmap_add(struct idmap *map, uint64_t key)
 {
 	uint32_t id = (uint32_t)map->keys.count;
 
+	idmap_reserve(map, map->keys.count + 1);
 	VEC_PUSH(&map->keys, key);
-	if (map->keys.count * 2 > map->mask) {
-		map->mask = MAX(map->mask * 2 + 1, 63);
-		map->shift = __builtin_clzll(map->mask);
-		free(map->slots);
-		map->slots = mem_alloc(map->mask + 1, sizeof(*map->slots));
-		for (uint32_t old = 0; old < id; old++)
-			place(map, old);
-	}
 	place(map, id);
 	return id;
 }

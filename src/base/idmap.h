@@ -17,6 +17,9 @@ struct idmap {
 
 void idmap_deinit(struct idmap *map);
 
+/** Make room for @count keys. Room to spare makes look-ups faster, since fewer keys collide. */
+void idmap_reserve(struct idmap *map, size_t count);
+
 /** Add @key, which must be absent, and return its id. */
 uint32_t idmap_add(struct idmap *map, uint64_t key);
 

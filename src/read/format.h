@@ -26,6 +26,9 @@ struct reader {
 	 * empty the profile's stacks: the reader keeps no id of one.
 	 */
 	void (*publish)(struct reader *reader);
+
+	/** The caller may tell how many bytes are yet to come, at least. */
+	uint64_t bytes_to_come;
 };
 
 struct read_format {

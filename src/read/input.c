@@ -82,6 +82,8 @@ static struct error *pump(struct source *source, struct reader *reader,
 		}
 		if (!reader->done) {
 			reader->input->size += size;
+			reader->bytes_to_come =
+				file->total_size - MIN(file->produced, file->total_size);
 			TRY(reader->advance(reader));
 			TRY(event_sink_check(sink));
 		}

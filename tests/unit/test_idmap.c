@@ -17,6 +17,8 @@ TEST(ids_follow_the_order_of_arrival)
 
 		while (id < count && model[id] != key)
 			id++;
+		if (i % 1000 == 0)
+			idmap_reserve(&map, random_below(&seed, 20000));
 		assert_int_equal(idmap_find(&map, key), id < count ? id : IDMAP_NONE);
 		assert_int_equal(idmap_intern(&map, key), id);
 		if (id == count)

@@ -124,6 +124,7 @@ static struct error *read_chunk(struct jfr_reader *r, size_t size)
 		TRY(jfr_store_add(&r->store, r->input.data, size) ?: jfr_store_map(&r->store));
 	chunk->data = r->store.mapping ?: r->input.data;
 	chunk->size = r->store.mapping ? r->store.size : size;
+	chunk->bytes_after = r->input.size - size + r->reader.bytes_to_come;
 	note_time(r);
 	if (jfr_chunk_load_types(chunk)) {
 		jfr_samples_begin_chunk(&r->samples);

@@ -101,7 +101,8 @@ static bool hides_own_thread(const struct profile *profile)
 
 /*
  * For a timeline, tallies are kept by slots of time. These are round, so that each lies in one
- * bucket of a heatmap; and longer where events are dense, which else would hardly add up.
+ * bucket of a heatmap; and longer where events are dense, which else would hardly add up. A
+ * trace gets 20 or more, if it goes on as densely as this chunk.
  */
 static void choose_slots(struct jfr_role *role, const struct jfr_chunk *chunk, uint64_t events,
 			 struct series *series)
@@ -109,7 +110,8 @@ static void choose_slots(struct jfr_role *role, const struct jfr_chunk *chunk, u
 	double start_ns = (double)MAX(chunk->start_ns, 0);
 	double length_ns = (double)MAX(chunk->header.duration_ns, NS_PER_MS);
 	double dense_ns = (double)events / length_ns * NS_PER_S * SLOT_NS_PER_HZ;
-	double most_ns = MIN(dense_ns, (start_ns + length_ns) / 20);
+	double later_ns = length_ns * (double)chunk->bytes_after / (double)chunk->size;
+	double most_ns = MIN(dense_ns, (start_ns + length_ns + later_ns) / 20);
 	double slot_ns = NS_PER_MS;
 
 	most_ns = MIN(most_ns, MAX_DENSE_SLOT_NS);
@@ -162,8 +164,9 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 	};
 	if (is_tallied && series->timeline)
 		choose_slots(type->role, samples->names->chunk, type->count, series);
-	type->role->is_plain = !samples->names->profile->events &&
-			       jfr_role_is_plain(type->role, type);
+	type->role->is_plain = is_tallied && type->is_integers &&
+			       type->field_count <= JFR_NAMED_FIELDS &&
+			       !samples->names->profile->events;
 }
 
 void jfr_samples_begin_chunk(struct jfr_samples *samples)
