@@ -7,7 +7,7 @@ import pytest
 
 from answers import collapsed, top
 from harness import start
-from live import EVENTPIPE, spawn, stacks, tell, wait_until
+from live import EVENTPIPE, spawn, stacks, tell, wait_for_providers
 from nettrace_builder import Trace
 
 CUT, INFERRED = "[stack cut at 100 frames]", "[roots inferred beyond 100 frames]"
@@ -85,7 +85,7 @@ def test_the_roots_of_a_real_process(runtime, tmp_path):
     with start(runtime, "Kinds") as app:
         tell(app, "link", "done")
         with spawn("profile", app.pid, *EVENTPIPE, "-d", 0, "-o", trace) as recorder:
-            wait_until(trace.exists, "recording begins")
+            wait_for_providers(app, trace)
             tell(app, "descend recurse", "done")
             recorder.send_signal(signal.SIGINT)
             assert "Inferred" in recorder.finish()
