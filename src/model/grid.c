@@ -1,5 +1,7 @@
 #include "model/grid.h"
 
+#include "base/radix.h"
+
 /* The buckets that are left when threads give way to pools, and at the coarsest: half to all. */
 #define BUCKETS_WITH_THREADS 128
 #define FEWEST_BUCKETS 24
@@ -117,33 +119,9 @@ static void add_span(void *context, uint32_t thread, const struct span *span)
 		add(f, thread, span->stack, bucket, left);
 }
 
-/* A radix sort, since qsort() would take a tenth of a large conversion. */
-static void sort_cells(struct grid *grid)
+static uint64_t sort_key_of(const void *cell)
 {
-	size_t count = grid->cells.count;
-	SCOPED(mem_drop) struct cell *spare = mem_alloc(count + 1, sizeof(*spare));
-	struct cell *from = grid->cells.items, *to = spare;
-	uint64_t used = 0;
-
-	VEC_EACH (cell, &grid->cells)
-		used |= key_of(*cell);
-	for (unsigned shift = 0; shift < 64; shift += 8) {
-		size_t starts[257] = { 0 };
-		struct cell *sorted = to;
-
-		if (!(uint8_t)(used >> shift))
-			continue;
-		for (size_t i = 0; i < count; i++)
-			starts[(uint8_t)(key_of(from[i]) >> shift) + 1]++;
-		for (size_t digit = 1; digit < 256; digit++)
-			starts[digit] += starts[digit - 1];
-		for (size_t i = 0; i < count; i++)
-			to[starts[(uint8_t)(key_of(from[i]) >> shift)]++] = from[i];
-		to = from;
-		from = sorted;
-	}
-	if (from == spare)
-		memcpy(to, from, count * sizeof(*to));
+	return key_of(*(const struct cell *)cell);
 }
 
 void grid_init(struct grid *grid, const struct grid_source *source)
@@ -173,7 +151,7 @@ void grid_init(struct grid *grid, const struct grid_source *source)
 		VEC_PUSH(&grid->cells, cell_of(f.index.keys.items[i], f.weights.items[i]));
 	idmap_deinit(&f.index);
 	free(f.weights.items);
-	sort_cells(grid);
+	VEC_RADIX_SORT(&grid->cells, sort_key_of);
 }
 
 void grid_deinit(struct grid *grid)

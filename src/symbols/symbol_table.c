@@ -1,5 +1,6 @@
 #include "symbols/symbol_table.h"
 
+#include "base/radix.h"
 #include "base/text.h"
 #include "symbols/machine_code.h"
 
@@ -18,11 +19,14 @@ static bool is_function(const struct elf_file *file, const Elf64_Sym *symbol)
 	       symbol->st_size <= INT32_MAX;
 }
 
-static int by_start(const void *left, const void *right)
+static uint64_t name_of(const void *symbol)
 {
-	const struct symbol *a = left, *b = right;
+	return ((const struct symbol *)symbol)->name;
+}
 
-	return COMPARE(a->start, b->start) ?: COMPARE(a->name, b->name);
+static uint64_t start_of(const void *symbol)
+{
+	return ((const struct symbol *)symbol)->start;
 }
 
 void symbol_table_init(struct symbol_table *table, const struct elf_file *file, uint32_t type)
@@ -43,7 +47,8 @@ void symbol_table_init(struct symbol_table *table, const struct elf_file *file, 
 			 (struct symbol){ symbol.st_value, symbol.st_name, (uint32_t)symbol.st_size,
 					  ELF64_ST_BIND(symbol.st_info) == STB_LOCAL });
 	}
-	VEC_SORT(&table->symbols, by_start);
+	VEC_RADIX_SORT(&table->symbols, name_of);
+	VEC_RADIX_SORT(&table->symbols, start_of);
 }
 
 void symbol_table_deinit(struct symbol_table *table)

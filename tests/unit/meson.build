@@ -7,6 +7,7 @@ foreach name : [
   'idmap',
   'java_name',
   'metadata',
+  'radix',
   'records',
   'symbols',
   'mono',
