@@ -170,5 +170,6 @@ def command_line():
 
 
 if __name__ == "__main__":
-    for number, seed in enumerate(globals()[sys.argv[1]]()):
+    seeds = list(globals()[sys.argv[1]]())  # all or none: a folder with any counts as seeded
+    for number, seed in enumerate(seeds):
         Path(sys.argv[2], f"seed-{number}").write_bytes(seed)
