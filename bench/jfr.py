@@ -26,6 +26,7 @@ from recordings import FOLDER, SIDEFLAME
 MEGABYTES = 100
 MEMORY_TARGET = 64 * 2**20
 CONVERTER_TARGET, PRINT_TARGET = 5, 20
+CASES = ["cpu", "alloc", "alloc --timeline false"]  # The peer's page has no timeline.
 PRINT_SECONDS = 30  # It would go on for many minutes.
 # Small allocation buffers give in a minute the events that a day's recording would have.
 JVM_OPTIONS = ["-Xmx256m", "-XX:+UseSerialGC", "-XX:TLABSize=4k", "-XX:-ResizeTLAB"]
@@ -79,11 +80,12 @@ def total_of(collapsed: Path) -> int:
     return sum(int(line.rpartition(" ")[2]) for line in collapsed.read_text().splitlines())
 
 
-def compare(jdk: Jdk, trace: Path, event: str, scratch: Path, runs: int) -> tuple[str, bool]:
+def compare(jdk: Jdk, trace: Path, case: str, scratch: Path, runs: int) -> tuple[str, bool]:
     """A row of the table, and whether it meets the targets."""
+    event, *options = case.split()
     converter = os.environ.get("JFR_CONVERTER")
     graph, ours_text, peers_text = (scratch / name for name in ("a.html", "a.txt", "b.collapsed"))
-    convert: list[object] = [SIDEFLAME, "convert", trace, "-e", event]
+    convert: list[object] = [SIDEFLAME, "convert", trace, "-e", event, *options]
     ours = measure.repeatedly([*convert, "-o", graph], scratch, runs, graph)
     if converter:
         peer: list[object] = [jdk.tool("java"), "-jar", converter]
@@ -104,7 +106,7 @@ def compare(jdk: Jdk, trace: Path, event: str, scratch: Path, runs: int) -> tupl
     is_met = is_fast and agrees and ours.resident_bytes <= MEMORY_TARGET
     cells = [f"{c.seconds:.2f} s, {c.resident_bytes / 2**20:.0f} MiB" for c in (ours, theirs)]
     cells += [f"{ratio:.1f}", ("agree" if agrees else "DIFFER") if converter else "not compared"]
-    return f"| {event} | {' | '.join(cells)} | {'met' if is_met else 'MISSED'} |", is_met
+    return f"| `{case}` | {' | '.join(cells)} | {'met' if is_met else 'MISSED'} |", is_met
 
 
 def main() -> int:
@@ -124,8 +126,8 @@ def main() -> int:
     print(f"| `-e` | sideflame | {peer} | Times faster | Totals | Targets |\n{'|---' * 6}|")
     all_met = True
     with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder:
-        for event in "cpu", "alloc":
-            row, is_met = compare(jdk, trace, event, Path(folder).resolve(), arguments.runs)
+        for case in CASES:
+            row, is_met = compare(jdk, trace, case, Path(folder).resolve(), arguments.runs)
             print(row, flush=True)
             all_met &= is_met
     return 0 if all_met else 1

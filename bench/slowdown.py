@@ -34,7 +34,7 @@ MAX_OWN_CPU_PERCENT = 2
 MAX_OWN_MIB = 64
 WARM_UP_S = 5
 WEB_WARM_UP_S = 30  # until it has stopped compiling itself again
-SETTLE_S = 1.5  # for what a profiler reads once, such as symbols
+SETTLE_S = 1.5  # for what a profiler reads at its start
 OWN_COST_S = 30
 PATIENCE_S = 60
 JVM_DEFAULTS = ["-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]  # but for the file in /tmp
@@ -258,7 +258,7 @@ def own_cost_verdicts() -> Iterator[Verdict]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20, help="windows for each profiler (20)")
-    parser.add_argument("--seconds", type=float, default=1, help="the length of a window (1)")
+    parser.add_argument("--seconds", type=float, default=3, help="the length of a window (3)")
     parser.add_argument("--only", metavar="WORKLOAD", help="measure only this workload")
     arguments = parser.parse_args()
     if arguments.rounds < 4 or arguments.seconds <= 0:
