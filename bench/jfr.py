@@ -7,7 +7,6 @@ Exits with 1 if a target is missed. docs/benchmarks.md explains the method.
 from __future__ import annotations
 
 import argparse
-import hashlib
 import json
 import math
 import os
@@ -21,7 +20,7 @@ import java_apps
 import measure
 from dotnet_apps import BUILD, ROOT
 from java_apps import Jdk
-from recordings import FOLDER, SIDEFLAME
+from recordings import SIDEFLAME, cached, collect
 
 MEGABYTES = 100
 MEMORY_TARGET = 64 * 2**20
@@ -52,22 +51,17 @@ def settings_text() -> str:
 
 def recording(jdk: Jdk) -> Path:
     recipe = (ROOT / "bench/apps/Desk/Desk.java").read_text() + settings_text() + str(JVM_OPTIONS)
-    path = FOLDER / f"desk-jdk{jdk.major}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}.jfr"
-    if path.exists():
-        return path
-    print(f"Recording {path.relative_to(ROOT)}", file=sys.stderr)
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    partial = FOLDER / "partial.jfr"
-    with (
-        tempfile.NamedTemporaryFile("w", suffix=".jfc") as settings,
-        java_apps.start(jdk, "Desk", options=JVM_OPTIONS) as app,
-    ):
-        print(settings_text(), file=settings, flush=True)
-        # It stops a chunk short of the limit, and a chunk may have 15 MB.
-        limits = ["--settings", settings.name, "--max-size", f"{MEGABYTES + 20}MB"]
-        command = [str(SIDEFLAME), "collect", str(app.pid), *limits, "-o", str(partial)]
-        subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
-    return partial.rename(path)
+
+    def record(path: Path) -> None:
+        with (
+            tempfile.NamedTemporaryFile("w", suffix=".jfc") as settings,
+            java_apps.start(jdk, "Desk", options=JVM_OPTIONS) as app,
+        ):
+            print(settings_text(), file=settings, flush=True)
+            # It stops a chunk short of the limit, and a chunk may have 15 MB.
+            collect(app.pid, path, "--settings", settings.name, "--max-size", f"{MEGABYTES + 20}MB")
+
+    return cached(f"desk-jdk{jdk.major}", ".jfr", recipe.encode(), record)
 
 
 def run_peer(command: list[object], scratch: Path, runs: int) -> measure.Cost:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from dotnet_apps import BUILD, ROOT, Runtime, start
@@ -15,35 +16,43 @@ FOLDER = BUILD / "recordings"
 WEB_SECONDS = 30
 
 
+def cached(name: str, suffix: str, recipe: bytes, make: Callable[[Path], object]) -> Path:
+    """The file that `make` writes, which is made again only when `recipe` changes."""
+    path = FOLDER / f"{name}-{hashlib.sha256(recipe).hexdigest()[:8]}{suffix}"
+    if path.exists():
+        return path
+    print(f"Making {path.relative_to(ROOT)}", file=sys.stderr)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    # An interrupted recording is a valid trace, but must not be cached as the whole one.
+    partial = FOLDER / f"partial{suffix}"
+    make(partial)
+    return partial.rename(path)
+
+
+def collect(pid: int, path: Path, *options: str) -> None:
+    command = [str(SIDEFLAME), "collect", "-p", str(pid), *options, "-o", str(path)]
+    subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+
+
 def server(megabytes: int) -> Path:
     """A trace of this size, of a server whose many threads mostly sleep."""
-    path = _cache_path("Server", f"{megabytes}mb")
-    if not path.exists():
+
+    def record(path: Path) -> None:
         with start(Runtime.of_sdk(), "Server") as app:
-            _collect(app.pid, path, "--max-size", str(megabytes * 10**6))
-    return path
+            collect(app.pid, path, "--max-size", str(megabytes * 10**6))
+
+    return cached(f"server-{megabytes}mb", ".nettrace", _source_of("Server"), record)
 
 
 def web() -> Path:
     """A trace of ASP.NET Core under load, with deep and varied stacks."""
-    path = _cache_path("Web", f"{WEB_SECONDS}s")
-    if not path.exists():
+
+    def record(path: Path) -> None:
         with start(Runtime.with_aspnet(), "Web") as app, web_load(app):
-            _collect(app.pid, path, "--duration", f"{WEB_SECONDS}s")
-    return path
+            collect(app.pid, path, "--duration", f"{WEB_SECONDS}s")
+
+    return cached(f"web-{WEB_SECONDS}s", ".nettrace", _source_of("Web"), record)
 
 
-def _cache_path(app: str, length: str) -> Path:
-    sources = sorted((ROOT / "bench/apps" / app).glob("*.cs"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-    return FOLDER / f"{app.lower()}-{length}-{digest}.nettrace"
-
-
-def _collect(pid: int, path: Path, *limit: str) -> None:
-    print(f"Recording {path.relative_to(ROOT)}", file=sys.stderr)
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    # An interrupted recording is a valid trace, but must not be cached as the whole one.
-    partial = FOLDER / "partial.nettrace"
-    command = [str(SIDEFLAME), "collect", "-p", str(pid), *limit, "-o", str(partial)]
-    subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
-    partial.rename(path)
+def _source_of(app: str) -> bytes:
+    return b"".join(path.read_bytes() for path in sorted((ROOT / "bench/apps" / app).glob("*.cs")))

@@ -6,7 +6,6 @@ Exits with 1 if a target is missed. docs/benchmarks.md explains the method.
 from __future__ import annotations
 
 import argparse
-import hashlib
 import json
 import os
 import shutil
@@ -17,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from dotnet_apps import BUILD, ROOT, UnavailableError, fetch
-from recordings import FOLDER, SIDEFLAME
+from recordings import SIDEFLAME, cached
 from results import Verdict, table, verdict_table
 
 STACKS, SAMPLES = 100_000, 300_000
@@ -34,15 +33,11 @@ ACTIONS = {
 
 def generated_trace() -> Path:
     generator = ROOT / "tests/big_profile.py"
-    digest = hashlib.sha256(generator.read_bytes()).hexdigest()[:8]
-    path = FOLDER / f"stacks-{STACKS}-{SAMPLES}-{digest}.nettrace"
-    if path.exists():
-        return path
-    print(f"Generating {path.relative_to(ROOT)}", file=sys.stderr)
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    partial = FOLDER / "partial.nettrace"
-    subprocess.run([sys.executable, generator, partial, str(STACKS), str(SAMPLES)], check=True)
-    return partial.rename(path)
+
+    def generate(path: Path) -> None:
+        subprocess.run([sys.executable, generator, path, str(STACKS), str(SAMPLES)], check=True)
+
+    return cached(f"stacks-{STACKS}-{SAMPLES}", ".nettrace", generator.read_bytes(), generate)
 
 
 def count_stacks(trace: Path) -> int:
