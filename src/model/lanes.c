@@ -44,11 +44,6 @@ void series_replay(const struct series *series, const struct profile *profile,
 		visit(context, sample->thread, &(struct span){ 0, sample->weight, sample->stack });
 }
 
-static void weigh_thread(void *weights, uint32_t thread, const struct span *span)
-{
-	((uint64_t *)weights)[thread] += span->duration_ns;
-}
-
 static int by_weight(const void *left, const void *right)
 {
 	const struct lane *a = left, *b = right;
@@ -95,7 +90,12 @@ void lanes_init(struct lanes *lanes, const struct profile *profile, const struct
 	SCOPED(mem_drop) uint64_t *weights = mem_alloc(count, sizeof(*weights));
 
 	*lanes = (struct lanes){ 0 };
-	series_replay(series, profile, weigh_thread, weights);
+	if (has_timeline(series))
+		for (uint32_t thread = 0; thread < profile->threads.count; thread++)
+			weights[thread] = timeline_weight(series->timeline, thread);
+	else
+		VEC_EACH (sample, &series->samples)
+			weights[sample->thread] += sample->weight;
 	for (uint32_t thread = 0; thread < count; thread++)
 		if (weights[thread])
 			VEC_PUSH(&lanes->list, (struct lane){ thread, 0, weights[thread] });

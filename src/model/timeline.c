@@ -19,7 +19,7 @@ struct chunk {
 
 struct track {
 	struct buffer tail;
-	uint64_t end_ns;
+	uint64_t end_ns, weight;
 	uint64_t chunks, first_offset, next_offset;
 };
 
@@ -74,6 +74,7 @@ void timeline_add(struct timeline *timeline, uint32_t thread, struct span span)
 	buffer_add_varint(&track->tail, span.duration_ns);
 	buffer_add_varint(&track->tail, span.stack);
 	track->end_ns = span.start_ns + span.duration_ns;
+	track->weight += span.duration_ns;
 	timeline->last_start_ns = MAX(timeline->last_start_ns, span.start_ns);
 }
 
@@ -152,6 +153,21 @@ void timeline_replay_unmoved(struct timeline *timeline, uint32_t thread,
 {
 	replay_track(timeline, thread,
 		     (struct replay){ timeline->map, false, .visit = visit, .context = context });
+}
+
+static void weigh_span(void *weight, const struct span *span)
+{
+	*(uint64_t *)weight += span->duration_ns;
+}
+
+uint64_t timeline_weight(struct timeline *timeline, uint32_t thread)
+{
+	uint64_t weight = 0;
+
+	if (!timeline->map && thread < timeline->tracks.count)
+		return timeline->tracks.items[thread].weight;
+	timeline_replay_unmoved(timeline, thread, weigh_span, &weight);
+	return weight;
 }
 
 uint64_t timeline_last_start_ns(const struct timeline *timeline)

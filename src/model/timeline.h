@@ -34,6 +34,9 @@ void timeline_replay(struct timeline *timeline, uint32_t thread,
 void timeline_replay_unmoved(struct timeline *timeline, uint32_t thread,
 			     void (*visit)(void *context, const struct span *span), void *context);
 
+/** What the spans of @thread add up to, less those that a renumbering has dropped. */
+uint64_t timeline_weight(struct timeline *timeline, uint32_t thread);
+
 /** The latest start of any span, dropped or not. It is 0 if the samples came without times. */
 uint64_t timeline_last_start_ns(const struct timeline *timeline);
 

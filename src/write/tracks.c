@@ -34,11 +34,6 @@ static uint32_t *rank_stacks(const struct view *view, const struct stacks *stack
 	return ranks;
 }
 
-static void weigh_span(void *track, const struct span *span)
-{
-	((struct track *)track)->weight += span->duration_ns;
-}
-
 void tracks_init(struct tracks *tracks, const struct view *view)
 {
 	*tracks = (struct tracks){ .view = view };
@@ -54,9 +49,8 @@ void tracks_init(struct tracks *tracks, const struct view *view)
 		tracks->sum_indexes = mem_alloc(stacks_count(stacks), sizeof(*tracks->sum_indexes));
 	}
 	for (uint32_t thread = 0; thread < view->profile->threads.count; thread++) {
-		struct track track = { thread, 0 };
+		struct track track = { thread, timeline_weight(view->series->timeline, thread) };
 
-		timeline_replay(view->series->timeline, thread, weigh_span, &track);
 		if (track.weight)
 			VEC_PUSH(&tracks->list, track);
 	}

@@ -44,6 +44,7 @@ static void expect_replay(struct timeline *timeline, uint32_t thread, const stru
 			  size_t count)
 {
 	span_list seen = { 0 };
+	uint64_t weight = 0;
 
 	timeline_replay(timeline, thread, collect, &seen);
 	assert_int_equal(seen.count, count);
@@ -51,7 +52,9 @@ static void expect_replay(struct timeline *timeline, uint32_t thread, const stru
 		assert_int_equal(seen.items[i].start_ns, expected[i].start_ns);
 		assert_int_equal(seen.items[i].duration_ns, expected[i].duration_ns);
 		assert_int_equal(seen.items[i].stack, expected[i].stack);
+		weight += expected[i].duration_ns;
 	}
+	assert_int_equal(timeline_weight(timeline, thread), weight);
 	free(seen.items);
 }
 
