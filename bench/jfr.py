@@ -10,7 +10,6 @@ import argparse
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -64,12 +63,6 @@ def recording(jdk: Jdk) -> Path:
     return cached(f"desk-jdk{jdk.major}", ".jfr", recipe.encode(), record)
 
 
-def run_peer(command: list[object], scratch: Path, runs: int) -> measure.Cost:
-    costs = [measure.once(command, scratch, {}, poll_s=None) for _ in range(runs)]
-    memory = int(statistics.median(cost.resident_bytes for cost in costs))
-    return measure.Cost(tuple(cost.seconds for cost in costs), memory, 0)
-
-
 def total_of(collapsed: Path) -> int:
     return sum(int(line.rpartition(" ")[2]) for line in collapsed.read_text().splitlines())
 
@@ -80,11 +73,11 @@ def compare(jdk: Jdk, trace: Path, case: str, scratch: Path, runs: int) -> tuple
     converter = os.environ.get("JFR_CONVERTER")
     graph, ours_text, peers_text = (scratch / name for name in ("a.html", "a.txt", "b.collapsed"))
     convert: list[object] = [SIDEFLAME, "convert", trace, "-e", event, *options]
-    ours = measure.repeatedly([*convert, "-o", graph], scratch, runs, graph)
     if converter:
         peer: list[object] = [jdk.tool("java"), "-jar", converter]
         peer += ["--alloc", "--total"] if event == "alloc" else []
-        theirs = run_peer([*peer, trace, scratch / "b.html"], scratch, 3)
+        commands = {graph: [*convert, "-o"], scratch / "b.html": [*peer, trace]}
+        ours, theirs = measure.in_turns(commands, scratch, runs)
         measure.once([*convert, "-o", ours_text], scratch, {}, poll_s=None)
         measure.once([*peer, trace, peers_text], scratch, {}, poll_s=None)
         # The converter leaves out the few samples that have no stack.
@@ -93,7 +86,10 @@ def compare(jdk: Jdk, trace: Path, case: str, scratch: Path, runs: int) -> tuple
         names = "ObjectAllocation*" if event == "alloc" else "ExecutionSample"
         script = f'timeout {PRINT_SECONDS} "$0" print --stack-depth 512 --events "$1" "$2"'
         script += " >/dev/null || test $? = 124"
-        theirs = run_peer(["sh", "-c", script, jdk.tool("jfr"), names, trace], scratch, 1)
+        ours = measure.repeatedly([*convert, "-o", graph], scratch, runs, graph)
+        theirs = measure.once(
+            ["sh", "-c", script, jdk.tool("jfr"), names, trace], scratch, {}, None
+        )
         agrees = True
     ratio = theirs.seconds / ours.seconds
     is_fast = ratio >= (CONVERTER_TARGET if converter else PRINT_TARGET)
@@ -106,7 +102,7 @@ def compare(jdk: Jdk, trace: Path, case: str, scratch: Path, runs: int) -> tuple
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", nargs="?", type=Path, help="a JFR file, in place of our own")
-    parser.add_argument("--runs", type=int, default=9, help="timed runs of sideflame (default 9)")
+    parser.add_argument("--runs", type=int, default=21, help="timed runs (default 21)")
     arguments = parser.parse_args()
     jdk = Jdk.of_machine()
     trace: Path = arguments.trace or recording(jdk)

@@ -88,3 +88,16 @@ def repeatedly(command: Sequence[object], scratch: Path, runs: int, output: Path
         max(cost.resident_bytes for cost in timed),
         watched.temporary_bytes,
     )
+
+
+def in_turns(commands: Mapping[Path, Sequence[object]], scratch: Path, runs: int) -> list[Cost]:
+    """The cost of writing each new file. Turns make a machine whose speed drifts slow all alike."""
+    costs: dict[Path, list[Cost]] = {output: [] for output in commands}
+    for _ in range(runs):
+        for output, command in commands.items():
+            output.unlink(missing_ok=True)
+            costs[output].append(once([*command, output], scratch, {}, poll_s=None))
+    return [
+        Cost(tuple(cost.seconds for cost in own), max(cost.resident_bytes for cost in own), 0)
+        for own in costs.values()
+    ]
