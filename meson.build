@@ -37,6 +37,7 @@ endif
 
 static = get_option('static')
 libraries = [
+  dependency('threads'),
   dependency('zlib', static: static),
   dependency('libzstd', static: static),
   dependency('libxxhash', static: static),

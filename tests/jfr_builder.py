@@ -1,11 +1,14 @@
 """Write JFR files by hand, for the cases that no JVM can be made to produce."""
 
+import random
 import struct
+from collections import Counter
 
 MS = 1_000_000
 START_NS = 1_700_000_000 * 10**9
 PRIMITIVES = ["boolean", "byte", "char", "short", "int", "long", "float", "double"]
 STRING = "java.lang.String"
+IN_NEW_TLAB, OUTSIDE_TLAB = "jdk.ObjectAllocationInNewTLAB", "jdk.ObjectAllocationOutsideTLAB"
 # A field is "name type", then any of: pool, array, ticks, span.
 SAMPLE = ["startTime long ticks", "sampledThread java.lang.Thread pool"]
 SAMPLE += ["stackTrace jdk.types.StackTrace pool", "state jdk.types.ThreadState pool"]
@@ -35,8 +38,8 @@ EVENTS = {
     "profiler.WallClockSample": [*SAMPLE, "samples int"],
     "jdk.CPUTimeSample": [*CAUSED, "failed boolean", "samplingPeriod long span"],
     "jdk.ObjectAllocationSample": [*CAUSED, f"objectClass {CLASS}", "weight long"],
-    "jdk.ObjectAllocationInNewTLAB": [*CAUSED, f"objectClass {CLASS}", "tlabSize long"],
-    "jdk.ObjectAllocationOutsideTLAB": [*CAUSED, f"objectClass {CLASS}", "allocationSize long"],
+    IN_NEW_TLAB: [*CAUSED, f"objectClass {CLASS}", "tlabSize long"],
+    OUTSIDE_TLAB: [*CAUSED, f"objectClass {CLASS}", "allocationSize long"],
     "jdk.JavaMonitorEnter": [*CAUSED, f"monitorClass {CLASS}"],
     "jdk.JavaExceptionThrow": [*CAUSED, f"message {STRING}", f"thrownClass {CLASS}"],
     "jdk.ActiveSetting": ["startTime long ticks", "id long", f"name {STRING}", f"value {STRING}"],
@@ -192,9 +195,33 @@ def mixed(**options):
     for i in range(30):
         chunk.sample("a/App.main;a/App.hot" if i % 3 else "a/App.main;a/App.cold", ms=10 * i + 10)
     chunk.add("jdk.NativeMethodSample", "a/App.main;a/App.accept@Native")
-    chunk.add("jdk.ObjectAllocationInNewTLAB", "a/App.fill", objectClass="[B", tlabSize=3000)
-    chunk.add("jdk.ObjectAllocationOutsideTLAB", "a/App.big", objectClass="[J", allocationSize=900)
+    chunk.add(IN_NEW_TLAB, "a/App.fill", objectClass="[B", tlabSize=3000)
+    chunk.add(OUTSIDE_TLAB, "a/App.big", objectClass="[J", allocationSize=900)
     chunk.add("jdk.JavaMonitorEnter", "a/App.save", ms=50, duration=40 * MS, monitorClass="a/Db")
     chunk.add("jdk.JavaMonitorEnter", "a/App.load", ms=99, duration=MS, monitorClass="a/Db")
     thrown = "a/App.pay;a/No.<init>;java/lang/Exception.<init>;java/lang/Throwable.<init>"
     return chunk.add("jdk.JavaExceptionThrow", thrown, message="no", thrownClass="a/No")
+
+
+def busy(megabytes, longest_burst, lock_share=0.02):
+    """A chunk with bursts of equal events, and the weight of each stack for each event type."""
+    dice = random.Random(megabytes)
+    chunk = Chunk()
+    choices = []
+    for _ in range(1000):
+        method, amount = dice.randrange(20), 1 + dice.getrandbits(dice.choice([6, 12, 20, 29]))
+        is_lock = dice.random() < lock_share
+        event = "jdk.JavaMonitorEnter" if is_lock else dice.choice([IN_NEW_TLAB, OUTSIDE_TLAB])
+        fields = dict.fromkeys(["objectClass", "monitorClass"], "A")
+        fields |= dict.fromkeys(["duration"] if is_lock else ["tlabSize", "allocationSize"], amount)
+        chunk.is_padded = dice.random() < 0.1
+        data = chunk.encode(event, f"a/App.m{method}", ms=dice.randrange(1000), **fields)
+        choices.append((data, "lock" if is_lock else "alloc", f"a.App.m{method}();A", amount))
+    weights = {"alloc": Counter(), "lock": Counter()}
+    size = 0
+    while size < megabytes * 2**20:
+        (data, kind, stack, amount), count = dice.choice(choices), dice.randint(1, longest_burst)
+        chunk.records.append(data * count)
+        weights[kind][stack] += amount * count
+        size += len(data) * count
+    return chunk, weights

@@ -15,6 +15,7 @@ import pytest
 from conftest import fetch_or_skip
 from guests import AGENT, PATH_MARK
 from harness import BUILD, ROOT, Runtime, run
+from jfr_builder import busy
 from live import info, stacks, wait_for_samples, wait_until
 from published import publish
 from sampling import is_whole, share_of
@@ -54,6 +55,14 @@ def test_conversions_are_those_of_x86_64_byte_for_byte(trace):
         lines.append(("convert", trace, "--format", name, "-o", "-"))
     for line in lines:
         assert emulate(PROGRAM, *line) == run(*line, text=False).stdout, line
+
+
+def test_dense_allocations_add_up_as_on_x86_64(tmp_path):
+    """The ends of their integers are found with other instructions."""
+    trace = tmp_path / "a.jfr"
+    trace.write_bytes(busy(3, 10)[0].bytes())
+    line = ("convert", trace, "-e", "alloc", "--format", "speedscope", "-o", "-")
+    assert emulate(PROGRAM, *line) == run(*line, text=False).stdout
 
 
 def test_each_tarball_has_its_own_program_and_both_for_the_plugin(tmp_path):

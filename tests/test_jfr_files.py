@@ -11,10 +11,20 @@ import pytest
 
 import harness
 from answers import FORMATS, ask, collapsed, convert, info, refusal, top
-from jfr_builder import CAUSED, CLASS, MS, STRING, Chunk, integer, mixed, record
+from jfr_builder import (
+    CAUSED,
+    CLASS,
+    IN_NEW_TLAB,
+    MS,
+    OUTSIDE_TLAB,
+    STRING,
+    Chunk,
+    integer,
+    mixed,
+    record,
+)
 
 EXECUTION = "jdk.ExecutionSample"
-IN_NEW_TLAB, OUTSIDE_TLAB = "jdk.ObjectAllocationInNewTLAB", "jdk.ObjectAllocationOutsideTLAB"
 THROTTLED = "jdk.ObjectAllocationSample"
 
 

@@ -8,6 +8,9 @@
 
 #define IDMAP_NONE UINT32_MAX
 
+/** 2^64 over the golden ratio. The top bits of a product with it are a good hash. */
+#define FIBONACCI_FACTOR 0x9e3779b97f4a7c15
+
 struct idmap {
 	VEC(uint64_t) keys; /* by id */
 	uint32_t *slots; /* id + 1, or 0 where free */
@@ -26,7 +29,7 @@ uint32_t idmap_add(struct idmap *map, uint64_t key);
 /* Fibonacci hashing: runs of consecutive keys, as thread and stack ids are, never collide. */
 static ALWAYS_INLINE size_t idmap_slot(const struct idmap *map, uint64_t key)
 {
-	return (size_t)((key ^ key >> 29) * 0x9e3779b97f4a7c15 >> map->shift);
+	return (size_t)((key ^ key >> 29) * FIBONACCI_FACTOR >> map->shift);
 }
 
 /** The id of @key, or IDMAP_NONE. */
@@ -40,6 +43,12 @@ static ALWAYS_INLINE uint32_t idmap_find(const struct idmap *map, uint64_t key)
 		if (id == IDMAP_NONE || map->keys.items[id] == key)
 			return id;
 	}
+}
+
+/** Nearly always the id of @key, if the map is sparse; else another id, or IDMAP_NONE. */
+static ALWAYS_INLINE uint32_t idmap_guess(const struct idmap *map, uint64_t key)
+{
+	return LIKELY(map->slots) ? map->slots[idmap_slot(map, key)] - 1 : IDMAP_NONE;
 }
 
 /** The id of @key. A new key gets the number of keys that came before it. */

@@ -29,6 +29,9 @@ struct reader {
 
 	/** The caller may tell how many bytes are yet to come, at least. */
 	uint64_t bytes_to_come;
+
+	/** The reader may tell how many more bytes it will hold before it uses any. */
+	size_t bytes_wanted;
 };
 
 struct read_format {

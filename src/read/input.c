@@ -71,8 +71,9 @@ static struct error *pump(struct source *source, struct reader *reader,
 	const struct source *file = source_file(source);
 
 	while (!reader->done || options->copy) {
-		char *room = buffer_reserve(reader->input, CHUNK_SIZE);
-		size_t size = source_read(source, room, CHUNK_SIZE);
+		size_t wanted = options->copy ? CHUNK_SIZE : MAX(CHUNK_SIZE, reader->bytes_wanted);
+		char *room = buffer_reserve(reader->input, wanted);
+		size_t size = source_read(source, room, wanted);
 
 		if (!size)
 			break;

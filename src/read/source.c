@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/task.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #define READ_AHEAD (64 * KIB)
+#define MIN_HALVED_READ (2 * MIB)
 
 /* One layer of gzip cannot exceed 1,032 times. */
 #define MAX_EXPANSION 2000
@@ -19,9 +21,47 @@ struct file_source {
 	int fd;
 };
 
+struct far_read {
+	int fd;
+	uint8_t *data;
+	size_t size;
+	off_t offset;
+	ssize_t done;
+};
+
+static void read_far(void *context)
+{
+	struct far_read *far = context;
+
+	far->done = pread(far->fd, far->data, far->size, far->offset);
+}
+
+/* As fd_read(). Copying a cached file is the processor's work, which two can share. */
+static ssize_t read_in_halves(int fd, uint8_t *data, size_t size)
+{
+	size_t half = size / 2;
+	struct far_read far = { fd, data + half, size - half, lseek(fd, 0, SEEK_CUR) };
+	struct task task;
+
+	if (far.offset < 0)
+		return fd_read(fd, data, size);
+	far.offset += (off_t)half;
+	task_start(&task, read_far, &far);
+	ssize_t done = fd_read(fd, data, half);
+	int os_errno = errno;
+
+	task_wait(&task);
+	if (done == (ssize_t)half && far.done > 0 && lseek(fd, far.done, SEEK_CUR) >= 0)
+		return done + far.done;
+	errno = os_errno;
+	return done;
+}
+
 static size_t file_produce(struct source *source, uint8_t *data, size_t size)
 {
-	ssize_t done = fd_read(((struct file_source *)source)->fd, data, size);
+	int fd = ((struct file_source *)source)->fd;
+	ssize_t done = size >= MIN_HALVED_READ ? read_in_halves(fd, data, size) :
+						 fd_read(fd, data, size);
 
 	return done < 0 ? source_fail(source, "reading failed: %s", strerror(errno)) : (size_t)done;
 }

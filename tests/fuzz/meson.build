@@ -13,7 +13,7 @@ foreach name, more_sources : targets
     'fuzz_' + name,
     'fuzz_' + name + '.c',
     more_sources,
-    dependencies: [core, dependency('threads')],
+    dependencies: core,
     link_args: '-fsanitize=fuzzer',
   )
 endforeach

@@ -11,6 +11,7 @@ foreach name : [
   'records',
   'symbols',
   'mono',
+  'task',
   'text',
   'timeline',
   'units',

@@ -44,6 +44,25 @@ TEST(items_start_zeroed_and_outlast_growth)
 	free(items.items);
 }
 
+TEST(a_guess_is_nearly_always_right_in_a_sparse_map)
+{
+	SCOPED(idmap_deinit) struct idmap map = { 0 };
+	uint64_t seed = 1;
+	uint32_t right = 0;
+
+	assert_int_equal(idmap_guess(&map, 1), IDMAP_NONE);
+	idmap_reserve(&map, 4000);
+	for (int i = 0; i < 1000; i++)
+		idmap_intern(&map, random_next(&seed));
+	for (uint32_t id = 0; id < 1000; id++) {
+		uint32_t guess = idmap_guess(&map, map.keys.items[id]);
+
+		assert_in_range(guess, 0, 999);
+		right += guess == id;
+	}
+	assert_in_range(right, 900, 1000);
+}
+
 TEST(equal_strings_share_an_id)
 {
 	SCOPED(strtab_deinit) struct strtab table = { 0 };
@@ -64,6 +83,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(ids_follow_the_order_of_arrival),
 		cmocka_unit_test(items_start_zeroed_and_outlast_growth),
+		cmocka_unit_test(a_guess_is_nearly_always_right_in_a_sparse_map),
 		cmocka_unit_test(equal_strings_share_an_id),
 	};
 

@@ -17,6 +17,7 @@ void jfr_chunk_deinit(struct jfr_chunk *chunk)
 	jfr_types_deinit(&chunk->types);
 	buffer_deinit(&chunk->metadata);
 	free(chunk->firsts.items);
+	free(chunk->marks.items);
 }
 
 bool jfr_chunk_damaged(struct jfr_chunk *chunk, const struct cursor *c, const char *place)
@@ -150,7 +151,7 @@ static void forget_last_chunk(struct jfr_chunk *chunk)
 		(*type)->count = (*type)->constants.count = 0;
 		idmap_deinit(&(*type)->keys);
 	}
-	chunk->firsts.count = 0;
+	chunk->firsts.count = chunk->marks.count = 0;
 	chunk->ns_per_tick = 1e9 / (double)chunk->header.ticks_per_s;
 	chunk->start_ns = (int64_t)(chunk->header.start_unix_ns - chunk->trace_start_unix_ns);
 	chunk->start_ns = MAX(MIN(chunk->start_ns, INT64_MAX / 4), INT64_MIN / 4);
@@ -160,7 +161,7 @@ static void forget_last_chunk(struct jfr_chunk *chunk)
 static size_t count_run(const struct jfr_chunk *chunk, size_t pos)
 {
 	const size_t most = 128; /* the sizes of most events, and their types, are below it */
-	size_t end = MIN(chunk->size - MIN(chunk->size, most), pos + JFR_STEP_SIZE);
+	size_t end = MIN(chunk->size - MIN(chunk->size, most), pos + JFR_MARK_GAP);
 	const uint8_t *data = chunk->data;
 
 	while (pos < end) {
@@ -196,6 +197,8 @@ void jfr_chunk_survey(struct jfr_chunk *chunk,
 			index_pools_beyond(chunk, pos);
 			break;
 		}
+		while (UNLIKELY(pos >= chunk->marks.count * JFR_MARK_GAP))
+			VEC_PUSH(&chunk->marks, pos);
 		if (UNLIKELY(record.type_id == JFR_RECORD_POOLS))
 			index_pools(chunk, pos);
 		else if (type && record.type_id != JFR_RECORD_METADATA)
@@ -219,6 +222,13 @@ void jfr_chunk_survey(struct jfr_chunk *chunk,
 		if (!record.c.problem)
 			note(context, noted, &row);
 	}
+}
+
+size_t jfr_chunk_mark_after(const struct jfr_chunk *chunk, size_t pos)
+{
+	size_t mark = pos / JFR_MARK_GAP + 1;
+
+	return mark < chunk->marks.count ? chunk->marks.items[mark] : chunk->events_end;
 }
 
 void jfr_constant_row(const struct jfr_chunk *chunk, const struct jfr_type *type,

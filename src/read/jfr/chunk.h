@@ -11,6 +11,8 @@ enum { JFR_RECORD_METADATA, JFR_RECORD_POOLS };
 /** A chunk on file is read in steps of so many bytes, after each of which they are let go. */
 #define JFR_STEP_SIZE (4 * MIB)
 
+#define JFR_MARK_GAP (64 * KIB)
+
 /** A reader that wants only types with no more events in a chunk need not look at the others. */
 #define JFR_FEW 8192
 
@@ -31,6 +33,7 @@ struct jfr_chunk {
 	size_t events_end; /* the records before it are whole */
 	VEC(size_t) firsts; /* where the first JFR_FEW events of each type are */
 	bool has_all_firsts;
+	VEC(size_t) marks; /* where a record begins, about every JFR_MARK_GAP bytes */
 	size_t relaxed_pos;
 	double ns_per_tick;
 	int64_t start_ns; /* since the trace began */
@@ -54,6 +57,9 @@ void jfr_chunk_survey(struct jfr_chunk *chunk,
 		      void (*note)(void *context, const struct jfr_type *type,
 				   const struct jfr_row *row),
 		      void *context);
+
+/** Where a record begins that is not far beyond @pos; or ->events_end. */
+size_t jfr_chunk_mark_after(const struct jfr_chunk *chunk, size_t pos);
 
 /** Keep the failure of @c, if it has one, as damage in @place. Returns whether it has. */
 bool jfr_chunk_damaged(struct jfr_chunk *chunk, const struct cursor *c, const char *place);

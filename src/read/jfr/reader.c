@@ -1,5 +1,6 @@
 /* reader.c: a JFR file, one chunk at a time. */
 #include "read/format.h"
+#include "read/jfr/ahead.h"
 #include "read/jfr/events.h"
 #include "read/jfr/records.h"
 
@@ -22,6 +23,7 @@ struct jfr_reader {
 	struct jfr_samples samples;
 	struct jfr_records records;
 	struct jfr_events events;
+	struct jfr_ahead ahead;
 	uint64_t end_unix_ns;
 	uint64_t unreadable_pos; /* of the first event that does not fit its type; or 0 */
 };
@@ -47,41 +49,59 @@ static bool wants_only_few(const struct jfr_reader *r)
 	return r->chunk.has_all_firsts && !r->profile->events;
 }
 
-static void read_events(struct jfr_reader *r)
+/* Take the record at @pos, and the plain events after it that begin before @end. Returns the next.
+ */
+static ALWAYS_INLINE size_t read_record(struct jfr_reader *r, size_t pos, size_t end)
 {
 	struct jfr_chunk *chunk = &r->chunk;
 	const struct event_sink *sink = r->profile->events;
+	struct jfr_record record = jfr_chunk_record(chunk, pos);
+	struct jfr_type *type = jfr_type_by_id(&chunk->types, record.type_id);
+	size_t start = record.c.pos;
 	struct jfr_row row;
-	bool skips = wants_only_few(r);
 
-	for (size_t pos = JFR_HEADER_SIZE, i = 0;
-	     skips ? i < chunk->firsts.count : pos < chunk->events_end; i++) {
-		struct jfr_record record =
-			jfr_chunk_record(chunk, skips ? chunk->firsts.items[i] : pos);
-		struct jfr_type *type = jfr_type_by_id(&chunk->types, record.type_id);
-		size_t start = record.c.pos;
+	jfr_chunk_reached(chunk, record.end);
+	if (!type || !(type->role || type->recorder || (sink && type->count)))
+		return record.end;
+	/* Only integers, of which there are few, may be tried beyond the record's end. */
+	if (!type->is_integers || type->field_count > JFR_NAMED_FIELDS)
+		record.c.size = record.end;
+	jfr_read_row(&record.c, type, &row);
+	if (UNLIKELY(record.c.problem || record.c.pos > record.end)) {
+		r->unreadable_pos = r->unreadable_pos ?: r->offset + start;
+		return record.end;
+	}
+	if (type->role)
+		jfr_tallies_take(&r->samples.tallies, type->role, &row);
+	if (UNLIKELY(type->recorder))
+		jfr_records_take(&r->records, type, &row);
+	if (UNLIKELY(sink) && !sink->error)
+		jfr_events_take(&r->events, type, (struct cursor){ chunk->data, record.end, start },
+				&row);
+	if (!type->role || !type->role->is_plain)
+		return record.end;
+	return jfr_tally_run(&r->samples.tallies, chunk, record.end, MIN(end, pos + JFR_STEP_SIZE));
+}
 
-		pos = record.end;
-		jfr_chunk_reached(chunk, pos);
-		if (!type || !(type->role || type->recorder || (sink && type->count)))
-			continue;
-		/* Only integers, of which there are few, may be tried beyond the record's end. */
-		if (!type->is_integers || type->field_count > JFR_NAMED_FIELDS)
-			record.c.size = record.end;
-		jfr_read_row(&record.c, type, &row);
-		if (UNLIKELY(record.c.problem || record.c.pos > record.end)) {
-			r->unreadable_pos = r->unreadable_pos ?: r->offset + start;
-			continue;
-		}
-		if (type->role)
-			jfr_role_take(type->role, &row);
-		if (UNLIKELY(type->recorder))
-			jfr_records_take(&r->records, type, &row);
-		if (UNLIKELY(sink) && !sink->error)
-			jfr_events_take(&r->events, type,
-					(struct cursor){ chunk->data, record.end, start }, &row);
-		if (type->role && type->role->is_plain && !skips)
-			pos = jfr_tally_run(chunk, pos);
+/* Take the records that begin from @pos up to @end. */
+static void read_records(struct jfr_reader *r, size_t pos, size_t end)
+{
+	while (pos < end)
+		pos = read_record(r, pos, end);
+}
+
+static void read_events(struct jfr_reader *r)
+{
+	if (wants_only_few(r)) {
+		VEC_EACH (at, &r->chunk.firsts)
+			read_records(r, *at, *at + 1);
+		return;
+	}
+	for (size_t pos = JFR_HEADER_SIZE; pos < r->chunk.events_end;) {
+		read_records(r, pos, jfr_ahead_start(&r->ahead, pos));
+		pos = jfr_ahead_finish(&r->ahead);
+		VEC_EACH (at, &r->ahead.left)
+			read_records(r, *at, *at + 1);
 	}
 }
 
@@ -182,6 +202,7 @@ static struct error *advance(struct reader *reader)
 {
 	struct jfr_reader *r = (struct jfr_reader *)reader;
 
+	reader->bytes_wanted = 0;
 	while (!reader->done && (r->has_header || r->input.size >= JFR_HEADER_SIZE)) {
 		if (!r->has_header) {
 			TRY(read_header(r));
@@ -195,6 +216,8 @@ static struct error *advance(struct reader *reader)
 				TRY(jfr_store_add(&r->store, r->input.data, r->input.size));
 				r->input.size = 0;
 			}
+			if (size <= MAX_CHUNK_IN_MEMORY)
+				reader->bytes_wanted = missing - r->input.size + JFR_HEADER_SIZE;
 			break;
 		}
 		TRY(read_chunk(r, missing));
@@ -268,6 +291,7 @@ static void destroy(struct reader *reader)
 	jfr_names_deinit(&r->names);
 	jfr_samples_deinit(&r->samples);
 	jfr_records_deinit(&r->records);
+	jfr_ahead_deinit(&r->ahead);
 	free(r);
 }
 
@@ -281,7 +305,8 @@ static struct reader *create(struct profile *profile)
 	r->reader.publish = publish;
 	r->profile = r->names.profile = profile;
 	r->chunk.store = &r->store;
-	r->names.chunk = r->samples.about.chunk = &r->chunk;
+	r->ahead.chunk = r->names.chunk = r->samples.about.chunk = &r->chunk;
+	r->ahead.near = &r->samples.tallies;
 	r->samples.about.info = &profile->info;
 	r->samples.names = r->events.names = &r->names;
 	r->records.samples = &r->samples;

@@ -52,6 +52,7 @@ enum state { STATE_OF_CPU_TIMER = 1, STATE_RUNNABLE, STATE_SLEEPING };
 void jfr_samples_deinit(struct jfr_samples *samples)
 {
 	free(samples->threads.items);
+	jfr_tallies_deinit(&samples->tallies);
 	jfr_about_deinit(&samples->about);
 }
 
@@ -124,8 +125,6 @@ static void choose_slots(struct jfr_role *role, const struct jfr_chunk *chunk, u
 	series->blur_ns = MAX(series->blur_ns, (uint64_t)slot_ns / 2);
 }
 
-static void add_occurrence(void *context, const struct jfr_occurrence *o);
-
 static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum meaning meaning)
 {
 	enum sample_kind kind = meanings[meaning].kind;
@@ -145,8 +144,6 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 		return;
 	type->role = &samples->roles[meaning];
 	*type->role = (struct jfr_role){
-		.add = add_occurrence,
-		.context = samples,
 		.meaning = meaning,
 		.is_tallied = is_tallied,
 		.slot_ticks = UINT64_MAX,
@@ -162,12 +159,12 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 		.amount = jfr_field_index(type, meanings[meaning].amount),
 		.subject = jfr_field_index(type, meanings[meaning].subject),
 	};
-	if (is_tallied && series->timeline)
-		choose_slots(type->role, samples->names->chunk, type->count, series);
 	type->role->is_plain = is_tallied && type->is_integers &&
 			       type->field_count <= JFR_NAMED_FIELDS &&
 			       !samples->names->profile->events;
 }
+
+static void add_occurrence(void *context, const struct jfr_occurrence *o);
 
 void jfr_samples_begin_chunk(struct jfr_samples *samples)
 {
@@ -176,6 +173,8 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 	struct jfr_settings *settings = &samples->about.settings;
 	struct jfr_type *types[MEANINGS];
 
+	samples->tallies.add = add_occurrence;
+	samples->tallies.context = samples;
 	jfr_about_survey(&samples->about);
 	jfr_names_begin_chunk(samples->names);
 	settings->is_async_profiler |= samples->names->has_c_frames;
@@ -189,6 +188,11 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 			     !settings->wall_period_ns);
 	for (enum meaning meaning = 0; meaning < MEANINGS; meaning++)
 		give_role(samples, types[meaning], meaning);
+	for (enum meaning meaning = IN_NEW_TLAB; meaning <= OUTSIDE_TLAB; meaning++)
+		if (types[meaning]->role && profile->series[SAMPLE_ALLOC].timeline)
+			choose_slots(types[meaning]->role, chunk,
+				     types[IN_NEW_TLAB]->count + types[OUTSIDE_TLAB]->count,
+				     &profile->series[SAMPLE_ALLOC]);
 	profile->info.samples +=
 		types[EXECUTION]->count + types[CPU_TIME]->count + types[WALL_CLOCK]->count;
 	profile->info.records.count[RECORD_GC] +=
@@ -421,8 +425,7 @@ static void add_occurrence(void *context, const struct jfr_occurrence *o)
 
 void jfr_samples_end_chunk(struct jfr_samples *samples)
 {
-	for (enum meaning meaning = 0; meaning < MEANINGS; meaning++)
-		jfr_role_flush(&samples->roles[meaning]);
+	jfr_tallies_flush(&samples->tallies);
 	/* Our chunks are as short as a second. Those of other recorders are long, and large. */
 	if (samples->names->profile->info.engine && is_wanted(samples, SAMPLE_LOCK))
 		jfr_names_keep_stacks(samples->names);

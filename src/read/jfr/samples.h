@@ -5,8 +5,6 @@
 #include "read/jfr/names.h"
 #include "read/jfr/tallies.h"
 
-#define JFR_ROLES 10
-
 /** Some things must wait for a thread's next event. */
 struct jfr_thread_state {
 	uint64_t last_sample_ns;
@@ -19,6 +17,7 @@ struct jfr_samples {
 	struct jfr_names *names;
 	struct jfr_about about;
 	struct jfr_role roles[JFR_ROLES];
+	struct jfr_tallies tallies;
 	VEC(struct jfr_thread_state) threads;
 	uint64_t gaps, gaps_ns; /* between consecutive samples of a thread */
 	uint64_t heaviest_allocation;

@@ -8,6 +8,7 @@
 
 #define JFR_MAX_METADATA_SIZE (16 * MIB)
 #define JFR_MAX_TYPES 65536
+#define JFR_SMALL_IDS 1024
 
 /** Only so many of a type's fields can be found by name. */
 #define JFR_NAMED_FIELDS 31
@@ -70,7 +71,7 @@ struct jfr_type {
 struct jfr_types {
 	struct idmap ids;
 	VEC(struct jfr_type *) list;
-	struct jfr_type *by_small_id[1024];
+	struct jfr_type *by_small_id[JFR_SMALL_IDS];
 	struct jfr_type *string; /* or NULL */
 	struct arena arena; /* for whatever lasts as long as the types */
 };

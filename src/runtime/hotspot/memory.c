@@ -1,6 +1,6 @@
 #include "runtime/hotspot/memory.h"
 
-#include "base/mem.h"
+#include "base/idmap.h"
 #include "base/wait.h"
 
 /* A line lies within one page, so it can be read whole or not at all. */
@@ -30,7 +30,7 @@ static const struct memory_line *line_at(struct jvm_memory *memory, uint64_t add
 		memory->lines = mem_alloc(1 << LINE_BITS, sizeof(*memory->lines));
 
 	struct memory_line *line =
-		&memory->lines[address / LINE_SIZE * 0x9e3779b97f4a7c15 >> (64 - LINE_BITS)];
+		&memory->lines[address / LINE_SIZE * FIBONACCI_FACTOR >> (64 - LINE_BITS)];
 
 	if (line->address == address && line->since_ns == memory->since_ns)
 		return line;
