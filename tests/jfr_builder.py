@@ -204,7 +204,7 @@ def mixed(**options):
 
 
 def busy(megabytes, longest_burst, lock_share=0.02):
-    """A chunk with bursts of equal events, and the weight of each stack for each event type."""
+    """A chunk with bursts of equal events, and what they add up to, by kind of sample."""
     dice = random.Random(megabytes)
     chunk = Chunk()
     choices = []
@@ -217,11 +217,12 @@ def busy(megabytes, longest_burst, lock_share=0.02):
         chunk.is_padded = dice.random() < 0.1
         data = chunk.encode(event, f"a/App.m{method}", ms=dice.randrange(1000), **fields)
         choices.append((data, "lock" if is_lock else "alloc", f"a.App.m{method}();A", amount))
-    weights = {"alloc": Counter(), "lock": Counter()}
+    weights = {"alloc": Counter(), "lock": Counter(), "events": Counter()}
     size = 0
     while size < megabytes * 2**20:
         (data, kind, stack, amount), count = dice.choice(choices), dice.randint(1, longest_burst)
         chunk.records.append(data * count)
         weights[kind][stack] += amount * count
+        weights["events"][kind] += count
         size += len(data) * count
     return chunk, weights

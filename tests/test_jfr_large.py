@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from answers import ask, collapsed, convert, info
-from jfr_builder import IN_NEW_TLAB, busy, record
+from answers import ask, collapsed, convert, info, top
+from jfr_builder import IN_NEW_TLAB, MS, busy, record
 
 
 def saved(folder, data):
@@ -28,6 +28,7 @@ def saved(folder, data):
 def test_every_event_counts_once(tmp_path, megabytes, longest_burst, lock_share):
     chunk, weights = busy(megabytes, longest_burst, lock_share)
     path = saved(tmp_path, chunk.bytes())
+    assert info(path)["events"] == weights["events"].total()
     assert collapsed(path, "-e", "alloc") == weights["alloc"]
     (timeline,) = json.loads(convert(path, "speedscope", "-e", "alloc"))["profiles"]
     assert sum(timeline["weights"]) == weights["alloc"].total()
@@ -54,6 +55,41 @@ def test_an_event_that_does_not_fit_its_type_is_told_wherever_it_is(tmp_path, sh
     offset = 68 + sum(map(len, chunk.records[:place])) + 2
     assert info(path)["damage"] == f"offset 0x{offset:x}: an event does not fit its type"
     assert collapsed(path, "-e", "alloc") == weights["alloc"]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.9])
+def test_a_damaged_record_ends_the_events_wherever_it_is(share):
+    chunk, _ = busy(2, 100)
+    place = int(len(chunk.records) * share)
+    chunk.records.insert(place, b"\0")
+    damaged = chunk.bytes()
+    del chunk.records[place:]
+    offset = 68 + sum(map(len, chunk.records))
+    assert info(damaged)["damage"] == f"offset 0x{offset:x}: a record: its size is impossible"
+    assert info(damaged)["event_types"] == info(chunk.bytes())["event_types"]
+    assert collapsed(damaged, "-e", "alloc") == collapsed(chunk.bytes(), "-e", "alloc")
+
+
+def test_rare_events_and_settings_are_found_in_the_far_half():
+    chunk, _ = busy(2, 100)
+    late = chunk.records[-100:]
+    del chunk.records[-100:]
+    chunk.is_padded = False
+    chunk.sample("a/App.late").setting("jdk.ExecutionSample", "period", "3 ms").flush()
+    chunk.records += late
+    assert top(chunk.bytes(), "-e", "cpu")["total"] == 3 * MS
+    assert collapsed(chunk.bytes(), "-e", "cpu") == {"a.App.late()": 1}
+
+
+def test_text_that_looks_like_events_is_not_counted():
+    """The second thread begins in the middle of a chunk, where this has a long message."""
+    chunk, _ = busy(2, 100)
+    before = info(chunk.bytes())["events"]
+    message = record(chunk.ids[IN_NEW_TLAB], b"\1" * 6, is_padded=False) * 50_000
+    thrown = chunk.encode("jdk.JavaExceptionThrow", "a/App.m1", message=message, thrownClass="A")
+    chunk.records.insert(len(chunk.records) // 2, thrown)
+    about = info(chunk.bytes())
+    assert (about["events"], about["damage"]) == (before + 1, None)
 
 
 @pytest.mark.parametrize("share", [0.2, 0.52, 0.8, 1])

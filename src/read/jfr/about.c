@@ -1,6 +1,7 @@
 #include "read/jfr/about.h"
 
 #include "base/text.h"
+#include "read/jfr/survey.h"
 
 void jfr_about_deinit(struct jfr_about *about)
 {
@@ -197,5 +198,5 @@ void jfr_about_survey(struct jfr_about *about)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(takers); i++)
 		jfr_type_by_name(&about->chunk->types, takers[i].name)->is_noted = true;
-	jfr_chunk_survey(about->chunk, take, about);
+	jfr_survey(about->chunk, take, about);
 }

@@ -11,6 +11,7 @@ enum { JFR_RECORD_METADATA, JFR_RECORD_POOLS };
 /** A chunk on file is read in steps of so many bytes, after each of which they are let go. */
 #define JFR_STEP_SIZE (4 * MIB)
 
+/** About so many bytes lie between the places where a second thread can begin to read. */
 #define JFR_MARK_GAP (64 * KIB)
 
 /** A reader that wants only types with no more events in a chunk need not look at the others. */
@@ -33,7 +34,7 @@ struct jfr_chunk {
 	size_t events_end; /* the records before it are whole */
 	VEC(size_t) firsts; /* where the first JFR_FEW events of each type are */
 	bool has_all_firsts;
-	VEC(size_t) marks; /* where a record begins, about every JFR_MARK_GAP bytes */
+	VEC(size_t) marks; /* where a record begins, after each JFR_MARK_GAP */
 	size_t relaxed_pos;
 	double ns_per_tick;
 	int64_t start_ns; /* since the trace began */
@@ -48,15 +49,11 @@ void jfr_chunk_deinit(struct jfr_chunk *chunk);
 /** Read the metadata. Returns false if there are no types to go by, this chunk's or earlier. */
 bool jfr_chunk_load_types(struct jfr_chunk *chunk);
 
-/**
- * Count the events of each type, and index the pools. The events of a type that ->is_noted are
- * handed to
- * @note afterwards, so that it can look into the pools.
- */
-void jfr_chunk_survey(struct jfr_chunk *chunk,
-		      void (*note)(void *context, const struct jfr_type *type,
-				   const struct jfr_row *row),
-		      void *context);
+/** Whether a whole record of @type_id begins at @pos. */
+bool jfr_chunk_has_record(const struct jfr_chunk *chunk, uint64_t pos, uint64_t type_id);
+
+/** What follows the start time and duration of the record at @pos. */
+struct cursor jfr_chunk_body(const struct jfr_chunk *chunk, size_t pos);
 
 /** Where a record begins that is not far beyond @pos; or ->events_end. */
 size_t jfr_chunk_mark_after(const struct jfr_chunk *chunk, size_t pos);

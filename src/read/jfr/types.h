@@ -61,7 +61,7 @@ struct jfr_type {
 	VEC(struct jfr_constant) constants;
 
 	/* For those who make sense of events. */
-	bool is_noted; /* see jfr_chunk_survey() */
+	bool is_noted; /* see jfr_survey() */
 	uint8_t recorder; /* see jfr_records_begin_chunk() */
 	struct jfr_role *role;
 	struct jfr_layout *layout;
