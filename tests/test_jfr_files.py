@@ -265,21 +265,6 @@ def test_other_versions_and_formats_are_refused(tmp_path):
     assert convert(gzip.compress(whole), "jfr") == whole
 
 
-def test_a_large_chunk_is_not_held_in_memory(tmp_path):
-    chunk = mixed()
-    chunk.records.append(chunk.encode(EXECUTION, "a/App.many") * 6_000_000)
-    (tmp_path / "large.jfr").write_bytes(chunk.bytes())
-    size = (tmp_path / "large.jfr").stat().st_size
-    assert collapsed(tmp_path / "large.jfr") == {**EXPECTED["cpu"], "a.App.many()": 6_000_000}
-    if harness.IS_SANITIZED:
-        return  # ASan's own memory is as large as the file.
-    # A child of Python would start with Python's peak; one of a shell's does not.
-    script = '"$0" report "$1" >/dev/null & p=$!; while grep VmHWM /proc/$p/status; do :; done'
-    command = ["sh", "-c", script, harness.SIDEFLAME, tmp_path / "large.jfr"]
-    seen = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
-    assert int(seen[-2]) * 1024 < size * 0.8
-
-
 def test_constants_are_filled_into_events_and_cycles_end():
     types = {"Node": [f"label {STRING}", "next Node pool"], "Point": ["x int", "y int"]}
     fields = [*CAUSED, "node Node pool", "path Point array", "kind java.lang.Class pool"]

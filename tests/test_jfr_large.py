@@ -1,12 +1,15 @@
-"""JFR chunks that are large enough for two threads to read them, and to add them up."""
+"""JFR chunks that are large enough to be read by two threads, or kept on file."""
 
 import json
 import os
+import random
+import subprocess
 
 import pytest
 
+import harness
 from answers import ask, collapsed, convert, info, top
-from jfr_builder import IN_NEW_TLAB, MS, busy, record
+from jfr_builder import IN_NEW_TLAB, MS, Chunk, busy, integer, mixed, record
 
 
 def saved(folder, data):
@@ -103,3 +106,62 @@ def test_a_file_reads_as_a_pipe_does_wherever_it_is_cut(tmp_path, share):
     with saved(tmp_path, b"skipped" + data).open("rb", buffering=0) as file:
         file.seek(len("skipped"))
         assert json.loads(ask("info", "-", "--json", stdin=file).stdout) == expected
+
+
+def test_no_damage_crashes_either_thread():
+    dice = random.Random(3)
+    whole = busy(1.2, 20)[0].bytes()
+    intact = info(whole)["events"]
+    commands = [["info", "--json"], ["convert", "--format", "html", "-o", "-"]]
+    counts = set()
+    for turn in range(60):
+        data = bytearray(whole)
+        middle = len(whole) // 2
+        for _ in range(dice.choice([1, 3, 30])):
+            at = dice.randrange(*dice.choice([(68, len(whole) - 5000), (middle, middle + 500)]))
+            junk = dice.choice([dice.randbytes(1), b"\0", b"\2", b"\xff" * 9])
+            data[at : at + len(junk)] = junk
+        verb, *args = commands[turn % 2]
+        done = ask(verb, bytes(data), *args, check=False)
+        assert done.returncode in (0, 1)
+        if verb == "info":
+            counts.add(json.loads(done.stdout)["events"])
+    assert min(counts) < intact
+
+
+def assert_not_held_in_memory(path):
+    if harness.IS_SANITIZED:
+        return  # ASan's own memory is as large as the file.
+    # A child of Python would start with Python's peak; one of a shell's does not.
+    script = '"$0" report "$1" >/dev/null & p=$!; while grep VmHWM /proc/$p/status; do :; done'
+    command = ["sh", "-c", script, harness.SIDEFLAME, path]
+    seen = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+    assert int(seen[-2]) * 1024 < path.stat().st_size * 0.8
+
+
+def test_a_chunk_of_many_events_is_not_held_in_memory(tmp_path):
+    chunk = mixed()
+    others = collapsed(chunk.bytes())
+    chunk.records.append(chunk.encode("jdk.ExecutionSample", "a/App.many") * 6_000_000)
+    path = saved(tmp_path, chunk.bytes())
+    assert collapsed(path) == {**others, "a.App.many()": 6_000_000}
+    assert_not_held_in_memory(path)
+
+
+def test_a_chunk_of_many_stacks_is_not_held_in_memory(tmp_path):
+    chunk = Chunk()
+    method = {"type": "a/App", "name": "deep", "descriptor": "()V"}
+    keys = []
+    for line in range(10_000):
+        leaf, caller = (
+            chunk.value("jdk.types.StackFrame", {"method": method, "lineNumber": number})
+            for number in (line, 1)
+        )
+        stack = b"\0" + integer(2000) + leaf + caller * 1999
+        keys.append(chunk.constant("jdk.types.StackTrace", stack))
+    random.Random(1).shuffle(keys)
+    for key in keys:
+        chunk.sample(key)
+    path = saved(tmp_path, chunk.bytes())
+    assert collapsed(path) == {";".join(["a.App.deep()"] * 2000): 10_000}
+    assert_not_held_in_memory(path)

@@ -8,6 +8,9 @@
 
 enum { JFR_RECORD_METADATA, JFR_RECORD_POOLS };
 
+/** Most events have a size and a type below this, so that each takes one byte. */
+#define JFR_ONE_BYTE 128
+
 /** A chunk on file is read in steps of so many bytes, after each of which they are let go. */
 #define JFR_STEP_SIZE (4 * MIB)
 
@@ -31,6 +34,7 @@ struct jfr_chunk {
 
 	struct jfr_types types;
 	struct buffer metadata; /* that ->types came from */
+	size_t pools_size;
 	size_t events_end; /* the records before it are whole */
 	VEC(size_t) firsts; /* where the first JFR_FEW events of each type are */
 	bool has_all_firsts;

@@ -49,6 +49,23 @@ static bool wants_only_few(const struct jfr_reader *r)
 	return r->chunk.has_all_firsts && !r->profile->events;
 }
 
+static ALWAYS_INLINE bool is_wanted(const struct jfr_type *type, const struct event_sink *sink)
+{
+	return type && (type->role || type->recorder || (sink && type->count));
+}
+
+/* Step over the short events from @pos up to @end for as long as they are not wanted. */
+static size_t skip_run(const struct jfr_chunk *chunk, const struct event_sink *sink, size_t pos,
+		       size_t end)
+{
+	const uint8_t *data = chunk->data;
+
+	while (pos < end && (data[pos] | data[pos + 1]) < JFR_ONE_BYTE &&
+	       !is_wanted(chunk->types.by_small_id[data[pos + 1]], sink))
+		pos += data[pos];
+	return pos;
+}
+
 /* Take the record at @pos, and the plain events after it that begin before @end. Returns the next.
  */
 static ALWAYS_INLINE size_t read_record(struct jfr_reader *r, size_t pos, size_t end)
@@ -61,8 +78,8 @@ static ALWAYS_INLINE size_t read_record(struct jfr_reader *r, size_t pos, size_t
 	struct jfr_row row;
 
 	jfr_chunk_reached(chunk, record.end);
-	if (!type || !(type->role || type->recorder || (sink && type->count)))
-		return record.end;
+	if (!is_wanted(type, sink))
+		return skip_run(chunk, sink, record.end, MIN(end, pos + JFR_STEP_SIZE));
 	/* Only integers, of which there are few, may be tried beyond the record's end. */
 	if (!type->is_integers || type->field_count > JFR_NAMED_FIELDS)
 		record.c.size = record.end;

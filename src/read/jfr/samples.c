@@ -6,6 +6,9 @@
 #define ASYNC_PERIOD_NS (10 * NS_PER_MS)
 #define MIN_GAPS 20
 
+/* Such reading brings all of the pools into memory, but names only the stacks that are needed. */
+#define MAX_POOLS_READ_AT_RANDOM (12 * MIB)
+
 /* A slot of tallies is a second at 100,000 events a second, and in proportion below that. */
 #define SLOT_NS_PER_HZ 10000
 #define MAX_DENSE_SLOT_NS 1e9
@@ -207,7 +210,8 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 		types[OUTSIDE_TLAB]->role = NULL;
 	if (types[EXCEPTION]->count)
 		types[ERROR]->role = NULL;
-	if (chunk->store->mapping && (wants_any(samples) || profile->events))
+	if (chunk->store->mapping && chunk->pools_size > MAX_POOLS_READ_AT_RANDOM &&
+	    (wants_any(samples) || profile->events))
 		jfr_names_prepare_stacks(samples->names);
 }
 

@@ -8,9 +8,6 @@
 #include "base/task.h"
 #include "read/jfr/chunk.h"
 
-/** Most events have a size and a type below this, so that each takes one byte. */
-#define JFR_ONE_BYTE 128
-
 struct jfr_skim {
 	const struct jfr_chunk *chunk;
 	size_t start_pos, end_pos; /* both are the chunk's size if nothing is skimmed */

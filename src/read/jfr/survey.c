@@ -17,6 +17,7 @@ static void index_pools(struct jfr_chunk *chunk, size_t pos)
 {
 	struct cursor c = jfr_chunk_body(chunk, pos);
 
+	chunk->pools_size += cursor_left(&c);
 	jfr_integer(&c); /* the way to the previous such record */
 	cursor_u8(&c); /* why it was written */
 	for (size_t pools = jfr_count(&c); pools && !c.problem; pools--) {
@@ -62,7 +63,7 @@ static void forget_last_chunk(struct jfr_chunk *chunk)
 		(*type)->count = (*type)->constants.count = 0;
 		idmap_deinit(&(*type)->keys);
 	}
-	chunk->firsts.count = chunk->marks.count = 0;
+	chunk->firsts.count = chunk->marks.count = chunk->pools_size = 0;
 	chunk->ns_per_tick = 1e9 / (double)chunk->header.ticks_per_s;
 	chunk->start_ns = (int64_t)(chunk->header.start_unix_ns - chunk->trace_start_unix_ns);
 	chunk->start_ns = MAX(MIN(chunk->start_ns, INT64_MAX / 4), INT64_MIN / 4);
