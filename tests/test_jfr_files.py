@@ -9,7 +9,6 @@ from collections import Counter
 
 import pytest
 
-import harness
 from answers import FORMATS, ask, collapsed, convert, info, refusal, top
 from jfr_builder import (
     CAUSED,
