@@ -1,4 +1,4 @@
-/* task.h: a piece of work on a thread of its own, which ends before its starter returns. */
+/* task.h: a piece of work on a thread of its own, for which its starter must wait. */
 #pragma once
 
 #include <pthread.h>
