@@ -66,8 +66,7 @@ static size_t skip_run(const struct jfr_chunk *chunk, const struct event_sink *s
 	return pos;
 }
 
-/* Take the record at @pos, and the plain events after it that begin before @end. Returns the next.
- */
+/* Take the record at @pos and the plain events after it, up to @end. Returns where the next is. */
 static ALWAYS_INLINE size_t read_record(struct jfr_reader *r, size_t pos, size_t end)
 {
 	struct jfr_chunk *chunk = &r->chunk;

@@ -46,8 +46,9 @@ static ALWAYS_INLINE uint64_t jfr_ends_of(const uint8_t *fields, size_t size)
 
 	return ~(high << 16 | low) & (((uint64_t)1 << size) - 1);
 #else
-	static const uint8_t tops[2 * JFR_MAX_SHAPE_SIZE] = { [0 ... JFR_MAX_SHAPE_SIZE - 1] =
-								      0x80 };
+	static const uint8_t tops[2 * JFR_MAX_SHAPE_SIZE] = {
+		[0 ... JFR_MAX_SHAPE_SIZE - 1] = 0x80,
+	};
 	typedef uint64_t two_words __attribute__((vector_size(16), aligned(1), may_alias));
 	const two_words *words = (const two_words *)fields;
 	const two_words *masks = (const two_words *)(tops + JFR_MAX_SHAPE_SIZE - size);
