@@ -27,7 +27,7 @@ from guests import (
     refusal,
     status_of,
 )
-from harness import start
+from harness import ROOT, start
 from live import info, info_so_far, shares, spawn, wait_for_samples, wait_until
 
 pytestmark = only_x86
@@ -96,6 +96,21 @@ def test_fork_and_exit(host, trace):
         ask(host, "exit")
         assert "The process has ended" in recorder.finish()
     assert host.wait() == 7 and not host.socket.exists() and not info(trace)["truncated"]
+
+
+def test_a_library_that_replaces_another_in_place(host, trace, tmp_path):
+    """No stack leaves the known mappings, so only the page faults tell of it."""
+    names = "plugin_one", "plugin_two"
+    for name in names:
+        options = ["-shared", "-fPIC", "-O1", f"-DNAME={name}", "-o", tmp_path / f"{name}.so"]
+        subprocess.run(["cc", *options, ROOT / "tests/workloads/Host/plugin.c"], check=True)
+    with profiling(host.pid, trace) as recorder:
+        for name in names:
+            assert ask(host, f"plugin ./{name}.so")[1] == 0
+        recorder.terminate()
+        recorder.finish()
+    one, two = (shares(trace)[name] for name in names)
+    assert one > 3 and two > one / 3
 
 
 def test_another_profilers_handler_stays(host, trace, tmp_path):

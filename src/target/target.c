@@ -12,6 +12,8 @@
 #define STARTING_NS (2 * NS_PER_S)
 
 #define STAT_STATE 3
+#define STAT_MINOR_FAULTS 10
+#define STAT_MAJOR_FAULTS 12
 #define STAT_THREADS 20
 #define STAT_START_TIME 22
 #define MAX_GENERATIONS 1000
@@ -132,6 +134,16 @@ char target_state(const struct target *target)
 	if (state == 'Z' && strtol(stat_field(stat.data, STAT_THREADS), NULL, 10) <= 1)
 		return 'X';
 	return state;
+}
+
+uint64_t target_page_faults(const struct target *target)
+{
+	SCOPED(buffer_deinit) struct buffer stat = { 0 };
+
+	if (!fd_read_file(target->proc_fd, "stat", &stat) || !stat.size)
+		return 0;
+	return strtoull(stat_field(stat.data, STAT_MINOR_FAULTS), NULL, 10) +
+	       strtoull(stat_field(stat.data, STAT_MAJOR_FAULTS), NULL, 10);
 }
 
 bool target_has_new_command(const struct target *target)

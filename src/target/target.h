@@ -51,6 +51,9 @@ static inline bool target_is_alive(const struct target *target)
 /** Whether it is so young that its runtime may not be up, as after "app & sideflame ... $!". */
 bool target_is_starting(const struct target *target);
 
+/** How many all its threads have had; 0 if it has ended, or the kernel does not count them. */
+uint64_t target_page_faults(const struct target *target);
+
 /** Whether its command line is no longer ->arguments, as after an exec. */
 bool target_has_new_command(const struct target *target);
 

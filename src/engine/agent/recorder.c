@@ -47,6 +47,7 @@ struct recorder {
 
 	uint64_t tick_ns, drained_ns, latest_ns;
 	uint64_t maps_read_ns, maps_due_ns, search_due_ns;
+	uint64_t page_faults; /* before the last turn at the mappings */
 	uint64_t samples, intervals, lost, first_cpu_ns;
 	const char *cut_short;
 };
@@ -168,13 +169,31 @@ static uint64_t slowed(const struct recorder *r, uint64_t pause_ns)
 	return pause_ns * (r->run.recording->segments ? SEGMENTS_SLOWNESS : 1);
 }
 
+/* How long to rest after work that began at @cpu_ns of our CPU time. */
+static uint64_t maps_pause(const struct recorder *r, uint64_t cpu_ns)
+{
+	return slowed(r, MAX(MAPS_NS, MAPS_REST * (wait_cpu_ns() - cpu_ns)));
+}
+
 static void read_maps(struct recorder *r, uint64_t now_ns)
 {
 	uint64_t cpu_ns = wait_cpu_ns();
 
 	sampling_run_read_maps(&r->run);
 	r->maps_read_ns = now_ns;
-	r->maps_due_ns = now_ns + slowed(r, MAX(MAPS_NS, MAPS_REST * (wait_cpu_ns() - cpu_ns)));
+	r->maps_due_ns = now_ns + maps_pause(r, cpu_ns);
+}
+
+/* A file's code cannot run without a page fault since it was mapped. */
+static void read_maps_in_turn(struct recorder *r, uint64_t now_ns)
+{
+	uint64_t cpu_ns = wait_cpu_ns(), page_faults = target_page_faults(r->run.target);
+
+	if (page_faults && page_faults == r->page_faults)
+		r->maps_due_ns = now_ns + maps_pause(r, cpu_ns);
+	else
+		read_maps(r, now_ns);
+	r->page_faults = page_faults;
 }
 
 static bool find_new_code(void *context, const struct code_space *space, uint64_t time_ns)
@@ -240,7 +259,7 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	/* After an exec, they would be the next program's. */
 	if (!r->cut_short && now_ns >= r->maps_due_ns &&
 	    agent_channel_peek(&r->channel, &(struct agent_record){ 0 }))
-		read_maps(r, now_ns);
+		read_maps_in_turn(r, now_ns);
 	uint64_t size = take_records(r, now_ns);
 	double fitting_ns = (double)(now_ns - r->drained_ns) / (double)(size + 1) * BYTES_PER_TICK;
 	uint64_t longest_ns = MIN(2 * r->tick_ns, slowed(r, MAX_TICK_NS));

@@ -86,8 +86,27 @@ static void fork_a_worker(void)
 	faults += status != 0;
 }
 
+/* Run the library's work() in place of the last one's. It is a fault if it lies elsewhere. */
+static void swap_plugin(const char *path)
+{
+	static void *library, *last;
+
+	if (library)
+		dlclose(library);
+	library = dlopen(path, RTLD_NOW);
+	void *function = dlsym(library, "work");
+
+	faults += last && function != last;
+	last = function;
+	((void (*)(void))function)();
+}
+
 static void obey(const char *line)
 {
+	char path[64];
+
+	if (sscanf(line, "plugin %63s", path) == 1)
+		swap_plugin(path);
 	if (!strcmp(line, "fork\n"))
 		fork_a_worker();
 	if (!strcmp(line, "exit\n"))
