@@ -35,6 +35,7 @@ MAX_OWN_MIB = 64
 WARM_UP_S = 5
 WEB_WARM_UP_S = 30  # until it has stopped compiling itself again
 SETTLE_S = 1.5  # for what a profiler reads at its start
+STEP_S = 0.25  # each answer takes the processor's speed anew
 OWN_COST_S = 30
 PATIENCE_S = 60
 JVM_DEFAULTS = ["-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]  # but for the file in /tmp
@@ -179,8 +180,10 @@ def throughput(app: App, seconds: float) -> float:
         return [int(word) for word in app.stdout.readline().split()]
 
     work, clock = ask()
-    time.sleep(seconds)
-    later_work, later_clock = ask()
+    steps = math.ceil(seconds / STEP_S)
+    for _ in range(steps):
+        time.sleep(seconds / steps)
+        later_work, later_clock = ask()
     return (later_work - work) / (later_clock - clock)
 
 
@@ -257,8 +260,8 @@ def own_cost_verdicts() -> Iterator[Verdict]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="windows for each profiler (20)")
-    parser.add_argument("--seconds", type=float, default=3, help="the length of a window (3)")
+    parser.add_argument("--rounds", type=int, default=10, help="windows for each profiler (10)")
+    parser.add_argument("--seconds", type=float, default=10, help="the length of a window (10)")
     parser.add_argument("--only", metavar="WORKLOAD", help="measure only this workload")
     arguments = parser.parse_args()
     if arguments.rounds < 4 or arguments.seconds <= 0:
