@@ -43,7 +43,7 @@ static void scan(uint64_t now_ns)
 {
 	uint64_t cpu_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	timers_scan(&timers);
+	timers_scan(&timers, now_ns);
 	ring->untimed = MAX(ring->untimed, timers.untimed);
 	uint64_t rest_ns = SCAN_REST * (kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
 

@@ -7,9 +7,15 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #define MAX_THREADS 16384UL
 #define TABLE_SIZE (MAX_THREADS * sizeof(struct timed_thread))
+#define THREADS_FOLDER "/proc/self/task"
+
+/* Threads that have stayed the same for this long are mostly just counted, which is far cheaper. */
+#define STEADY_NS (2 * NS_PER_S)
+#define STEADY_LISTING_NS (250 * NS_PER_MS)
 
 long timers_init(struct timers *timers, uint64_t interval_ns)
 {
@@ -109,8 +115,7 @@ static void meet(struct timers *timers, int tid)
 
 static void list_threads(struct timers *timers)
 {
-	long folder = KERNEL(openat, AT_FDCWD, "/proc/self/task",
-			     O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+	long folder = KERNEL(openat, AT_FDCWD, THREADS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
 	     size;
 	int self = (int)KERNEL(gettid);
 	static uint64_t entries[1024];
@@ -143,10 +148,23 @@ static void forget(const struct timed_thread *thread)
 		KERNEL(timer_delete, thread->timer);
 }
 
-void timers_scan(struct timers *timers)
+/* The folder has two links, and one for each thread. Our own thread is not in the table. */
+static bool seem_unchanged(const struct timers *timers, uint64_t now_ns)
 {
-	size_t kept = 0;
+	struct stat status = { 0 };
 
+	return now_ns - timers->changed_ns >= STEADY_NS &&
+	       now_ns - timers->listed_ns < STEADY_LISTING_NS &&
+	       !KERNEL(newfstatat, AT_FDCWD, THREADS_FOLDER, &status) &&
+	       status.st_nlink == timers->count + 3;
+}
+
+void timers_scan(struct timers *timers, uint64_t now_ns)
+{
+	size_t kept = 0, known = timers->count;
+
+	if (seem_unchanged(timers, now_ns))
+		return;
 	timers->untimed = 0;
 	list_threads(timers);
 	for (size_t i = 0; i < timers->count; i++) {
@@ -160,5 +178,8 @@ void timers_scan(struct timers *timers)
 		thread.is_listed = false;
 		timers->threads[kept++] = thread;
 	}
+	if (timers->count != known || kept != known)
+		timers->changed_ns = now_ns;
+	timers->listed_ns = now_ns;
 	timers->count = kept;
 }

@@ -22,6 +22,7 @@ struct timers {
 	struct timed_thread *threads;
 	size_t count, capacity, cursor;
 	size_t untimed; /* at the last scan */
+	uint64_t listed_ns, changed_ns; /* when threads were last listed, and found to differ */
 	long refusal; /* the last negated errno of timer_create() */
 	int pace; /* the process-wide timer, or -1 */
 };
@@ -34,7 +35,7 @@ void timers_deinit(struct timers *timers);
 long timers_pace(struct timers *timers);
 
 /** Give new threads their timers, and forget those that have ended. */
-void timers_scan(struct timers *timers);
+void timers_scan(struct timers *timers, uint64_t now_ns);
 
 /** From 0 to @limit - 1. */
 uint64_t timers_random(struct timers *timers, uint64_t limit);

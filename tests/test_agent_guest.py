@@ -28,7 +28,7 @@ from guests import (
     status_of,
 )
 from harness import ROOT, start
-from live import info, info_so_far, shares, spawn, wait_for_samples, wait_until
+from live import info, info_so_far, shares, spawn, stacks, wait_for_samples, wait_until
 
 pytestmark = only_x86
 
@@ -71,6 +71,14 @@ def test_new_threads_are_found_and_no_sleeper_is_woken(runtime, trace):
         record(app.pid, trace, "-e", "itimer", samples=100)
         assert_unharmed(app)
     assert shares(trace)["Guest.Job()"] > 20
+
+
+def test_a_thread_that_replaces_another_in_a_steady_process(host, trace):
+    ask(host, "next job")
+    with profiling(host.pid, trace):
+        time.sleep(3)  # until the threads are only counted
+        ask(host, "next job")
+        wait_until(lambda: any("even job" in s[0] for s in stacks(trace, "-t")), "it is sampled")
 
 
 def test_null_references_while_sampled(runtime, trace):

@@ -17,7 +17,7 @@
 
 #define LAST_FD 32
 
-static _Atomic long rounds, faults, ticks;
+static _Atomic long rounds, faults, ticks, jobs;
 
 __attribute__((noinline)) static void burn(void)
 {
@@ -46,6 +46,23 @@ static void *doze(void *unused)
 		nap();
 	}
 	return unused;
+}
+
+static void *job(void *number)
+{
+	pthread_setname_np(pthread_self(), (long)number % 2 ? "odd job" : "even job");
+	while (jobs == (long)number)
+		burn();
+	return NULL;
+}
+
+/* One thread starts as the last ends, so there are as many as before. */
+static void next_job(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, job, (void *)++jobs); // NOLINT(performance-no-int-to-ptr)
+	pthread_detach(thread);
 }
 
 static void tick(int number)
@@ -107,6 +124,8 @@ static void obey(const char *line)
 
 	if (sscanf(line, "plugin %63s", path) == 1)
 		swap_plugin(path);
+	if (!strcmp(line, "next job\n"))
+		next_job();
 	if (!strcmp(line, "fork\n"))
 		fork_a_worker();
 	if (!strcmp(line, "exit\n"))
