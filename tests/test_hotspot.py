@@ -231,6 +231,15 @@ def test_threads_have_their_java_names(jdk, profile, trace, heap):
     assert {label.partition("(")[2][:-1] for label in labels} >= NAMES
 
 
+def test_no_thread_gets_anothers_name_while_the_collector_moves_them(jdk, trace):
+    options = ["-XX:+UseSerialGC", "-XX:MarkSweepDeadRatio=0"]
+    with jvm.start(jdk, "Stacks", "moving", options=options) as app:
+        record(app.pid, trace, 5000)
+    labels = "\n".join(stack[0] for stack in live.stacks(trace, "-t"))
+    pairs = set(re.findall(r"Thread (\d+) \(thread-with-the-moving-name-(\d+)\)", labels))
+    assert pairs and all(len(set(column)) == len(pairs) for column in zip(*pairs, strict=True))
+
+
 def test_a_sleeping_thread_has_its_java_stack(jdk, trace, kernel_events):
     with jvm.start(jdk, "Stacks", "names") as app:
         run("profile", "-p", app.pid, *PERF, "-e", "wall", "-d", "1s", "-o", trace)

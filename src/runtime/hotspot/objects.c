@@ -25,8 +25,20 @@ static uint64_t static_value(struct jvm *jvm, const char *names, size_t width)
 	return jvm_number(&jvm->memory, vmstructs_find(&jvm->tables, names), width);
 }
 
+/* 0, which reads as 0, if this JVM does not tell. */
+static uint64_t heap_field(struct jvm *jvm, const char *names)
+{
+	uint64_t heap = static_value(jvm, "Universe::_collectedHeap", 8);
+	uint64_t offset = vmstructs_find(&jvm->tables, names);
+
+	return heap && offset != VM_ABSENT ? heap + offset : 0;
+}
+
 void java_objects_init(struct java_objects *objects, struct jvm *jvm)
 {
+	objects->is_paused =
+		heap_field(jvm, "CollectedHeap::_is_stw_gc_active CollectedHeap::_is_gc_active");
+	objects->collections = heap_field(jvm, "CollectedHeap::_total_collections");
 	objects->has_narrow_references = flag_value(jvm, "UseCompressedOops", false);
 	objects->has_narrow_classes = flag_value(jvm, "UseCompressedClassPointers", true);
 	objects->has_compact_headers = flag_value(jvm, "UseCompactObjectHeaders", false);
@@ -65,6 +77,14 @@ void java_objects_deinit(struct java_objects *objects)
 {
 	buffer_deinit(&objects->symbol);
 	buffer_deinit(&objects->fields);
+}
+
+uint64_t java_objects_epoch(const struct java_objects *objects, struct jvm *jvm)
+{
+	/* In this order, a collection that begins between the two is not missed. */
+	uint64_t collections = jvm_u32(&jvm->memory, objects->collections);
+
+	return jvm_u8(&jvm->memory, objects->is_paused) ? 0 : collections + 1;
 }
 
 uint64_t java_object_at(const struct java_objects *objects, struct jvm *jvm, uint64_t address)

@@ -21,6 +21,7 @@ struct java_objects {
 	uint64_t reference_base, class_base;
 	unsigned reference_shift, class_shift;
 	uint64_t super_at, fields_at; /* in a class */
+	uint64_t is_paused, collections; /* the addresses of these fields of the heap */
 	struct java_field string_value, string_coder;
 	struct buffer symbol, fields;
 };
@@ -28,6 +29,12 @@ struct java_objects {
 /** @objects must be all zeroes. */
 void java_objects_init(struct java_objects *objects, struct jvm *jvm);
 void java_objects_deinit(struct java_objects *objects);
+
+/**
+ * A number that changes with each collection; or 0 while one has stopped the program. It mends
+ * references before it moves objects, so one may then lead to some other object of the right class.
+ */
+uint64_t java_objects_epoch(const struct java_objects *objects, struct jvm *jvm);
 
 /** The object that the full-width reference at @address is to; or 0. */
 uint64_t java_object_at(const struct java_objects *objects, struct jvm *jvm, uint64_t address);

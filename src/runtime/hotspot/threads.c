@@ -107,6 +107,23 @@ static uint64_t name_object(struct java_threads *threads, struct jvm *jvm, uint6
 	return java_object_field(objects, jvm, object, &threads->name_field);
 }
 
+/* Replace ->name. Returns the string that it is from, or 0. */
+static uint64_t read_text(struct java_threads *threads, struct jvm *jvm, uint64_t thread)
+{
+	uint64_t string = name_object(threads, jvm, thread);
+
+	threads->name.size = 0;
+	return string && java_object_text(&threads->objects, jvm, string, &threads->name) ? string :
+											    0;
+}
+
+/* The main thread takes another name to wait for the rest, but its time was main's. */
+static bool is_news(const struct java_thread *known, const char *name)
+{
+	return !known->name ||
+	       (strcmp(name, known->name) != 0 && strcmp(name, "DestroyJavaVM") != 0);
+}
+
 static void read_name(struct java_threads *threads, struct jvm *jvm, uint32_t tid,
 		      const char *kernel_name)
 {
@@ -116,16 +133,16 @@ static void read_name(struct java_threads *threads, struct jvm *jvm, uint32_t ti
 		thread = search_list(threads, jvm, tid);
 
 	struct java_thread *known = known_thread(threads, tid);
-	uint64_t string = name_object(threads, jvm, thread);
 
-	threads->name.size = 0;
-	if (!string || !java_object_text(&threads->objects, jvm, string, &threads->name))
+	if (!read_text(threads, jvm, thread) || !is_news(known, buffer_text(&threads->name)))
 		return;
-
+	/* That was a glance, through memory of mixed ages. */
+	jvm_refresh(jvm);
+	uint64_t epoch = java_objects_epoch(&threads->objects, jvm);
+	uint64_t string = epoch ? read_text(threads, jvm, thread) : 0;
 	const char *name = buffer_text(&threads->name);
 
-	/* The main thread takes another name to wait for the rest, but its time was main's. */
-	if (known->name && (!strcmp(name, known->name) || !strcmp(name, "DestroyJavaVM")))
+	if (!string || !is_news(known, name))
 		return;
 	/* It may be some other string by now. The kernel was given surrogates as they are. */
 	if (threads->objects.has_stale_references &&
@@ -133,7 +150,8 @@ static void read_name(struct java_threads *threads, struct jvm *jvm, uint32_t ti
 		return;
 	/* The thread may have ended, or the collector moved its name, while we read. */
 	jvm_refresh(jvm);
-	if (name_object(threads, jvm, thread) == string && tid_of(threads, jvm, thread) == tid)
+	if (name_object(threads, jvm, thread) == string && tid_of(threads, jvm, thread) == tid &&
+	    java_objects_epoch(&threads->objects, jvm) == epoch)
 		mem_replace(&known->name, mem_strdup(name));
 }
 

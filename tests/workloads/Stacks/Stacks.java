@@ -22,6 +22,7 @@ public class Stacks {
             case "library": Library.run(); break;
             case "deep": Deep.run(Integer.parseInt(args[1])); break;
             case "names": Names.run(); break;
+            case "moving": Moving.run(); break;
             case "churn": Churn.run(); break;
             case "deoptimize": Deoptimize.run(); break;
             case "jni": Jni.run(args[1]); break;
@@ -223,6 +224,37 @@ class Names {
         System.gc();
         Stacks.ready();
         nap();
+    }
+}
+
+/**
+ * Threads whose names the collector is nearly always moving, each to where another's lay. A long
+ * list keeps it busy between mending the references to a name and moving that.
+ */
+class Moving {
+    static Object[] list;
+
+    static void work() {
+        while (Stacks.running()) {
+            Stacks.sink = Plain.spin(Stacks.sink, 200_000);
+            java.util.concurrent.locks.LockSupport.parkNanos(10_000_000);
+        }
+    }
+
+    static void run() throws InterruptedException {
+        Thread[] threads = new Thread[40];
+        for (int i = 0; i < threads.length; i++) (threads[i] = new Thread(Moving::work)).start();
+        System.gc();
+        for (int i = 0; i < 1_000_000; i++) list = new Object[] {list};
+        for (int round = 0; Stacks.running(); round++) {
+            for (int k = 0; k < threads.length; k++) {
+                int i = (k + round) % threads.length;
+                threads[i].setName("thread-with-the-moving-name-" + (100 + i));
+            }
+            System.gc();
+            Thread.sleep(20);
+            if (round == 3) Stacks.ready();
+        }
     }
 }
 
