@@ -82,19 +82,23 @@ struct step {
 		bytes, sizeof(bytes) - 1, shape \
 	}
 
-/* The first @prologue of @steps come before the method's body. */
+/* The first @prologue of @steps come before the method's body. Freed code lies before them. */
 static void assert_shapes(const struct step *steps, size_t count, size_t prologue)
 {
 	SCOPED(jvm_memory_deinit) struct jvm_memory memory = { &process };
-	uint64_t end = BASE + 256, body = 0, address = end;
+	uint64_t start = BASE + 256, end = start, body = 0, address = start;
 
 	memset(process_bytes, 0xf4, KIB);
+	for (size_t i = prologue, at = start - BASE; i-- > 0;) {
+		at -= steps[i].size;
+		memcpy(process_bytes + at, steps[i].bytes, steps[i].size);
+	}
 	for (size_t i = 0; i < count; end += steps[i++].size) {
 		body = i == prologue ? end : body;
 		memcpy(process_bytes + (end - BASE), steps[i].bytes, steps[i].size);
 	}
 	for (size_t i = 0; i < count; address += steps[i++].size)
-		assert_int_equal(shape_at(&memory, address, body), steps[i].shape);
+		assert_int_equal(shape_at(&memory, address, start, body), steps[i].shape);
 }
 
 #ifdef __aarch64__

@@ -13,8 +13,26 @@ enum shape {
 	SHAPE_UNSAVED, /* full, but the caller's frame pointer is still in its register */
 };
 
-/** The shape before the instruction at @address. The prologue ends at @body, or that is 0. */
-enum shape shape_at(struct jvm_memory *memory, uint64_t address, uint64_t body);
+/**
+ * The shape before the instruction at @address, in code that begins at @start. The prologue ends at
+ * @body, or that is 0.
+ */
+enum shape shape_at(struct jvm_memory *memory, uint64_t address, uint64_t start, uint64_t body);
+
+/**
+ * Fill @window with the @size bytes around @address. Those before @start become zeroes: they are
+ * padding, which keeps whatever code was there before.
+ */
+static inline bool shape_read_window(struct jvm_memory *memory, uint64_t address, uint64_t start,
+				     void *window, size_t size)
+{
+	size_t half = size / 2;
+
+	if (!jvm_read(memory, address - half, window, size))
+		return false;
+	memset(window, 0, half - MIN(address - start, half));
+	return true;
+}
 
 /** How many bytes the instructions at @address pop, beyond the frame: a stub's arguments, say. */
 uint32_t shape_popped(struct jvm_memory *memory, uint64_t address);

@@ -52,11 +52,11 @@ static bool has_left(const uint32_t *at)
 	return false;
 }
 
-enum shape shape_at(struct jvm_memory *memory, uint64_t address, uint64_t body)
+enum shape shape_at(struct jvm_memory *memory, uint64_t address, uint64_t start, uint64_t body)
 {
 	uint32_t window[2 * WINDOW], *at = window + WINDOW;
 
-	if (!jvm_read(memory, address - WINDOW * A64_SIZE, window, sizeof(window)))
+	if (!shape_read_window(memory, address, start, window, sizeof(window)))
 		return SHAPE_FULL;
 	if (at[0] == PUSH_RECORD)
 		return SHAPE_BARE;

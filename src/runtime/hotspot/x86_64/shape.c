@@ -71,12 +71,12 @@ static enum shape shape_in_prologue(const uint8_t *at)
 	return at[-1] == PUSH_FP ? SHAPE_PUSHED : SHAPE_BARE;
 }
 
-enum shape shape_at(struct jvm_memory *memory, uint64_t address, uint64_t body)
+enum shape shape_at(struct jvm_memory *memory, uint64_t address, uint64_t start, uint64_t body)
 {
 	uint8_t window[2 * WINDOW], *at = window + WINDOW;
 	struct cursor ahead = cursor_over(at, WINDOW);
 
-	if (!jvm_read(memory, address - WINDOW, window, sizeof(window)))
+	if (!shape_read_window(memory, address, start, window, sizeof(window)))
 		return SHAPE_FULL;
 	/* Around "push rbp; mov rbp, rsp". */
 	if (STARTS(at, "\x55\x48\x8b\xec"))
