@@ -98,18 +98,25 @@ void jvm_check_unloads(struct jvm *jvm)
 	jvm->unload_seen_ns = wait_now_ns();
 }
 
+uint64_t jvm_heap_field(struct jvm *jvm, const char *names)
+{
+	uint64_t heap =
+		jvm_word(&jvm->memory, vmstructs_find(&jvm->tables, "Universe::_collectedHeap"));
+	uint64_t offset = vmstructs_find(&jvm->tables, names);
+
+	return heap && offset != VM_ABSENT ? heap + offset : 0;
+}
+
 void jvm_note_unload(struct jvm *jvm)
 {
 	if (jvm->unload_counter)
 		return;
 
 	/* This JVM does unload classes, so from now on any collection may have. */
-	uint64_t heap =
-		jvm_word(&jvm->memory, vmstructs_find(&jvm->tables, "Universe::_collectedHeap"));
-	uint64_t count_at = vmstructs_find(&jvm->tables, "CollectedHeap::_total_collections");
+	uint64_t counter = jvm_heap_field(jvm, "CollectedHeap::_total_collections");
 
-	if (heap && count_at != VM_ABSENT)
-		jvm->collection_counter = heap + count_at;
+	if (counter)
+		jvm->collection_counter = counter;
 	jvm->unload_seen_ns = wait_now_ns();
 }
 

@@ -34,6 +34,9 @@ static inline void jvm_catch_up(struct jvm *jvm, uint64_t time_ns)
 		jvm_refresh(jvm);
 }
 
+/** The address of a field of the CollectedHeap; 0, which reads as 0, if this JVM does not tell. */
+uint64_t jvm_heap_field(struct jvm *jvm, const char *names);
+
 /** Say that a method that was there is gone. */
 void jvm_note_unload(struct jvm *jvm);
 

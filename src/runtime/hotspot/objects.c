@@ -25,20 +25,11 @@ static uint64_t static_value(struct jvm *jvm, const char *names, size_t width)
 	return jvm_number(&jvm->memory, vmstructs_find(&jvm->tables, names), width);
 }
 
-/* 0, which reads as 0, if this JVM does not tell. */
-static uint64_t heap_field(struct jvm *jvm, const char *names)
-{
-	uint64_t heap = static_value(jvm, "Universe::_collectedHeap", 8);
-	uint64_t offset = vmstructs_find(&jvm->tables, names);
-
-	return heap && offset != VM_ABSENT ? heap + offset : 0;
-}
-
 void java_objects_init(struct java_objects *objects, struct jvm *jvm)
 {
-	objects->is_paused =
-		heap_field(jvm, "CollectedHeap::_is_stw_gc_active CollectedHeap::_is_gc_active");
-	objects->collections = heap_field(jvm, "CollectedHeap::_total_collections");
+	objects->is_paused = jvm_heap_field(
+		jvm, "CollectedHeap::_is_stw_gc_active CollectedHeap::_is_gc_active");
+	objects->collections = jvm_heap_field(jvm, "CollectedHeap::_total_collections");
 	objects->has_narrow_references = flag_value(jvm, "UseCompressedOops", false);
 	objects->has_narrow_classes = flag_value(jvm, "UseCompressedClassPointers", true);
 	objects->has_compact_headers = flag_value(jvm, "UseCompactObjectHeaders", false);
