@@ -120,11 +120,22 @@ def open_sockets(pid):
     return count
 
 
+def stat_of(pid):
+    """The fields of /proc/PID/stat from the state on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return stat_of(pid)[0] != "Z"
     except OSError:
         return False
+
+
+def wait_for_cpu(pid, seconds):
+    """Return once the process has run for `seconds` more in user mode."""
+    goal = int(stat_of(pid)[11]) + seconds * os.sysconf("SC_CLK_TCK")
+    wait_until(lambda: int(stat_of(pid)[11]) > goal, f"{pid} has had {seconds} s of CPU time")
 
 
 def children_of(pid):

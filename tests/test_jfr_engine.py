@@ -15,7 +15,18 @@ import pytest
 import jvm
 from containers import APP_UID, tmpfs
 from harness import SIDEFLAME, assert_no_sanitizer_report, run
-from live import children_of, event_counts, info, is_running, shares, spawn, stacks, top, wait_until
+from live import (
+    children_of,
+    event_counts,
+    info,
+    is_running,
+    shares,
+    spawn,
+    stacks,
+    top,
+    wait_for_cpu,
+    wait_until,
+)
 
 JFR = ("--engine", "jfr")
 # With a collector that polls in loops, every JDK rightly places code that is not inlined.
@@ -65,6 +76,7 @@ def test_cpu_time_is_split_as_the_work_is_and_the_jdk_reads_the_same(jdk, tmp_pa
         with recording(app, trace, "profile", "-i", "1ms") as recorder:
             wait_until(lambda: trace.stat().st_size, "the first recording of the relay has come")
             wait_until(lambda: ask(app, "idle 500") and info(trace)["samples"] > 300, "samples")
+            wait_for_cpu(app.pid, 3)  # On a busy machine those were too few, and repeat each other.
         assert "DebugNonSafepoints" in recorder.errors
         assert recordings(jdk, app.pid) == []
         assert ask(app, "idle 1") == 1  # It has printed nothing, such as a thread dump.

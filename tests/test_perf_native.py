@@ -22,6 +22,7 @@ from live import (
     stacks,
     tell,
     top,
+    wait_for_cpu,
     wait_for_samples,
     wait_until,
 )
@@ -199,9 +200,6 @@ def test_a_storm_of_switches(shapes, kernel_events, tmp_path):
 
 
 def test_samples_are_lost_and_counted_while_we_are_stopped(shapes, trace_event, tmp_path):
-    def cpu_ticks():
-        return int(Path(f"/proc/{app.pid}/stat").read_text().split()[13])
-
     trace = tmp_path / "lost.nettrace"
     with (
         native(shapes, "split") as app,
@@ -209,8 +207,7 @@ def test_samples_are_lost_and_counted_while_we_are_stopped(shapes, trace_event, 
     ):
         wait_for_samples(trace, 100)
         recorder.send_signal(signal.SIGSTOP)
-        ticks = cpu_ticks()
-        wait_until(lambda: cpu_ticks() > ticks + 100, "the rings have overflowed")
+        wait_for_cpu(app.pid, 1)  # The rings overflow.
         recorder.send_signal(signal.SIGINT)  # so that nothing is recorded after the loss
         recorder.send_signal(signal.SIGCONT)
         assert "were lost" in recorder.finish(status=1)
