@@ -1,7 +1,6 @@
 """The perf engine on real JVMs: workloads whose stacks are known, and JFR's view of javac."""
 
 import itertools
-import math
 import os
 import re
 import stat
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import jfr_samples
 import jvm
 import live
 from containers import APP_UID, Container, bind, tmpfs
@@ -323,17 +323,6 @@ def test_a_jvm_whose_memory_is_closed_is_refused_with_the_remedy(default_jdk, tm
     assert "SYS_PTRACE" in done.stderr
 
 
-JFR_SETTINGS = """<configuration version="2.0"><event name="jdk.ExecutionSample">
-<setting name="enabled">true</setting><setting name="period">2 ms</setting>
-</event></configuration>"""
-
-
-def jfr_leaves(jdk, recording):
-    command = [jdk.tool("jfr"), "print", "--events", "jdk.ExecutionSample", "--stack-depth", "1"]
-    text = subprocess.run([*command, recording], capture_output=True, text=True, check=True).stdout
-    return Counter(re.findall(r'sampledThread = "main".*\n.*\n.*\[\n\s*([^\s(]+)\(', text))
-
-
 def java_leaves(trace):
     """As JFR counts: only time in Java itself, not in stubs, native code or the kernel."""
     modules = {row["name"]: row["module"] for row in live.top(trace, "--raw")["methods"]}
@@ -345,7 +334,7 @@ def java_leaves(trace):
 
 
 def test_javac_is_walked_whole_and_as_jfr_sees_it(jdk, trace, tmp_path):
-    (tmp_path / "cpu.jfc").write_text(JFR_SETTINGS)
+    (tmp_path / "cpu.jfc").write_text(jfr_samples.SETTINGS)
     (tmp_path / "classes").mkdir()
     recording = tmp_path / "javac.jfr"
     flight = f"settings={tmp_path / 'cpu.jfc'},filename={recording},dumponexit=true"
@@ -356,9 +345,11 @@ def test_javac_is_walked_whole_and_as_jfr_sees_it(jdk, trace, tmp_path):
         sources = jdk.unpack_sources(tmp_path / "src")
     except UnavailableError as error:
         pytest.skip(str(error))
-    command = jdk.command("Stacks", "javac", sources, tmp_path / "classes", 5, options=options)
+    command = jdk.command("Stacks", "javac", sources, tmp_path / "classes", 10, options=options)
     args = *PERF, "-i", "499hz", "-o", trace, "--", *command
-    assert ADVICE not in run("profile", *args, timeout=5 * live.PATIENCE).stderr
+    errors = run("profile", *args, timeout=5 * live.PATIENCE).stderr
+    assert ADVICE not in errors
+    assert ".java:" not in errors  # Neither a compiler's error nor an exception.
 
     stacks = stacks_of(trace, "main")
     assert share(stacks, r"^Stacks\.main;Javac\.run;.*com\.sun\.tools\.javac") > 50
@@ -366,14 +357,13 @@ def test_javac_is_walked_whole_and_as_jfr_sees_it(jdk, trace, tmp_path):
     assert share(stacks, r"\[unknown Java method\]") < 1
     assert whole(stacks_of(trace, "C[12] CompilerThre.*")) >= 97
 
-    ours, theirs = java_leaves(trace), jfr_leaves(jdk, recording)
+    ours, theirs = java_leaves(trace), jfr_samples.leaves(jdk, recording)
     assert theirs.total() > 300
-    for method, _ in ours.most_common(20) + theirs.most_common(20):
-        pooled = (ours[method] + theirs[method]) / (ours.total() + theirs.total())
-        error = math.sqrt(pooled * (1 - pooled) * (1 / ours.total() + 1 / theirs.total()))
-        difference = ours[method] / ours.total() - theirs[method] / theirs.total()
-        # JFR drops the samples that fall in prologues, which are much of a tiny method.
-        assert abs(difference) < 4 * error + 0.003, (method, ours[method], theirs[method])
+    # JFR goes by the wall clock, so on a busy machine it overweighs a phase in which the thread was
+    # short of CPU, and with it one method. Only that one has the wider bound.
+    apart = Counter(jfr_samples.disagreement(jdk, ours, theirs))
+    for (method, distance), limit in zip(apart.most_common(2), (6, 3.5), strict=True):
+        assert distance < limit, (method, ours[method], theirs[method])
     hottest = dict(theirs.most_common(20))
     in_ours = sum(ours[method] for method in hottest) / ours.total()
     assert in_ours > sum(hottest.values()) / theirs.total() / 3

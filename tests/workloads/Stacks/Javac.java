@@ -28,6 +28,7 @@ class Javac {
 
     static void run(String sources, String output, long seconds) {
         List<String> args = new ArrayList<>(Arrays.asList("-nowarn", "-proc:none", "-d", output));
+        args.add("-XDignore.symbol.file"); // The sources use classes that are internal to the JDK.
         if (!System.getProperty("java.version").startsWith("1."))
             args.addAll(Arrays.asList("--patch-module", "java.base=" + sources));
         collect(new File(sources), args);
