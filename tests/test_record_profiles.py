@@ -249,7 +249,12 @@ def test_an_idle_process_is_said_to_be_idle(newest_runtime, tmp_path):
             lambda: "Read" in run("profile", *EVENTPIPE, "-d", 0.3, "-o", "-", app.pid).stdout,
             "it rests",
         )
-        done = run("profile", *EVENTPIPE, "-d", 1, "-o", trace, app.pid)
+        for _ in range(5):
+            done = run("profile", *EVENTPIPE, "-d", 1, "-o", trace, app.pid)
+            if "wall-clock" in done.stdout:
+                break
+            # Now and then the runtime is caught telling its EventSources of our session.
+            assert all("(.NET EventPipe)" in stack[0] for stack in stacks(trace, "-t"))
     assert "no sample shows a running thread" in done.stderr and "wall-clock" in done.stdout
     refusal = run("report", trace, "-e", "cpu", check=False)
     assert refusal.returncode == 1 and "-e wall" in refusal.stderr
