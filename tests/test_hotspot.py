@@ -262,7 +262,8 @@ def test_virtual_threads_are_walked_as_far_as_they_are_mounted(jdk, profile, tra
 def test_classes_and_threads_churn_and_no_name_is_invented(jdk, trace, request):
     seconds = 60 if request.config.getoption("runtimes") == "all" else 5
     options = ["-Xmx64m", "-Xbatch", "-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]
-    options += compile_commands("dontinline", "Churn::lane*")
+    # Or the JIT puts an earlier thread's class into a lane, where a later one tests its type.
+    options += compile_commands("dontinline", "Churn::lane*", "Gen*::run")
     with jvm.start(jdk, "Stacks", "churn", options=options) as app:
         args = "-p", app.pid, *PERF, "-i", "499hz", "-d", seconds, "-o", trace
         run("profile", *args, timeout=seconds + live.PATIENCE)
@@ -280,6 +281,19 @@ def test_classes_and_threads_churn_and_no_name_is_invented(jdk, trace, request):
             assert re.sub(r"\d{6}", "000000", method) in declared, stack
         classes |= generated
     assert len(classes) >= 2
+
+
+def test_code_is_not_named_after_the_code_that_takes_its_place(jdk, profile, trace):
+    if jdk.major < 21:
+        pytest.skip("before JDK 20 a sweeper frees code, and too slowly for this")
+    options = ["-Xmx16m", "-Xbatch", "-XX:-TieredCompilation", "-XX:CompileThreshold=1000"]
+    options += compile_commands("exclude", "Recompile::run", "Recompile::only*")
+    options += compile_commands("dontinline", "Recompile::spin")
+    profile("recompile", options=options, samples=4000)
+    # It takes a few batches of samples to see that code is being replaced.
+    stacks = stacks_of(trace, "main", "--from", "1s")
+    assert share(stacks, r"only(\d);Recompile\.twin(?!\1)") == 0
+    assert share(stacks, r"only\d;(Recompile\.twin\d|\[unknown Java method\]);Recompile\.spin") > 25
 
 
 def test_a_jvm_with_an_unknown_layout_is_said_to_be_so(default_jdk, trace):

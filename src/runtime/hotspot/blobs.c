@@ -8,6 +8,9 @@
 #define MAX_BLOB_SIZE (256 * MIB)
 #define MAX_FRAME_WORDS MIB
 
+/* Several batches of samples. Most code is cold for much longer before it is freed. */
+#define TURNOVER_NS NS_PER_S
+
 static void add_heap(struct blobs *blobs, struct jvm *jvm, uint64_t address)
 {
 	struct jvm_memory *memory = &jvm->memory;
@@ -117,11 +120,28 @@ void blobs_check(struct blobs *blobs, struct jvm *jvm, uint32_t index, uint64_t 
 			jvm_u32(&jvm->memory, blob.start + jvm->layout.nmethod.compile_id);
 	if (blob.name != known->name || blob.end != known->end ||
 	    blob.compile_id != known->compile_id) {
+		blob.serial = ++blobs->serial;
+		blob.found_ns = wait_now_ns();
+		blob.previous_ns = blob_is_method(known) ? known->checked_ns : known->previous_ns;
+		if (blob_is_method(known) && time_ns < known->previous_ns + TURNOVER_NS)
+			blobs->turnover_ns = blob.found_ns;
 		*known = blob;
-		known->serial = ++blobs->serial;
-		known->found_ns = wait_now_ns();
+		if (blob_is_method(known))
+			jvm_check_unloads(jvm);
 	}
 	known->checked_ns = jvm->memory.since_ns;
+}
+
+bool blob_is_certain(const struct blobs *blobs, const struct jvm *jvm, const struct blob *blob,
+		     uint64_t time_ns)
+{
+	if (blob->found_ns <= time_ns)
+		return true;
+	if (jvm->unload_seen_ns > time_ns)
+		return false; /* code goes with its class */
+	/* Other code took a sweeper several passes to free. Since JDK 20 one collection does it. */
+	return jvm->version < 20 ||
+	       MAX(blob->previous_ns, blobs->turnover_ns) + TURNOVER_NS <= time_ns;
 }
 
 uint32_t blobs_find(struct blobs *blobs, struct jvm *jvm, uint64_t address, uint64_t time_ns)

@@ -23,6 +23,7 @@ struct blob {
 	uint32_t frame_size; /* with the return address; 0 if it has no fixed one */
 	uint32_t compile_id;
 	uint64_t found_ns, checked_ns; /* when it was first and last known to be there */
+	uint64_t previous_ns; /* when another method was last known to be at this address */
 };
 
 static inline bool blob_is_method(const struct blob *blob)
@@ -49,6 +50,7 @@ struct blobs {
 	struct idmap by_start;
 	VEC(struct blob) list;
 	uint32_t serial;
+	uint64_t turnover_ns; /* when one address was last seen to change hands twice, quickly */
 };
 
 /** Find the code cache. @blobs must be all zeroes. */
@@ -64,3 +66,10 @@ uint32_t blobs_find(struct blobs *blobs, struct jvm *jvm, uint64_t address, uint
 
 /** Bring the blob at @index up to @time_ns. Its ->serial changes if it is no longer the same. */
 void blobs_check(struct blobs *blobs, struct jvm *jvm, uint32_t index, uint64_t time_ns);
+
+/**
+ * Whether @blob was at its address at @time_ns already. While code is being freed, one that we had
+ * not seen before may have taken the place of another, and small methods are often of one shape.
+ */
+bool blob_is_certain(const struct blobs *blobs, const struct jvm *jvm, const struct blob *blob,
+		     uint64_t time_ns);

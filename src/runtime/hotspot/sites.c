@@ -134,16 +134,10 @@ static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code
 void code_site_push_frames(struct code_sites *sites, struct walk *walk, struct code_site *site)
 {
 	size_t first = walk->frames.count;
-	uint64_t time_ns = walk->capture->time_ns;
 
-	/* Code goes with its class, and code that we had not seen before may have taken its place.
-	 */
-	if (code_site_blob(sites, site)->found_ns > time_ns &&
-	    sites->jvm.unload_seen_ns > time_ns) {
-		if (site->is_exact)
-			push_scopes(sites, walk, site);
-		else
-			code_sites_push_method(sites, walk, NULL, BCI_NONE, RUNS_COMPILED);
+	if (!blob_is_certain(&sites->blobs, &sites->jvm, code_site_blob(sites, site),
+			     walk->capture->time_ns)) {
+		code_sites_push_method(sites, walk, NULL, BCI_NONE, RUNS_COMPILED);
 		return;
 	}
 	for (size_t i = 0; i < site->frame_count; i++)

@@ -14,7 +14,7 @@ public class Stacks {
         System.out.println("ready");
     }
 
-    public static void main(String[] args) throws Exception {
+    public static void main(String[] args) throws Throwable {
         switch (args[0]) {
             case "split": Split.run(args.length > 1 ? 1000 : 100_000); break;
             case "plain": Plain.run(); break;
@@ -25,6 +25,7 @@ public class Stacks {
             case "moving": Moving.run(); break;
             case "churn": Churn.run(); break;
             case "deoptimize": Deoptimize.run(); break;
+            case "recompile": Recompile.run(); break;
             case "jni": Jni.run(args[1]); break;
             case "javac": Javac.run(args[1], args[2], Long.parseLong(args[3])); break;
             case "virtual": Class.forName("Virtual").getDeclaredMethod("run").invoke(null); break;
