@@ -14,6 +14,9 @@
 /* A launched program's runtime must be found while it starts. */
 #define LAUNCH_TICK_NS (20 * NS_PER_MS)
 
+/* The sampler wakes us this often anyway, unless it makes segments. */
+#define MIN_FILL_NS (100 * NS_PER_MS)
+
 struct recorder {
 	struct sampling_run run;
 	struct target *self;
@@ -150,14 +153,24 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	return true;
 }
 
+/* Each processor's ring would wake us by itself. Those that fill slowly are emptied all at once. */
 static uint64_t watch(struct sampling_run *run)
 {
 	const struct recorder *r = (struct recorder *)run;
+	uint64_t now_ns = wait_now_ns();
+	uint64_t due_ns = run->target ? WAIT_FOREVER : now_ns + LAUNCH_TICK_NS;
 
-	for (size_t i = 0; i < PERF_SOURCES; i++)
+	for (size_t i = 0; i < PERF_SOURCES; i++) {
+		uint64_t fill_ns = perf_source_fill_ns(&r->sources[i]);
+
+		if (fill_ns >= MIN_FILL_NS && !run->recording->segments) {
+			due_ns = MIN(due_ns, now_ns + fill_ns);
+			continue;
+		}
 		VEC_EACH (ring, &r->sources[i].rings)
 			VEC_PUSH(&run->fds, (struct pollfd){ ring->fd, POLLIN, 0 });
-	return run->target ? WAIT_FOREVER : wait_now_ns() + LAUNCH_TICK_NS;
+	}
+	return due_ns;
 }
 
 static struct error *finish(struct recorder *r, uint64_t end_ns)

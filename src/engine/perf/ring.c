@@ -39,6 +39,11 @@ int perf_open(const struct perf_event_attr *attributes, int pid, int processor, 
 			    flags | PERF_FLAG_FD_CLOEXEC);
 }
 
+size_t perf_ring_watermark(size_t size)
+{
+	return size / (size < LARGE_RING ? 4 : 2);
+}
+
 /* The ring belongs to an idle event on ourselves, so that it outlives any of the target's threads.
  */
 bool perf_ring_open(struct perf_ring *ring, int processor, size_t size)
@@ -48,7 +53,7 @@ bool perf_ring_open(struct perf_ring *ring, int processor, size_t size)
 	attributes.disabled = true;
 	attributes.comm = true;
 	attributes.watermark = true;
-	attributes.wakeup_watermark = (uint32_t)(size / (size < LARGE_RING ? 4 : 2));
+	attributes.wakeup_watermark = (uint32_t)perf_ring_watermark(size);
 	SCOPED(fd_close) int fd = perf_open(&attributes, 0, processor, 0);
 	void *memory = fd < 0 ? MAP_FAILED :
 				mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE,

@@ -24,6 +24,9 @@ int perf_open(const struct perf_event_attr *attributes, int pid, int processor, 
 bool perf_ring_open(struct perf_ring *ring, int processor, size_t size);
 void perf_ring_close(struct perf_ring *ring);
 
+/** A ring of @size is readable each time that this much was written, however much was read. */
+size_t perf_ring_watermark(size_t size);
+
 /** Take note of what has arrived. */
 void perf_ring_refresh(struct perf_ring *ring);
 

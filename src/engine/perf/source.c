@@ -200,6 +200,15 @@ struct error *perf_source_attach(struct perf_source *source, const struct perf_s
 	return NULL;
 }
 
+uint64_t perf_source_fill_ns(const struct perf_source *source)
+{
+	if (source->is_switches || !source->rings.count)
+		return 0;
+	uint64_t samples = perf_ring_watermark(source->rings.items[0].size) / source->copy_size;
+
+	return samples / (source->may_repeat ? 2 : 1) * MIN(source->period, NS_PER_S);
+}
+
 void perf_source_detach(struct perf_source *source)
 {
 	keeper_deinit(&source->events);

@@ -39,6 +39,9 @@ MUST_CHECK struct error *perf_source_open(struct perf_source *source);
 MUST_CHECK struct error *perf_source_attach(struct perf_source *source,
 					    const struct perf_scope *scope);
 
+/** The least time in which samples take an empty ring to its watermark; 0 if nothing bounds it. */
+uint64_t perf_source_fill_ns(const struct perf_source *source);
+
 /** Stop sampling. What is in the rings stays. */
 void perf_source_detach(struct perf_source *source);
 void perf_source_deinit(struct perf_source *source);
