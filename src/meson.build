@@ -244,6 +244,7 @@ core_sources = files(
   'target/act.c',
   'target/cgroup.c',
   'target/container.c',
+  'target/cost.c',
   'target/diagnosis.c',
   'target/discover.c',
   'target/launch.c',

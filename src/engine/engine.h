@@ -37,6 +37,7 @@ struct recording {
 	uint64_t interval_ns; /* between samples; 0 for the engine's default */
 	enum cpu_timer timer;
 	bool forbids_agent;
+	bool with_arguments; /* the target's arguments, environment and properties may be kept */
 	bool is_precise; /* a JVM is to recompile its hot code, which only the agent can ask */
 	struct eventpipe_options *eventpipe;
 	struct lttng_options *lttng; /* NULL unless the outputs are planned for that engine */

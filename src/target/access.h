@@ -69,7 +69,7 @@ int target_open_in(const struct target *target, int folder, const char *name);
 /** socket_connect() for a server that asks who its client is. */
 int target_connect_as_user(const struct target *target, int path_fd);
 
-/** Make a file that the target can read. Nothing may have its name yet. */
+/** Make a file that only the target's user can read. Nothing may have its name yet. */
 bool target_create_file(const struct target *target, int folder, const char *name,
 			const char *text);
 bool target_remove_file(const struct target *target, int folder, const char *name);

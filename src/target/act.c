@@ -4,9 +4,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 struct act {
@@ -28,6 +31,21 @@ static bool act(const struct target *target, target_opener *opener, struct act w
 	return fd >= 0;
 }
 
+static bool let_user_read(int fd, uid_t uid)
+{
+	const struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry entries[5];
+	} list = { { POSIX_ACL_XATTR_VERSION },
+		   { { ACL_USER_OBJ, ACL_READ | ACL_WRITE },
+		     { ACL_USER, ACL_READ, uid },
+		     { ACL_GROUP_OBJ },
+		     { ACL_MASK, ACL_READ },
+		     { ACL_OTHER } } };
+
+	return !fsetxattr(fd, "system.posix_acl_access", &list, sizeof(list), 0);
+}
+
 static int create(const struct target *target, const void *argument)
 {
 	const struct act *what = argument;
@@ -36,11 +54,12 @@ static int create(const struct target *target, const void *argument)
 
 	if (fd < 0)
 		return -1;
-	/* Root that cannot change its ids may still be able to give the file away. */
-	bool is_theirs = geteuid() == target->credentials.uid ||
-			 !fchown(fd, target->credentials.uid, target->credentials.gid);
+	bool is_theirs = geteuid() == target->credentials.uid;
 
-	if ((is_theirs || !fchmod(fd, 0644)) && fd_write_all(fd, what->text, strlen(what->text)))
+	/* Root that cannot change its ids may still give the file away, or let that one user in. */
+	if ((is_theirs || !fchown(fd, target->credentials.uid, target->credentials.gid) ||
+	     let_user_read(fd, target->credentials.uid)) &&
+	    fd_write_all(fd, what->text, strlen(what->text)))
 		return fd_take(&fd);
 	int os_errno = errno;
 	unlinkat(what->fd, what->name, 0);

@@ -14,7 +14,7 @@
 #define MAX_LEVELS 64
 
 static const char *const controller_names[CGROUP_CONTROLLERS] = { "cpu", "memory", "freezer",
-								  "perf_event" };
+								  "pids", "perf_event" };
 
 /* Where the target is in one hierarchy. */
 struct place {
@@ -199,6 +199,19 @@ static void read_cpu(const struct cgroup_level *level, struct cgroup_state *stat
 					text_find_number(stat, "throttled_time", 10, 0);
 }
 
+/* Before it kills, the kernel drops active files too. The process needs those that it has mapped.
+ */
+static uint64_t droppable_cache(const struct cgroup_level *level, const char *stat,
+				uint64_t inactive)
+{
+	uint64_t active =
+		text_find_number(stat, level->is_v2 ? "active_file" : "total_active_file", 10, 0);
+	uint64_t mapped =
+		text_find_number(stat, level->is_v2 ? "file_mapped" : "total_mapped_file", 10, 0);
+
+	return inactive + active - MIN(mapped, active);
+}
+
 static void read_memory(const struct cgroup_level *level, struct cgroup_state *state,
 			struct buffer *text)
 {
@@ -206,6 +219,7 @@ static void read_memory(const struct cgroup_level *level, struct cgroup_state *s
 	const char *stat = read_setting(level, "memory.stat", text);
 	uint64_t cache = text_find_number(
 		stat, level->is_v2 ? "inactive_file" : "total_inactive_file", 10, 0);
+	uint64_t droppable = droppable_cache(level, stat, cache);
 
 	/* Version 1 also tells the limit of the levels that we cannot see. */
 	own.memory_limit = level->is_v2 ?
@@ -218,6 +232,11 @@ static void read_memory(const struct cgroup_level *level, struct cgroup_state *s
 			     text),
 		NULL, 10);
 	own.memory_used = used - MIN(cache, used);
+	if (own.memory_limit) {
+		used -= MIN(droppable, used);
+		state->memory_room =
+			MIN(state->memory_room, own.memory_limit - MIN(used, own.memory_limit));
+	}
 
 	if (!state->knows_memory)
 		state->oom_kills = text_find_number(
@@ -231,6 +250,17 @@ static void read_memory(const struct cgroup_level *level, struct cgroup_state *s
 	state->knows_memory = true;
 }
 
+static void read_pids(const struct cgroup_level *level, struct cgroup_state *state,
+		      struct buffer *text)
+{
+	/* "max" means no limit. */
+	uint64_t limit = strtoull(read_setting(level, "pids.max", text), NULL, 10);
+	uint64_t count = limit ? strtoull(read_setting(level, "pids.current", text), NULL, 10) : 0;
+
+	if (limit)
+		state->thread_room = MIN(state->thread_room, limit - MIN(count, limit));
+}
+
 static bool is_frozen(const struct cgroup_level *level, struct buffer *text)
 {
 	if (level->is_v2)
@@ -242,13 +272,15 @@ static bool is_frozen(const struct cgroup_level *level, struct buffer *text)
 struct cgroup_state cgroup_read(const struct cgroup *cgroup)
 {
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
-	struct cgroup_state state = { 0 };
+	struct cgroup_state state = { .memory_room = UINT64_MAX, .thread_room = UINT64_MAX };
 
 	VEC_EACH (level, &cgroup->levels) {
 		if (level->controller == CGROUP_CPU)
 			read_cpu(level, &state, &text);
 		else if (level->controller == CGROUP_MEMORY)
 			read_memory(level, &state, &text);
+		else if (level->controller == CGROUP_PIDS)
+			read_pids(level, &state, &text);
 		else
 			state.is_frozen |= is_frozen(level, &text);
 	}

@@ -9,6 +9,7 @@
 struct cgroup_state {
 	struct resource_limits limits; /* periods are counted from the cgroup's creation */
 	bool knows_memory;
+	uint64_t memory_room, thread_room; /* what it may still take; UINT64_MAX without a limit */
 	uint64_t oom_kills;
 	bool is_frozen;
 };
@@ -17,6 +18,7 @@ enum cgroup_controller {
 	CGROUP_CPU,
 	CGROUP_MEMORY,
 	CGROUP_FREEZER,
+	CGROUP_PIDS,
 	CGROUP_PERF,
 	CGROUP_CONTROLLERS
 };
