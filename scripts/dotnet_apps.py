@@ -129,6 +129,7 @@ class Runtime:
         command = [str(sdk.dotnet), str(compiler), "-nologo", "-noconfig", "-nostdlib"]
         command += ["-optimize", "-unsafe", "-deterministic", "-warnaserror", "-langversion:latest"]
         command += [f"-define:NET_MAJOR_{self.major}", f"-out:{dll}"]
+        command += [f"-define:NET{major}_0_OR_GREATER" for major in range(5, self.major + 1)]
         command += [f"-r:{path}" for folder in frameworks for path in sorted(folder.glob("*.dll"))]
         command += map(str, sources)
         env = {**os.environ, **sdk.tool_env}

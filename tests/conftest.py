@@ -14,7 +14,7 @@ from dotnet_apps import ROOT, Runtime, UnavailableError, fetch
 
 pytest_plugins = ["containers", "cluster", "images", "jvm", "sampling", "lttng", "viewer"]
 
-MATRIX = ["3.1", "5.0", "6.0", "7.0", "8.0", "9.0", "10.0"]
+MATRIX = ["3.1", "5.0", "6.0", "7.0", "8.0", "9.0", "10.0", "11.0"]
 LIVE_FIXTURES = {
     "runtime",
     "newest_runtime",

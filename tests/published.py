@@ -38,16 +38,43 @@ def publish(name, version, cpu=None, **properties):
     return folder / "out" / name
 
 
+def packs_beyond(sdk, version):
+    """What lets an SDK build for a .NET that is newer than itself: its own packs, renumbered."""
+    if float(version) <= float(sdk.version):
+        return ""
+    packs = {
+        "KnownFrameworkReference": "DefaultRuntimeFramework LatestRuntimeFramework TargetingPack",
+        "KnownRuntimePack": "LatestRuntimeFramework",
+        "KnownAppHostPack": "AppHostPack",
+        "KnownILCompilerPack": "ILCompilerPack",
+        "KnownILLinkPack": "ILLinkPack",
+    }
+    own = f"WithMetadataValue('TargetFramework', 'net{sdk.version}')"
+    items = "".join(
+        f'<{item} Include="@({item}->{own})" '
+        + "".join(f'{name}Version="{version}.0" ' for name in names.split())
+        + f'TargetFramework="net{version}" />'
+        for item, names in packs.items()
+    )
+    return (
+        f"<PropertyGroup><NETCoreAppMaximumVersion>{version}</NETCoreAppMaximumVersion>"
+        "<AllowMissingPrunePackageData>true</AllowMissingPrunePackageData>"
+        f"</PropertyGroup><ItemGroup>{items}</ItemGroup>"
+    )
+
+
 def build(source, folder, properties, cpu, is_web):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     shutil.copy(source, folder)
+    sdk = Runtime.of_sdk()
     (folder / f"{source.stem}.csproj").write_text(
         f'<Project Sdk="Microsoft.NET.Sdk{".Web" if is_web else ""}"><PropertyGroup>'
         + "".join(f"<{key}>{value}</{key}>" for key, value in properties.items())
-        + "</PropertyGroup></Project>"
+        + "</PropertyGroup>"
+        + packs_beyond(sdk, properties["TargetFramework"].removeprefix("net"))
+        + "</Project>"
     )
-    sdk = Runtime.of_sdk()
     target = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}[cpu or platform.machine()]
     command = [sdk.dotnet, "publish", "-r", target, "-o", "out", "--disable-build-servers"]
     env = {**os.environ, **sdk.tool_env}

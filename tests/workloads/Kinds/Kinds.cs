@@ -147,7 +147,7 @@ namespace Kinds
         [MethodImpl(Kept)] static void TakeMonitor() { lock (gate) { } }
         [MethodImpl(Kept)] static void TakeSemaphore() { semaphore.Wait(); semaphore.Release(); }
         [MethodImpl(Kept)] static void TakeWriter() { shared.EnterWriteLock(); shared.ExitWriteLock(); }
-#if NET_MAJOR_9 || NET_MAJOR_10 || NET9_0_OR_GREATER
+#if NET9_0_OR_GREATER
         static readonly Lock modern = new Lock();
         [MethodImpl(Kept)] static void TakeLock() { lock (modern) { } }
 #endif
@@ -157,7 +157,7 @@ namespace Kinds
             Race(TakeMonitor, "TakeMonitor", () => Monitor.Enter(gate), () => Monitor.Exit(gate));
             Race(TakeSemaphore, "TakeSemaphore", semaphore.Wait, () => semaphore.Release());
             Race(TakeWriter, "TakeWriter", shared.EnterReadLock, shared.ExitReadLock);
-#if NET_MAJOR_9 || NET_MAJOR_10 || NET9_0_OR_GREATER
+#if NET9_0_OR_GREATER
             Race(TakeLock, "TakeLock", modern.Enter, modern.Exit);
 #endif
             Idle();
