@@ -3,10 +3,13 @@
  *
  * Starting to sample costs far more than going on, so only the file is begun anew. Such a recording
  * is one of many on its machine: it wakes rarely, and has small buffers. It is of CPU time only.
+ *
+ * EventPipe cannot go on past the end of a trace, so its recording stops when a cut is due.
  */
 #pragma once
 
 #include "base/error.h"
+#include "base/wait.h"
 
 struct kallsyms;
 
@@ -20,3 +23,18 @@ struct segments {
 	/** The bytes that were written since the last call are a whole trace. */
 	struct error *(*cut)(void *context);
 };
+
+/** Whether the current trace was to end by now. @segments may be NULL, here and below. */
+static inline bool segments_cut_is_due(const struct segments *segments, void *context)
+{
+	return segments && segments->next_cut(context) != WAIT_FOREVER;
+}
+
+/** All that was recorded up to @time_ns has been written: make the cuts that were due by then. */
+static inline struct error *segments_cut_until(const struct segments *segments, void *context,
+					       uint64_t time_ns)
+{
+	while (segments && segments->next_cut(context) <= time_ns)
+		TRY(segments->cut(context));
+	return NULL;
+}
