@@ -1,5 +1,7 @@
 #include "base/fd.h"
 
+#include "base/units.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -7,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -43,6 +46,28 @@ bool fd_write_all(int fd, const void *data, size_t size)
 		size -= (size_t)MAX(done, 0);
 	}
 	return true;
+}
+
+bool fd_copy(int from, int to, uint64_t size)
+{
+	for (off_t at = 0; (uint64_t)at < size;) {
+		ssize_t done = sendfile(to, from, &at, size - (uint64_t)at);
+
+		if (!done)
+			errno = ENODATA;
+		if (done <= 0 && errno != EINTR)
+			return false;
+	}
+	return true;
+}
+
+void fd_give_to_invoker(int fd)
+{
+	uint64_t uid, gid;
+
+	if (!geteuid() && units_parse_number(getenv("SUDO_UID") ?: "", 0, UINT32_MAX, &uid) &&
+	    units_parse_number(getenv("SUDO_GID") ?: "", 0, UINT32_MAX, &gid))
+		(void)!fchown(fd, (uid_t)uid, (gid_t)gid);
 }
 
 ssize_t fd_read(int fd, void *data, size_t size)

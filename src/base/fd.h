@@ -20,6 +20,12 @@ static inline int fd_take(int *fd)
 
 bool fd_write_all(int fd, const void *data, size_t size);
 
+/** Write the first @size bytes of the file @from to @to. */
+bool fd_copy(int from, int to, uint64_t size);
+
+/** Under sudo, make the user who ran it the owner of a file that we have created. */
+void fd_give_to_invoker(int fd);
+
 /** One read(), repeated if a signal interrupts it. */
 ssize_t fd_read(int fd, void *data, size_t size);
 

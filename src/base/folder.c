@@ -29,6 +29,50 @@ void folder_remove(const char *path)
 	remove_at(AT_FDCWD, path);
 }
 
+/* The process may need the same disk, so we take no more than half of what is left. */
+static bool has_room(const char *path, uint64_t size)
+{
+	struct statvfs status;
+
+	return !size || (!statvfs(path, &status) &&
+			 (!status.f_blocks ||
+			  (uint64_t)status.f_bavail * status.f_frsize / 2 >= size + MIB));
+}
+
+char *folder_make_temporary(uint64_t size)
+{
+	const char *parents[] = { getenv("TMPDIR"), "/tmp", "/var/tmp", ".", "/dev/shm" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parents); i++) {
+		SCOPED(mem_drop) char *parent = parents[i] ? realpath(parents[i], NULL) : NULL;
+		SCOPED(mem_drop)
+		char *path = parent ? mem_printf("%s/sideflame-XXXXXX", parent) : NULL;
+
+		if (path && has_room(parent, size) && mkdtemp(path))
+			return MOVE(path);
+	}
+	return NULL;
+}
+
+/* A folder changes hands last, so that its new owner cannot swap what is in it. */
+static void make_private_at(int parent, const char *name)
+{
+	SCOPED(fd_close)
+	int fd = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	SCOPED(fd_close_folder) DIR *folder = fd < 0 ? NULL : fd_open_folder(fd, ".");
+
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		if (!is_dots(entry))
+			make_private_at(fd, entry->d_name);
+	if (fd >= 0 && !fchmod(fd, folder ? 0700 : 0600))
+		fd_give_to_invoker(fd);
+}
+
+void folder_make_private(const char *path)
+{
+	make_private_at(AT_FDCWD, path);
+}
+
 bool folder_is_empty(const char *path)
 {
 	SCOPED(fd_close_folder) DIR *folder = opendir(path);

@@ -8,6 +8,15 @@
 /** Remove @path and all in it, following no link. */
 void folder_remove(const char *path);
 
+/**
+ * Create a folder for its owner alone in the first temporary folder that has room for @size bytes,
+ * and plenty to spare. Returns its full path, which the caller frees; or NULL.
+ */
+char *folder_make_temporary(uint64_t size);
+
+/** Leave @path and all in it to its owner alone, who under sudo is the user who ran it. */
+void folder_make_private(const char *path);
+
 bool folder_is_empty(const char *path);
 
 /** Whether there is next to no room for more in the folder @path. */

@@ -21,21 +21,6 @@ __attribute__((noreturn)) static void await_and_remove(const char *path, int lif
 	_exit(EXIT_SUCCESS);
 }
 
-static char *make_folder(void)
-{
-	const char *parents[] = { getenv("TMPDIR"), "/tmp", "/var/tmp", ".", "/dev/shm" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(parents); i++) {
-		SCOPED(mem_drop) char *parent = parents[i] ? realpath(parents[i], NULL) : NULL;
-		SCOPED(mem_drop)
-		char *path = parent ? mem_printf("%s/sideflame-XXXXXX", parent) : NULL;
-
-		if (path && mkdtemp(path))
-			return MOVE(path);
-	}
-	return NULL;
-}
-
 struct error *scratch_open(struct scratch *scratch)
 {
 	sigset_t all, before;
@@ -48,7 +33,7 @@ struct error *scratch_open(struct scratch *scratch)
 	/* The janitor keeps them blocked, so that Ctrl-C spares it. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &before);
-	char *path = make_folder();
+	char *path = folder_make_temporary(0);
 	pid_t janitor = path ? fork() : -1;
 	int os_errno = errno;
 

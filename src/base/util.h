@@ -24,6 +24,13 @@
 		moved_; \
 	})
 
+#define SWAP(a, b) \
+	do { \
+		__auto_type swapped_ = (a); \
+		(a) = (b); \
+		(b) = swapped_; \
+	} while (0)
+
 /** The result of a qsort() comparison of two numbers. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

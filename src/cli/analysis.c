@@ -1,11 +1,13 @@
 #include "cli/analysis.h"
 
+#include "base/command.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "cli/message.h"
 #include "model/merge.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Work that is over sooner than this shows no progress. */
@@ -98,11 +100,22 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
 		message_progress("Reading: %s (%s)", units_size(done).text, progress->name);
 }
 
-static struct error *read_into(const struct analysis *analysis, const char *path,
-			       struct output *copy, struct profile *profile)
+static void drop_arguments(const struct analysis *analysis, struct trace_info *info)
+{
+	if (info->command && !analysis->with_arguments)
+		mem_replace(&info->command, command_summarize_line(info->command));
+}
+
+static struct error *read_into(struct analysis *analysis, const char *path, struct output *copy,
+			       struct profile *profile)
 {
 	struct progress progress = { input_name(path), wait_now_ns() + PROGRESS_DELAY_NS };
+	struct stat status;
 
+	analysis->inputs++;
+	analysis->public_inputs +=
+		!(strcmp(path, "-") ? stat(path, &status) : fstat(STDIN_FILENO, &status)) &&
+		status.st_mode & S_IROTH;
 	return input_read(
 		path,
 		&(struct input_options){ show_progress, &progress, copy, analysis->copy_format },
@@ -127,6 +140,7 @@ struct error *analysis_read_apart(struct analysis *analysis, const char *path,
 	TRY(read_into(analysis, path, NULL, profile));
 	TRY(error_wrap(filter_check_input(profile), "%s", input_name(path)));
 	filter_apply(profile);
+	drop_arguments(analysis, &profile->info);
 	*profile_out = MOVE(profile);
 	return NULL;
 }
@@ -277,6 +291,7 @@ static struct error *shape_series(struct analysis *analysis)
 
 struct error *analysis_conclude(struct analysis *analysis, const char *name)
 {
+	drop_arguments(analysis, &analysis->profile->info);
 	TRY(error_wrap(filter_check_input(analysis->profile), "%s", name));
 	filter_apply(analysis->profile);
 	struct error *err = choose_series(analysis, name);

@@ -10,7 +10,7 @@
 struct analysis {
 	/* Options. */
 	const char *event, *sample_index;
-	bool raw, strict;
+	bool raw, strict, with_arguments;
 	struct symbol_options symbols;
 	struct filter_options filter;
 
@@ -26,6 +26,7 @@ struct analysis {
 	unsigned details;
 	const char *name; /* of what analysis_read_all() has read, for messages */
 	const char *lacking[SAMPLE_KINDS]; /* the first of several inputs with no such samples */
+	size_t inputs, public_inputs; /* the latter are files that anybody may read */
 	struct profile *profile;
 	struct series *series;
 	struct series table; /* its sums for a table of methods, if it is inverted */
@@ -44,6 +45,11 @@ struct analysis {
 #define ANALYSIS_STRICT_OPTION(a) \
 	{ \
 		"--strict", NULL, OPTION_FLAG, &(a)->strict, "Fail on lost events or damage" \
+	}
+#define ANALYSIS_ARGUMENTS_OPTION(a) \
+	{ \
+		"--with-arguments", NULL, OPTION_FLAG, &(a)->with_arguments, \
+			"Keep the process's arguments, environment and properties" \
 	}
 #define ANALYSIS_SYMBOLS_OPTIONS(a) \
 	{ \
@@ -80,7 +86,7 @@ struct analysis {
 	ANALYSIS_EVENT_OPTION( \
 		a, "cpu (default), wall, alloc, lock, exception; or several: cpu,alloc"), \
 		ANALYSIS_FILTER_OPTIONS(a), ANALYSIS_RAW_OPTION(a), ANALYSIS_STRICT_OPTION(a), \
-		ANALYSIS_SYMBOLS_OPTIONS(a)
+		ANALYSIS_ARGUMENTS_OPTION(a), ANALYSIS_SYMBOLS_OPTIONS(a)
 
 void analysis_deinit(struct analysis *analysis);
 

@@ -169,12 +169,14 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 			"For --format: what to show (.NET's speedscope and chromium: wall)"),
 		ANALYSIS_RAW_OPTION(&live.analysis),
 		ANALYSIS_STRICT_OPTION(&live.analysis),
+		ANALYSIS_ARGUMENTS_OPTION(&live.analysis),
 		ANALYSIS_SYMBOLS_OPTIONS(&live.analysis),
 		OUTPUTS_OPTIONS(&live.outputs),
 		{ 0 },
 	};
 
 	live.eventpipe.resume = true;
+	live.outputs.are_irreplaceable = true;
 	TRY(args_parse(&live.args, verb, options, argv));
 	if (live.shows_child_io && !live.args.command)
 		return usage_error("--show-child-io needs -- COMMAND");

@@ -95,7 +95,8 @@ static struct error *start(struct events *e)
 	event_lines_init(&e->lines, analysis->profile, e->output, e->is_json);
 	e->queue = event_queue_create(analysis->profile, &e->lines.consumer,
 				      &(struct event_queue_options){ e->with_stacks, e->is_live,
-								     keeps_type, keeps_event, e });
+								     keeps_type, keeps_event, e,
+								     analysis->with_arguments });
 	return NULL;
 }
 
@@ -221,6 +222,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		LIVE_OPTIONS(live),
 		ANALYSIS_RAW_OPTION(&live->analysis),
 		ANALYSIS_STRICT_OPTION(&live->analysis),
+		ANALYSIS_ARGUMENTS_OPTION(&live->analysis),
 		ANALYSIS_SYMBOLS_OPTIONS(&live->analysis),
 		{ 0 },
 	};

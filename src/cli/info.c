@@ -12,6 +12,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	const struct option options[] = {
 		{ "--json", NULL, OPTION_FLAG, &json, "Print JSON" },
 		ANALYSIS_STRICT_OPTION(&analysis),
+		ANALYSIS_ARGUMENTS_OPTION(&analysis),
 		{ 0 },
 	};
 

@@ -32,6 +32,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	if (is_stdout && isatty(STDOUT_FILENO))
 		return usage_error("the module is binary, and standard output is a terminal");
 	TRY(output_open(path, &output));
+	output->is_public = true; /* Mono may run as another user */
 	buffer_add(&output->buffer, module.data, module.size);
 	TRY(output_publish(output));
 	if (!is_stdout)

@@ -1,9 +1,11 @@
 #include "cli/outputs.h"
 
 #include "base/text.h"
+#include "base/wait.h"
 #include "cli/message.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <unistd.h>
 
 /* A timeline of this size takes long enough to write to be worth a word. */
@@ -63,7 +65,7 @@ static struct error *add_ctf(struct outputs *outputs, const char *path)
 	if (!strcmp(path, "-"))
 		return usage_error("a CTF trace is a folder, and cannot go to standard output");
 	outputs->ctf_path = mem_strdup(path);
-	return ctf_writer_open(path, &outputs->ctf);
+	return ctf_writer_open(path, outputs->are_irreplaceable, &outputs->ctf);
 }
 
 static struct error *add(struct outputs *outputs, const char *path,
@@ -88,6 +90,7 @@ static struct error *add(struct outputs *outputs, const char *path,
 				   planned.format->name);
 	TRY(is_made_up ? output_open_unfollowed(path, &planned.output) :
 			 output_open(path, &planned.output));
+	planned.output->is_irreplaceable = outputs->are_irreplaceable;
 	planned.path = mem_strdup(path);
 	VEC_PUSH(&outputs->list, planned);
 	return NULL;
@@ -159,7 +162,34 @@ struct error *outputs_start(struct outputs *outputs, struct analysis *analysis, 
 	if (outputs->ctf)
 		outputs->events = event_queue_create(
 			analysis->profile, ctf_writer_consumer(outputs->ctf, analysis->profile),
-			&(struct event_queue_options){ .with_stacks = outputs->with_stacks });
+			&(struct event_queue_options){ .with_stacks = outputs->with_stacks,
+						       .with_arguments =
+							       analysis->with_arguments });
+	return NULL;
+}
+
+static void stop_if_moved(struct outputs *outputs, const struct output *output)
+{
+	if (!output || !output->moved_to || outputs->has_told_of_move)
+		return;
+	outputs->has_told_of_move = true;
+	message_warning("cannot write %s: %s; ending the recording, which goes to %s", output->name,
+			strerror(output->move_errno), output->moved_to);
+	if (!wait_interrupts())
+		raise(SIGINT);
+}
+
+struct error *outputs_take_trace(struct outputs *outputs, const void *data, size_t size)
+{
+	struct output *trace = outputs_trace(outputs);
+
+	/* It has its name from the first bytes on, so that all is there if we are killed. */
+	if (trace) {
+		buffer_add(&trace->buffer, data, size);
+		TRY(output_publish(trace));
+	}
+	stop_if_moved(outputs, trace);
+	stop_if_moved(outputs, outputs->ctf ? ctf_writer_stream(outputs->ctf) : NULL);
 	return NULL;
 }
 
@@ -214,10 +244,16 @@ static struct error *finish(const struct outputs *outputs, const struct planned_
 		return first;
 	struct error *err = planned->format->write ? write_one(outputs, planned, *view) : NULL;
 
-	err = err ?: output_publish(planned->output);
+	err = err ?: output_finish(planned->output);
 	if (!err && strcmp(planned->path, "-") != 0)
 		message_note("Wrote %s (%s)", planned->path,
 			     units_size(output_size(planned->output)).text);
+	/* Only one error is returned, and each output that has moved must say where to. */
+	if (err && first && planned->output->moved_to) {
+		message_error("%s", err->message);
+		error_destroy(err);
+		return first;
+	}
 	/* A closed pipe is no failure, so it must not hide one. */
 	return first && first->os_errno == EPIPE ? error_first(err, first) :
 						   error_first(first, err);
@@ -233,6 +269,11 @@ struct error *outputs_write(struct outputs *outputs, struct analysis *analysis)
 	struct error *first = outputs->ctf ? write_ctf(outputs) : NULL;
 	bool splits = analysis->series && outputs->by_thread;
 
+	/* A drawing is as public as what it was made from. */
+	VEC_EACH (planned, &outputs->list)
+		planned->output->is_public = planned->format->write && !analysis->with_arguments &&
+					     analysis->inputs &&
+					     analysis->public_inputs == analysis->inputs;
 	if (analysis->series) {
 		title = outputs->title ? text_clean_copy(outputs->title) :
 					 facts_title(analysis->profile, analysis->series);

@@ -17,6 +17,8 @@ struct outputs {
 	bool by_thread, with_stacks;
 	enum tristate timeline;
 
+	bool are_irreplaceable; /* they are of a live process: see struct output */
+	bool has_told_of_move;
 	const struct series *baseline; /* as in struct view */
 	VEC(struct planned_output) list;
 
@@ -68,6 +70,13 @@ unsigned outputs_details(const struct outputs *outputs);
 /** Start @analysis, wanting what the outputs need; samples in any case if @with_samples. */
 MUST_CHECK struct error *outputs_start(struct outputs *outputs, struct analysis *analysis,
 				       bool with_samples);
+
+/**
+ * Take the next bytes of a live recording, for the output that is the trace itself, if there is
+ * one. If an output has had to move for lack of room, interrupt the recording, to spare the other
+ * disk.
+ */
+MUST_CHECK struct error *outputs_take_trace(struct outputs *outputs, const void *data, size_t size);
 
 /** Write and publish every output. One that fails does not keep the others from being written. */
 MUST_CHECK struct error *outputs_write(struct outputs *outputs, struct analysis *analysis);

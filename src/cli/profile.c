@@ -138,6 +138,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		duration_ns = live.args.command ? 0 : DEFAULT_DURATION_NS;
 	live.recording.duration_ns = duration_ns;
 	live.shows_child_io = true;
+	live.outputs.are_irreplaceable = true;
 	eventpipe_options_for_profile(&live.eventpipe);
 	TRY(live_choose_target(&live));
 	TRY(plan_agent(&live));

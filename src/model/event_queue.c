@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "model/event_codec.h"
 #include "model/filter.h"
+#include "model/redact.h"
 
 #include <xxhash.h>
 
@@ -40,7 +41,7 @@ struct event_queue {
 	size_t schemas_size;
 	struct arena arena;
 
-	struct buffer waiting, spare;
+	struct buffer waiting, spare, redacted;
 	VEC(struct entry) entries, merged;
 	size_t batch_size; /* at which sorting is worth it again */
 	uint64_t settled_ns, passed_ns;
@@ -95,6 +96,7 @@ static uint32_t adopt(struct event_queue *q, const struct event_schema *original
 	clean_fields(q, &schema->context);
 	clean_fields(q, &schema->payload);
 	schema->sink_id = id + 1;
+	schema->may_hold_arguments = redact_applies(schema);
 	VEC_PUSH(&q->schemas, schema);
 	q->schemas_size += c.size;
 	if (q->schemas_size > MAX_SCHEMAS_SIZE)
@@ -173,6 +175,11 @@ static void pass_on(struct event_queue *q, const struct packed_event *packed)
 		event.stack = q->sink.name_stack(q->sink.name_context, event.stack, event.time_ns);
 	if (q->profile->filter && !filter_by_names(q, &event))
 		return;
+	if (UNLIKELY(event.schema->may_hold_arguments) && !q->options.with_arguments) {
+		redact_payload(&event, false, &q->redacted);
+		event.payload = (const uint8_t *)buffer_text(&q->redacted);
+		event.payload_size = q->redacted.size;
+	}
 	q->totals.passed++;
 	q->totals.late += event.time_ns < q->passed_ns;
 	q->passed_ns = MAX(q->passed_ns, event.time_ns);
@@ -381,6 +388,7 @@ void event_queue_destroy(struct event_queue *queue)
 	arena_deinit(&queue->arena);
 	buffer_deinit(&queue->waiting);
 	buffer_deinit(&queue->spare);
+	buffer_deinit(&queue->redacted);
 	free(queue->entries.items);
 	free(queue->merged.items);
 	spool_deinit(&queue->spool);

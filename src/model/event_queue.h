@@ -20,6 +20,7 @@ struct event_queue_options {
 	bool (*keeps_type)(void *context, const struct event_schema *schema);
 	bool (*keeps_event)(void *context, const struct event *event);
 	void *context;
+	bool with_arguments; /* else see redact.h */
 };
 
 struct event_queue_totals {

@@ -1,6 +1,7 @@
 #include "write/ctf.h"
 
 #include "base/fd.h"
+#include "base/folder.h"
 #include "base/text.h"
 #include "write/ctf_fields.h"
 #include "write/event_lines.h"
@@ -283,17 +284,21 @@ static void drop(struct ctf_writer **writer)
 	ctf_writer_close(*writer);
 }
 
-struct error *ctf_writer_open(const char *path, struct ctf_writer **writer_out)
+struct error *ctf_writer_open(const char *path, bool is_irreplaceable,
+			      struct ctf_writer **writer_out)
 {
 	SCOPED(drop) struct ctf_writer *w = NEW(struct ctf_writer);
 
-	if (!mkdir(path, 0777))
+	if (!mkdir(path, 0700))
 		w->made_folder = mem_strdup(path);
 	else
 		TRY(errno == EEXIST ? check_replaceable(path) :
 				      error_os(errno, "cannot write the folder %s", path));
 	TRY(open_part(path, METADATA_NAME, &w->metadata));
 	TRY(open_part(path, STREAM_NAME, &w->stream));
+	w->metadata->is_irreplaceable = w->stream->is_irreplaceable = is_irreplaceable;
+	w->metadata->sibling = w->stream;
+	w->stream->sibling = w->metadata;
 	w->consumer = (struct event_consumer){ put, flush };
 	w->head.magic = PACKET_MAGIC;
 	if (getrandom(w->head.uuid, sizeof(w->head.uuid), 0) < 0)
@@ -325,6 +330,11 @@ struct event_consumer *ctf_writer_consumer(struct ctf_writer *writer, const stru
 	return &writer->consumer;
 }
 
+const struct output *ctf_writer_stream(const struct ctf_writer *writer)
+{
+	return writer->stream;
+}
+
 struct error *ctf_writer_publish(struct ctf_writer *writer, uint64_t *size_out)
 {
 	if (!writer->events.size)
@@ -332,7 +342,9 @@ struct error *ctf_writer_publish(struct ctf_writer *writer, uint64_t *size_out)
 	write_packet(writer);
 	TRY(flush(&writer->consumer));
 	TRY(output_publish(writer->stream));
-	TRY(output_publish(writer->metadata));
+	TRY(output_finish(writer->metadata));
+	if (writer->made_folder)
+		folder_make_private(writer->made_folder);
 	*size_out = output_size(writer->metadata) + output_size(writer->stream);
 	return NULL;
 }

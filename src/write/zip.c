@@ -129,7 +129,7 @@ static struct error *add_file(void *context, const char *path, const struct stat
 	buffer_add_le(out, MADE_ON_UNIX | VERSION_ZIP64, 2);
 	add_common(out, &m, 3);
 	buffer_add_le(out, 0, 6); /* no comment, the first disk, no attributes */
-	buffer_add_le(out, (uint64_t)(S_IFREG | 0644) << 16, 4);
+	buffer_add_le(out, (uint64_t)(S_IFREG | 0600) << 16, 4);
 	buffer_add_le(out, m.is_wide ? UINT32_MAX : m.offset, 4);
 	add_name_and_extra(out, &m, 3);
 	zip->count++;

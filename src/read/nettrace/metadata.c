@@ -1,6 +1,7 @@
 #include "read/nettrace/metadata.h"
 
 #include "base/text.h"
+#include "model/redact.h"
 #include "read/nettrace/rows.h"
 #include "read/universal/trace.h"
 #include "runtime/dotnet/events.h"
@@ -176,6 +177,7 @@ static const char *declare(struct nettrace_metadata *table, uint32_t id,
 		return NETTRACE_TOO_MANY_SCHEMAS;
 	schema->context = (struct field){ "", FIELD_STRUCT, 0, ARRAY_SIZE(activities), activities };
 	dotnet_events_describe(schema, &table->arena);
+	schema->may_hold_arguments = redact_applies(schema);
 	VEC_PUSH(&table->schemas, schema);
 	*IDMAP_ITEM(&table->ids, &table->by_id, id) = schema;
 	return NULL;

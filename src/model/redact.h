@@ -1,0 +1,14 @@
+/* redact.h: take arguments, the environment and system properties out of the events that have them.
+ */
+#pragma once
+
+#include "model/event.h"
+
+/** Whether events of this type may hold any. */
+bool redact_applies(const struct event_schema *schema);
+
+/**
+ * Replace @out with the payload of @event without them. If @keeps_size, each string is padded with
+ * spaces or cut to its old size, so that the result can overwrite the original.
+ */
+void redact_payload(const struct event *event, bool keeps_size, struct buffer *out);
