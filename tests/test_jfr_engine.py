@@ -55,6 +55,15 @@ def recordings(jdk, pid):
     return re.findall(r"name=\"?([\w.-]+)", text.stdout)
 
 
+def dumps_of(pid):
+    """The files in /tmp to which the recordings of this sideflame will be written."""
+    found = []
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.append(fd.readlink())
+    return [path for path in found if path.match("/tmp/sideflame-*.jfr")]
+
+
 @contextlib.contextmanager
 def recording(app, trace, verb="profile", *args):
     """Record for as long as the block runs."""
@@ -199,13 +208,13 @@ def test_the_recording_ends_when_sideflame_is_killed(default_jdk, tmp_path, with
         with spawn("profile", app.pid, *JFR, "-d", 3, "-o", trace) as recorder:
             wait_until(trace.exists, "recording begins")
             recorder.send_signal(signal.SIGSTOP)
-            (name,) = recordings(default_jdk, app.pid)
             (guard,) = children_of(recorder.pid)
+            (dump,) = dumps_of(recorder.pid)
             if with_guard:
                 os.kill(guard, signal.SIGKILL)
         wait_until(lambda: not is_running(guard), "the guard has ended")
         wait_until(lambda: not recordings(default_jdk, app.pid), "the recording has ended")
-    left = list(Path("/tmp").glob(name[:-2] + "*"))
+    left = list(Path("/tmp").glob(dump.stem[:-2] + "*"))
     for path in left:
         path.unlink()
     assert len(left) == (2 if with_guard else 0)

@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 
 #define POLL_NS (20 * NS_PER_MS)
+#define WAKE_NS (100 * NS_PER_MS) /* so that a guard can tell waiting from being stopped */
 #define MAX_REPLY_SIZE (32 * MIB) /* a dump of thousands of threads */
 #define MAX_QUOTED 300
 
@@ -111,7 +112,7 @@ static struct error *wait_on(int fd, uint64_t deadline_ns, uint64_t timeout_ns, 
 {
 	int length = (int)strcspn(command, " ");
 
-	wait_for(fd, POLLIN, fd < 0 ? wait_now_ns() + POLL_NS : deadline_ns);
+	wait_for(fd, POLLIN, MIN(wait_now_ns() + (fd < 0 ? POLL_NS : WAKE_NS), deadline_ns));
 	if (wait_interrupts() > 1)
 		return error_create(ERROR_INTERRUPTED, "interrupted during %.*s", length, command);
 	if (wait_now_ns() >= deadline_ns)
@@ -184,6 +185,15 @@ struct error *jvm_load_agent(const struct target *target, uint64_t timeout_ns, s
 {
 	/* "true" says that it is a path and no library's name. */
 	return operate(target, timeout_ns, "load", (const char *[]){ "load", path, "true" }, reply);
+}
+
+uint64_t jvm_thread_count(const struct target *target)
+{
+	SCOPED(buffer_deinit) struct buffer status = { 0 };
+
+	return fd_read_file(target->proc_fd, "status", &status) ?
+		       text_find_number(status.data, "Threads:", 10, 0) :
+		       0;
 }
 
 bool jvm_diagnose_attach(struct diagnosis *d, const struct target *target)

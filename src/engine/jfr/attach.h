@@ -29,5 +29,8 @@ MUST_CHECK struct error *jvm_load_agent(const struct target *target, uint64_t ti
 /** Whether it neither listens to us nor can be made to, and why. It sends no signal. */
 bool jvm_diagnose_attach(struct diagnosis *diagnosis, const struct target *target);
 
+/** How many threads it has, its own among them. */
+uint64_t jvm_thread_count(const struct target *target);
+
 /** An error that quotes @reply, which was to @command. */
 MUST_CHECK struct error *jvm_refusal(const char *command, const struct buffer *reply);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "engine/jfr/flags.h"
 #include "target/access.h"
+#include "target/cost.h"
 #include "target/threads.h"
 
 #include <errno.h>
@@ -12,6 +13,9 @@
 /* No JVM takes longer than this to get to the application's first line. */
 #define STARTING_NS (20 * NS_PER_S)
 #define LOADING_NS NS_PER_S
+
+/* A JVM that cannot start the thread exits. */
+static const struct cost listener_cost = { .memory = MIB / 2, .descriptors = 2, .threads = 1 };
 
 struct roll_call {
 	struct buffer name;
@@ -117,7 +121,8 @@ bool jvm_diagnose_signal(struct diagnosis *d, const struct target *target)
 	}
 	return diagnose_runtime(d, target, &mappings) || diagnose_halted(d, target) ||
 	       diagnose_handler(d, target) || diagnose_flag(d, target, &mappings) ||
-	       diagnose_tmpdir(d, target, JVM_TMPDIR);
+	       diagnose_tmpdir(d, target, JVM_TMPDIR) ||
+	       diagnose_cost(d, target, "attaching", &listener_cost);
 }
 
 /* libjvm.so is in HOME/lib/server, or before JDK 9 in HOME/lib/ARCHITECTURE/server. */

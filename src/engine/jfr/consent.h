@@ -12,7 +12,8 @@
 /** The cause for which it is worth asking again soon. */
 #define JVM_STARTING_CAUSE "starting"
 
-/** Returns false if it is proven to; else true, having filled @diagnosis. */
+/** Returns false if it is proven to, and can afford the listener; else true, having filled
+ * @diagnosis. */
 bool jvm_diagnose_signal(struct diagnosis *diagnosis, const struct target *target);
 
 /** The JVM's installation lacks Flight Recorder, as far as its files tell. */

@@ -1,24 +1,15 @@
 #include "engine/jfr/delivery.h"
 
-#include "base/fd.h"
-#include "base/text.h"
-#include "read/jfr/header.h"
-#include "target/access.h"
+#include "engine/jfr/scrub.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define PIECE_SIZE (256 * KIB)
-#define MAX_ENTRIES 4096
-#define MAX_SALVAGED 256
-
-struct found {
-	int fd;
-	struct jfr_header header;
-};
+#define MAX_CHUNK_SIZE (512 * MIB) /* the JVM's usual limit is 12 MiB */
 
 /* A chunk that is being written has the size and metadata of its last flush, if it has had one. */
-static bool read_header(int fd, uint64_t offset, struct jfr_header *header)
+bool jfr_read_header(int fd, uint64_t offset, struct jfr_header *header)
 {
 	uint8_t bytes[JFR_HEADER_SIZE];
 	struct stat status;
@@ -29,88 +20,48 @@ static bool read_header(int fd, uint64_t offset, struct jfr_header *header)
 	       header->size <= (uint64_t)status.st_size - MIN(offset, (uint64_t)status.st_size);
 }
 
-static bool is_new(const struct jfr_delivery *delivery, const struct jfr_header *header)
+bool jfr_chunk_is_new(const struct jfr_delivery *delivery, const struct jfr_header *header)
 {
 	return !delivery->size || (int64_t)(header->start_ticks - delivery->last_start_ticks) > 0;
 }
 
-static struct error *deliver(struct jfr_delivery *delivery, int fd, uint64_t offset,
-			     const struct jfr_header *header)
+struct error *jfr_deliver_chunk(struct jfr_delivery *delivery, int fd, uint64_t offset,
+				const struct jfr_header *header)
 {
 	const struct recording *recording = delivery->recording;
-	SCOPED(mem_drop) char *piece = mem_alloc(PIECE_SIZE, 1);
+	size_t size = header->size <= MAX_CHUNK_SIZE ? header->size : 0;
 
-	delivery->is_full |= recording->max_size &&
-			     header->size > recording->max_size - delivery->size;
+	if (delivery->is_full || !jfr_chunk_is_new(delivery, header))
+		return NULL;
+	SCOPED(mem_drop) uint8_t *data = mem_alloc(size + 1, 1);
+
+	if (pread(fd, data, size, (off_t)offset) != (ssize_t)size)
+		return error_create(ERROR_FAILED, "the JVM's file was cut while it was read");
+	if (!recording->with_arguments)
+		size = jfr_scrub(data, size);
+	delivery->has_gap |= !size;
+	delivery->is_full = recording->max_size && size > recording->max_size - delivery->size;
 	if (delivery->is_full)
 		return NULL;
 	delivery->last_start_ticks = header->start_ticks;
-	for (uint64_t done = 0; done < header->size;) {
-		ssize_t size = pread(fd, piece, MIN(PIECE_SIZE, header->size - done),
-				     (off_t)(offset + done));
-
-		if (size <= 0)
-			return error_create(ERROR_FAILED,
-					    "the JVM's file was cut while it was read");
-		TRY(recording->write(recording->context, piece, (size_t)size));
-		done += (uint64_t)size;
-		delivery->size += (uint64_t)size;
-	}
+	delivery->starts_afresh = false;
+	for (size_t done = 0; done < size; done += PIECE_SIZE)
+		TRY(recording->write(recording->context, data + done,
+				     MIN(PIECE_SIZE, size - done)));
+	delivery->size += size;
 	return NULL;
 }
 
-struct error *jfr_deliver_dump(struct jfr_delivery *delivery, int fd, bool is_written)
+struct error *jfr_deliver_dump(struct jfr_delivery *delivery, int fd, bool *is_whole_out)
 {
 	struct jfr_header header;
 	uint64_t offset = 0;
 
-	for (; !delivery->is_full && read_header(fd, offset, &header); offset += header.size) {
-		if (!is_new(delivery, &header))
-			continue;
-		delivery->has_gap |= !offset && delivery->size;
-		TRY(deliver(delivery, fd, offset, &header));
+	for (; jfr_read_header(fd, offset, &header); offset += header.size) {
+		delivery->has_gap |= !offset && delivery->size && !delivery->starts_afresh &&
+				     !delivery->is_full && jfr_chunk_is_new(delivery, &header);
+		TRY(jfr_deliver_chunk(delivery, fd, offset, &header));
 	}
-	delivery->has_gap |= is_written && !delivery->is_full &&
-			     (!offset || (off_t)offset != lseek(fd, 0, SEEK_END));
+	*is_whole_out = offset && (off_t)offset == lseek(fd, 0, SEEK_END);
 	return NULL;
-}
-
-static int by_start(const void *left, const void *right)
-{
-	const struct found *a = left, *b = right;
-
-	return COMPARE(a->header.start_ticks, b->header.start_ticks);
-}
-
-struct error *jfr_deliver_repository(struct jfr_delivery *delivery, int folder,
-				     uint64_t since_unix_ns)
-{
-	int listed = target_open_in(delivery->target, folder, ".");
-	SCOPED(fd_close_folder) DIR *entries = listed < 0 ? NULL : fdopendir(listed);
-	VEC(struct found) chunks = { 0 };
-	const struct dirent *entry;
-	struct error *err = NULL;
-
-	if (!entries)
-		fd_close(&listed);
-	for (size_t i = 0; entries && i < MAX_ENTRIES && chunks.count < MAX_SALVAGED &&
-			   (entry = readdir(entries));
-	     i++) {
-		SCOPED(fd_close)
-		int fd = text_ends_with(entry->d_name, ".jfr") ?
-				 target_open_in(delivery->target, folder, entry->d_name) :
-				 -1;
-		struct jfr_header header;
-
-		if (read_header(fd, 0, &header) && is_new(delivery, &header) &&
-		    (delivery->size || header.start_unix_ns >= since_unix_ns))
-			VEC_PUSH(&chunks, (struct found){ fd_take(&fd), header });
-	}
-	VEC_SORT(&chunks, by_start);
-	VEC_EACH (chunk, &chunks) {
-		err = err ?: deliver(delivery, chunk->fd, 0, &chunk->header);
-		fd_close(&chunk->fd);
-	}
-	free(chunks.items);
-	return err;
 }

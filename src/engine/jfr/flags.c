@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "engine/jfr/counters.h"
 #include "runtime/hotspot/vmstructs.h"
 #include "symbols/symbol_table.h"
 #include "target/access.h"
@@ -11,51 +12,18 @@
 #define FLAG "DisableAttachMechanism"
 #define MAX_FILE_SIZE (2 * MIB)
 #define MAX_FILES 64
-#define COUNTERS_MAGIC "\xca\xfe\xc0\xc0"
-#define COUNTERS_FIRST_ENTRY_POS 24
-#define CAPABILITIES "sun.rt.jvmCapabilities"
 
-/* An entry starts with its size, the place of its name, two more words, and the place of its data.
- */
-static enum jvm_attach search_counters(const struct buffer *counters)
-{
-	struct cursor c = cursor_over(counters->data, counters->size);
-
-	if (!text_starts_with(counters->data, COUNTERS_MAGIC))
-		return JVM_ATTACH_UNKNOWN;
-	cursor_bytes(&c, COUNTERS_FIRST_ENTRY_POS);
-	for (size_t start = cursor_u32(&c), size = 1; size && start < c.size; start += size) {
-		c.pos = start;
-		size = cursor_u32(&c);
-		size_t name = start + cursor_u32(&c);
-		cursor_u64(&c);
-		size_t data = start + cursor_u32(&c);
-
-		if (!c.problem && MAX(name, data) < c.size &&
-		    !strcmp(counters->data + name, CAPABILITIES))
-			return counters->data[data] == '1' ? JVM_ATTACH_ENABLED :
-							     JVM_ATTACH_DISABLED;
-	}
-	return JVM_ATTACH_UNKNOWN;
-}
-
-/* The file of performance counters, which is what the JDK's own tools go by. */
+/* It is what the JDK's own tools go by. */
 static enum jvm_attach ask_counters(const struct target *target, const struct mappings *mappings)
 {
-	SCOPED(mem_drop) char *name = mem_printf("%d", target->inner_pid);
 	SCOPED(buffer_deinit) struct buffer counters = { 0 };
 
-	VEC_EACH (mapping, &mappings->list) {
-		if (!strstr(mapping->path, "/hsperfdata_") ||
-		    strcmp(text_basename(mapping->path), name) != 0)
-			continue;
-		SCOPED(fd_close) int fd = mapping_open(target, mapping);
+	jvm_counters_read(target, mappings, &counters);
+	struct cursor value = jvm_counter(&counters, "sun.rt.jvmCapabilities");
 
-		return fd >= 0 && fd_read_all(fd, MAX_FILE_SIZE, &counters) ?
-			       search_counters(&counters) :
-			       JVM_ATTACH_UNKNOWN;
-	}
-	return JVM_ATTACH_UNKNOWN;
+	return !cursor_left(&value)	? JVM_ATTACH_UNKNOWN :
+	       cursor_u8(&value) == '1' ? JVM_ATTACH_ENABLED :
+					  JVM_ATTACH_DISABLED;
 }
 
 struct image {
@@ -114,21 +82,24 @@ static enum jvm_attach ask_memory(const struct target *target, const struct mapp
 struct options {
 	const struct target *target;
 	const char *wanted;
-	bool is_found, is_unread;
+	char *value; /* what follows its last mention; NULL if there is none */
+	bool is_unread;
 	int files;
 };
 
-/* Which mention wins depends on where each comes from, so any that disables it is believed. */
 static void scan(struct options *options, char *text, size_t size)
 {
 	static const char *const includes[] = { "@", "-XX:Flags=", "-XX:VMOptionsFile=" };
 
-	options->is_found |= !!memmem(text, size, options->wanted, strlen(options->wanted));
 	for (size_t at = 0; at < size; at++) {
 		char *word = text + at;
 
 		at += strcspn(word, " \t\r\n\"'");
 		text[at] = '\0';
+		const char *found = strstr(word, options->wanted);
+
+		if (found)
+			mem_replace(&options->value, mem_strdup(found + strlen(options->wanted)));
 		for (size_t i = 0; i < ARRAY_SIZE(includes); i++) {
 			SCOPED(buffer_deinit) struct buffer file = { 0 };
 
@@ -144,35 +115,49 @@ static void scan(struct options *options, char *text, size_t size)
 	}
 }
 
+static void scan_variable(struct options *options, const char *name)
+{
+	SCOPED(mem_drop) char *value = target_getenv(options->target, name);
+
+	if (value)
+		scan(options, value, strlen(value));
+}
+
+/* In the order in which the JVM reads them. The caller frees ->value. */
 static struct options search_options(const struct target *target, const char *wanted)
 {
-	static const char *const variables[] = { "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",
-						 "_JAVA_OPTIONS" };
 	SCOPED(buffer_deinit) struct buffer words = { 0 };
 	struct options options = { target, wanted };
 
+	scan_variable(&options, "JAVA_TOOL_OPTIONS");
+	scan_variable(&options, "JDK_JAVA_OPTIONS");
 	options.is_unread |= !target_read_proc(target, "cmdline", &words);
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
-		SCOPED(mem_drop) char *value = target_getenv(target, variables[i]);
-
-		buffer_printf(&words, " %s", value ?: "");
-	}
 	scan(&options, buffer_text(&words), words.size);
+	scan_variable(&options, "_JAVA_OPTIONS");
 	return options;
+}
+
+char *jvm_option_value(const struct target *target, const char *text)
+{
+	return search_options(target, text).value;
 }
 
 bool jvm_has_option(const struct target *target, const char *text)
 {
-	return search_options(target, text).is_found;
+	SCOPED(mem_drop) char *value = jvm_option_value(target, text);
+
+	return value != NULL;
 }
 
+/* Any mention that disables it is believed. */
 static enum jvm_attach ask_options(const struct target *target, const struct mappings *mappings)
 {
 	struct options options = search_options(target, "+" FLAG);
+	SCOPED(mem_drop) char *mention = options.value;
 
 	/* A program that embeds the JVM can give it options of which there is no trace. */
 	options.is_unread |= !mappings_find(mappings, "libjli.so");
-	return options.is_found	 ? JVM_ATTACH_DISABLED :
+	return mention		 ? JVM_ATTACH_DISABLED :
 	       options.is_unread ? JVM_ATTACH_UNKNOWN :
 				   JVM_ATTACH_ENABLED;
 }

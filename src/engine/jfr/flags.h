@@ -1,4 +1,4 @@
-/* flags.h: find out from outside whether a JVM was told -XX:+DisableAttachMechanism. */
+/* flags.h: find out from outside what options a JVM has, such as -XX:+DisableAttachMechanism. */
 #pragma once
 
 #include "target/mappings.h"
@@ -9,3 +9,6 @@ enum jvm_attach jvm_attach_setting(const struct target *target, const struct map
 
 /** Whether @text is in any of its options that can be read. */
 bool jvm_has_option(const struct target *target, const char *text);
+
+/** What follows @text in the last option that has it; or NULL. The caller frees it. */
+char *jvm_option_value(const struct target *target, const char *text);

@@ -2,6 +2,9 @@
 #include "engine/engine.h"
 #include "engine/jfr/attach.h"
 #include "read/format.h"
+#include "target/cost.h"
+
+#define MEMORY_PER_THREAD (32 * KIB) /* the JVM builds the whole text before it sends any */
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
 {
@@ -11,10 +14,18 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 		       ENGINE_UNFIT;
 }
 
+static bool diagnose_state(struct diagnosis *d, const struct target *target)
+{
+	return diagnose_halted(d, target) ||
+	       diagnose_cost(
+		       d, target, "a thread dump",
+		       &(struct cost){ .memory = jvm_thread_count(target) * MEMORY_PER_THREAD });
+}
+
 static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
 {
 	(void)timeout_ns;
-	if (!diagnose_halted(d, process->target))
+	if (!diagnose_state(d, process->target))
 		jvm_diagnose_attach(d, process->target);
 }
 
@@ -25,7 +36,7 @@ static struct error *record(const struct subject *subject, const struct recordin
 	SCOPED(buffer_deinit) struct buffer reply = { 0 };
 
 	(void)has_ended_out;
-	if (diagnose_halted(diagnosis, target))
+	if (diagnose_state(diagnosis, target))
 		return error_create(ERROR_REFUSED, "cannot attach to it");
 	TRY(jvm_attach(target, recording->timeout_ns, diagnosis));
 	/* With -l, the JVM would stay paused while it searched its whole heap for locks. */

@@ -4,6 +4,7 @@
 #include "base/wait.h"
 #include "engine/eventpipe/attach.h"
 #include "engine/jfr/attach.h"
+#include "engine/jfr/budget.h"
 #include "engine/jfr/consent.h"
 #include "engine/jfr/recorder.h"
 #include "read/format.h"
@@ -26,7 +27,7 @@ static void diagnose_by_asking(struct diagnosis *d, const struct target *target,
 			       uint64_t timeout_ns)
 {
 	SCOPED(buffer_deinit) struct buffer reply = { 0 };
-	struct error *err = jvm_command(target, timeout_ns, &reply, "help JFR.start");
+	struct error *err = jvm_command(target, timeout_ns, &reply, "help");
 
 	if (err && err->kind == ERROR_TIMEOUT) {
 		diagnosis_blame(d, "not-responding",
@@ -40,7 +41,7 @@ static void diagnose_by_asking(struct diagnosis *d, const struct target *target,
 		diagnosis_blame(d, "access-denied",
 				"%s; it takes commands only from its own uid and gid",
 				err->message);
-	} else if (!err && !strstr(reply.data, "Syntax")) {
+	} else if (!err && !strstr(reply.data, "JFR.start")) {
 		diagnosis_blame(d, "no-flight-recorder", "this JVM has no Flight Recorder");
 	}
 	error_destroy(err);
@@ -60,6 +61,8 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 		diagnose_by_asking(d, target, timeout_ns);
 	else
 		jvm_diagnose_attach(d, target);
+	if (!d->cause)
+		jfr_diagnose_cost(d, target, timeout_ns, NULL);
 }
 
 static struct target *find_launched(pid_t ancestor)
@@ -114,14 +117,16 @@ static struct error *record(const struct subject *subject, const struct recordin
 		TRY(launch(subject, recording));
 	const struct target *target = subject->process ? subject->process->target :
 							 subject->attachment->own_target;
-	struct error *err = jvm_diagnose_installation(diagnosis, target) ?
-				    error_create(ERROR_REFUSED, "cannot attach to it") :
-				    jvm_attach(target, recording->timeout_ns, diagnosis);
+	SCOPED(mem_drop) char *folder = NULL;
+	struct error *err = jfr_attach(target, recording->timeout_ns, diagnosis, &folder);
 
 	if (!err && subject->process)
 		recording_notice(recording, false, "Attached to %s (pid %d)",
 				 subject->process->name, target->pid);
-	err = err ?: jfr_record(target, recording, has_ended_out);
+	err = err   ?:
+		      jfr_record(target, recording,
+				 &(struct jfr_job){ folder, .is_continuous = recording->segments },
+				 has_ended_out);
 	if (!err || err->kind == ERROR_USAGE || subject->process || *has_ended_out ||
 	    !launch_wait(&subject->attachment->launch, wait_now_ns() + NS_PER_S))
 		return err;

@@ -2,8 +2,6 @@
 
 #include "base/fd.h"
 #include "base/wait.h"
-#include "engine/jfr/attach.h"
-#include "engine/jfr/consent.h"
 #include "engine/jfr/recorder.h"
 #include "model/own_events.h"
 #include "read/format.h"
@@ -17,9 +15,11 @@
 #include <unistd.h>
 
 #define SEND_SIZE (64 * KIB)
+#define PING_NS (400 * NS_PER_MS)
 
 struct relay {
 	int socket;
+	struct jfr_job job;
 	struct recording recording;
 	struct profile *profile;
 	struct reader *reader;
@@ -28,7 +28,7 @@ struct relay {
 	size_t sent_frames;
 	uint64_t sent_events, sent_lost;
 	uint64_t origin_ns; /* of the profile's times */
-	bool has_begun;
+	uint64_t ping_due_ns;
 
 	enum sample_kind kind; /* being sent */
 	uint32_t thread;
@@ -160,15 +160,21 @@ static void send_news(struct relay *r)
 	want_afresh(r);
 }
 
+/* The guard takes a parent that does not wake for one that is stopped. */
+static void ping(struct relay *r)
+{
+	if (wait_now_ns() < r->ping_due_ns)
+		return;
+	send_message(r, RELAY_PING);
+	flush(r);
+	r->ping_due_ns = wait_now_ns() + PING_NS;
+}
+
 static struct error *take_bytes(void *context, const void *data, size_t size)
 {
 	struct relay *r = context;
 
-	if (!r->has_begun) {
-		send_message(r, RELAY_BEGUN);
-		flush(r);
-	}
-	r->has_begun = true;
+	ping(r);
 	if (r->reader->done)
 		return NULL;
 	buffer_add(r->reader->input, data, size);
@@ -195,21 +201,22 @@ static void take_notice(void *context, bool is_warning, const char *text)
 
 static void check_for_stop(void *context, const char *text)
 {
-	const struct relay *r = context;
+	struct relay *r = context;
 
 	(void)text;
+	ping(r);
 	if (!wait_interrupts() && wait_for(r->socket, POLLIN, 0) == WAIT_READY)
 		raise(SIGTERM);
 }
 
 static struct error *record(struct relay *r, const struct target *target, struct diagnosis *d)
 {
+	SCOPED(mem_drop) char *folder = NULL;
 	bool has_ended;
 
-	if (jvm_diagnose_installation(d, target))
-		return error_create(ERROR_REFUSED, "cannot attach to it");
-	TRY(jvm_attach(target, r->recording.timeout_ns, d));
-	TRY(jfr_record(target, &r->recording, &has_ended));
+	TRY(jfr_attach(target, r->recording.timeout_ns, d, &folder));
+	r->job.folder = folder;
+	TRY(jfr_record(target, &r->recording, &r->job, &has_ended));
 	TRY(r->reader->finish(r->reader, NULL));
 	send_news(r);
 	return r->profile->info.damage ?
@@ -220,7 +227,9 @@ static struct error *record(struct relay *r, const struct target *target, struct
 static _Noreturn void run(const struct target *target, const struct recording *asked, int socket)
 {
 	unsigned kinds = asked->kinds & ~(1U << SAMPLE_CPU | 1U << SAMPLE_WALL);
-	struct relay r = { socket, .profile = profile_create() };
+	struct relay r = { socket,
+			   { .client = getppid(), .is_continuous = asked->segments },
+			   .profile = profile_create() };
 	struct diagnosis diagnosis = { 0 };
 
 	/* Ctrl-C is for the parent, which says when to stop. */

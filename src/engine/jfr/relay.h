@@ -10,7 +10,7 @@
 
 /** A message is a 32-bit size, one of these as a byte, and varints and own_event_add_text()s. */
 enum relay_message {
-	RELAY_BEGUN,
+	RELAY_PING, /* it says only that recording is under way, and wakes the parent */
 	RELAY_PROBLEM, /* a text */
 	RELAY_FRAME, /* as OWN_FRAME; the address is its number */
 	RELAY_SAMPLE, /* time, thread, its name, kind, weight, and frames from the leaf on */

@@ -5,20 +5,17 @@
 #include "base/wait.h"
 #include "engine/jfr/attach.h"
 #include "engine/jfr/consent.h"
+#include "engine/jfr/reserve.h"
 #include "read/jfr/header.h"
 #include "target/access.h"
 #include "version.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* The guard has nobody waiting for it, so it can outlast a long pause of the JVM. */
-#define GUARD_TIMEOUTS 12
 #define POLL_NS (100 * NS_PER_MS)
 
 static char *dump_name(const struct jfr_session *session, size_t slot)
@@ -31,7 +28,7 @@ static char *settings_name(const struct jfr_session *session)
 	return mem_printf("%s.jfc", session->name);
 }
 
-static void remove_files(struct jfr_session *session)
+void jfr_session_remove_files(struct jfr_session *session)
 {
 	SCOPED(mem_drop) char *name = settings_name(session);
 
@@ -40,40 +37,7 @@ static void remove_files(struct jfr_session *session)
 		jfr_session_free_slot(session, slot);
 }
 
-static _Noreturn void guard(struct jfr_session *session, int channel)
-{
-	char released;
-
-	/* What kills us, by our group, our terminal or our name, must not kill the guard. */
-	setsid();
-	prctl(PR_SET_NAME, "sf-guard");
-	fd_close_others((int[]){ channel, session->folder, session->target->proc_fd }, 3);
-	if (fd_read(channel, &released, 1) == 1)
-		_exit(0);
-	session->timeout_ns *= GUARD_TIMEOUTS;
-	for (size_t slot = 0; slot < JFR_SLOTS; slot++)
-		error_ignore(jfr_session_stop(session, slot));
-	remove_files(session);
-	_exit(0);
-}
-
-static struct error *start_guard(struct jfr_session *session)
-{
-	int pair[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "cannot make a socket");
-	session->guard = fork();
-	if (!session->guard)
-		guard(session, pair[1]);
-	fd_close(&pair[1]);
-	session->guard_channel = pair[0];
-	return session->guard > 0 ?
-		       NULL :
-		       error_os(errno, "cannot start the process that guards the recording");
-}
-
-struct error *jfr_session_open(struct jfr_session *session, const char *built_in, const char *text)
+struct error *jfr_session_open(struct jfr_session *session, int disk, pid_t client)
 {
 	uint64_t id = wait_now_ns();
 
@@ -83,11 +47,21 @@ struct error *jfr_session_open(struct jfr_session *session, const char *built_in
 	if (session->folder < 0)
 		return error_os(errno, "cannot open its " JVM_TMPDIR);
 	session->name = mem_printf(JFR_OWN_RECORDING SIDEFLAME_VERSION "-%016" PRIx64, id);
-	TRY(start_guard(session));
+	SCOPED(fd_close) int ballast = ballast_create(session->target, disk, session->name);
+
+	return jfr_guard_start(session, ballast, client);
+}
+
+struct error *jfr_session_configure(struct jfr_session *session, const char *built_in,
+				    const char *text)
+{
 	SCOPED(mem_drop) char *name = settings_name(session);
 
-	session->settings = *text ? mem_printf(JVM_TMPDIR "/%s", name) : mem_strdup(built_in);
-	if (*text && !target_create_file(session->target, session->folder, name, text))
+	if (session->settings)
+		target_remove_file(session->target, session->folder, name);
+	mem_replace(&session->settings, mem_printf("%s%s" JVM_TMPDIR "/%s", built_in ?: "",
+						   built_in ? " settings=" : "", name));
+	if (!target_create_file(session->target, session->folder, name, text))
 		return error_os(errno, "cannot write the recording's settings to its " JVM_TMPDIR);
 	return NULL;
 }
@@ -98,10 +72,8 @@ void jfr_session_deinit(struct jfr_session *session)
 		       target_is_alive(session->target);
 
 	if (session->name && !may_run)
-		remove_files(session);
-	if (session->guard > 0 && !may_run && fd_send(session->guard_channel, -1, "", 1))
-		waitpid(session->guard, NULL, 0);
-	fd_close(&session->guard_channel);
+		jfr_session_remove_files(session);
+	jfr_guard_deinit(&session->guard, may_run);
 	for (size_t slot = 0; slot < JFR_SLOTS; slot++)
 		fd_close(&session->dumps[slot]);
 	fd_close(&session->folder);
@@ -110,10 +82,26 @@ void jfr_session_deinit(struct jfr_session *session)
 	buffer_deinit(&session->reply);
 }
 
+/* The JVM would make it readable by all. It cannot write to one that we could not give to it. */
+static void create_dump(const struct jfr_session *session, const char *name)
+{
+	const struct target *target = session->target;
+	SCOPED(fd_close)
+	int fd = target_create_file(target, session->folder, name, "") ?
+			 target_open_in(target, session->folder, name) :
+			 -1;
+	struct stat status;
+
+	if (fstat(fd, &status) || status.st_uid != target->credentials.uid)
+		target_remove_file(target, session->folder, name);
+}
+
 struct error *jfr_session_start(struct jfr_session *session, size_t slot, uint64_t lease_ns,
 				uint64_t max_size, uint64_t timeout_ns)
 {
 	SCOPED(mem_drop) char *name = dump_name(session, slot);
+
+	create_dump(session, name);
 	struct error *err = jvm_command(session->target, timeout_ns, &session->reply,
 					"JFR.start name=%s-%zu settings=%s duration=%" PRIu64
 					"s maxsize=%" PRIu64 " filename=" JVM_TMPDIR "/%s",
@@ -126,8 +114,8 @@ struct error *jfr_session_start(struct jfr_session *session, size_t slot, uint64
 				 err->kind == ERROR_INTERRUPTED;
 	if (err)
 		return err;
-	/* The JVM has made it. Held open, it outlives the container whose file system it is on. */
-	session->dumps[slot] = target_open_in(session->target, session->folder, name);
+	/* Held open, it outlives the container whose file system it is on. */
+	session->dumps[slot] = reserve_open(session->target, session->folder, name);
 	return session->dumps[slot] >= 0 ?
 		       NULL :
 		       error_os(errno, "cannot open its " JVM_TMPDIR "/%s", name);

@@ -3,10 +3,11 @@
  *
  * A recording's end cannot be moved once it has begun, and its data comes only when it stops. So a
  * session is a relay of short recordings, of which each starts just before the last one stops.
- * Each ends by itself; and if we die, a guard process ends it at once and removes the files.
+ * Each ends by itself; and if we die or stall, a guard process ends it at once.
  */
 #pragma once
 
+#include "engine/jfr/guard.h"
 #include "target/target.h"
 
 #define JFR_SLOTS 2
@@ -19,17 +20,18 @@ struct jfr_session {
 	char *settings; /* as JFR.start takes them */
 	int dumps[JFR_SLOTS]; /* where each recording will be written; -1 if the slot is free */
 	bool may_run[JFR_SLOTS];
-	pid_t guard;
-	int guard_channel;
+	struct jfr_guard guard;
 	struct buffer reply;
 };
 
-#define JFR_SESSION_INIT \
-	((struct jfr_session){ .folder = -1, .dumps = { -1, -1 }, .guard_channel = -1 })
+#define JFR_SESSION_INIT ((struct jfr_session){ .folder = -1, .dumps = { -1, -1 } })
 
-/** Set the first two members first. The JVM's @built_in settings are used if @text is empty. */
-MUST_CHECK struct error *jfr_session_open(struct jfr_session *session, const char *built_in,
-					  const char *text);
+/** Set the first two members first. The guard keeps ballast in @disk, and watches @client too. */
+MUST_CHECK struct error *jfr_session_open(struct jfr_session *session, int disk, pid_t client);
+
+/** Later recordings get the settings in @text, on top of the JVM's @built_in ones unless NULL. */
+MUST_CHECK struct error *jfr_session_configure(struct jfr_session *session, const char *built_in,
+					       const char *text);
 
 /** Whatever may still run is left to the guard, which is not waited for. */
 void jfr_session_deinit(struct jfr_session *session);
@@ -42,6 +44,9 @@ MUST_CHECK struct error *jfr_session_start(struct jfr_session *session, size_t s
 
 /** Afterwards the recording is in its dump. */
 MUST_CHECK struct error *jfr_session_stop(struct jfr_session *session, size_t slot);
+
+/** Remove the settings and the dumps. */
+void jfr_session_remove_files(struct jfr_session *session);
 
 /** Remove the dump. */
 void jfr_session_free_slot(struct jfr_session *session, size_t slot);

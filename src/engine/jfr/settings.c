@@ -1,6 +1,7 @@
 #include "engine/jfr/settings.h"
 
 #include "base/fd.h"
+#include "engine/jfr/scrub.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,10 +11,13 @@
 #define DEFAULT_LOCK_THRESHOLD_NS 100000
 #define EVENTS_THRESHOLD "threshold=10 ms"
 #define MAX_FILE_SIZE MIB
+#define END_TAG "</configuration>"
 
-static bool is_built_in(const char *name)
+const char *jfr_settings_base(const struct recording *recording)
 {
-	return !strcmp(name, "default") || !strcmp(name, "profile");
+	const char *name = recording->jfr_settings;
+
+	return name && (!strcmp(name, "default") || !strcmp(name, "profile")) ? name : NULL;
 }
 
 /* @setting is "name=value", or NULL. A JVM passes over the events and settings that it lacks. */
@@ -60,8 +64,16 @@ static void enable_samples(struct buffer *out, const struct recording *recording
 	}
 }
 
+/* Only they show waits that never end. */
+static void enable_thread_dumps(struct buffer *out, const struct jfr_setting_facts *facts)
+{
+	if (facts->may_dump_threads)
+		enable(out, "ThreadDump",
+		       facts->is_first ? "period=everyChunk" : "period=endChunk");
+}
+
 static void enable_for_profile(struct buffer *out, const struct recording *recording,
-			       unsigned major)
+			       const struct jfr_setting_facts *facts)
 {
 	static const char *const once[] = { "JVMInformation", "OSInformation", "CPUInformation" };
 	static const char *const collections[] = { "GarbageCollection", "YoungGarbageCollection",
@@ -71,12 +83,16 @@ static void enable_for_profile(struct buffer *out, const struct recording *recor
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (recording_wants(recording, kind) ||
 		    (kind == SAMPLE_LOCK && recording->is_broad))
-			enable_samples(out, recording, kind, major);
+			enable_samples(out, recording, kind, facts->major);
 	for (size_t i = 0; i < ARRAY_SIZE(collections); i++)
 		if (recording->keeps_pauses || recording->is_broad)
 			enable(out, collections[i], NULL);
 	if (recording->is_broad)
 		enable(out, "ExceptionStatistics", "period=1 s");
+	if (recording->is_broad || recording_wants(recording, SAMPLE_ALLOC))
+		enable(out, "ThreadAllocationStatistics", "period=everyChunk");
+	if (recording->is_broad || recording_wants(recording, SAMPLE_LOCK))
+		enable_thread_dumps(out, facts);
 	enable(out, "ActiveRecording", NULL);
 	enable(out, "ActiveSetting", NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(once); i++)
@@ -112,22 +128,49 @@ static struct error *read_file(const char *path, struct buffer *out)
 	return NULL;
 }
 
-struct error *jfr_settings_text(const struct recording *recording, unsigned major,
-				struct buffer *out)
+/* Of two settings for an event, the later one counts. */
+static void disable_secrets(struct buffer *out)
 {
-	const char *name = recording->jfr_settings;
+	const char *end = strstr(buffer_text(out), END_TAG);
 
-	out->size = 0;
-	if (name)
-		return is_built_in(name) ? NULL : read_file(name, out);
+	if (!end)
+		return;
+	SCOPED(mem_drop) char *rest = mem_strdup(end);
+
+	out->size = (size_t)(end - out->data);
+	for (const char *const *event = jfr_secret_events; *event; event++)
+		buffer_printf(
+			out,
+			"<event name=\"jdk.%s\"><setting name=\"enabled\">false</setting></event>\n",
+			*event);
+	buffer_add_text(out, rest);
+}
+
+static void compose(struct buffer *out, const struct recording *recording,
+		    const struct jfr_setting_facts *facts)
+{
 	buffer_add_text(
 		out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration version=\"2.0\">\n");
 	enable(out, "DataLoss", NULL);
-	if (recording->is_profile)
-		enable_for_profile(out, recording, major);
+	if (jfr_settings_base(recording))
+		enable_thread_dumps(out, facts);
+	else if (recording->is_profile)
+		enable_for_profile(out, recording, facts);
 	else
 		enable_for_watching(out);
-	buffer_add_text(out, "</configuration>\n");
+	buffer_add_text(out, END_TAG "\n");
+}
+
+struct error *jfr_settings_text(const struct recording *recording,
+				const struct jfr_setting_facts *facts, struct buffer *out)
+{
+	out->size = 0;
+	if (recording->jfr_settings && !jfr_settings_base(recording))
+		TRY(read_file(recording->jfr_settings, out));
+	else
+		compose(out, recording, facts);
+	if (!recording->with_arguments)
+		disable_secrets(out);
 	return NULL;
 }

@@ -107,7 +107,7 @@ static void take_message(struct jvm_companion *c, struct cursor message, uint64_
 	const char *key;
 
 	switch ((enum relay_message)cursor_u8(&message)) {
-	case RELAY_BEGUN:
+	case RELAY_PING:
 		break;
 	case RELAY_PROBLEM:
 		companion_complain(&c->companion, read_text(&message, &c->text));

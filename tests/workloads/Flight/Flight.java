@@ -14,6 +14,7 @@ public class Flight {
     static final Object MONITOR = new Ledger();
     static final ReentrantLock LOCK = new ReentrantLock();
     static final Random DICE = new Random(1);
+    static final java.util.List<byte[]> HOARD = new java.util.ArrayList<>();
     static volatile Object kept;
     static volatile long sink;
 
@@ -194,6 +195,13 @@ public class Flight {
                 return raise(amount);
             case "order":
                 return order(amount);
+            case "hoard":
+                for (long i = 0; i < amount * 64; i++) HOARD.add(new byte[16 * 1024 - 16]);
+                System.gc();
+                return amount;
+            case "spawn":
+                for (long i = 0; i < amount; i++) new ProcessBuilder("true", System.getenv("PASSWORD")).start().waitFor();
+                return amount;
             case "exit":
                 System.exit((int) amount);
                 return amount;

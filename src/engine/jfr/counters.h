@@ -1,0 +1,12 @@
+/* counters.h: a JVM's file of performance counters, hsperfdata, which is read without attaching. */
+#pragma once
+
+#include "base/cursor.h"
+#include "target/mappings.h"
+
+/** Replace @out with that file; or with nothing, as under -XX:-UsePerfData. */
+void jvm_counters_read(const struct target *target, const struct mappings *mappings,
+		       struct buffer *out);
+
+/** A cursor at the value of the counter @name; or an empty one. */
+struct cursor jvm_counter(const struct buffer *counters, const char *name);

@@ -1,0 +1,30 @@
+/*
+ * guard.h: a process that looks after a session's JVM when we cannot. It stops the recordings if we
+ * die or make no progress, and frees its ballast for the JVM if the disk fills.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct jfr_session;
+
+/** All zeroes is none. */
+struct jfr_guard {
+	pid_t pid;
+	int channel;
+
+	/** Shared. It is odd from when the guard begins to stop the recordings until we may go on.
+	 */
+	_Atomic unsigned *suspensions;
+};
+
+/** Start ->guard of @session, giving it @ballast. Both we and @client, unless 0, must progress. */
+MUST_CHECK struct error *jfr_guard_start(struct jfr_session *session, int ballast, pid_t client);
+
+/** While the JVM may write where no space is reserved yet, the guard watches the disk closely. */
+void jfr_guard_alert(const struct jfr_guard *guard, bool is_exposed);
+
+/** End the guard; or, if it @has_work, leave it to stop the recordings and remove their files. */
+void jfr_guard_deinit(struct jfr_guard *guard, bool has_work);
