@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import secrets
@@ -144,6 +145,25 @@ class Container:
     def control(self, verb, *args):
         command = [*self.node.runc, verb, self.id, *args]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    def memory_used(self):
+        """What its cgroup holds that the kernel cannot drop."""
+        memory = json.loads(self.control("events", "--stats"))["data"]["memory"]
+        stat = memory["raw"]
+        return memory["usage"]["usage"] - stat["inactive_file"] - stat["active_file"]
+
+    def leave_memory(self, room):
+        """Set its limit so many bytes above what it uses."""
+        limit = self.memory_used() + room
+        self.control("update", f"--memory={limit}", f"--memory-swap={limit}")
+
+    def leave_descriptors(self, room):
+        taken = {int(name) for name in os.listdir(f"/proc/{self.pid}/fd")}
+        free = (number for number in itertools.count() if number not in taken)
+        limit = next(itertools.islice(free, room, None))
+        as_user = {"user": self.process["user"]["uid"], "group": self.process["user"]["gid"]}
+        command = ["prlimit", f"--pid={self.pid}", f"--nofile={limit}:"]
+        subprocess.run(command, check=True, **as_user)
 
     def path(self, inside):
         """For a test to plant things with. This follows links as the host would."""

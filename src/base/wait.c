@@ -1,11 +1,14 @@
 #include "base/wait.h"
 
+#include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <time.h>
 
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
 static volatile sig_atomic_t interrupts;
 static uint64_t max_slice_ns = 250 * NS_PER_MS;
+static struct heartbeat unshared, *heartbeat = &unshared;
 
 uint64_t wait_clock_ns(clockid_t clock)
 {
@@ -59,14 +62,35 @@ void wait_rarely(void)
 	max_slice_ns = 2 * NS_PER_S;
 }
 
+static void leave_parents_heartbeat(void)
+{
+	heartbeat = &unshared;
+}
+
+const struct heartbeat *wait_share_heartbeat(void)
+{
+	if (heartbeat != &unshared)
+		return heartbeat;
+	void *page = mmap(NULL, sizeof(*heartbeat), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (page == MAP_FAILED || pthread_atfork(NULL, NULL, leave_parents_heartbeat))
+		return NULL;
+	return heartbeat = page;
+}
+
 int wait_poll(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 {
 	uint64_t now_ns = wait_now_ns();
 	/* A signal that lands just before the call is noticed when this slice ends. */
 	uint64_t slice_ns = deadline_ns > now_ns ? MIN(deadline_ns - now_ns, max_slice_ns) : 0;
 	struct timespec slice = { (time_t)(slice_ns / NS_PER_S), (long)(slice_ns % NS_PER_S) };
+	bool is_progress = count != 1 || fds->events != POLLOUT;
+
+	heartbeat->is_waiting = is_progress;
 	int ready = ppoll(fds, count, &slice, NULL);
 
+	heartbeat->is_waiting = false;
+	heartbeat->count += is_progress;
 	if (ready >= 0)
 		return ready;
 	for (size_t i = 0; i < count; i++)

@@ -29,6 +29,15 @@ unsigned wait_interrupts(void);
 /** From now on, spare wakings at the price of noticing an interrupt, rarely, 2 s late. */
 void wait_rarely(void);
 
+/** Lets a child process see whether we still make progress. Waiting to write is no progress. */
+struct heartbeat {
+	volatile unsigned count; /* of finished waits */
+	volatile bool is_waiting;
+};
+
+/** This process's, in memory that it shares with the children that it forks from now on; or NULL. */
+const struct heartbeat *wait_share_heartbeat(void);
+
 /** poll() until @deadline_ns. Returns the number of ready descriptors: 0 after a signal too. */
 int wait_poll(struct pollfd *fds, size_t count, uint64_t deadline_ns);
 

@@ -5,7 +5,7 @@
 #include "cli/select.h"
 #include "cli/verbs.h"
 #include "engine/engine.h"
-#include "target/cgroup.h"
+#include "target/cost.h"
 
 #define DEFAULT_TIMEOUT_NS (3 * NS_PER_S)
 
@@ -86,7 +86,8 @@ static bool examine(struct doctor *d, const struct process *process)
 			     engines[i]->fit(&(struct subject){ .process = process }, NULL) ==
 				     ENGINE_UNFIT)
 			continue;
-		engines[i]->diagnose(process, d->timeout_ns, &diagnosis);
+		if (!diagnose_own_cost(&diagnosis, process->target))
+			engines[i]->diagnose(process, d->timeout_ns, &diagnosis);
 		print_engine(d, engines[i], &diagnosis);
 		works |= !diagnosis.cause;
 	}

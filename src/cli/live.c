@@ -5,6 +5,8 @@
 #include "cli/message.h"
 #include "cli/process_view.h"
 #include "engine/eventpipe/socket.h"
+#include "target/cost.h"
+#include "target/exit_watch.h"
 
 #include <ctype.h>
 #include <signal.h>
@@ -267,7 +269,12 @@ static struct error *record(struct live *live, bool *has_ended_out)
 	const struct subject subject = subject_of(live);
 	const struct process *process = subject.process;
 	const struct engine *engine = next_engine(live, NULL), *next;
+	SCOPED(diagnosis_deinit) struct diagnosis own = { 0 };
 
+	if (process && diagnose_own_cost(&own, process->target))
+		return process_view_explain(error_create(ERROR_FAILED, "process %d cannot afford to be recorded", process->target->pid), &own);
+	if (process)
+		cost_take_oom_kills(process->target);
 	for (; engine; engine = next) {
 		SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
 
@@ -315,14 +322,15 @@ static void await_command(struct live *live, uint64_t deadline_ns)
 }
 
 /* An exec takes the runtime away just as an exit does. */
-static void note_end(const struct live *live)
+static void note_end(const struct live *live, const struct exit_watch *exit_watch)
 {
 	const struct process *process = chosen_process(live);
+	SCOPED(mem_drop) char *how = exit_watch_describe(exit_watch);
 
 	if (process && target_has_new_command(process->target))
 		message_note("The process now runs another program.");
 	else
-		message_note("The process has ended.");
+		message_note("The process has ended%s%s.", how ? ": " : "", how ?: "");
 }
 
 static void end_command(struct live *live)
@@ -367,6 +375,7 @@ struct error *live_record(struct live *live)
 {
 	struct recording *recording = &live->recording;
 	uint64_t start_ns = wait_now_ns();
+	SCOPED(exit_watch_deinit) struct exit_watch exit_watch = { 0 };
 	bool has_ended = false;
 
 	recording->write = take_bytes;
@@ -381,13 +390,15 @@ struct error *live_record(struct live *live)
 
 	set_patience(live, recording->timeout_ns);
 	wait_catch_interrupts();
+	if (chosen_process(live))
+		exit_watch_init(&exit_watch, chosen_process(live)->target);
 	struct error *err = record(live, &has_ended);
 
 	if (has_ended && live->args.command)
 		await_command(live, recording->duration_ns ? start_ns + recording->duration_ns :
 							     WAIT_FOREVER);
-	else if (has_ended && !err)
-		note_end(live);
+	else if (has_ended)
+		note_end(live, &exit_watch);
 	end_command(live);
 	if (err && !live->has_begun)
 		return err;

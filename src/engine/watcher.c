@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/wait.h"
+#include "target/cost.h"
 
 #include <stdio.h>
 
@@ -123,6 +124,7 @@ static void look_at_limits(struct watcher *w)
 	const struct resource_limits *first = &w->first.limits;
 
 	w->limits_due_ns = w->now_ns + LIMITS_PERIOD_NS;
+	w->is_short_of_memory = state.memory_room < COST_MEMORY_RESERVE;
 	if (state.oom_kills > w->oom_kills)
 		w->oom_kill_ns = w->now_ns;
 	w->oom_kills = MAX(w->oom_kills, state.oom_kills);

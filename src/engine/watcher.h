@@ -31,6 +31,7 @@ struct watcher {
 	VEC(struct watched_thread) threads;
 	struct cgroup cgroup;
 	struct cgroup_state first;
+	bool is_short_of_memory; /* as of the last poll */
 	uint64_t peak_memory, process_cpu_ns;
 	uint64_t oom_kills, oom_kill_ns; /* the count, and when it was seen to rise */
 	struct buffer payload, scratch;

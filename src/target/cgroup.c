@@ -287,6 +287,19 @@ struct cgroup_state cgroup_read(const struct cgroup *cgroup)
 	return state;
 }
 
+bool cgroup_is_shared(const struct target *target)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	fd_read_file(target->proc_fd, "cgroup", &text);
+	SCOPED(mem_drop) char *theirs = find_place(text.data, CGROUP_MEMORY).path;
+
+	fd_read_file(AT_FDCWD, "/proc/self/cgroup", &text);
+	SCOPED(mem_drop) char *ours = find_place(text.data, CGROUP_MEMORY).path;
+
+	return ours && theirs && !strcmp(ours, theirs);
+}
+
 /* The target may have mounted another cgroup there, so it must be listed in the one that is found.
  */
 int cgroup_open_for_perf(const struct target *target)

@@ -40,5 +40,8 @@ void cgroup_deinit(struct cgroup *cgroup);
 
 struct cgroup_state cgroup_read(const struct cgroup *cgroup);
 
+/** Whether our memory counts against the target's limit, as after "docker exec". */
+bool cgroup_is_shared(const struct target *target);
+
 /** The folder of the target's own cgroup, as perf_event_open(2) takes it; or -1. */
 int cgroup_open_for_perf(const struct target *target);

@@ -12,6 +12,10 @@
 
 /* The application may open a few more between our check and our use. */
 #define DESCRIPTOR_RESERVE 4
+#define AMPLE_DESCRIPTORS 256
+
+/* What sideflame itself takes for a short profile: 8 MiB measured, and twice that for large programs. */
+#define OWN_MEMORY (16 * MIB)
 
 uint64_t cost_disk_room(int folder)
 {
@@ -39,8 +43,10 @@ uint64_t cost_descriptor_room(const struct target *target)
 	fd_read_file(target->proc_fd, "status", &text);
 	uint64_t most_open = text_find_number(text.data, "FDSize:", 10, limit);
 
-	if (limit == UINT64_MAX || (most_open < limit && limit - most_open >= KIB / 4))
-		return limit - most_open ?: UINT64_MAX;
+	if (limit == UINT64_MAX)
+		return limit;
+	if (most_open + AMPLE_DESCRIPTORS <= limit)
+		return limit - most_open;
 	SCOPED(fd_close) int fd = target_acquire(target, open_descriptor_list, NULL);
 	DIR *list = fd < 0 ? NULL : fdopendir(fd);
 	uint64_t room = limit;
@@ -81,7 +87,7 @@ static bool blame_memory(struct diagnosis *d, const char *what, uint64_t needed,
 	unsigned enough_mb = (unsigned)((limit + needed - state->memory_room) / MIB + 1);
 
 	diagnosis_blame(d, "low-memory",
-			"%s needs %s of memory in the process, which has %s left%s%s", what,
+			"%s needs %s of memory, and the process has %s left%s%s", what,
 			units_size(needed).text, units_size(state->memory_room).text,
 			limit ? " under its limit of " : " on the machine",
 			limit ? units_size(limit).text : "");
@@ -123,6 +129,8 @@ bool diagnose_cost(struct diagnosis *d, const struct target *target, const char 
 					NULL);
 	if (!fstatfs(folder, &system) && system.f_type == TMPFS_MAGIC)
 		memory += cost->disk;
+	if (state.limits.memory_limit && cgroup_is_shared(target))
+		memory += OWN_MEMORY;
 	if (state.memory_room < memory)
 		return blame_memory(d, what, memory, &state);
 	if (descriptor_room < descriptors)
@@ -141,4 +149,18 @@ bool diagnose_cost(struct diagnosis *d, const struct target *target, const char 
 			       mem_strdup("--pids-limit COUNT   (with no restart: docker update)"),
 			       NULL);
 	return false;
+}
+
+bool diagnose_own_cost(struct diagnosis *d, const struct target *target)
+{
+	return cgroup_is_shared(target) && diagnose_cost(d, target, "sideflame, which runs in the same cgroup,", &(struct cost){ 0 });
+}
+
+void cost_take_oom_kills(const struct target *target)
+{
+	if (!cgroup_is_shared(target) || !read_state(target).limits.memory_limit)
+		return;
+	SCOPED(fd_close) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	fd_write_all(fd, "1000", 4);
 }

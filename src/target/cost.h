@@ -30,3 +30,9 @@ uint64_t cost_memory_room(const struct target *target);
  */
 bool diagnose_cost(struct diagnosis *diagnosis, const struct target *target, const char *what,
 		   const struct cost *cost);
+
+/** The same for our own memory, where that counts against the target's limit. */
+bool diagnose_own_cost(struct diagnosis *diagnosis, const struct target *target);
+
+/** Where we share the target's limit, have the kernel kill us for memory before it. */
+void cost_take_oom_kills(const struct target *target);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "engine/eventpipe/port_keeper.h"
 #include "engine/eventpipe/socket.h"
 
 #include <errno.h>
@@ -107,6 +108,7 @@ struct error *attach_by_launch(struct attachment *attachment, char **argv, enum 
 			ERROR_FAILED,
 			"diagnostics are disabled: the command would inherit %s=0; unset it", off);
 	TRY(endpoint_listen(endpoint, NULL));
+	TRY(port_keeper_start(endpoint));
 	SCOPED(mem_drop)
 	char *ports = mem_printf("%s%s%s,suspend", others ?: "", others ? ";" : "", endpoint->path);
 	TRY(launch_start(&attachment->launch, argv, io, PORTS_VARIABLE, ports));

@@ -59,11 +59,13 @@ static struct error *start(struct code_feed *feed)
 	struct session_host *host = &feed->host;
 	SCOPED(providers_deinit) struct providers loads = { 0 };
 
+	TRY(session_check_cost(feed->endpoint.target));
 	TRY(endpoint_greet(&feed->endpoint, host->timeout_ns, &feed->greeting));
 	host->runtime_major = feed->greeting.major;
 	host->buffer_mb = session_fitting_buffer_mb(feed->endpoint.target, BUFFER_MB);
 	names_add_provider(&loads);
-	TRY(guard_start(&host->guard, &feed->endpoint, host->timeout_ns));
+	/* Once begun it takes no more memory, and names matter most just before a kill for memory. */
+	TRY(session_host_start(host, feed->endpoint.target, false));
 	/* If the process exits first, it makes the rundown on its way out. */
 	TRY(session_start(&feed->rundown, host, SESSION_EARLY_RUNDOWN, &loads,
 			  RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
@@ -138,6 +140,17 @@ static void stop_rundown(struct code_feed *feed)
 	stop(feed, &feed->rundown, "taking the rundown (StopTracing)");
 }
 
+/* After a stall, a new rundown tells of the code that came meanwhile. */
+static void start_again(struct code_feed *feed)
+{
+	session_deinit(&feed->rundown);
+	session_deinit(&feed->loads);
+	guard_release(&feed->host.guard);
+	feed->rundown = feed->loads = (struct session){ 0 };
+	feed->host.guard = (struct guard){ 0 };
+	feed->state = FEED_CONNECTING;
+}
+
 void code_feed_advance(struct code_feed *feed)
 {
 	if (feed->state == FEED_CONNECTING) {
@@ -150,6 +163,8 @@ void code_feed_advance(struct code_feed *feed)
 	}
 	receive(feed, &feed->rundown);
 	receive(feed, &feed->loads);
+	if (feed->host.guard.takeover && feed->state != FEED_ENDED)
+		start_again(feed);
 	if (feed->state == FEED_RUNDOWN &&
 	    (feed->has_loaded || wait_now_ns() - feed->started_ns >= STARTUP_NS))
 		stop_rundown(feed);

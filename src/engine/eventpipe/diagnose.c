@@ -154,7 +154,7 @@ static struct error *try_session(struct endpoint *endpoint, unsigned runtime_maj
 	struct session session = { 0 };
 
 	providers_push(&none, "Sideflame-Doctor", 0, LEVEL_INFORMATIONAL);
-	struct error *err = guard_start(&host.guard, endpoint, timeout_ns) ?:
+	struct error *err = session_host_start(&host, endpoint->target, false) ?:
 				    session_start(&session, &host, SESSION_MAIN, &none, 0);
 
 	/* A runtime that waits at start-up ends the stream only when it is resumed. */
@@ -198,6 +198,9 @@ static void diagnose_by_asking(struct diagnosis *d, const struct process *proces
 void eventpipe_diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
 {
 	const struct target *target = process->target;
+
+	if (process->runtime.kind != RUNTIME_JVM && session_diagnose_cost(d, target))
+		return;
 	SCOPED(fd_close) int fd = diagnostics_socket_connect(target);
 	int os_errno = fd < 0 ? errno : 0;
 

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/wait.h"
+#include "engine/eventpipe/port_keeper.h"
 #include "engine/eventpipe/socket.h"
 #include "target/access.h"
 
@@ -20,10 +21,11 @@
 
 void endpoint_deinit(struct endpoint *endpoint)
 {
-	if (endpoint->listener >= 0)
+	if (endpoint->listener >= 0 && (endpoint->keeper < 0 || !port_keeper_find_heir(endpoint->path)))
 		unlink(endpoint->path);
 	if (endpoint->folder)
 		rmdir(endpoint->folder);
+	fd_close(&endpoint->keeper);
 	fd_close(&endpoint->listener);
 	fd_close(&endpoint->spare);
 	VEC_EACH (bystander, &endpoint->bystanders)

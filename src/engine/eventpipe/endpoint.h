@@ -21,6 +21,7 @@ struct endpoint {
 	char *path; /* connect here, or listen here if ->listener is open */
 	int listener;
 	char *folder; /* made for ->path, and removed with it; or NULL */
+	int keeper; /* see port_keeper.h; or -1 */
 
 	bool has_runtime; /* the first to connect is the one that we record */
 	uint8_t cookie[RUNTIME_COOKIE_SIZE];
@@ -30,9 +31,9 @@ struct endpoint {
 };
 
 /** An endpoint that leads nowhere yet: set ->target or ->path, or listen. */
-#define ENDPOINT_INIT ((struct endpoint){ .listener = -1, .spare = -1 })
+#define ENDPOINT_INIT ((struct endpoint){ .listener = -1, .keeper = -1, .spare = -1 })
 
-/** Also removes the socket that it listened on. */
+/** Also removes the socket that it listened on, unless its keeper still has work there. */
 void endpoint_deinit(struct endpoint *endpoint);
 
 /** Listen at @path; or, if that is NULL, in a new folder, for our own descendants. */

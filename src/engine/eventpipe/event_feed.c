@@ -109,12 +109,13 @@ static struct error *start(struct event_feed *feed)
 	struct session_host *host = &feed->host;
 	struct runtime_greeting greeting = { 0 };
 
+	TRY(session_check_cost(feed->endpoint.target));
 	TRY(endpoint_greet(&feed->endpoint, host->timeout_ns, &greeting));
 	struct profile_keywords keywords = keywords_for_profile(feed->recording, greeting.major);
 
 	host->runtime_major = greeting.major;
 	host->buffer_mb = session_fitting_buffer_mb(feed->endpoint.target, BUFFER_MB);
-	TRY(guard_start(&host->guard, &feed->endpoint, host->timeout_ns));
+	TRY(session_host_start(host, feed->endpoint.target, true));
 	feed->state = FEED_LIVE;
 	feed->started_ns = wait_now_ns();
 	TRY(start_lane(feed, 0, keywords.informational, LEVEL_INFORMATIONAL));
@@ -234,7 +235,9 @@ static void receive(struct event_feed *feed, struct lane *lane)
 		else if (block.kind == NETTRACE_EVENTS)
 			take_events(feed, lane, &block);
 	}
-	if (session->framer.problem)
+	if (feed->host.guard.takeover)
+		event_feed_give_up(feed, guard_takeover(&feed->host.guard));
+	else if (session->framer.problem)
 		end(feed, error_create(ERROR_FAILED, "the runtime's stream cannot be read: %s",
 				       session->framer.problem));
 	else if (lane->stack_bytes.size + lane->stacks.count * sizeof(uint64_t) > MAX_STACK_BYTES ||

@@ -2,6 +2,7 @@
 #include "engine/eventpipe/diagnose.h"
 #include "engine/eventpipe/keywords.h"
 #include "engine/eventpipe/recorder.h"
+#include "engine/eventpipe/session.h"
 #include "engine/mono/launch.h"
 #include "read/format.h"
 
@@ -36,6 +37,7 @@ static struct error *attach(const struct subject *subject, const struct recordin
 					recording);
 	if (!process)
 		return attach_to_port(subject->attachment, subject->port, recording);
+	TRY(session_check_cost(process->target));
 	TRY(attach_to_process(subject->attachment, process->target, recording));
 	recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
 			 process->target->pid);

@@ -1,9 +1,11 @@
 /*
- * guard.h: a small child process that stops our sessions if we die.
+ * guard.h: a small child process that stops our sessions if we die or stall, or if the target runs
+ * short of memory.
  *
  * A runtime notices a dead client only when it next writes, so a quiet session would live on, and
  * a runtime allows only 64. The guard holds a copy of each stream, which keeps the session's id
- * from being given to another's before it is used.
+ * from being given to another's before it is used. While nobody reads a stream, the runtime fills
+ * its buffer and cannot exit.
  */
 #pragma once
 
@@ -12,14 +14,30 @@
 /** Sessions, in the order in which they must be stopped. */
 enum session_slot { SESSION_EARLY_RUNDOWN, SESSION_MAIN, SESSION_NAMES, SESSION_SLOTS };
 
+/** Why the guard has taken the sessions from us. */
+enum guard_takeover { TAKEOVER_NONE, TAKEOVER_STALLED, TAKEOVER_LOW_MEMORY };
+
 struct guard {
 	pid_t pid; /* 0 before guard_start() */
 	int channel;
 	unsigned open_slots; /* one bit each */
+	enum guard_takeover takeover;
 };
 
-MUST_CHECK struct error *guard_start(struct guard *guard, struct endpoint *endpoint,
-				     uint64_t timeout_ns);
+struct guard_duty {
+	struct endpoint *endpoint;
+	const struct target *target; /* NULL if we cannot see the process */
+	uint64_t timeout_ns;
+	bool watches_memory;
+};
+
+MUST_CHECK struct error *guard_start(struct guard *guard, const struct guard_duty *duty);
+
+/**
+ * Whether the guard has begun to read the streams itself, and why, in words; else NULL. Ask after
+ * each read: if it has, what was read may come after a gap.
+ */
+const char *guard_takeover(struct guard *guard);
 
 /**
  * A session is about to be asked for on @stream. .NET Core 3.1 crashes if the stream is closed

@@ -8,6 +8,7 @@
 #include "engine/eventpipe/names.h"
 #include "read/nettrace/rows.h"
 #include "runtime/dotnet/events.h"
+#include "target/cost.h"
 
 #include <unistd.h>
 
@@ -18,9 +19,6 @@
 
 /* The main stream waits for the early names up to this size, so that they come first. */
 #define MAX_HELD_SIZE (16 * MIB)
-
-/* Two sessions can be full at once, and the application needs room too. */
-#define BUFFER_SHARE_OF_ROOM 4
 
 struct recorder {
 	struct attachment *attachment;
@@ -207,6 +205,11 @@ static void receive(struct recorder *r, uint64_t deadline_ns)
 	for (size_t i = 0; i < SESSION_SLOTS; i++)
 		if (fds[i].revents)
 			session_receive(&r->sessions[i]);
+	if (r->host.guard.takeover) {
+		decide_to_stop(r, NULL);
+		give_up(r, NULL);
+		mem_replace(&r->cut_short, mem_strdup(guard_takeover(&r->host.guard)));
+	}
 	if (fds[SESSION_MAIN].revents)
 		r->main_heard_ns = wait_now_ns();
 	if (fds[LISTENER].revents)
@@ -348,10 +351,10 @@ static struct error *finish(struct recorder *r)
 /* The buffer is in the target, and counts against its memory limit. */
 static uint32_t choose_buffer(const struct recorder *r)
 {
-	uint64_t room = limits_memory_room(&r->annotator.watcher.first.limits),
-		 asked_mb = r->options->buffer_mb;
+	const struct target *target = r->attachment->target;
+	uint64_t room = target ? cost_memory_room(target) : UINT64_MAX, asked_mb = r->options->buffer_mb;
 	uint64_t most_mb = r->options->most_buffer_mb ?: EVENTPIPE_DEFAULT_BUFFER_MB;
-	uint64_t fitting_mb = MAX(MIN(room / BUFFER_SHARE_OF_ROOM / MIB, most_mb), 1);
+	uint64_t fitting_mb = target ? session_fitting_buffer_mb(target, (uint32_t)most_mb) : most_mb;
 
 	if (asked_mb > room / MIB)
 		recording_notice(
@@ -416,7 +419,7 @@ static struct error *start(struct recorder *r)
 	struct session *early = &r->sessions[SESSION_EARLY_RUNDOWN];
 	bool is_3_1 = !r->host.runtime_major;
 
-	TRY(guard_start(&r->host.guard, r->host.endpoint, r->host.timeout_ns));
+	TRY(session_host_start(&r->host, r->attachment->target, true));
 	TRY(is_3_1 ? start_main(r) : start_names(r));
 	TRY(is_3_1 ? start_names(r) : start_main(r));
 	if (r->options->resume && !is_3_1)

@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/wait.h"
-#include "target/cgroup.h"
+#include "target/cost.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -10,7 +10,32 @@
 #define FORMAT_NETTRACE 1
 #define FIRST_WITH_RUNDOWN_KEYWORDS 9
 #define RECEIVE_SIZE (256 * KIB)
+
+/* Two sessions can be full at once, and the application needs room too. */
 #define BUFFER_SHARE_OF_ROOM 4
+
+/*
+ * Measured on .NET Core 3.1 to .NET 10: up to 4.5 MiB in a small program and 5.9 MiB in ASP.NET
+ * Core, most of it for the runtime's first use of its EventSource. The smallest buffers add 2 MiB.
+ */
+static const struct cost sessions_cost = { .memory = 8 * MIB, .descriptors = 6, .threads = 4 };
+
+bool session_diagnose_cost(struct diagnosis *diagnosis, const struct target *target)
+{
+	return diagnose_cost(diagnosis, target, "EventPipe", &sessions_cost);
+}
+
+struct error *session_check_cost(const struct target *target)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
+
+	return session_diagnose_cost(&diagnosis, target) ? error_create(ERROR_REFUSED, "%s", diagnosis.detail) : NULL;
+}
+
+struct error *session_host_start(struct session_host *host, const struct target *target, bool watches_memory)
+{
+	return guard_start(&host->guard, &(struct guard_duty){ host->endpoint, target, host->timeout_ns, watches_memory });
+}
 
 static enum ipc_command build_request(struct buffer *payload, const struct session_host *host,
 				      const struct providers *providers, uint64_t rundown_keywords)
@@ -96,13 +121,10 @@ bool session_is_too_early(const struct error *err, const struct target *target)
 
 uint32_t session_fitting_buffer_mb(const struct target *target, uint32_t wanted_mb)
 {
-	SCOPED(cgroup_deinit) struct cgroup cgroup;
+	uint64_t room = cost_memory_room(target);
 
-	cgroup_init(&cgroup, target);
-	struct cgroup_state state = cgroup_read(&cgroup);
-
-	return (uint32_t)MAX(
-		MIN(limits_memory_room(&state.limits) / BUFFER_SHARE_OF_ROOM / MIB, wanted_mb), 1);
+	room -= MIN(room, sessions_cost.memory);
+	return (uint32_t)MAX(MIN(room / BUFFER_SHARE_OF_ROOM / MIB, wanted_mb), 1);
 }
 
 /* The runtime uses our clock, unless it is in another time namespace. */
@@ -118,10 +140,13 @@ void session_receive(struct session *session)
 	struct buffer *input = &session->framer.input;
 	ssize_t size = recv(session->stream, buffer_reserve(input, RECEIVE_SIZE), RECEIVE_SIZE,
 			    MSG_DONTWAIT);
+	bool has_ended = !size || (size < 0 && errno != EAGAIN && errno != EINTR);
 
-	if (size > 0) {
+	if (guard_takeover(&session->host->guard)) {
+		session_abandon(session);
+	} else if (size > 0) {
 		input->size += (size_t)size;
-	} else if (!size || (errno != EAGAIN && errno != EINTR)) {
+	} else if (has_ended) {
 		guard_forget(&session->host->guard, session->slot);
 		session_abandon(session);
 	}
