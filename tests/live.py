@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -32,6 +33,16 @@ class Recorder(subprocess.Popen):
         assert_no_sanitizer_report(errors)
         assert self.returncode == status, errors
         return errors
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """With its guards, as in a paused container, so that its sessions stay and back up."""
+        pids = [*children_of(self.pid), self.pid]
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+        for pid in reversed(pids):
+            os.kill(pid, signal.SIGCONT)
 
 
 @contextlib.contextmanager

@@ -258,9 +258,8 @@ def test_a_stalled_recorder_does_not_get_its_target_killed(node, newest_runtime,
     trace = tmp_path / "stalled.nettrace"
     with spawn("collect", "-p", app.pid, "--providers", "Lab-Events", "-o", trace) as recorder:
         wait_until(trace.exists, "the recording has begun")
-        recorder.send_signal(signal.SIGSTOP)
-        tell(app.popen, "x" * 500 + " 200000", "done")
-        recorder.send_signal(signal.SIGCONT)
+        with recorder.frozen():
+            tell(app.popen, "x" * 500 + " 200000", "done")
         recorder.send_signal(signal.SIGINT)
         recorder.finish()
     assert info(trace)["lost_events"] > 0 and app.popen.poll() is None

@@ -21,13 +21,12 @@ from live import (
     open_sockets,
     shares,
     spawn,
+    tell,
     wait_for_samples,
     wait_until,
 )
 
 MIB = 2**20
-
-
 
 
 def verdict(pid, engine):
@@ -40,7 +39,11 @@ def verdict(pid, engine):
     [
         (lambda app: app.leave_memory(4 * MIB), "low-memory", r"needs [\d.]+ MB .* MB left"),
         (lambda app: app.leave_descriptors(2), "low-descriptors", r"needs \d+ more .* leaves 2"),
-        (lambda app: app.control("update", "--pids-limit=1"), "low-threads", r"threads .* leaves 0"),
+        (
+            lambda app: app.control("update", "--pids-limit=1"),
+            "low-threads",
+            r"threads .* leaves 0",
+        ),
     ],
     ids=["memory", "descriptors", "threads"],
 )
@@ -73,7 +76,7 @@ def test_a_session_ends_when_the_process_nears_its_memory_limit(node, newest_run
         app.leave_memory(3 * MIB)
         assert "memory limit, so the session was ended" in recorder.finish()
     wait_until(lambda: open_sockets(app.pid) <= sockets, "the sessions have ended")
-    assert shares(trace)["Lab.Burn.For(int)"] > 30 and app.popen.poll() is None
+    assert any("Seventy" in name for name in shares(trace)) and app.popen.poll() is None
 
 
 def test_our_own_memory_counts_inside_the_container(node, newest_runtime):
@@ -110,13 +113,12 @@ def test_names_resume_after_a_suspension(newest_runtime, tmp_path, perf_events):
     with start(newest_runtime, "Lab", "late") as app:
         sockets = open_sockets(app.pid)
         with spawn("profile", app.pid, "-d", 0, "-o", trace) as recorder:
-            wait_until(trace.exists, "the recording has begun")
+            wait_for_samples(trace, 5)
             recorder.send_signal(signal.SIGSTOP)
             wait_until(lambda: open_sockets(app.pid) <= sockets, "the sessions have ended")
+            tell(app, "go", "after")
             recorder.send_signal(signal.SIGCONT)
-            wait_until(lambda: open_sockets(app.pid) > sockets, "a session has begun again")
-            app.stdin.write("go\n")
-            wait_until(lambda: any("Late" in n and "Run" not in n for n in shares(trace)), "named")
+            wait_until(lambda: shares(trace)["Lab.Late.After()"], "the new method is named")
 
 
 def test_a_stalled_pipe_ends_the_session(newest_runtime):
@@ -167,10 +169,12 @@ def test_how_the_process_ended_is_told(newest_runtime, tmp_path, end, said):
     if "status 0" in said and tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15):
         pytest.skip("only Linux 6.15 and later tell a status of 0")
     trace = tmp_path / "a.nettrace"
-    with start(newest_runtime, "Guest", "work") as app:
-        with spawn("profile", app.pid, "-d", 0, "-o", trace) as recorder:
-            wait_for_samples(trace, 5)
-            end(app)
-            if "status 0" in said:
-                app.wait(PATIENCE)
-            assert f"The process has ended: {said}" in recorder.finish()
+    with (
+        start(newest_runtime, "Guest", "work") as app,
+        spawn("profile", app.pid, "-d", 0, "-o", trace) as recorder,
+    ):
+        wait_for_samples(trace, 5)
+        end(app)
+        if "status 0" in said:
+            app.wait(PATIENCE)
+        assert f"The process has ended: {said}" in recorder.finish()

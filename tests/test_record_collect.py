@@ -171,9 +171,8 @@ def test_lost_events_are_counted(runtime, tmp_path):
         spawn("collect", "-p", app.pid, "-o", trace, *options) as recorder,
     ):
         wait_for_providers(app, trace)
-        recorder.send_signal(signal.SIGSTOP)
-        tell(app, f"tea {written}", "done")
-        recorder.send_signal(signal.SIGCONT)
+        with recorder.frozen():
+            tell(app, f"tea {written}", "done")
         recorder.send_signal(signal.SIGINT)
         assert "were lost" in recorder.finish(status=1)
     assert info(trace)["lost_events"] > 0

@@ -71,7 +71,8 @@ const struct heartbeat *wait_share_heartbeat(void)
 {
 	if (heartbeat != &unshared)
 		return heartbeat;
-	void *page = mmap(NULL, sizeof(*heartbeat), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	void *page = mmap(NULL, sizeof(*heartbeat), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	if (page == MAP_FAILED || pthread_atfork(NULL, NULL, leave_parents_heartbeat))
 		return NULL;

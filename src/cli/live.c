@@ -272,7 +272,10 @@ static struct error *record(struct live *live, bool *has_ended_out)
 	SCOPED(diagnosis_deinit) struct diagnosis own = { 0 };
 
 	if (process && diagnose_own_cost(&own, process->target))
-		return process_view_explain(error_create(ERROR_FAILED, "process %d cannot afford to be recorded", process->target->pid), &own);
+		return process_view_explain(error_create(ERROR_FAILED,
+							 "process %d cannot afford to be recorded",
+							 process->target->pid),
+					    &own);
 	if (process)
 		cost_take_oom_kills(process->target);
 	for (; engine; engine = next) {

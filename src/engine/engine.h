@@ -47,7 +47,7 @@ struct recording {
 	uint64_t duration_ns; /* 0 for no limit */
 	uint64_t max_size; /* of the trace, in bytes; 0 for no limit */
 	uint64_t timeout_ns; /* for each step of talking to the target */
-	const struct segments *segments; /* NULL for one trace; only for perf and the agent */
+	const struct segments *segments; /* NULL for one trace */
 	bool stops_on_enter;
 	bool is_watched; /* its events are shown as they come */
 	bool is_snapshot; /* of a wall-clock profile, only one stack for each thread is wanted */

@@ -14,7 +14,8 @@
 #define DESCRIPTOR_RESERVE 4
 #define AMPLE_DESCRIPTORS 256
 
-/* What sideflame itself takes for a short profile: 8 MiB measured, and twice that for large programs. */
+/* What sideflame itself takes for a short profile: 8 MiB measured, and twice that for large
+ * programs. */
 #define OWN_MEMORY (16 * MIB)
 
 uint64_t cost_disk_room(int folder)
@@ -86,9 +87,8 @@ static bool blame_memory(struct diagnosis *d, const char *what, uint64_t needed,
 	uint64_t limit = state->limits.memory_limit;
 	unsigned enough_mb = (unsigned)((limit + needed - state->memory_room) / MIB + 1);
 
-	diagnosis_blame(d, "low-memory",
-			"%s needs %s of memory, and the process has %s left%s%s", what,
-			units_size(needed).text, units_size(state->memory_room).text,
+	diagnosis_blame(d, "low-memory", "%s needs %s of memory, and the process has %s left%s%s",
+			what, units_size(needed).text, units_size(state->memory_room).text,
 			limit ? " under its limit of " : " on the machine",
 			limit ? units_size(limit).text : "");
 	if (!limit)
@@ -153,7 +153,9 @@ bool diagnose_cost(struct diagnosis *d, const struct target *target, const char 
 
 bool diagnose_own_cost(struct diagnosis *d, const struct target *target)
 {
-	return cgroup_is_shared(target) && diagnose_cost(d, target, "sideflame, which runs in the same cgroup,", &(struct cost){ 0 });
+	return cgroup_is_shared(target) &&
+	       diagnose_cost(d, target, "sideflame, which runs in the same cgroup,",
+			     &(struct cost){ 0 });
 }
 
 void cost_take_oom_kills(const struct target *target)

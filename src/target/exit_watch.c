@@ -47,7 +47,9 @@ static int wait_status(const struct exit_watch *watch)
 	for (uint64_t deadline_ns = wait_now_ns() + REAPING_WAIT_NS;;) {
 		/* A zombie shows its status, but 0 to those who may not trace it. */
 		bool is_zombie = fd_read_file(watch->target->proc_fd, "stat", &stat);
-		int status = is_zombie ? (int)strtol(stat_field(stat.data, STAT_EXIT_CODE), NULL, 10) : 0;
+		int status = is_zombie ?
+				     (int)strtol(stat_field(stat.data, STAT_EXIT_CODE), NULL, 10) :
+				     0;
 		struct pidfd_exit_info info = { INFO_EXIT };
 
 		if (status)
@@ -72,10 +74,12 @@ char *exit_watch_describe(const struct exit_watch *watch)
 	if (saw_oom_kill && (status < 0 || WTERMSIG(status) == SIGKILL))
 		return mem_printf("%sthe kernel has killed for lack of memory in its cgroup%s%s",
 				  status < 0 ? "" : "it got SIGKILL, and ",
-				  limit ? ", whose limit is " : "", limit ? units_size(limit).text : "");
+				  limit ? ", whose limit is " : "",
+				  limit ? units_size(limit).text : "");
 	if (status < 0)
 		return NULL;
 	if (WIFEXITED(status))
 		return mem_printf("it exited with status %d", WEXITSTATUS(status));
-	return mem_printf("it was ended by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
+	return mem_printf("it was ended by signal %d (%s)", WTERMSIG(status),
+			  strsignal(WTERMSIG(status)));
 }

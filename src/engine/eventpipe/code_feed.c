@@ -64,7 +64,8 @@ static struct error *start(struct code_feed *feed)
 	host->runtime_major = feed->greeting.major;
 	host->buffer_mb = session_fitting_buffer_mb(feed->endpoint.target, BUFFER_MB);
 	names_add_provider(&loads);
-	/* Once begun it takes no more memory, and names matter most just before a kill for memory. */
+	/* Once begun it takes no more memory, and names matter most just before a kill for memory.
+	 */
 	TRY(session_host_start(host, feed->endpoint.target, false));
 	/* If the process exits first, it makes the rundown on its way out. */
 	TRY(session_start(&feed->rundown, host, SESSION_EARLY_RUNDOWN, &loads,

@@ -21,7 +21,8 @@
 
 void endpoint_deinit(struct endpoint *endpoint)
 {
-	if (endpoint->listener >= 0 && (endpoint->keeper < 0 || !port_keeper_find_heir(endpoint->path)))
+	if (endpoint->listener >= 0 &&
+	    (endpoint->keeper < 0 || !port_keeper_find_heir(endpoint->path)))
 		unlink(endpoint->path);
 	if (endpoint->folder)
 		rmdir(endpoint->folder);

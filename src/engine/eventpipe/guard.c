@@ -50,11 +50,14 @@ static void obey(struct guarded_sessions *held, const struct message *message, i
 	held->streams[message->slot].fd = fd;
 }
 
-/* Computing is progress too: a sidecar with a small CPU quota can take seconds over a symbol file. */
+/* Computing is progress too: a sidecar with a small CPU quota can take seconds over a symbol file.
+ */
 static bool has_stalled(struct monitor *monitor)
 {
 	unsigned count = monitor->heartbeat->count;
-	char state = count == monitor->last_count && monitor->parent ? target_state(monitor->parent) : 'R';
+	int state = count == monitor->last_count && monitor->parent ?
+			     target_state(monitor->parent) :
+			     'R';
 	bool is_active = state == 'R' || (state == 'S' && monitor->heartbeat->is_waiting);
 
 	monitor->last_count = count;
@@ -70,7 +73,9 @@ static enum guard_takeover check(struct monitor *monitor, const struct guarded_s
 		has_sessions |= held->streams[i].fd >= 0;
 	if (has_stalled(monitor) && has_sessions)
 		return TAKEOVER_STALLED;
-	return has_sessions && cgroup_read(&monitor->cgroup).memory_room < COST_MEMORY_RESERVE ? TAKEOVER_LOW_MEMORY : TAKEOVER_NONE;
+	return has_sessions && cgroup_read(&monitor->cgroup).memory_room < COST_MEMORY_RESERVE ?
+		       TAKEOVER_LOW_MEMORY :
+		       TAKEOVER_NONE;
 }
 
 /* If we took the answer before we died, the runtime ends the session when it next writes. */
@@ -126,8 +131,8 @@ static bool ask_to_stop(struct endpoint *endpoint, uint64_t id, int *connection)
 				     ipc_send(*connection, IPC_STOP_TRACING, &payload, &step));
 }
 
-static void stop_session(struct guarded_sessions *held, enum session_slot slot, struct endpoint *endpoint,
-			 uint64_t timeout_ns)
+static void stop_session(struct guarded_sessions *held, enum session_slot slot,
+			 struct endpoint *endpoint, uint64_t timeout_ns)
 {
 	uint64_t start_ns = wait_now_ns();
 	SCOPED(fd_close) int connection = -1;
@@ -153,7 +158,8 @@ static void stop_all(struct guarded_sessions *held, struct endpoint *endpoint, u
 		stop_session(held, slot, endpoint, timeout_ns);
 }
 
-static void take_over(int channel, enum guard_takeover reason, struct guarded_sessions *held, const struct guard_duty *duty)
+static void take_over(int channel, enum guard_takeover reason, struct guarded_sessions *held,
+		      const struct guard_duty *duty)
 {
 	/* A runtime at our port does not call again while sideflame holds its connection. */
 	struct endpoint direct = ENDPOINT_INIT;
@@ -164,7 +170,8 @@ static void take_over(int channel, enum guard_takeover reason, struct guarded_se
 }
 
 /* Returns false if the orders ended because we died. */
-static bool take_orders(int channel, struct guarded_sessions *held, struct monitor *monitor, const struct guard_duty *duty)
+static bool take_orders(int channel, struct guarded_sessions *held, struct monitor *monitor,
+			const struct guard_duty *duty)
 {
 	struct message message;
 	int fd;
@@ -185,7 +192,8 @@ static bool take_orders(int channel, struct guarded_sessions *held, struct monit
 	}
 }
 
-static _Noreturn void run(int channel, const struct heartbeat *heartbeat, const struct guard_duty *duty)
+static _Noreturn void run(int channel, const struct heartbeat *heartbeat,
+			  const struct guard_duty *duty)
 {
 	struct endpoint *endpoint = duty->endpoint;
 	struct guarded_sessions held = { 0 };
@@ -238,8 +246,10 @@ struct error *guard_start(struct guard *guard, const struct guard_duty *duty)
 const char *guard_takeover(struct guard *guard)
 {
 	static const char *const reasons[] = {
-		[TAKEOVER_STALLED] = "sideflame was suspended, or could not write its output, so the session was ended to spare the process",
-		[TAKEOVER_LOW_MEMORY] = "the process came within 4 MiB of its memory limit, so the session was ended to spare it",
+		[TAKEOVER_STALLED] =
+			"sideflame was suspended, or could not write its output, so the session was ended to spare the process",
+		[TAKEOVER_LOW_MEMORY] =
+			"the process came within 4 MiB of its memory limit, so the session was ended to spare it",
 	};
 
 	if (!guard->takeover && guard->pid)

@@ -6,6 +6,7 @@
 #include "engine/eventpipe/aot_namer.h"
 #include "engine/eventpipe/keywords.h"
 #include "engine/eventpipe/names.h"
+#include "engine/sampling/segments.h"
 #include "read/nettrace/rows.h"
 #include "runtime/dotnet/events.h"
 #include "target/cost.h"
@@ -234,6 +235,7 @@ static void check_for_stop(struct recorder *r)
 	if (r->stop_ns && wait_interrupts() > MAX(r->interrupts_at_stop, 1))
 		give_up(r, mem_strdup("the closing rundown was interrupted"));
 	if (wait_interrupts() || r->write_error ||
+	    segments_cut_is_due(r->recording->segments, r->recording->context) ||
 	    (duration_ns && wait_now_ns() - r->started_ns >= duration_ns))
 		decide_to_stop(r, NULL);
 	if (!r->sessions[SESSION_MAIN].framer.has_header &&
@@ -352,9 +354,11 @@ static struct error *finish(struct recorder *r)
 static uint32_t choose_buffer(const struct recorder *r)
 {
 	const struct target *target = r->attachment->target;
-	uint64_t room = target ? cost_memory_room(target) : UINT64_MAX, asked_mb = r->options->buffer_mb;
+	uint64_t room = target ? cost_memory_room(target) : UINT64_MAX,
+		 asked_mb = r->options->buffer_mb;
 	uint64_t most_mb = r->options->most_buffer_mb ?: EVENTPIPE_DEFAULT_BUFFER_MB;
-	uint64_t fitting_mb = target ? session_fitting_buffer_mb(target, (uint32_t)most_mb) : most_mb;
+	uint64_t fitting_mb = target ? session_fitting_buffer_mb(target, (uint32_t)most_mb) :
+				       most_mb;
 
 	if (asked_mb > room / MIB)
 		recording_notice(

@@ -29,12 +29,16 @@ struct error *session_check_cost(const struct target *target)
 {
 	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
 
-	return session_diagnose_cost(&diagnosis, target) ? error_create(ERROR_REFUSED, "%s", diagnosis.detail) : NULL;
+	return session_diagnose_cost(&diagnosis, target) ?
+		       error_create(ERROR_REFUSED, "%s", diagnosis.detail) :
+		       NULL;
 }
 
-struct error *session_host_start(struct session_host *host, const struct target *target, bool watches_memory)
+struct error *session_host_start(struct session_host *host, const struct target *target,
+				 bool watches_memory)
 {
-	return guard_start(&host->guard, &(struct guard_duty){ host->endpoint, target, host->timeout_ns, watches_memory });
+	return guard_start(&host->guard, &(struct guard_duty){ host->endpoint, target,
+							       host->timeout_ns, watches_memory });
 }
 
 static enum ipc_command build_request(struct buffer *payload, const struct session_host *host,

@@ -22,7 +22,8 @@ bool session_diagnose_cost(struct diagnosis *diagnosis, const struct target *tar
 MUST_CHECK struct error *session_check_cost(const struct target *target);
 
 /** Start its guard. @target may be NULL. */
-MUST_CHECK struct error *session_host_start(struct session_host *host, const struct target *target, bool watches_memory);
+MUST_CHECK struct error *session_host_start(struct session_host *host, const struct target *target,
+					    bool watches_memory);
 
 /** All zeroes is a session that has not begun. */
 struct session {
@@ -65,7 +66,8 @@ uint32_t session_fitting_buffer_mb(const struct target *target, uint32_t wanted_
 /** From the runtime's clock to ours, for a session that has its header and began at @started_ns. */
 int64_t session_clock_offset_ns(const struct session *session, uint64_t started_ns);
 
-/** Add what has arrived to the framer. At the stream's end, or when the guard has taken over, ->is_open becomes false. */
+/** Add what has arrived to the framer. At the stream's end, or when the guard has taken over,
+ * ->is_open becomes false. */
 void session_receive(struct session *session);
 
 /** nettrace_framer_next(), which also learns the event types. */

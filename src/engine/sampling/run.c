@@ -170,8 +170,9 @@ static struct error *loop(struct sampling_run *r, const struct sampling_source *
 		if (*has_ended_out || !goes_on || now_ns == end_ns || wait_interrupts())
 			return NULL;
 		if (is_due && r->watcher.is_short_of_memory && cgroup_is_shared(r->target)) {
-			gaps_caveat(&r->sampler.gaps, &r->sampler.file,
-				    "the recording ended early: sideflame shares the process's memory limit, and less than 4 MiB was left");
+			gaps_caveat(
+				&r->sampler.gaps, &r->sampler.file,
+				"the recording ended early: sideflame shares the process's memory limit, and less than 4 MiB was left");
 			return NULL;
 		}
 		if (is_due) {
