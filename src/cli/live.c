@@ -140,11 +140,7 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 		TRY(live->reader->advance(live->reader));
 		TRY(event_sink_check(live->analysis.profile->events));
 	}
-	if (!trace)
-		return NULL;
-	/* It has its name from the first bytes on, so that all is there if we are killed. */
-	buffer_add(&trace->buffer, data, size);
-	return output_publish(trace);
+	return outputs_take_trace(&live->outputs, data, size);
 }
 
 static void show_notice(void *context, bool is_warning, const char *text)
@@ -389,6 +385,7 @@ struct error *live_record(struct live *live)
 	recording->stops_on_enter = !(live->args.command && live->shows_child_io) &&
 				    !live->reads_keys && tcgetpgrp(STDIN_FILENO) == getpgrp();
 	recording->eventpipe = &live->eventpipe;
+	recording->with_arguments = live->analysis.with_arguments;
 	recording->symbols = &live->analysis.symbols;
 
 	set_patience(live, recording->timeout_ns);

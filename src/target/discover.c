@@ -1,5 +1,6 @@
 #include "target/discover.h"
 
+#include "base/command.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -13,52 +14,12 @@
 #define NAMESPACE_FILE "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 #define MAX_NAME 256
 
-#define EACH_ARGUMENT(word, target) \
-	for (const char *word = (target)->arguments.data; \
-	     (word) < (target)->arguments.data + (target)->arguments.size; \
-	     (word) += strlen(word) + 1)
-
-/* "java -cp a.jar Main" runs Main, and "dotnet exec --depsfile x.json App.dll" runs App. */
-static const char *hosted_application(const struct target *target, enum runtime_kind kind)
-{
-	static const char *const take_a_value[] = {
-		"-cp",
-		"-classpath",
-		"--class-path",
-		"-p",
-		"--module-path",
-		"--add-modules",
-		"--add-opens",
-		"--add-exports",
-		"--add-reads",
-		"--patch-module",
-		"--limit-modules",
-		"--upgrade-module-path",
-		"--enable-native-access",
-		"--source",
-	};
-	bool skip = true;
-
-	EACH_ARGUMENT (word, target) {
-		bool is_assembly = text_ends_with(word, ".dll") || text_ends_with(word, ".exe");
-
-		if (!skip && word[0] != '-' && (kind == RUNTIME_JVM ? word[0] != '@' : is_assembly))
-			return text_basename(word);
-		skip = false;
-		for (size_t i = 0; i < ARRAY_SIZE(take_a_value); i++)
-			skip |= !strcmp(word, take_a_value[i]);
-	}
-	return NULL;
-}
-
-static char *application_name(const struct target *target, enum runtime_kind kind)
+static char *application_name(const struct target *target)
 {
 	static const char *const extensions[] = { ".dll", ".exe", ".jar", ".war", ".java" };
 	SCOPED(mem_drop) char *program = target_program(target);
-	bool is_host = !strcmp(program, "dotnet") || !strcmp(program, "java") ||
-		       text_starts_with(program, "mono");
-	char *name =
-		text_clean_copy((is_host ? hosted_application(target, kind) : NULL) ?: program);
+	const char *application = command_application(program, &target->arguments);
+	char *name = text_clean_copy(application ? text_basename(application) : program);
 
 	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
 		if (text_ends_with(name, extensions[i]) && strlen(name) > strlen(extensions[i]))
@@ -112,7 +73,7 @@ void process_init(struct process *process, struct target *target)
 		.container = container_from_cgroups(membership.data),
 		.user = user_name(target),
 	};
-	process->name = application_name(target, process->runtime.kind);
+	process->name = application_name(target);
 	find_pod(process);
 }
 
@@ -150,7 +111,9 @@ bool process_has_name(const struct process *process, const char *name, bool is_p
 	return is_named(name, process->name, is_pattern, true) ||
 	       is_named(name, program, is_pattern, false) ||
 	       is_named(name, process->target->name, is_pattern, false) ||
-	       is_named(name, hosted_application(process->target, process->runtime.kind),
+	       is_named(name,
+			text_basename(command_application(program, &process->target->arguments) ?:
+					      program),
 			is_pattern, false) ||
 	       is_named(name, dot ? dot + 1 : NULL, is_pattern, false);
 }

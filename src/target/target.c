@@ -1,5 +1,6 @@
 #include "target/target.h"
 
+#include "base/command.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -182,6 +183,12 @@ char *target_command(const struct target *target)
 	if (!command.size)
 		buffer_add_text(&command, target->name);
 	return buffer_take(&command);
+}
+
+char *target_describe_command(const struct target *target, bool with_arguments)
+{
+	return with_arguments || !target->arguments.size ? target_command(target) :
+							   command_summarize(&target->arguments);
 }
 
 char *target_program(const struct target *target)

@@ -63,6 +63,9 @@ uint64_t target_age_ns(const struct target *target);
 /** The arguments joined by spaces, and clean. The caller frees it. */
 char *target_command(const struct target *target);
 
+/** The same if @with_arguments; else only the program and its main class or assembly. */
+char *target_describe_command(const struct target *target, bool with_arguments);
+
 /** The file name of the program. The caller frees it. */
 char *target_program(const struct target *target);
 

@@ -62,7 +62,8 @@ static void describe_process(struct annotator *annotator)
 	if (!uname(&machine))
 		emit_property(annotator, OWN_KEY_HOST, machine.nodename);
 	if (target) {
-		SCOPED(mem_drop) char *command = target_command(target);
+		SCOPED(mem_drop)
+		char *command = target_describe_command(target, annotator->with_arguments);
 
 		command[text_prefix_size(command, MAX_COMMAND_LENGTH)] = '\0';
 		emit_property(annotator, OWN_KEY_COMMAND, command);

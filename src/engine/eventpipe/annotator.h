@@ -9,6 +9,7 @@ struct annotator {
 	struct splice *splice;
 	const struct attachment *attachment;
 	struct watcher watcher; /* its ->target is NULL if we cannot see the process */
+	bool with_arguments;
 	struct nettrace_header header;
 	uint64_t origin_ns; /* our clock at the trace's first tick */
 };

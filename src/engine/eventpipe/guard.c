@@ -56,8 +56,8 @@ static bool has_stalled(struct monitor *monitor)
 {
 	unsigned count = monitor->heartbeat->count;
 	int state = count == monitor->last_count && monitor->parent ?
-			     target_state(monitor->parent) :
-			     'R';
+			    target_state(monitor->parent) :
+			    'R';
 	bool is_active = state == 'R' || (state == 'S' && monitor->heartbeat->is_waiting);
 
 	monitor->last_count = count;

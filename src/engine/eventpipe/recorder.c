@@ -7,6 +7,7 @@
 #include "engine/eventpipe/keywords.h"
 #include "engine/eventpipe/names.h"
 #include "engine/sampling/segments.h"
+#include "read/nettrace/redactor.h"
 #include "read/nettrace/rows.h"
 #include "runtime/dotnet/events.h"
 #include "target/cost.h"
@@ -116,9 +117,17 @@ static void inspect_main(struct recorder *r, struct session *session,
 	r->has_warned_of_field = rule->missing_field;
 }
 
+static void redact(const struct recorder *r, struct session *session,
+		   const struct nettrace_block *block)
+{
+	if (!r->recording->with_arguments)
+		nettrace_redact_block(&session->metadata, block);
+}
+
 static void take_block(struct recorder *r, struct session *session,
 		       const struct nettrace_block *block)
 {
+	redact(r, session, block);
 	if (session->slot == SESSION_MAIN) {
 		if (block->kind == NETTRACE_HEADER) {
 			annotator_begin(&r->annotator, header_of(r), r->asked_ns, r->started_ns);
@@ -337,8 +346,10 @@ static struct error *finish(struct recorder *r)
 	if (!main->framer.has_header)
 		return error_create(ERROR_FAILED, "the runtime sent no trace%s%s",
 				    r->cut_short ? ": " : "", r->cut_short ?: "");
-	if (nettrace_framer_finish(&main->framer, &block))
+	if (nettrace_framer_finish(&main->framer, &block)) {
+		redact(r, main, &block);
 		splice_block(&r->splice, &block, header_of(r));
+	}
 	if (!main->framer.ended)
 		annotator_cut_short(&r->annotator, r->cut_short);
 	splice_finish(&r->splice, !main->framer.ended || r->splice.is_full || r->aot);
@@ -448,6 +459,7 @@ struct error *eventpipe_record(struct attachment *attachment, struct eventpipe_o
 
 	annotator_init(&r.annotator, &r.splice, attachment,
 		       providers_find(&options->providers, DOTNET_SAMPLER_PROVIDER));
+	r.annotator.with_arguments = recording->with_arguments;
 	r.host.buffer_mb = choose_buffer(&r);
 	if (options->rundown_keywords)
 		r.aot = aot_namer_create(attachment->target, recording->symbols, &r.splice);

@@ -1,5 +1,6 @@
 #include "engine/sampling/run.h"
 
+#include "base/command.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "engine/eventpipe/attach.h"
@@ -40,13 +41,16 @@ static void emit_watched(void *context, enum own_event id, uint64_t time_ns,
 
 static char *describe_command(const struct sampling_run *r)
 {
-	struct buffer text = { 0 };
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+	bool keeps = r->recording->with_arguments;
 
 	if (r->target)
-		return target_command(r->target);
-	for (char **word = r->subject->command; *word; word++)
-		buffer_printf(&text, "%s%s", text.size ? " " : "", *word);
-	return buffer_take(&text);
+		return target_describe_command(r->target, keeps);
+	for (char **word = r->subject->command; *word; word++) {
+		buffer_add_text(&text, *word);
+		buffer_add_byte(&text, keeps && word[1] ? ' ' : 0);
+	}
+	return keeps ? buffer_take(&text) : command_summarize(&text);
 }
 
 static void describe(struct sampling_run *r)
