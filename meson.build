@@ -45,6 +45,7 @@ libraries = [
   dependency('libdw', static: static),
   dependency('liblzma', static: static),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library(static ? 'yajl_s' : 'yajl', has_headers: 'yajl/yajl_parse.h'),
   cc.find_library('m'),
 ]
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import struct
 import subprocess
 import sys
@@ -16,7 +17,10 @@ import nettrace6_builder
 import nettrace_builder
 from dotnet_apps import ROOT, Runtime
 from live import ipc_message
+from pprof_builder import Pprof
+from test_speedscope_input import DOTNET_TRACE, PY_SPY
 from test_text_profiles import FOLDED, PERF
+from test_thread_dumps import DUMP
 
 SYMBOL = b"Shop_Shop_Cart_1___c<Int32>___Add_g__Sum_3_0_d__MoveNext<__Array<Bool>__Char>"
 
@@ -106,12 +110,14 @@ def jfr():
 
 
 def text():
-    for sample in PERF, FOLDED:
+    others = "a;b 1 2.5\na 3e2 0\n", "a 1 \n\t            4010 f\n\n", DUMP * 2
+    for sample in PERF, FOLDED, json.dumps(DOTNET_TRACE), json.dumps(PY_SPY), *others:
         yield sample.encode()
         yield sample.replace("\n", "\r\n").encode("utf-16")
 
 
 def pprof():
+    yield Pprof(drop=r"(?:b|c)\w*?", keep="[c-d]+").sample(["a", "b", "c"], 1).bytes()
     with tempfile.TemporaryDirectory() as folder:
         trace, profile = Path(folder, "trace"), Path(folder, "a.pb.gz")
         for seed in next(jfr()), next(nettrace()), PERF.encode():

@@ -64,10 +64,14 @@ def test_threads_become_roots_only_when_asked():
     assert collapsed(TRACE, "-t") == {f"Thread 1;{s}": n for s, n in shop_stacks().items()}
 
 
-def test_collapsed_keeps_a_light_stack_and_the_number_of_samples():
+def test_collapsed_keeps_a_light_stack_and_its_share():
     trace = Trace().run(50, ["A::Heavy"])
     trace.sample(50.001, ["A::Light"])
-    assert collapsed(trace.finish()) == {"A.Heavy()": 50, "A.Light()": 1}
+    data = trace.finish()
+    counts = collapsed(data)
+    for row in top(data)["methods"]:
+        share = 100 * counts[row["name"]] / sum(counts.values())
+        assert 0 < share == pytest.approx(row["exclusive_percent"], abs=0.1)
 
 
 def table(*args):

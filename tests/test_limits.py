@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 import harness
-from answers import ask, info
+from answers import ask, convert, info
 from nettrace_builder import Trace, shop
+from pprof_builder import Pprof
 
 MIB = 2**20
 
@@ -39,7 +40,32 @@ def nested_gzip(layers):
     return gzip.compress(nested_gzip(layers - 1)) if layers else b"a;b 1\n"
 
 
+def many_frames():
+    """28 million distinct frames in a few kilobytes: one deep location under each of many roots."""
+    file = Pprof()
+    deep = file.location(*["f"] * 8000)
+    for root in range(3500):
+        file.add([deep, file.location(f"root{root}")], 1)
+    return gzip.compress(file.bytes())
+
+
+def deep_stack():
+    file = Pprof().sample(["a"], 1)
+    return file.add([file.location("f")] * 9000, 1).bytes()
+
+
+def in_speedscope(profile):
+    return b'{"shared":{"frames":[{"name":"a"}]},"profiles":[{"unit":"none",' + profile
+
+
 FILES = {
+    "for a file of its size": many_frames,
+    "8,192 frames in a stack": deep_stack,
+    "deeper than the limit of 8,192": lambda: in_speedscope(b'"samples":[[' + b"0," * 9000),
+    "nested deeper": lambda: in_speedscope(b'"x":' + b"[" * 1000),
+    "a value is longer": lambda: zstd(in_speedscope(b'"name":"' + b"a" * (17 * MIB))),
+    "limit of 2^62": lambda: in_speedscope(b'"samples":[[0]],"weights":[1e300]}]}'),
+    "limit of 10^27": lambda: b"a;b 1\na;c 1e28\n",
     "2,000 times its size": lambda: endless(b"a;b 1\n", b"a;" + b"b" * 4000 + b" 1\n"),
     "decompresses to over": lambda: endless(
         b"\x50\x2a\x4d\x18" + bytes(4), b"\x50\x2a\x4d\x18\xf8\3\0\0" + bytes(1016)
@@ -57,12 +83,26 @@ FILES = {
 def test_the_limit_is_named(words, tmp_path):
     path = tmp_path / "large"
     path.write_bytes(FILES[words]())
-    done = ask(
-        "convert", path, "--strict", "-o", tmp_path / "a.html", check=False, preexec_fn=capped
-    )
+    # In a nettrace file these cannot be told from damage.
+    strict = ["--strict"] if words in ("8,192", "16 MiB") else []
+    done = ask("convert", path, *strict, "-o", tmp_path / "a.html", check=False, preexec_fn=capped)
     assert done.returncode == 1
     assert words in done.stderr and str(path) in done.stderr
     assert list(tmp_path.iterdir()) == [path]
+
+
+def towers(count, depth, name):
+    """@count equal stacks of @depth frames, each under a root of its own."""
+    file = Pprof()
+    tower = file.location(*[name] * depth)
+    for root in range(count):
+        file.add([tower, file.location(f"root{root}")], 1)
+    return gzip.compress(file.bytes())
+
+
+def test_a_crowded_svg_leaves_out_its_narrowest_frames_and_says_so():
+    picture = convert(towers(5000, 60, "f" * 100), "svg")
+    assert len(picture) < 50e6 and b"Not drawn: frames under" in picture
 
 
 def test_long_names_cannot_fill_memory():

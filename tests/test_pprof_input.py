@@ -10,6 +10,7 @@ import pytest
 
 from answers import ask, collapsed, convert, info, refusal, top
 from nettrace_builder import hostile, shop, shop_stacks
+from pprof_builder import Pprof
 
 GO_PROGRAM = """
 package main
@@ -78,6 +79,35 @@ def test_our_own_files_come_back_whole():
         "/usr/bin/dotnet /app/Shop.dll",
     )
     assert collapsed(convert(hostile(), "pprof")) == collapsed(hostile())
+
+
+def allocators(drop, keep=""):
+    file = Pprof(drop=drop, keep=keep)
+    file.sample(["main", "load", "operator new(unsigned long)", "tc_malloc", "mmap"], 1)
+    file.sample(["main", "tc_mine", "parse"], 2).sample(["tc_start", "run", "malloc"], 4)
+    return file.add([file.location("malloc", "grow"), file.location("main")], 8).bytes()
+
+
+@pytest.mark.parametrize("keep", ["", "tc_m(?:ine|yself)"])
+def test_frames_are_dropped_as_pprof_drops_them(go, keep, tmp_path):
+    path = tmp_path / "a.pb"
+    path.write_bytes(allocators(r"malloc|tc_\w+|operator new(\[\])?", keep))
+    command = [go, "tool", "pprof", "-top", "-symbolize=none", "-unit=ns", path]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rows = re.findall(r"^ *(\d+)ns +\S+% +\S+% +\S+ +\S+% +(\S+)", text, re.MULTILINE)
+    ours = {row["name"]: row["exclusive"] for row in top(path)["methods"]}
+    assert ours == {name: int(weight) for weight, name in rows}
+    assert ours == {"load": 1, "parse" if keep else "main": 2, "run": 4, "grow": 8}
+    assert "mmap" in {row["name"] for row in top(path, "--raw")["methods"]}
+
+
+@pytest.mark.parametrize("drop", ["(a{999}){999}", "(" * 40 + "a" + ")+" * 40, r"(a*)\1", "a" + "+" * 40])
+def test_an_expression_that_would_take_for_ever_drops_nothing(drop):
+    assert "drop_frames is too intricate" in ask("report", allocators(drop), "topN").stderr
+
+
+def test_a_sample_with_no_stack_is_in_every_output():
+    assert collapsed(Pprof().sample(["a"], 1).sample([], 1).bytes()) == {"a": 1, "[no stack]": 1}
 
 
 def test_what_a_file_cannot_give_is_refused():

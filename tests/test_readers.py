@@ -135,10 +135,9 @@ def test_speedscope_imports_collapsed_stacks(browse, write, recording):
     assert counts == collapsed(recording)
 
     report = top(recording, "--inclusive")
-    assert counts.total() == pytest.approx(report["samples"], rel=0.01)
     for row in report["methods"][:10]:
         count = sum(n for stack, n in counts.items() if row["name"] in stack.split(";"))
-        assert 100 * count / counts.total() == pytest.approx(row["inclusive_percent"], abs=2)
+        assert 100 * count / counts.total() == pytest.approx(row["inclusive_percent"], abs=0.1)
 
 
 def test_devtools_imports_the_same_profile(node, write, profiles):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from answers import FORMATS, ask, collapsed, convert, exclusive_ms, info, refusal
+from answers import FORMATS, ask, collapsed, convert, exclusive_ms, info, refusal, top
 from conftest import working_program
 from event_text import json_events
 from nettrace_builder import shop, shop_stacks
@@ -31,7 +31,7 @@ worker 2 41/43 [000] 100.002000:          1 sched:sched_switch: prev_comm=worker
 
 """
 PERF_STACKS = {
-    "libc.so.6+0x5678;std::vector<int>::push_back(int const&);Shop.Cart.Add(int);schedule": 1,
+    "libc.so.6+0x5678;std::vector<int>::push_back(int const&);Shop.Cart.Add(int);schedule": 2,
     "main": 1,
 }
 FOLDED = "main;parse(char *, int) 30\nmain;löop;read_[k] 12\nmain 1\nmain;parse(char *, int) 7\n"
@@ -70,9 +70,100 @@ def test_perf_samples_weigh_their_period_and_keep_their_thread():
     )
 
 
-def test_cycles_are_weighed_by_the_time_between_samples():
-    lines = (f"a 1 {1 + i / 250:.6f}: {7000 + i} cycles:P: 40 f (/a)\n" for i in range(1500))
-    assert exclusive_ms("".join(lines).encode()) == {"f": 6000}
+def perf_text(*samples):
+    """Each sample is its heading, and then its frames from the leaf."""
+    return "".join(
+        f"{heading} \n" + "".join(f"\t{0x4010:16x} {name}+0x4 (/a)\n" for name in frames) + "\n"
+        for heading, *frames in samples
+    ).encode()
+
+
+def weights(data, *args):
+    return {row["name"]: row["exclusive"] for row in top(data, *args)["methods"]}
+
+
+def test_cycles_weigh_their_period_whatever_the_gaps():
+    ramp = [(f"a 1 1.00000{i}: 1 cycles:P:", "wake") for i in range(6)]
+    work = [(f"a 1 {2 + i * i}.0: {7000 + i} cycles:P:", "work") for i in range(3)]
+    assert weights(perf_text(*ramp, *work)) == {"work": 21003, "wake": 6}
+    assert "each cycle" in top(perf_text(*work))["estimate"]
+    assert top(perf_text(*work))["interval_ns"] == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "both_count"),
+    [
+        ("cpu-clock:k", "cpu-clock:u", True),
+        ("cpu_core/cycles:P/", "cpu_atom/cycles:P/", True),
+        ("cpu/cycles/u", "cpu/cycles/k", True),
+        ("cpu-clock", "cpu-clock:u", False),
+        ("cpu-clock", "task-clock", False),
+        ("cycles:u", "cpu-clock:k", False),
+    ],
+)
+def test_events_add_up_unless_they_overlap(first, second, both_count):
+    data = perf_text((f"a 1 1.0: 100 {first}:", "f"), (f"a 1 1.1: 300 {second}:", "g"))
+    assert weights(data) == ({"f": 100, "g": 300} if both_count else {"f": 100})
+
+
+@pytest.mark.parametrize(
+    ("heading", "thread", "weight"),
+    [
+        ("shop 4711 U       831.100000:    5000000 cpu-clock:u:", "4711 (shop)", 5e6),
+        ("shop 4711 [001] K     2027-01-02 14:42:15.123456 8.1: 70 cycles:", "4711 (shop)", 70),
+        ("tmux: server 40/4711    5000000 cpu-clock:", "4711 (tmux: server)", 5e6),
+        ("worker 2  4711", "4711 (worker 2)", 1e6),
+        ("worker 2  4711    5000000", "4711 (worker 2)", 5e6),
+        ("add    5000000", "0 (add)", 5e6),
+        (" 4711 U", "4711", 1e6),
+    ],
+)
+def test_any_fields_give_the_thread_and_the_period(heading, thread, weight):
+    data = perf_text(*[(heading, "f", "main")] * 2)
+    assert collapsed(data, "-t", "--strict") == {f"Thread {thread};main;f": 2}
+    assert weights(data) == {"f": 2 * weight}
+
+
+def test_frames_that_lost_their_indentation():
+    data = b"a 100 cycles:\n401000 f (/a)\n401100 main (/a)\n\n" * 2
+    assert collapsed(data, "--strict") == {"main;f": 2}
+
+
+def test_idle_processors_are_left_out_but_their_interrupts_are_not():
+    idle = "swapper     0 [000] 1.0: 100 cpu-clock:"
+    halted = idle, "native_safe_halt", "do_idle"
+    others = (idle, "net_rx_action", "__do_softirq"), ("swapper 9 1.0: 100 cpu-clock:", "mine")
+    assert weights(perf_text(halted, *others)) == {"net_rx_action": 100, "mine": 100}
+    assert "were idle" in refusal("report", perf_text(halted), "topN")
+
+
+@pytest.mark.parametrize(
+    ("text", "shares"),
+    [
+        ("m;a 0.2\nm;b 0.2\nm;c .4\n", {"a": 25, "b": 25, "c": 50}),
+        ("m;a 1e-9\nm;b 3e-9\n", {"a": 25, "b": 75}),
+        ("m;a 3000000000000\nm;b 1.0e+12\n", {"a": 75, "b": 25}),
+        ("m;a 9000000000000000000\nm;b 27000000000000000000\n", {"a": 25, "b": 75}),
+        ("Signal Dispatcher 3\nVM Thread 1\n", {"Signal Dispatcher": 75, "VM Thread": 25}),
+        ("m;a 9 1\nm;b 0 3\nm;c 5 0\n", {"a": 25, "b": 75}),
+        ("m;pool 1 1\nm;pool 2 3\n", {"pool 1": 25, "pool 2": 75}),
+        ("m;pool 1 1\nm;b 3\n", {"pool 1": 25, "b": 75}),
+    ],
+)
+def test_counts_of_every_kind_keep_their_shares(text, shares):
+    rows = top(text.encode(), "--strict")["methods"]
+    assert {row["name"]: row["exclusive_percent"] for row in rows} == shares
+
+
+def test_two_counts_are_both_sides_of_a_diff(tmp_path):
+    path = tmp_path / "a.folded"
+    path.write_text("m;a 10 30\nm;b 30 10\n")
+    assert "the second is read" in ask("report", path, "topN").stderr
+    assert collapsed(path, "--sample-index", "before") == {"m;a": 10, "m;b": 30}
+    done = ask("diff", path, "--fail-above", "49", check=False)
+    assert "a grew by 50.00 points" in done.stderr and "warning" not in done.stderr
+    path.write_text(FOLDED)
+    assert "later profile is missing" in refusal("diff", path, status=2)
 
 
 def test_other_events_make_no_cpu_profile():
@@ -178,6 +269,25 @@ def test_real_perf_output_has_the_leaves_of_perf_report(perf, options):
         ours[stack.rpartition(";")[2]] += count
     assert sum(theirs.values()) > 50
     assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *(f"{fields}ip,sym,dso" for fields in ("", "comm,", "tid,", "pid,tid,", "period,")),
+        *(f"{fields},ip,sym,dso" for fields in ("event", "time", "comm,tid,misc", "comm,period")),
+        "comm,tid,period,event,ip,sym,dso",
+        "+misc",
+        "+flags",
+        "+insn,+insnlen",
+        "-tid,-time",
+    ],
+)
+def test_any_fields_of_real_perf_give_the_same_stacks(perf, fields):
+    text, usual = perf("script", "-F", fields), perf("script")
+    assert collapsed(text, "--strict") == collapsed(usual)
+    if "period" in fields or fields[0] in "+-":
+        assert top(text)["total"] == top(usual)["total"]
 
 
 def test_real_perf_output_gives_the_split_under_csharp_names(perf):

@@ -3,6 +3,7 @@
 #include "cli/outputs.h"
 #include "cli/verbs.h"
 #include "model/merge.h"
+#include "read/input.h"
 #include "report/changes.h"
 
 #include <errno.h>
@@ -49,7 +50,7 @@ static struct error *plan(struct diff *diff, const string_list *inputs, const st
 {
 	const struct write_format *format = NULL;
 
-	if (!strcmp(inputs->items[0], "-") && !strcmp(inputs->items[1], "-"))
+	if (!strcmp(inputs->items[0], "-") && !strcmp(inputs->items[inputs->count - 1], "-"))
 		return usage_error("standard input can be read only once");
 	if (diff->analysis.event && strchr(diff->analysis.event, ','))
 		return usage_error("one event is compared at a time, not '%s'",
@@ -90,15 +91,32 @@ static struct error *take_earlier(struct diff *diff)
 	return error_wrap(filter_shape_for_graph(profile, &diff->drawn), "%s", name);
 }
 
+/* The one input must then hold both profiles. */
+static struct error *read_first_column(struct diff *diff, const char *path)
+{
+	diff->analysis.sample_index = "before";
+	bool failed = error_ignore(analysis_read_apart(&diff->analysis, path, &diff->earlier));
+
+	if (failed || strcmp(diff->earlier->info.format ?: "", DIFFERENTIAL_FORMAT_NAME) != 0)
+		return usage_error("the later profile is missing; only collapsed stacks with two "
+				   "counts can stand alone");
+	diff->analysis.profile->sample_index = "after";
+	return NULL;
+}
+
+/* @after is NULL if only one input was given. */
 static struct error *compare(struct diff *diff, const char *before, const char *after)
 {
 	struct analysis *analysis = &diff->analysis;
 
-	diff->names[0] = text_clean_copy(input_name(before));
-	diff->names[1] = text_clean_copy(input_name(after));
+	SCOPED(mem_drop) char *name = text_clean_copy(input_name(before));
+
+	diff->names[0] = mem_printf("%s%s", name, after ? "" : " (before)");
+	diff->names[1] = after ? text_clean_copy(input_name(after)) : mem_printf("%s (after)", name);
 	TRY(outputs_start(&diff->outputs, analysis, true));
-	TRY(analysis_read_apart(analysis, before, &diff->earlier));
-	TRY(analysis_read(analysis, after, NULL));
+	TRY(after ? analysis_read_apart(analysis, before, &diff->earlier) :
+		    read_first_column(diff, before));
+	TRY(analysis_read(analysis, after ?: before, NULL));
 	TRY(analysis_conclude(analysis, diff->names[1]));
 	TRY(analysis_check_strict(analysis, diff->names[1]));
 	TRY(take_earlier(diff));
@@ -195,6 +213,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		ANALYSIS_FILTER_OPTIONS(&diff.analysis),
 		ANALYSIS_RAW_OPTION(&diff.analysis),
 		ANALYSIS_STRICT_OPTION(&diff.analysis),
+		ANALYSIS_ARGUMENTS_OPTION(&diff.analysis),
 		ANALYSIS_SYMBOLS_OPTIONS(&diff.analysis),
 		ANALYSIS_SAMPLE_INDEX_OPTION(&diff.analysis),
 		{ 0 },
@@ -202,14 +221,13 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 
 	(void)status_out;
 	TRY(args_parse(&args, verb, options, argv));
-	TRY(args_expect(&args, 2, 2,
-			args.words.count ? "the later profile" : "the earlier profile"));
+	TRY(args_expect(&args, 1, 2, "the earlier profile"));
 	if (limit_text)
 		TRY(parse_limit(limit_text, &limit));
 	TRY(plan(&diff, &args.words, &paths, format));
 	diff.changes.options.rows = rows;
 	diff.changes.options.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
-	TRY(compare(&diff, args.words.items[0], args.words.items[1]));
+	TRY(compare(&diff, args.words.items[0], args.words.count > 1 ? args.words.items[1] : NULL));
 	struct error *err = draw(&diff);
 
 	err = error_first(err, show(&diff, json));
@@ -224,6 +242,7 @@ const struct verb diff_verb = {
 	.summary = "Show which methods grew and shrank between two profiles",
 	.usage = "BEFORE AFTER [-o FILE] [-e EVENT] [--fail-above PERCENT] [--json]",
 	.details = "BEFORE and AFTER are any inputs of convert. Each method's share of its own\n"
-		   "profile is compared, so the two may differ in length and rate.",
+		   "profile is compared, so the two may differ in length and rate.\n"
+		   "A file of collapsed stacks with two counts on each line is both.",
 	.run = run,
 };

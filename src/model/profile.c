@@ -1,10 +1,15 @@
 #include "model/profile.h"
 
 #include "base/text.h"
+#include "base/units.h"
 #include "model/filter.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
+
+/* Real stacks differ too much to compress to half a byte for each distinct frame. */
+#define FREE_STACK_NODES 2000000
+#define STACK_NODES_PER_BYTE 2
 
 struct profile *profile_create(void)
 {
@@ -48,6 +53,20 @@ void profile_want(struct profile *profile, enum sample_kind kind, unsigned detai
 		series->timeline = timeline_create();
 	if (details & DETAIL_RECORDS && !profile->records)
 		profile->records = records_create();
+}
+
+struct error *profile_check_stack_nodes(const struct profile *profile, size_t nodes)
+{
+	uint64_t limit = FREE_STACK_NODES + STACK_NODES_PER_BYTE * profile->file_size;
+
+	if (!profile->file_size || limit > STACK_MAX_NODES)
+		limit = STACK_MAX_NODES;
+	if (nodes <= limit)
+		return NULL;
+	return error_create(ERROR_BAD_INPUT,
+			    "its distinct stacks hold more than the limit of %s frames%s",
+			    units_count(limit).text,
+			    limit < STACK_MAX_NODES ? " for a file of its size" : "");
 }
 
 uint32_t profile_string(struct profile *profile, const char *text)
@@ -161,16 +180,23 @@ static uint32_t under_thread(void *context, const struct sample *sample)
 				       FRAME_LABEL);
 	uint32_t stack = stacks_push(&profile->stacks, STACK_EMPTY, label);
 
+	if (stacks_count(&profile->stacks) > STACK_MAX_NODES)
+		return STACK_DROPPED;
 	stacks_unfold(&profile->stacks, sample->stack, &splitter->frames);
 	for (size_t i = splitter->frames.count; i--;)
 		stack = stacks_push(&profile->stacks, stack, splitter->frames.items[i]);
 	return stack;
 }
 
-void profile_split_by_thread(struct profile *profile, struct series *series)
+struct error *profile_split_by_thread(struct profile *profile, struct series *series)
 {
 	struct splitter splitter = { .profile = profile };
 
 	series_restack(series, under_thread, &splitter);
 	id_list_deinit(&splitter.frames);
+	if (stacks_count(&profile->stacks) > STACK_MAX_NODES)
+		return error_create(ERROR_FAILED,
+				    "split by thread, the stacks hold more than the limit of 30 "
+				    "million frames; keep fewer with --thread or --include");
+	return NULL;
 }

@@ -35,6 +35,7 @@ struct profile {
 	bool raw; /* no renaming, folding or repair, and one weight for all samples */
 	const struct symbol_options *symbols; /* for readers; may be NULL */
 	const char *sample_index; /* the column of a pprof file to read; NULL: all that are known */
+	uint64_t file_size; /* of the input as stored, or as far as a pipe is read; 0 if live */
 	struct filter *filter; /* owned; NULL if everything is kept: see filter.h */
 	struct trace_info info;
 	struct series series[SAMPLE_KINDS];
@@ -68,6 +69,12 @@ enum sample_detail {
 
 /** Ask readers for samples of @kind. @details are bits of enum sample_detail. */
 void profile_want(struct profile *profile, enum sample_kind kind, unsigned details);
+
+/**
+ * Fail if a tree of stacks with @nodes nodes is past the limit. Memory and time follow that number,
+ * so a small file is allowed fewer than a large one.
+ */
+MUST_CHECK struct error *profile_check_stack_nodes(const struct profile *profile, size_t nodes);
 
 /** The id of @text, cleaned. */
 uint32_t profile_string(struct profile *profile, const char *text);
@@ -107,6 +114,5 @@ static inline const char *profile_frame_module(const struct profile *profile, ui
 /** "Thread 17 (.NET TP Worker)". It lasts until the next call on @profile. */
 const char *profile_thread_label(struct profile *profile, uint32_t thread);
 
-/** Put each added-up sample of @series under a root frame that names its thread. Needs
- * DETAIL_THREADS. */
-void profile_split_by_thread(struct profile *profile, struct series *series);
+/** Put each added-up sample of @series under a frame that names its thread. Needs DETAIL_THREADS. */
+struct error *profile_split_by_thread(struct profile *profile, struct series *series);

@@ -1,5 +1,7 @@
 #include "model/series.h"
 
+#define MIN_PERIOD_NS 100000
+
 const char *const weight_unit_names[WEIGHT_UNITS] = { "nanoseconds", "bytes", "count" };
 
 const struct sample_kind_info sample_kinds[SAMPLE_KINDS] = {
@@ -111,6 +113,17 @@ void series_renumber(struct series *series, const uint32_t *map, size_t count)
 	series_restack(series, look_up, (void *)map);
 	if (series->timeline)
 		timeline_renumber(series->timeline, map, count);
+}
+
+void series_count_by_divisor(struct series *series, uint64_t divisor_ns)
+{
+	if (divisor_ns < MIN_PERIOD_NS || !sample_kind_is_timed(series->kind))
+		return;
+	series->count = 0;
+	VEC_EACH (sample, &series->samples) {
+		sample->count = sample->weight / divisor_ns;
+		series->count += sample->count;
+	}
 }
 
 void series_copy_sums(struct series *copy, const struct series *series)

@@ -73,6 +73,20 @@ void series_add(struct series *series, const struct sample *sample, uint64_t sta
 /** Add @sample to the sums alone, whatever the time range. */
 void series_add_up(struct series *series, const struct sample *sample);
 
+/** The greatest common divisor of two weights. */
+static inline uint64_t weight_common_divisor(uint64_t a, uint64_t b)
+{
+	for (uint64_t rest; b; a = b, b = rest)
+		rest = a % b;
+	return a;
+}
+
+/**
+ * For a file that gives times but no counts: if all its times are multiples of a @divisor_ns that
+ * could be a timer's period, count the samples in that.
+ */
+void series_count_by_divisor(struct series *series, uint64_t divisor_ns);
+
 /** Make @copy a series with the sum for each stack of @series. */
 void series_copy_sums(struct series *copy, const struct series *series);
 

@@ -12,6 +12,9 @@
 #define STACK_MAX_DEPTH 8192
 #define STACK_MAX_NODES 30000000
 
+/** Where a file can repeat a deep stack in a few bytes: the frames of all its samples together. */
+#define STACK_MAX_SAMPLE_FRAMES 250000000
+
 struct stacks {
 	struct idmap nodes;
 };
@@ -48,6 +51,16 @@ typedef VEC(uint32_t) id_list;
 static inline void id_list_deinit(id_list *list)
 {
 	free(list->items);
+}
+
+/** The number of frames in each stack, by id. The caller frees it. */
+static inline uint16_t *stacks_depths(const struct stacks *stacks)
+{
+	uint16_t *depths = mem_alloc(stacks_count(stacks), sizeof(*depths));
+
+	for (uint32_t stack = 1; stack < stacks_count(stacks); stack++)
+		depths[stack] = (uint16_t)(depths[stacks_parent(stacks, stack)] + 1);
+	return depths;
 }
 
 /** Replace @frames with those of @stack, leaf first. */

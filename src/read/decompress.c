@@ -5,6 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define GZIP_WRAPPER 16
 #define ZSTD_BLOCK_HEADER_SIZE 3
@@ -108,6 +109,10 @@ static size_t zstd_produce(struct source *source, uint8_t *data, size_t size)
 		source_consume(source->inner, in.pos);
 		z->at_frame_end = !status;
 		z->wanted = status;
+		if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge)
+			return source_pass_limit(source,
+						 "its zstd window takes too much memory, over the "
+						 "limit of 128 MiB; decompress it first");
 		if (ZSTD_isError(status))
 			return source_fail(source, "the zstd data cannot be read (%s)",
 					   ZSTD_getErrorName(status));

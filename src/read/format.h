@@ -49,7 +49,5 @@ static inline void reader_drop(struct reader **reader)
 extern const struct read_format nettrace_format, jfr_format, pprof_input_format;
 
 /** Text has no magic number: recognizing these takes whole lines. */
-extern const struct read_format perf_script_format, collapsed_text_format;
-
-/** What the jcmd engine delivers; no file is taken for it. */
-extern const struct read_format thread_dump_format;
+extern const struct read_format speedscope_input_format, perf_script_format, thread_dump_format,
+	differential_text_format, collapsed_text_format;

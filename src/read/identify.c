@@ -68,7 +68,7 @@ static const char *identify_text(struct bytes head)
 		start++;
 	int first = start < head.size ? head.data[start] : 0;
 	if (first == '{')
-		return "JSON text, not a trace; if it is a converted profile, use the original";
+		return "JSON text, but no speedscope file; if it is a converted profile, use the original";
 	return first == '<' ? "HTML or XML text, not a trace" : "a text file, not a trace";
 }
 

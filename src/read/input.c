@@ -50,9 +50,15 @@ static const struct read_format *find_format(struct bytes head)
 
 static const struct read_format *find_text_format(struct bytes head)
 {
-	return perf_script_format.recognize(head)    ? &perf_script_format :
-	       collapsed_text_format.recognize(head) ? &collapsed_text_format :
-						       NULL;
+	static const struct read_format *const text_formats[] = {
+		&speedscope_input_format,  &thread_dump_format,	   &perf_script_format,
+		&differential_text_format, &collapsed_text_format,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(text_formats); i++)
+		if (text_formats[i]->recognize(head))
+			return text_formats[i];
+	return NULL;
 }
 
 static struct error *refuse(struct source *source, struct bytes head)
@@ -66,7 +72,7 @@ static struct error *refuse(struct source *source, struct bytes head)
 }
 
 static struct error *pump(struct source *source, struct reader *reader,
-			  const struct input_options *options, struct event_sink *sink)
+			  const struct input_options *options, struct profile *profile)
 {
 	const struct source *file = source_file(source);
 
@@ -85,8 +91,9 @@ static struct error *pump(struct source *source, struct reader *reader,
 			reader->input->size += size;
 			reader->bytes_to_come =
 				file->total_size - MIN(file->produced, file->total_size);
+			profile->file_size = MAX(file->total_size, file->produced);
 			TRY(reader->advance(reader));
-			TRY(event_sink_check(sink));
+			TRY(event_sink_check(profile->events));
 		}
 		if (options->progress)
 			options->progress(options->context, file->produced, file->total_size);
@@ -94,7 +101,9 @@ static struct error *pump(struct source *source, struct reader *reader,
 	/* A compressed file's checksum comes after the trace's end. */
 	if (source->compression)
 		source_skip(source, CHUNK_SIZE);
-	return reader->finish(reader, source_damage(source));
+	TRY(source_check_limits(source));
+	TRY(reader->finish(reader, source_damage(source)));
+	return profile_check_stack_nodes(profile, stacks_count(&profile->stacks));
 }
 
 static struct error *check_copy(const struct input_options *options, const char *format)
@@ -111,7 +120,7 @@ static struct error *read_source(struct source *source, const struct read_format
 	SCOPED(reader_drop) struct reader *reader = format->create(profile);
 
 	TRY(check_copy(options, format->name));
-	TRY(pump(source, reader, options, profile->events));
+	TRY(pump(source, reader, options, profile));
 	return event_sink_finish(profile->events);
 }
 
@@ -184,6 +193,7 @@ static struct error *unwrap(struct source **source, struct bundle *bundle, char 
 			TRY(zip_walk(source, visit_member, bundle, damage_out));
 		else
 			return NULL;
+		TRY(source_check_limits(*source));
 		if (bundle->has_parts)
 			return NULL;
 		if (*source == archive && *damage_out)

@@ -4,6 +4,9 @@
 #include "base/output.h"
 #include "model/profile.h"
 
+/** The format of collapsed stacks with two counts, whose columns are "before" and "after". */
+#define DIFFERENTIAL_FORMAT_NAME "differential"
+
 struct input_options {
 	/** Called now and then with the bytes read and the file's size, which is 0 for a pipe. */
 	void (*progress)(void *context, uint64_t done, uint64_t total);

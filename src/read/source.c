@@ -112,8 +112,8 @@ static size_t produce(struct source *source, void *data, size_t size)
 {
 	if (source->inner && !source->ended &&
 	    source->produced > FREE_EXPANSION + MAX_EXPANSION * source_file(source)->produced)
-		source_fail(source,
-			    "it decompresses to over 2,000 times its size, which is the limit");
+		source_pass_limit(source, "it decompresses to over 2,000 times its size, which is "
+					  "the limit; decompress it first");
 	size_t done = source->ended ? 0 : source->produce(source, data, size);
 
 	source->ended |= !done;
@@ -175,6 +175,19 @@ size_t source_fail(struct source *source, const char *format, ...)
 	va_end(arguments);
 	source->ended = true;
 	return 0;
+}
+
+size_t source_pass_limit(struct source *source, const char *limit)
+{
+	((struct source *)source_file(source))->limit = limit;
+	return source_fail(source, "%s", limit);
+}
+
+struct error *source_check_limits(const struct source *source)
+{
+	const char *limit = source_file(source)->limit;
+
+	return limit ? error_create(ERROR_BAD_INPUT, "%s", limit) : NULL;
 }
 
 const char *source_damage(const struct source *source)

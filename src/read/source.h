@@ -15,6 +15,7 @@ struct source {
 	size_t ahead_pos;
 	bool ended;
 	char *damage; /* why it ended before its time */
+	const char *limit; /* in the file at the bottom: which limit a source over it has passed */
 	uint64_t produced, total_size; /* the latter is 0 unless known */
 };
 
@@ -48,6 +49,12 @@ uint64_t source_skip(struct source *source, uint64_t size);
 
 /** For producers: end @source for the given reason. Returns 0. */
 PRINTF_LIKE(2, 3) size_t source_fail(struct source *source, const char *format, ...);
+
+/** For producers: end @source, and refuse its whole file. @limit is static. Returns 0. */
+size_t source_pass_limit(struct source *source, const char *limit);
+
+/** Fail if a source over the file of @source has passed a limit. That is no damage to read up to. */
+MUST_CHECK struct error *source_check_limits(const struct source *source);
 
 /** Why @source or one below it ended early, or NULL. */
 const char *source_damage(const struct source *source);

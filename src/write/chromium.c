@@ -5,7 +5,8 @@
  * with the same start and length could then be drawn either way up.
  *
  * Times are whole microseconds. DevTools adds them as floating-point numbers, and with fractions a
- * callee can end a hair after its caller, and is then dropped.
+ * callee can end a hair after its caller, and is then dropped. Where whole ones would bend the
+ * shares, times are in 1,024ths, which floating point holds exactly.
  *
  * There is no "displayTimeUnit": some releases of Perfetto take it for the unit of the times.
  */
@@ -15,14 +16,21 @@
 #include "write/tracks.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define EVENT_PAIR_BYTES 142
+#define NS_PER_US 1000
+#define FINE_STEPS 1024
+
+/* Rounding errors grow as the root of the number of samples. So much time for each drowns them. */
+#define MIN_WHOLE_NS (4.0 * NS_PER_MS)
 
 struct writer {
 	struct output *output;
 	struct buffer names; /* as JSON, one after another */
 	size_t *name_ends; /* by frame */
 	bool is_time; /* else each byte or exception is drawn as a microsecond */
+	bool is_fine; /* times have fractions */
 	struct buffer thread; /* the members that say whose event it is */
 };
 
@@ -32,7 +40,11 @@ static void add_event(struct writer *w, const char *head, uint32_t frame, uint64
 	size_t name_start = frame ? w->name_ends[frame - 1] : 0;
 
 	buffer_add_text(out, head);
-	buffer_add_decimal(out, w->is_time ? (time_ns + 500) / 1000 : time_ns, 0);
+	if (UNLIKELY(w->is_fine))
+		buffer_printf(out, "%.10f",
+			      round((double)time_ns * FINE_STEPS / NS_PER_US) / FINE_STEPS);
+	else
+		buffer_add_decimal(out, w->is_time ? (time_ns + 500) / NS_PER_US : time_ns, 0);
 	buffer_add(out, w->thread.data, w->thread.size);
 	buffer_add(out, w->names.data + name_start, w->name_ends[frame] - name_start);
 	buffer_add_byte(out, '}');
@@ -57,6 +69,10 @@ static void write_chromium(const struct view *view, struct output *output)
 	struct buffer *out = &output->buffer;
 	SCOPED(tracks_deinit) struct tracks tracks;
 
+	w.is_fine = w.is_time &&
+		    (double)view->series->weight <
+			    MIN_WHOLE_NS * sqrt((double)MAX(view->series->count,
+							    view->series->samples.count));
 	tracks_init(&tracks, view);
 	w.name_ends = mem_alloc(profile->frames.count, sizeof(*w.name_ends));
 	for (uint32_t frame = 0; frame < profile->frames.count; frame++) {
@@ -100,9 +116,9 @@ static void write_chromium(const struct view *view, struct output *output)
 	free(w.name_ends);
 }
 
-static uint64_t timeline_bytes(const struct view *view)
+static uint64_t event_bytes(const struct view *view)
 {
-	return tracks_timeline_bytes(view, EVENT_PAIR_BYTES, 2);
+	return tracks_bytes(view, EVENT_PAIR_BYTES, 2);
 }
 
 const struct write_format chromium_format = {
@@ -110,5 +126,7 @@ const struct write_format chromium_format = {
 	.extensions = { ".chromium.json", ".trace.json" },
 	.details = DETAIL_TIMELINE | DETAIL_RECORDS,
 	.write = write_chromium,
-	.timeline_bytes = timeline_bytes,
+	.timeline_bytes = event_bytes,
+	.sums_bytes = event_bytes,
+	.max_bytes = OUTPUT_MAX_BYTES,
 };

@@ -47,6 +47,18 @@ const struct write_format *write_format_by_path(const char *path)
 	return best;
 }
 
+struct error *write_format_check(const struct write_format *format, const struct view *view)
+{
+	uint64_t bytes = format->sums_bytes && !view->as_timeline ? format->sums_bytes(view) : 0;
+
+	if (bytes <= format->max_bytes)
+		return NULL;
+	return error_create(ERROR_FAILED,
+			    "as %s it would take more than the limit of %s; write html, or keep "
+			    "fewer stacks with --include",
+			    format->name, units_size(format->max_bytes).text);
+}
+
 void write_format_list(struct buffer *out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)

@@ -7,6 +7,9 @@
 /** Viewers give up on timelines much larger than this. */
 #define TIMELINE_MAX_BYTES 200000000
 
+/** Stacks that take a few bytes in one format can take gigabytes in another. */
+#define OUTPUT_MAX_BYTES 2000000000
+
 struct sample_label {
 	const char *key, *value;
 };
@@ -41,7 +44,15 @@ struct write_format {
 
 	/** About how large the file would be as a timeline. NULL if the format has none. */
 	uint64_t (*timeline_bytes)(const struct view *view);
+
+	/** About how large it would be with samples added up. NULL if that follows our memory. */
+	uint64_t (*sums_bytes)(const struct view *view);
+	uint64_t max_bytes; /* of ->sums_bytes() */
 };
+
+/** Fail if @view would be past the limit of @format. A timeline is the caller's to judge. */
+MUST_CHECK struct error *write_format_check(const struct write_format *format,
+					    const struct view *view);
 
 /** The format called @name in any letter case, or NULL. */
 const struct write_format *write_format_by_name(const char *name);

@@ -14,6 +14,9 @@
 /* Times are kept in whole microseconds if that is a hundredth of the usual cell, or less. */
 #define MIN_ROUNDED_NS 100000
 
+/* Fewer cells count as this many, so that a microsecond moves no share of a short profile. */
+#define MIN_ROUNDED_CELLS 1000
+
 struct columns {
 	struct buffer list[COLUMNS];
 };
@@ -109,12 +112,9 @@ static uint64_t choose_unit(const struct grid *grid)
 
 	VEC_EACH (cell, &grid->cells) {
 		total += cell->weight;
-		for (uint64_t other = cell->weight, rest; other && unit != 1; other = rest) {
-			rest = unit % other;
-			unit = other;
-		}
+		unit = unit == 1 ? 1 : weight_common_divisor(cell->weight, unit);
 	}
-	if (grid->is_time && unit < NS_PER_US && total >= grid->cells.count * MIN_ROUNDED_NS)
+	if (grid->is_time && unit < NS_PER_US && total >= MAX(grid->cells.count, MIN_ROUNDED_CELLS) * MIN_ROUNDED_NS)
 		return NS_PER_US;
 	return MAX(unit, 1);
 }

@@ -12,6 +12,7 @@
 #define CHUNK_SIZE (64 * KIB)
 #define PAGE_BYTES (4 * KIB)
 #define MAPPING_BITS 40
+#define SAMPLE_FRAME_BYTES 2
 
 /* A module; or, for frames without names, a binary that is put at an address of its own. */
 struct mapping {
@@ -284,10 +285,26 @@ static void write_pprof(const struct view *view, struct output *output)
 	free(w.mappings.items);
 }
 
+/* Before compression, which is what takes the time. */
+static uint64_t sums_bytes(const struct view *view)
+{
+	SCOPED(mem_drop) uint16_t *depths = stacks_depths(&view->profile->stacks);
+	struct writer w = { 0 };
+	uint64_t frames = 0;
+
+	choose_series(&w, view);
+	for (size_t i = 0; i < w.series_count; i++)
+		VEC_EACH (sample, &w.series[i]->samples)
+			frames += depths[sample->stack];
+	return frames * SAMPLE_FRAME_BYTES;
+}
+
 const struct write_format pprof_format = {
 	.name = "pprof",
 	.extensions = { ".pb.gz", ".pprof", ".pprof.gz" },
 	.is_binary = true,
 	.details = DETAIL_THREADS,
 	.write = write_pprof,
+	.sums_bytes = sums_bytes,
+	.max_bytes = (uint64_t)SAMPLE_FRAME_BYTES * STACK_MAX_SAMPLE_FRAMES,
 };

@@ -5,6 +5,7 @@
 
 #define EVENT_PAIR_BYTES 84
 #define MAX_EVENT_BYTES 96
+#define SAMPLED_FRAME_BYTES 5
 
 struct writer {
 	const struct view *view;
@@ -130,6 +131,13 @@ static void write_frames(struct writer *w)
 		}
 		if (frame->line)
 			buffer_printf(out, ",\"line\":%u", frame->line);
+		/* For our own reader; speedscope steps over them. */
+		if (frame->file && frame->module) {
+			buffer_add_text(out, ",\"module\":");
+			text_json(out, profile_frame_module(profile, *box));
+		}
+		if (frame->kind != FRAME_MANAGED)
+			buffer_printf(out, ",\"kind\":%d", frame->kind);
 		buffer_add_byte(out, '}');
 		output_drain(w->output);
 	}
@@ -173,7 +181,21 @@ static void write_speedscope(const struct view *view, struct output *output)
 
 static uint64_t timeline_bytes(const struct view *view)
 {
-	return tracks_timeline_bytes(view, EVENT_PAIR_BYTES, 0);
+	return tracks_bytes(view, EVENT_PAIR_BYTES, 0);
+}
+
+static uint64_t sums_bytes(const struct view *view)
+{
+	SCOPED(tracks_deinit) struct tracks tracks;
+	uint64_t frames = 0;
+
+	tracks_init(&tracks, view);
+	VEC_EACH (track, &tracks.list) {
+		tracks_add_up(&tracks, track);
+		VEC_EACH (sum, &tracks.sums)
+			frames += tracks.depths[sum->stack];
+	}
+	return frames * SAMPLED_FRAME_BYTES;
 }
 
 const struct write_format speedscope_format = {
@@ -182,4 +204,6 @@ const struct write_format speedscope_format = {
 	.details = DETAIL_TIMELINE,
 	.write = write_speedscope,
 	.timeline_bytes = timeline_bytes,
+	.sums_bytes = sums_bytes,
+	.max_bytes = OUTPUT_MAX_BYTES,
 };

@@ -14,6 +14,11 @@
 #define FOOTER_HEIGHT 30
 #define CHARACTER_WIDTH 6.7
 #define MIN_FRAME_WIDTH 0.05
+#define MAX_DROPPED_WIDTH 1.6
+
+/* Browsers take minutes over a larger picture. */
+#define MAX_BYTES 50000000
+#define FRAME_BYTES 150
 
 static size_t characters_in(double width)
 {
@@ -90,10 +95,41 @@ static void write_frame(const struct view *view, const struct tree_node *node,
 	buffer_add_text(out, "</text></g>\n");
 }
 
-static bool is_visible(const struct view *view, const struct tree_node *node)
+static bool is_visible(const struct view *view, const struct tree_node *node, double min_width)
 {
-	return GRAPH_WIDTH * units_percent(node->total, view->series->weight) / 100 >=
-	       MIN_FRAME_WIDTH;
+	return GRAPH_WIDTH * units_percent(node->total, view->series->weight) / 100 >= min_width;
+}
+
+/* About how large the frames of at least @min_width are; it stops counting past the limit. */
+static uint64_t frames_bytes(const struct view *view, const struct tree *tree, double min_width)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < tree->nodes.count && bytes <= MAX_BYTES; i++) {
+		const struct tree_node *node = &tree->nodes.items[i];
+
+		if (is_visible(view, node, min_width))
+			bytes += FRAME_BYTES + strlen(profile_frame_name(view->profile, node->frame));
+	}
+	return bytes;
+}
+
+/* Frames that show only after zooming give way first. Their callers keep their weight. */
+static double choose_min_width(const struct view *view, const struct tree *tree)
+{
+	double width = MIN_FRAME_WIDTH;
+
+	while (width < MAX_DROPPED_WIDTH && frames_bytes(view, tree, width) > MAX_BYTES)
+		width *= 2;
+	return width;
+}
+
+static uint64_t sums_bytes(const struct view *view)
+{
+	SCOPED(tree_deinit) struct tree tree;
+
+	tree_init(&tree, view->profile, view->series);
+	return frames_bytes(view, &tree, MAX_DROPPED_WIDTH);
 }
 
 static void write_heading(const struct view *view, int height, struct buffer *out)
@@ -166,20 +202,28 @@ static void write_svg(const struct view *view, struct output *output)
 	int rows = 1;
 
 	tree_init(&tree, view->profile, view->series);
+	double min_width = choose_min_width(view, &tree);
+	bool is_thinned = min_width > MIN_FRAME_WIDTH;
+
 	VEC_EACH (node, &tree.nodes) {
-		if (!is_visible(view, node))
+		if (!is_visible(view, node, min_width))
 			continue;
 		rows = MAX(rows, (int)node->depth + 1);
 		kinds |= 1U << node->kind;
 	}
-	int bottom =
-		TITLE_HEIGHT + 8 + (int)view->facts->list.count * LINE_HEIGHT + rows * ROW_HEIGHT;
+	int top = TITLE_HEIGHT + 8 + (int)view->facts->list.count * LINE_HEIGHT;
+	int bottom = top + is_thinned * LINE_HEIGHT + rows * ROW_HEIGHT;
 
 	write_heading(view, bottom + FOOTER_HEIGHT, out);
+	if (is_thinned)
+		buffer_printf(out,
+			      "<text x=\"%d\" y=\"%d\" fill=\"#b45309\">Not drawn: frames under "
+			      "%.3f%%, to keep the file small. The html format has them all</text>\n",
+			      MARGIN, top, 100 * min_width / GRAPH_WIDTH);
 	write_legend(view, kinds, bottom + 19, out);
 	buffer_add_text(out, "<g id=\"frames\" fill=\"#111\">\n");
 	VEC_EACH (node, &tree.nodes) {
-		if (is_visible(view, node))
+		if (is_visible(view, node, min_width))
 			write_frame(view, node, baseline,
 				    bottom - ((int)node->depth + 1) * ROW_HEIGHT, out);
 		output_drain(output);
@@ -199,4 +243,6 @@ const struct write_format svg_format = {
 	.lacks_lines = true,
 	.extensions = { ".svg" },
 	.write = write_svg,
+	.sums_bytes = sums_bytes,
+	.max_bytes = MAX_BYTES,
 };

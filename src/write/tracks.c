@@ -40,10 +40,7 @@ void tracks_init(struct tracks *tracks, const struct view *view)
 	boxes_init(&tracks->boxes, view->profile);
 	const struct stacks *stacks = tracks->boxes.stacks;
 
-	tracks->depths = mem_alloc(stacks_count(stacks), sizeof(*tracks->depths));
-	for (uint32_t stack = 1; stack < stacks_count(stacks); stack++)
-		tracks->depths[stack] =
-			(uint16_t)(tracks->depths[stacks_parent(stacks, stack)] + 1);
+	tracks->depths = stacks_depths(stacks);
 	if (!view->as_timeline) {
 		tracks->ranks = rank_stacks(view, stacks);
 		tracks->sum_indexes = mem_alloc(stacks_count(stacks), sizeof(*tracks->sum_indexes));
@@ -147,25 +144,30 @@ void tracks_walk(struct tracks *tracks, const struct track *track,
 	move_to(&walk, STACK_EMPTY, walk.end_ns);
 }
 
-static void count_frame(void *counts, uint32_t frame, uint64_t time_ns)
+struct measure {
+	uint64_t *sizes; /* by frame */
+	uint64_t bytes;
+};
+
+static void add_size(void *context, uint32_t frame, uint64_t time_ns)
 {
+	struct measure *m = context;
+
 	(void)time_ns;
-	((uint64_t *)counts)[frame]++;
+	m->bytes += m->sizes[frame];
 }
 
-uint64_t tracks_timeline_bytes(const struct view *view, size_t fixed, size_t names)
+uint64_t tracks_bytes(const struct view *view, size_t fixed, size_t names)
 {
 	const struct profile *profile = view->profile;
-	SCOPED(mem_drop) uint64_t *counts = mem_alloc(profile->frames.count, sizeof(*counts));
+	SCOPED(mem_drop) uint64_t *sizes = mem_alloc(profile->frames.count, sizeof(*sizes));
 	SCOPED(tracks_deinit) struct tracks tracks;
-	uint64_t bytes = 0;
+	struct measure m = { sizes };
 
+	for (uint32_t frame = 0; frame < profile->frames.count; frame++)
+		sizes[frame] = fixed + names * strlen(profile_frame_name(profile, frame));
 	tracks_init(&tracks, view);
 	VEC_EACH (track, &tracks.list)
-		tracks_walk(&tracks, track,
-			    &(struct track_visitor){ count_frame, count_frame, counts });
-	for (uint32_t frame = 0; frame < profile->frames.count; frame++)
-		bytes += counts[frame] / 2 *
-			 (fixed + names * strlen(profile_frame_name(profile, frame)));
-	return bytes;
+		tracks_walk(&tracks, track, &(struct track_visitor){ add_size, add_size, &m });
+	return m.bytes / 2;
 }

@@ -41,7 +41,7 @@ void tracks_walk(struct tracks *tracks, const struct track *track,
 		 const struct track_visitor *visitor);
 
 /**
- * The size of a timeline in which opening and closing a frame takes @fixed bytes and @names copies
- * of its name.
+ * The size of all that tracks_walk() visits, if opening and closing a frame takes @fixed bytes and
+ * @names copies of its name.
  */
-uint64_t tracks_timeline_bytes(const struct view *view, size_t fixed, size_t names);
+uint64_t tracks_bytes(const struct view *view, size_t fixed, size_t names);

@@ -34,7 +34,8 @@ static void write_series(struct profile *profile, const struct series *series, u
 				   sample_kinds[series->kind].unit == UNIT_NANOSECONDS &&
 				   formats[i]->timeline_bytes(&view) < MIB;
 		view.as_timeline |= formats[i]->is_interactive;
-		formats[i]->write(&view, output);
+		if (!error_ignore(write_format_check(formats[i], &view)))
+			formats[i]->write(&view, output);
 	}
 }
 

@@ -6,6 +6,7 @@
 #include "base/spool.h"
 #include "read/format.h"
 #include "read/pprof/columns.h"
+#include "read/pprof/prune.h"
 #include "read/pprof/tables.h"
 
 #include <inttypes.h>
@@ -14,12 +15,10 @@
 #define MAX_FIELD_SIZE (16 * MIB)
 #define MAX_ENTRIES 10000000
 #define MAX_STRINGS_SIZE (256 * MIB)
-#define MAX_SAMPLE_FRAMES 1000000000
 #define MAX_THREADS 1000000
 #define MAX_CAVEATS 16
 #define MAX_TOTAL ((uint64_t)1 << 62)
 #define MAX_HEADER_SIZE 20
-#define MIN_PERIOD_NS 100000
 #define BATCH_SIZE (64 * KIB)
 #define SNIFF_SIZE 512
 
@@ -41,6 +40,7 @@ struct pprof_reader {
 	VEC(uint64_t) caveats;
 
 	struct pprof_columns columns;
+	struct pprof_pruner pruner;
 	id_list frames;
 	uint64_t frames_seen, total_weight;
 	uint64_t divisors[SAMPLE_KINDS]; /* of all the weights for which the file has no count */
@@ -140,9 +140,9 @@ static struct error *advance(struct reader *reader)
 		bool is_whole = protobuf_next(&c, &field);
 		bool has_bytes = field.type == WIRE_BYTES && field.value;
 
-		if (has_bytes && field.value > MAX_FIELD_SIZE) {
-			note_damage(r, "a field is larger than the limit of 16 MiB");
-		} else if (!is_whole && (has_bytes || c.size < MAX_HEADER_SIZE)) {
+		if (has_bytes && field.value > MAX_FIELD_SIZE)
+			return too_much("16 MiB in one field");
+		if (!is_whole && (has_bytes || c.size < MAX_HEADER_SIZE)) {
 			break; /* more may come */
 		} else if (!is_whole || (c.problem = take_field(r, &field))) {
 			note_damage(r, c.problem);
@@ -211,9 +211,7 @@ static const char *take_number(struct pprof_reader *r, struct row *row, uint64_t
 		pprof_add_frames(&r->tables, number, &r->frames);
 	else if (row->value_count++ < r->columns.count)
 		row->values[row->value_count - 1] = number;
-	return r->frames.count > STACK_MAX_DEPTH ?
-		       "a stack is deeper than the limit of 8,192 frames" :
-		       NULL;
+	return r->frames.count > STACK_MAX_DEPTH ? "its stack is too deep" : NULL;
 }
 
 /* Repeated numbers come one to a field, or packed. */
@@ -243,16 +241,13 @@ static uint32_t push_frames(struct pprof_reader *r)
 {
 	uint32_t stack = STACK_EMPTY;
 
-	for (size_t i = r->frames.count; i--;)
+	if (!r->frames.count)
+		VEC_PUSH(&r->frames, profile_frame(r->profile, "[no stack]", "", FRAME_LABEL));
+	size_t dropped = pprof_pruner_count(&r->pruner, r->profile, &r->frames);
+
+	for (size_t i = r->frames.count; i-- > dropped;)
 		stack = stacks_push(&r->profile->stacks, stack, r->frames.items[i]);
 	return stack;
-}
-
-static uint64_t common_divisor(uint64_t a, uint64_t b)
-{
-	for (uint64_t rest; b; a = b, b = rest)
-		rest = a % b;
-	return a;
 }
 
 static uint64_t count_samples(struct pprof_reader *r, const struct row *row,
@@ -262,19 +257,8 @@ static uint64_t count_samples(struct pprof_reader *r, const struct row *row,
 		return MIN(row->values[column->counter], weight);
 	if (column->period > 1)
 		return MAX((weight + column->period / 2) / column->period, 1);
-	r->divisors[column->kind] = common_divisor(weight, r->divisors[column->kind]);
+	r->divisors[column->kind] = weight_common_divisor(weight, r->divisors[column->kind]);
 	return 1;
-}
-
-/* Pyroscope gives times alone, but each is a multiple of the timer's period. */
-static void count_by_divisor(struct series *series, uint64_t divisor, struct trace_info *info)
-{
-	if (divisor < MIN_PERIOD_NS || !sample_kind_is_timed(series->kind))
-		return;
-	series->count = series->weight / divisor;
-	info->samples = MAX(info->samples, series->count);
-	VEC_EACH (sample, &series->samples)
-		sample->count = sample->weight / divisor;
 }
 
 static struct error *add_row(struct pprof_reader *r, const struct row *row)
@@ -315,14 +299,15 @@ static struct error *take_sample(struct pprof_reader *r, struct cursor c)
 	struct row row = { 0 };
 	const char *problem = read_row(r, c, &row);
 
+	if (r->frames.count > STACK_MAX_DEPTH)
+		return too_much("8,192 frames in a stack");
 	if (problem && !info->damage) {
 		info->damage = mem_printf("sample %" PRIu64 ": %s", info->events + 1, problem);
 		info->is_read_past_damage = true;
 	}
-	if (r->frames_seen > MAX_SAMPLE_FRAMES)
-		return too_much("a billion frames in its samples");
-	if (stacks_count(&r->profile->stacks) > STACK_MAX_NODES)
-		return too_much("30 million frames in its distinct stacks");
+	if (r->frames_seen > STACK_MAX_SAMPLE_FRAMES)
+		return too_much("250 million frames in its samples");
+	TRY(profile_check_stack_nodes(r->profile, stacks_count(&r->profile->stacks)));
 	if (r->profile->threads.count > MAX_THREADS)
 		return too_much("a million threads");
 	info->events += !problem;
@@ -408,9 +393,18 @@ static struct error *finish(struct reader *reader, const char *cause)
 	if (cause || r->input.size)
 		note_damage(r, cause ?: "the file ends within a field");
 	TRY(choose_columns(r));
+	if (!r->profile->raw)
+		pprof_pruner_init(&r->pruner, pprof_text(&r->tables, r->numbers[PROFILE_DROP_FRAMES]),
+				  pprof_text(&r->tables, r->numbers[PROFILE_KEEP_FRAMES]),
+				  &r->profile->info);
 	TRY(take_samples(r));
-	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		count_by_divisor(&r->profile->series[kind], r->divisors[kind], &r->profile->info);
+	/* Pyroscope gives times alone, but each is a multiple of the timer's period. */
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
+		struct series *series = &r->profile->series[kind];
+
+		series_count_by_divisor(series, r->divisors[kind]);
+		r->profile->info.samples = MAX(r->profile->info.samples, series->count);
+	}
 	describe(r);
 	return NULL;
 }
@@ -423,6 +417,7 @@ static void destroy(struct reader *reader)
 	buffer_deinit(&r->batch);
 	spool_deinit(&r->samples);
 	pprof_tables_deinit(&r->tables);
+	pprof_pruner_deinit(&r->pruner);
 	free(r->types.items);
 	free(r->caveats.items);
 	id_list_deinit(&r->frames);

@@ -5,9 +5,9 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 
 #define MAX_LINE_SIZE (16 * MIB)
-#define MAX_THREADS 1000000
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct slice text_take_line(struct slice *text)
@@ -55,9 +55,42 @@ bool text_parse_number(struct slice s, uint64_t *value_out)
 	return true;
 }
 
+bool text_parse_real(struct slice s, double *value_out)
+{
+	char text[64], *end;
+	uint64_t whole;
+
+	if (text_parse_number(s, &whole)) {
+		*value_out = (double)whole;
+		return true;
+	}
+	if (!s.size || s.size >= sizeof(text) || *s.text == '+' || *s.text == '-')
+		return false;
+	*(char *)mempcpy(text, s.text, s.size) = '\0';
+	if (strspn(text, "0123456789.eE+-") < s.size)
+		return false;
+	*value_out = strtod(text, &end);
+	return !*end && isfinite(*value_out);
+}
+
+static struct error *check_limits(const struct text_reader *r)
+{
+	if (r->limit)
+		return error_create(ERROR_BAD_INPUT, "line %" PRIu64 ": %s", r->line_number,
+				    r->limit);
+	if (r->input.size > MAX_LINE_SIZE)
+		return error_create(ERROR_BAD_INPUT,
+				    "line %" PRIu64 " is longer than the limit of 16 MiB",
+				    r->line_number + 1);
+	if (r->profile->threads.count > TEXT_MAX_THREADS)
+		return error_create(ERROR_BAD_INPUT,
+				    "it has more than the limit of a million threads");
+	return profile_check_stack_nodes(r->profile, stacks_count(&r->tree));
+}
+
 static void take_lines(struct text_reader *r, size_t size)
 {
-	for (struct slice rest = { r->input.data, size }; rest.size;) {
+	for (struct slice rest = { r->input.data, size }; rest.size && !r->limit;) {
 		struct slice line = text_take_line(&rest);
 
 		r->line_number++;
@@ -83,18 +116,7 @@ static struct error *advance(struct reader *reader)
 	if (end)
 		take_lines(r, (size_t)(end + 1 - r->input.data));
 	r->searched = r->input.size;
-	if (r->input.size > MAX_LINE_SIZE)
-		return error_create(ERROR_BAD_INPUT,
-				    "line %" PRIu64 " is longer than the limit of 16 MiB",
-				    r->line_number + 1);
-	if (stacks_count(&r->tree) > STACK_MAX_NODES)
-		return error_create(
-			ERROR_BAD_INPUT,
-			"its distinct stacks hold more than the limit of 30 million frames");
-	if (r->profile->threads.count > MAX_THREADS)
-		return error_create(ERROR_BAD_INPUT,
-				    "it has more than the limit of a million threads");
-	return NULL;
+	return check_limits(r);
 }
 
 static struct dotnet_frame frame_of(struct text_reader *r, struct text_symbol *symbol)
@@ -181,10 +203,11 @@ uint32_t text_reader_symbol(struct text_reader *r, struct slice name, struct sli
 	return id;
 }
 
-void text_reader_drain(struct text_reader *r)
+struct error *text_reader_drain(struct text_reader *r)
 {
 	r->is_cut = r->input.size && r->input.data[r->input.size - 1] != '\r';
 	take_lines(r, r->input.size);
+	return check_limits(r);
 }
 
 static void name_series(struct text_reader *r)

@@ -9,7 +9,10 @@
 #define TEXT_GUESSED_INTERVAL_NS NS_PER_MS
 
 /** More is a fault of the file; stopping here keeps sums from wrapping. */
-#define TEXT_MAX_TOTAL_NS ((uint64_t)1 << 60)
+#define TEXT_MAX_TOTAL_NS ((uint64_t)1 << 62)
+
+#define TEXT_MAX_THREADS 1000000
+#define TEXT_TOO_DEEP "a stack is deeper than the limit of 8,192 frames"
 
 struct text_symbol {
 	uint32_t name, module; /* in ->strings */
@@ -30,6 +33,7 @@ struct text_reader {
 	size_t searched; /* bytes of ->input with no line end */
 	uint64_t line_number, bad_lines, first_bad_line;
 	const char *problem;
+	const char *limit; /* ->take_line sets it to refuse the file: which limit the line passes */
 	bool is_cut; /* the last line has no line end */
 
 	struct strtab strings;
@@ -52,6 +56,9 @@ struct slice text_strip(struct slice s);
 /** Whether @s is only decimal digits, at most 19. */
 bool text_parse_number(struct slice s, uint64_t *value_out);
 
+/** Whether @s is a finite number such as 12, 0.4 or 1.5e+12, with no sign. */
+bool text_parse_real(struct slice s, double *value_out);
+
 /** Set up all but ->take_line, ->reader.finish and ->reader.destroy. */
 void text_reader_init(struct text_reader *r, struct profile *profile, const char *format);
 void text_reader_deinit(struct text_reader *r);
@@ -61,7 +68,7 @@ uint32_t text_reader_symbol(struct text_reader *r, struct slice name, struct sli
 			    enum frame_kind kind);
 
 /** Take the last line, if it has no line end. */
-void text_reader_drain(struct text_reader *r);
+MUST_CHECK struct error *text_reader_drain(struct text_reader *r);
 
 /** Name the stacks, and tell of bad lines. @cause is why the bytes ended early, or NULL. */
 void text_reader_conclude(struct text_reader *r, const char *cause);

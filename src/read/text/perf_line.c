@@ -4,7 +4,9 @@
 
 #include <ctype.h>
 
-#define MAX_COMMAND_SIZE 64
+#define MAX_WORDS 24
+#define PERIOD_WIDTH 10
+#define MISC_LETTERS "KUHGgMESp"
 #define DELETED " (deleted)"
 
 static struct slice take_word(struct slice *s)
@@ -40,47 +42,143 @@ static bool parse_time(struct slice word, uint64_t *time_ns_out)
 	return true;
 }
 
-/* Take what follows the command. Without a time, a period could pass for the thread's id. */
-static bool parse_fields(struct slice s, bool needs_time, struct perf_heading *h)
-{
-	struct slice tid = take_word(&s), pid = slice_split(&tid, '/'), word = take_word(&s);
-	uint64_t cpu;
+struct words {
+	struct slice line, list[MAX_WORDS];
+	size_t count;
+};
 
-	*h = (struct perf_heading){ .event = slice_of("") };
-	if (!parse_id(tid.size ? tid : pid, &h->tid) || (tid.size && !parse_id(pid, &h->pid)))
-		return false;
-	if (word.size > 2 && *word.text == '[' &&
-	    parse_id(slice_from(slice_to(word, word.size - 1), 1), &cpu))
-		word = take_word(&s);
-	h->has_time = parse_time(word, &h->time_ns);
-	h->rest = s;
-	if (h->has_time)
-		word = take_word(&s);
-	if (text_parse_number(word, &h->period))
-		word = take_word(&s);
-	if (word.size > 1 && slice_last(word) == ':' && !isdigit((unsigned char)*word.text)) {
-		h->event = slice_to(word, word.size - 1);
-		h->rest = s;
-	} else {
-		h->period = 0; /* or an address */
-	}
-	h->rest = text_strip(h->rest);
-	return h->has_time || (h->event.size && !needs_time);
+static bool is_event(struct slice word)
+{
+	return word.size > 1 && slice_last(word) == ':' && !isdigit((unsigned char)*word.text);
 }
 
-/* A command can have blanks and numbers in it, so try each word as its end. */
-bool perf_parse_heading(struct slice line, struct perf_heading *heading_out)
+static bool is_cpu(struct slice word)
 {
-	line = text_strip(line);
-	for (int pass = 0; pass < 2; pass++) {
-		for (struct slice rest = line;
-		     rest.size && line.size - rest.size <= MAX_COMMAND_SIZE; take_word(&rest)) {
-			if (!parse_fields(rest, !pass, heading_out))
-				continue;
-			heading_out->command = text_strip(slice_to(line, line.size - rest.size));
-			return true;
-		}
+	uint64_t cpu;
+
+	return word.size > 2 && *word.text == '[' && slice_last(word) == ']' &&
+	       parse_id(slice_from(slice_to(word, word.size - 1), 1), &cpu);
+}
+
+static bool parse_ids(struct slice word, struct perf_heading *h)
+{
+	struct slice tid = word, pid = slice_split(&tid, '/');
+	uint64_t ids[2] = { 0 };
+
+	if (!parse_id(tid.size ? tid : pid, &ids[0]) || (tid.size && !parse_id(pid, &ids[1])))
+		return false;
+	h->tid = ids[0];
+	h->pid = ids[1];
+	h->has_tid = *word.text != '-';
+	return true;
+}
+
+static bool is_id_or_cpu(struct slice word)
+{
+	return is_cpu(word) || parse_ids(word, &(struct perf_heading){ 0 });
+}
+
+static bool is_misc(const struct words *w, size_t i)
+{
+	for (size_t at = 0; at < w->list[i].size; at++)
+		if (!strchr(MISC_LETTERS, w->list[i].text[at]))
+			return false;
+	return i && w->list[i].size <= 3 && is_id_or_cpu(w->list[i - 1]);
+}
+
+/* "2027-01-02 14:42:15.123456" */
+static bool is_date(const struct words *w, size_t i)
+{
+	return i && w->list[i].size >= 8 && w->list[i].text[2] == ':' &&
+	       w->list[i - 1].size == 10 && w->list[i - 1].text[4] == '-';
+}
+
+/* Without a time between them, only its width or an id before it tells a period from an id. */
+static bool is_period(const struct words *w, size_t i, bool has_event)
+{
+	const char *start = i ? w->list[i - 1].text + w->list[i - 1].size : w->line.text;
+
+	return w->list[i].text + w->list[i].size - start >= PERIOD_WIDTH ||
+	       (i && (is_cpu(w->list[i - 1]) || is_misc(w, i - 1) ||
+		      (has_event && memchr(w->list[i - 1].text, '/', w->list[i - 1].size) &&
+		       is_id_or_cpu(w->list[i - 1]))));
+}
+
+/* A command can have blanks and numbers in it, so the fields before word @end are read backwards. */
+static bool parse_start(const struct words *w, size_t end, struct perf_heading *h)
+{
+	size_t all = end;
+	uint64_t period;
+
+	if (!h->has_time && end && text_parse_number(w->list[end - 1], &period) &&
+	    is_period(w, end - 1, h->event.size)) {
+		h->period = period;
+		end--;
 	}
+	if (end && is_date(w, end - 1))
+		end -= 2;
+	end -= end && is_misc(w, end - 1);
+	end -= end && is_cpu(w->list[end - 1]);
+	end -= end && parse_ids(w->list[end - 1], h);
+	h->command = text_strip(slice_to(
+		w->line, end < w->count ? (size_t)(w->list[end].text - w->line.text) : w->line.size));
+	return end < all;
+}
+
+static struct slice after_word(const struct words *w, size_t i)
+{
+	return text_strip(
+		slice_from(w->line, (size_t)(w->list[i].text - w->line.text) + w->list[i].size));
+}
+
+static void parse_after_time(struct slice rest, struct perf_heading *h)
+{
+	struct slice ahead = rest, word = take_word(&ahead);
+	uint64_t period = 0;
+
+	if (text_parse_number(word, &period)) {
+		/* An address has 16 columns, and a symbol after it. */
+		if (!text_strip(ahead).size || word.text + word.size - rest.text <= PERIOD_WIDTH + 1) {
+			h->period = period;
+			rest = ahead;
+		}
+		word = take_word(&ahead);
+	}
+	if (is_event(word)) {
+		h->period = period;
+		h->event = slice_to(word, word.size - 1);
+		rest = ahead;
+	}
+	h->rest = text_strip(rest);
+}
+
+bool perf_parse_heading(struct slice line, struct perf_heading *h)
+{
+	struct words w;
+
+	w.line = line;
+	w.count = 0;
+	*h = (struct perf_heading){ .event = slice_of(""), .rest = slice_of("") };
+	for (struct slice word; w.count < MAX_WORDS && (word = take_word(&line)).size;) {
+		w.list[w.count++] = word;
+		if (!(h->has_time = parse_time(word, &h->time_ns)))
+			continue;
+		parse_after_time(line, h);
+		parse_start(&w, w.count - 1, h);
+		return true;
+	}
+	for (size_t i = 0; i < w.count; i++) {
+		if (!is_event(w.list[i]))
+			continue;
+		h->event = slice_to(w.list[i], w.list[i].size - 1);
+		h->rest = after_word(&w, i);
+		bool is_sure = parse_start(&w, i, h);
+
+		if (is_sure || i + 1 == w.count)
+			return is_sure;
+	}
+	h->event.size = h->rest.size = 0;
+	parse_start(&w, w.count, h);
 	return false;
 }
 

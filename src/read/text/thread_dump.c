@@ -1,15 +1,23 @@
 /*
- * thread_dump.c: what HotSpot's Thread.print says, as one wall-clock sample for each thread. A
- * label on top of a stack tells the thread's state, and what it waits for.
+ * thread_dump.c: what HotSpot says to jstack, Thread.print or SIGQUIT, as one wall-clock sample for
+ * each thread of each dump. A label on top of a stack tells the thread's state, and what it waits
+ * for. Other text, such as the rest of a log, is stepped over.
  */
 #include "base/text.h"
 #include "read/text/lines.h"
 #include "runtime/hotspot/java_name.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#define DUMP_START "Full thread dump "
 #define THREADS_END "JNI global ref"
-#define ID_KEY " nid="
+#define HEADER_KEY " tid=0x"
+#define MAX_DUMP_SIZE (256 * MIB)
+#define MAX_NAME_SIZE 1024
+
+/* After so much text with no thread in it, a dump has ended. */
+#define MAX_GAP_SIZE (8 * MIB)
 
 struct dumped_thread {
 	uint32_t thread, stack;
@@ -27,10 +35,13 @@ struct dump_reader {
 	struct reader reader;
 	struct buffer input;
 	struct profile *profile;
+	size_t searched, last_header; /* in ->input, which holds one dump */
+	uint64_t dumps;
 
 	VEC(struct dumped_thread) threads;
 	struct slice name; /* of the last of them */
 	id_list frames; /* its own, leaf first */
+	bool is_interrupted; /* by other text, whose frames may be an exception's */
 	struct idmap locks;
 	VEC(struct holder) holders;
 	struct buffer text;
@@ -58,7 +69,7 @@ static uint64_t number_after(struct slice s, const char *mark, int base)
 	return rest.size ? strtoull(rest.text, NULL, base) : 0;
 }
 
-static void end_thread(struct dump_reader *r)
+static void push_frames(struct dump_reader *r)
 {
 	struct dumped_thread *last = r->threads.items + r->threads.count - 1;
 
@@ -67,17 +78,27 @@ static void end_thread(struct dump_reader *r)
 					  r->frames.items[--r->frames.count]);
 }
 
-/* "name" #12 daemon prio=5 tid=0x7f53 nid=0x2819 waiting; from JDK 19 the last id is decimal. */
+/* From here on the frames of the last thread lack their root end. */
+static void add_cut(struct dump_reader *r)
+{
+	VEC_PUSH(&r->frames, profile_frame(r->profile, "[stack cut]", "", FRAME_CUT));
+}
+
+/*
+ * "name" #12 [10265] daemon prio=5 tid=0x7f53 nid=0x2819 waiting. From JDK 19 the id is in brackets
+ * too, and decimal; the carrier of a virtual thread has it only there.
+ */
 static void begin_thread(struct dump_reader *r, struct slice header)
 {
 	r->name = before_last(slice_from(header, 1), '"');
-	uint64_t tid = number_after(slice_from(header, r->name.size + 1), ID_KEY, 0);
-	uint32_t thread = profile_thread(r->profile, tid);
-	SCOPED(buffer_deinit) struct buffer name = { 0 };
+	struct slice rest = slice_from(header, r->name.size + 1);
+	struct thread thread = { number_after(rest, " nid=", 0) ?: number_after(rest, " [", 10) };
 
-	text_from_modified_utf8(&name, r->name.text, r->name.size);
-	r->profile->threads.items[thread].name = profile_string(r->profile, buffer_text(&name));
-	VEC_PUSH(&r->threads, (struct dumped_thread){ thread });
+	r->text.size = 0;
+	text_from_modified_utf8(&r->text, r->name.text, r->name.size);
+	thread.name = profile_string(r->profile, buffer_text(&r->text));
+	r->is_interrupted = false;
+	VEC_PUSH(&r->threads, (struct dumped_thread){ profile_named_thread(r->profile, thread) });
 }
 
 /* shop.Cart.add(shop@1.0/Cart.java:12) */
@@ -95,8 +116,10 @@ static void take_frame(struct dump_reader *r, struct slice line)
 		frame.file = text_basename(path);
 		frame.line = (uint32_t)number_after(slice_from(place, file.size), ":", 10);
 	}
-	if (r->frames.count < STACK_MAX_DEPTH - 1)
+	if (r->frames.count < STACK_MAX_DEPTH - 2)
 		VEC_PUSH(&r->frames, profile_add_frame(r->profile, &frame));
+	else if (r->frames.count == STACK_MAX_DEPTH - 2)
+		add_cut(r);
 }
 
 /* "- locked <0x69dc06d68> (a java.lang.Object)". A thread in wait() has let go of what it locked.
@@ -105,7 +128,8 @@ static void take_lock(struct dump_reader *r, struct dumped_thread *thread, struc
 {
 	uint64_t address = number_after(line, "<", 16);
 
-	if (slice_starts(line, "locked") && address && address != thread->lock) {
+	/* With -l, the locks of java.util.concurrent that it owns are listed, each with no verb. */
+	if ((slice_starts(line, "locked") || slice_starts(line, "<")) && address && address != thread->lock) {
 		IDMAP_ITEM(&r->locks, &r->holders, address)->name = r->name;
 	} else if (slice_starts(line, "waiting") || slice_starts(line, "parking")) {
 		thread->lock = address;
@@ -117,34 +141,61 @@ static void take_detail(struct dump_reader *r, struct slice line)
 {
 	struct dumped_thread *thread = r->threads.items + r->threads.count - 1;
 
-	if (slice_eat(&line, "java.lang.Thread.State: "))
+	if (slice_eat(&line, "java.lang.Thread.State: ")) {
 		thread->state = slice_split(&line, ' ');
-	else if (slice_eat(&line, "at "))
-		take_frame(r, line);
-	else if (slice_eat(&line, "- "))
+	} else if (slice_eat(&line, "at ")) {
+		if (!r->is_interrupted && slice_last(line) == ')')
+			take_frame(r, line);
+	} else if (slice_eat(&line, "- ")) {
 		take_lock(r, thread, line);
+	} else if (slice_starts(line, "Mounted virtual thread") && !thread->stack) {
+		push_frames(r); /* the frames that follow run on top of these */
+	} else if (memmem(line.text, line.size, "Exception", strlen("Exception")) ||
+		   memmem(line.text, line.size, "Error", strlen("Error"))) {
+		r->is_interrupted = true;
+	}
 }
 
-static void read_threads(struct dump_reader *r, struct slice *text)
+/* A dump that was cut ends within a stack, unless that has come to where threads start. */
+static bool lacks_root(const struct dump_reader *r)
+{
+	if (!r->frames.count)
+		return false;
+	const char *root = profile_frame_name(r->profile, r->frames.items[r->frames.count - 1]);
+
+	return !text_ends_with(root, ".main") && !text_ends_with(root, "Thread.run");
+}
+
+/* Returns whether the text ends between two threads, or later. */
+static bool read_threads(struct dump_reader *r, struct slice *text)
 {
 	const char *header = NULL; /* a name may have several lines */
+	bool is_whole = false;
 
-	while (text->size && (header || !slice_starts(*text, THREADS_END))) {
-		struct slice line = text_take_line(text);
+	while (text->size && !slice_starts(*text, THREADS_END)) {
+		struct slice line = text_strip(text_take_line(text));
 
-		header = header ?: slice_starts(line, "\"") ? line.text : NULL;
-		if (header && after(line, ID_KEY).size) {
+		is_whole = !line.size;
+		if (header && line.text - header > MAX_NAME_SIZE)
+			header = NULL;
+		if (slice_starts(line, "\"") && (!header || memchr(line.text + 1, '"', line.size - 1)))
+			header = line.text;
+		if (header && after(line, HEADER_KEY).size) {
 			if (r->threads.count)
-				end_thread(r);
+				push_frames(r);
 			begin_thread(r, (struct slice){ header,
 							(size_t)(line.text + line.size - header) });
 			header = NULL;
 		} else if (!header && r->threads.count) {
-			take_detail(r, text_strip(line));
+			take_detail(r, line);
 		}
 	}
+	is_whole |= text->size > 0;
+	if (!is_whole && lacks_root(r))
+		add_cut(r);
 	if (r->threads.count)
-		end_thread(r);
+		push_frames(r);
+	return is_whole;
 }
 
 static void read_deadlocks(struct dump_reader *r, struct slice text)
@@ -180,37 +231,92 @@ static uint32_t label_of(struct dump_reader *r, const struct dumped_thread *thre
 	return profile_frame(r->profile, buffer_text(text), "", FRAME_LABEL);
 }
 
-static struct error *finish(struct reader *reader, const char *cause)
+static void add_samples(struct dump_reader *r)
 {
-	struct dump_reader *r = (struct dump_reader *)reader;
 	struct profile *profile = r->profile;
-	struct slice text = slice_of(buffer_text(&r->input));
+	struct series *series = &profile->series[SAMPLE_WALL];
 
-	read_threads(r, &text);
-	if (!r->threads.count)
-		return error_create(ERROR_BAD_INPUT, "the JVM's answer is no thread dump");
-	if (cause || !text.size)
-		trace_info_set(&profile->info.damage, cause ?: "the thread dump is cut short");
-	read_deadlocks(r, text);
 	VEC_EACH (thread, &r->threads) {
-		uint32_t stack = thread->stack;
+		struct sample sample = { thread->thread, thread->stack, 1, TEXT_GUESSED_INTERVAL_NS };
 
-		if (stack && thread->state.size && !slice_is(thread->state, "RUNNABLE"))
-			stack = stacks_push(&profile->stacks, stack, label_of(r, thread));
-		if (stack)
-			series_add(&profile->series[SAMPLE_WALL],
-				   &(struct sample){ thread->thread, stack, 1,
-						     TEXT_GUESSED_INTERVAL_NS },
-				   0);
+		if (!sample.stack)
+			continue;
+		if (thread->state.size && !slice_is(thread->state, "RUNNABLE"))
+			sample.stack = stacks_push(&profile->stacks, sample.stack, label_of(r, thread));
+		profile->info.samples++;
+		if (series->wanted)
+			series_add(series, &sample, 0);
 	}
-	trace_info_set(&profile->info.engine, "jcmd");
-	profile->info.samples = profile->info.events = r->threads.count;
-	return NULL;
+	profile->info.events += r->threads.count;
+}
+
+/* The first @size bytes of ->input hold one dump, or none. */
+static struct error *take_dump(struct dump_reader *r, size_t size)
+{
+	struct profile *profile = r->profile;
+	struct slice text = { buffer_text(&r->input), size };
+
+	r->threads.count = r->holders.count = 0;
+	idmap_deinit(&r->locks);
+	bool is_whole = read_threads(r, &text);
+
+	r->dumps += r->threads.count > 0;
+	if (r->threads.count && !is_whole && !profile->info.damage)
+		profile->info.damage = mem_printf("thread dump %" PRIu64 " is cut short", r->dumps);
+	read_deadlocks(r, text);
+	add_samples(r);
+	buffer_shift(&r->input, size);
+	r->searched = r->last_header = 0;
+	if (profile->threads.count > TEXT_MAX_THREADS)
+		return error_create(ERROR_BAD_INPUT, "it has more than the limit of a million threads");
+	return profile_check_stack_nodes(profile, stacks_count(&profile->stacks));
 }
 
 static struct error *advance(struct reader *reader)
 {
-	(void)reader;
+	struct dump_reader *r = (struct dump_reader *)reader;
+
+	for (;;) {
+		/* A mark may have come in two pieces. One at the very start is this dump's own. */
+		size_t from = MAX(r->searched, strlen(DUMP_START)) - strlen(DUMP_START) + 1;
+		struct slice fresh = slice_from((struct slice){ r->input.data, r->input.size }, from);
+		const char *next = memmem(fresh.text, fresh.size, DUMP_START, strlen(DUMP_START));
+
+		if (next) {
+			TRY(take_dump(r, (size_t)(next - r->input.data)));
+			continue;
+		}
+		if (after(fresh, HEADER_KEY).size)
+			r->last_header = r->input.size;
+		break;
+	}
+	r->searched = r->input.size;
+	if (r->input.size - r->last_header > MAX_GAP_SIZE)
+		return take_dump(r, r->input.size - KIB);
+	if (r->input.size > MAX_DUMP_SIZE)
+		return error_create(ERROR_BAD_INPUT, "a thread dump is larger than the limit of 256 MiB");
+	return NULL;
+}
+
+static struct error *finish(struct reader *reader, const char *cause)
+{
+	struct dump_reader *r = (struct dump_reader *)reader;
+	struct profile *profile = r->profile;
+
+	if (profile->events)
+		return error_create(ERROR_BAD_INPUT, "a thread dump holds no events");
+	TRY(take_dump(r, r->input.size));
+	if (!r->dumps)
+		return error_create(ERROR_BAD_INPUT, "this is no thread dump: it lists no threads");
+	if (cause)
+		trace_info_set(&profile->info.damage, cause);
+	profile->info.format = "thread-dump";
+	profile->info.lacks_times = true;
+	profile->info.is_read_past_damage = true;
+	profile->series[SAMPLE_WALL].estimate = "that takes each thread of each dump for 1 ms";
+	profile->series[SAMPLE_CPU].why_empty = "a thread dump does not tell which threads ran";
+	trace_info_set(&profile->info.engine, "jcmd");
+	trace_info_set(&profile->info.no_samples_reason, "no thread has a Java frame");
 	return NULL;
 }
 
@@ -236,4 +342,17 @@ static struct reader *create(struct profile *profile)
 	return &r->reader;
 }
 
-const struct read_format thread_dump_format = { .create = create };
+/* The first line of a dump; or of a thread, where one was cut out of it. */
+static bool recognize(struct bytes head)
+{
+	for (struct slice rest = text_of(head); rest.size;) {
+		struct slice line = text_strip(text_take_line(&rest));
+
+		if (slice_starts(line, DUMP_START) ||
+		    (slice_starts(line, "\"") && after(after(line, HEADER_KEY), " nid=").size))
+			return true;
+	}
+	return false;
+}
+
+const struct read_format thread_dump_format = { recognize, create };

@@ -242,10 +242,7 @@ bool universal_trace_event(struct universal_trace *trace, const struct event *ev
 
 struct error *universal_trace_check_limits(const struct universal_trace *trace)
 {
-	if (trace->stack_nodes > STACK_MAX_NODES)
-		return error_create(
-			ERROR_BAD_INPUT,
-			"its distinct stacks hold more than the limit of 30 million frames");
+	TRY(profile_check_stack_nodes(trace->profile, trace->stack_nodes));
 	if (trace->system.processes.count > MAX_PROCESSES)
 		return error_create(ERROR_BAD_INPUT,
 				    "it has more than the limit of 500,000 processes");
