@@ -101,7 +101,9 @@ def test_frames_are_dropped_as_pprof_drops_them(go, keep, tmp_path):
     assert "mmap" in {row["name"] for row in top(path, "--raw")["methods"]}
 
 
-@pytest.mark.parametrize("drop", ["(a{999}){999}", "(" * 40 + "a" + ")+" * 40, r"(a*)\1", "a" + "+" * 40])
+@pytest.mark.parametrize(
+    "drop", ["(a{999}){999}", "(" * 40 + "a" + ")+" * 40, r"(a*)\1", "a" + "+" * 40]
+)
 def test_an_expression_that_would_take_for_ever_drops_nothing(drop):
     assert "drop_frames is too intricate" in ask("report", allocators(drop), "topN").stderr
 

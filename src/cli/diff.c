@@ -112,7 +112,8 @@ static struct error *compare(struct diff *diff, const char *before, const char *
 	SCOPED(mem_drop) char *name = text_clean_copy(input_name(before));
 
 	diff->names[0] = mem_printf("%s%s", name, after ? "" : " (before)");
-	diff->names[1] = after ? text_clean_copy(input_name(after)) : mem_printf("%s (after)", name);
+	diff->names[1] = after ? text_clean_copy(input_name(after)) :
+				 mem_printf("%s (after)", name);
 	TRY(outputs_start(&diff->outputs, analysis, true));
 	TRY(after ? analysis_read_apart(analysis, before, &diff->earlier) :
 		    read_first_column(diff, before));

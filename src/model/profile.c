@@ -63,10 +63,9 @@ struct error *profile_check_stack_nodes(const struct profile *profile, size_t no
 		limit = STACK_MAX_NODES;
 	if (nodes <= limit)
 		return NULL;
-	return error_create(ERROR_BAD_INPUT,
-			    "its distinct stacks hold more than the limit of %s frames%s",
-			    units_count(limit).text,
-			    limit < STACK_MAX_NODES ? " for a file of its size" : "");
+	return error_create(
+		ERROR_BAD_INPUT, "its distinct stacks hold more than the limit of %s frames%s",
+		units_count(limit).text, limit < STACK_MAX_NODES ? " for a file of its size" : "");
 }
 
 uint32_t profile_string(struct profile *profile, const char *text)

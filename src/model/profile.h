@@ -11,6 +11,7 @@
 #include "model/stacks.h"
 
 struct filter;
+struct overlap;
 /** Longer names are cut. */
 #define PROFILE_MAX_NAME (32 * KIB)
 
@@ -37,6 +38,7 @@ struct profile {
 	const char *sample_index; /* the column of a pprof file to read; NULL: all that are known */
 	uint64_t file_size; /* of the input as stored, or as far as a pipe is read; 0 if live */
 	struct filter *filter; /* owned; NULL if everything is kept: see filter.h */
+	struct overlap *overlap; /* borrowed; NULL unless it is one of several inputs */
 	struct trace_info info;
 	struct series series[SAMPLE_KINDS];
 	struct records *records; /* NULL unless DETAIL_RECORDS is wanted */
@@ -114,5 +116,6 @@ static inline const char *profile_frame_module(const struct profile *profile, ui
 /** "Thread 17 (.NET TP Worker)". It lasts until the next call on @profile. */
 const char *profile_thread_label(struct profile *profile, uint32_t thread);
 
-/** Put each added-up sample of @series under a frame that names its thread. Needs DETAIL_THREADS. */
+/** Put each added-up sample of @series under a frame that names its thread. Needs DETAIL_THREADS.
+ */
 struct error *profile_split_by_thread(struct profile *profile, struct series *series);

@@ -27,6 +27,12 @@ struct reader {
 	 */
 	void (*publish)(struct reader *reader);
 
+	/**
+	 * Optional: look ahead in the input before its bytes come. @fd is for pread(), or is -1 if
+	 * the input is no plain file. It is not called for a recording that is under way.
+	 */
+	void (*preview)(struct reader *reader, int fd);
+
 	/** The caller may tell how many bytes are yet to come, at least. */
 	uint64_t bytes_to_come;
 

@@ -120,6 +120,8 @@ static struct error *read_source(struct source *source, const struct read_format
 	SCOPED(reader_drop) struct reader *reader = format->create(profile);
 
 	TRY(check_copy(options, format->name));
+	if (reader->preview)
+		reader->preview(reader, source_plain_fd(source));
 	TRY(pump(source, reader, options, profile));
 	return event_sink_finish(profile->events);
 }

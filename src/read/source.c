@@ -95,6 +95,13 @@ struct error *source_open_file(const char *path, struct source **source_out)
 	return NULL;
 }
 
+int source_plain_fd(const struct source *source)
+{
+	return source->produce == file_produce && source->total_size ?
+		       ((const struct file_source *)source)->fd :
+		       -1;
+}
+
 void source_close(struct source *source)
 {
 	while (source) {

@@ -53,11 +53,15 @@ PRINTF_LIKE(2, 3) size_t source_fail(struct source *source, const char *format, 
 /** For producers: end @source, and refuse its whole file. @limit is static. Returns 0. */
 size_t source_pass_limit(struct source *source, const char *limit);
 
-/** Fail if a source over the file of @source has passed a limit. That is no damage to read up to. */
+/** Fail if a source over the file of @source has passed a limit. That is no damage to read up to.
+ */
 MUST_CHECK struct error *source_check_limits(const struct source *source);
 
 /** Why @source or one below it ended early, or NULL. */
 const char *source_damage(const struct source *source);
+
+/** The descriptor of @source if that is a regular file, read as it is; else -1. */
+int source_plain_fd(const struct source *source);
 
 /** The file at the bottom of @source. */
 const struct source *source_file(const struct source *source);

@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* How far a share may lie from that of the weights: half of the tenth of a point that we promise. */
+/* How far a share may lie from that of the weights: half of the tenth of a point that we promise.
+ */
 #define MAX_SHARE_ERROR 0.0005
 #define COUNT_BYTES 8
 
@@ -88,8 +89,8 @@ static uint64_t total_count(const struct view *view)
 
 /*
  * Samples of time differ in weight, and the format has only whole counts. So count in samples of
- * average weight; or, if it takes that to keep the shares, in tenths or hundredths of one and so on,
- * down to what all weights are multiples of.
+ * average weight; or, if it takes that to keep the shares, in tenths or hundredths of one and so
+ * on, down to what all weights are multiples of.
  */
 static void count_by_weight(const struct view *view, struct tree *tree)
 {
@@ -154,8 +155,9 @@ static uint64_t sums_bytes(const struct view *view)
 	for (size_t i = 0; i < tree.nodes.count && bytes <= OUTPUT_MAX_BYTES; i++) {
 		const struct tree_node *node = &tree.nodes.items[i];
 
-		path_sizes[node->depth + 1] = path_sizes[node->depth] + 1 +
-					      strlen(profile_frame_name(view->profile, node->frame));
+		path_sizes[node->depth + 1] =
+			path_sizes[node->depth] + 1 +
+			strlen(profile_frame_name(view->profile, node->frame));
 		bytes += node->self ? path_sizes[node->depth + 1] + COUNT_BYTES : 0;
 	}
 	return bytes;

@@ -114,7 +114,8 @@ static uint64_t choose_unit(const struct grid *grid)
 		total += cell->weight;
 		unit = unit == 1 ? 1 : weight_common_divisor(cell->weight, unit);
 	}
-	if (grid->is_time && unit < NS_PER_US && total >= MAX(grid->cells.count, MIN_ROUNDED_CELLS) * MIN_ROUNDED_NS)
+	if (grid->is_time && unit < NS_PER_US &&
+	    total >= MAX(grid->cells.count, MIN_ROUNDED_CELLS) * MIN_ROUNDED_NS)
 		return NS_PER_US;
 	return MAX(unit, 1);
 }

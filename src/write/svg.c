@@ -109,7 +109,8 @@ static uint64_t frames_bytes(const struct view *view, const struct tree *tree, d
 		const struct tree_node *node = &tree->nodes.items[i];
 
 		if (is_visible(view, node, min_width))
-			bytes += FRAME_BYTES + strlen(profile_frame_name(view->profile, node->frame));
+			bytes += FRAME_BYTES +
+				 strlen(profile_frame_name(view->profile, node->frame));
 	}
 	return bytes;
 }
@@ -216,10 +217,11 @@ static void write_svg(const struct view *view, struct output *output)
 
 	write_heading(view, bottom + FOOTER_HEIGHT, out);
 	if (is_thinned)
-		buffer_printf(out,
-			      "<text x=\"%d\" y=\"%d\" fill=\"#b45309\">Not drawn: frames under "
-			      "%.3f%%, to keep the file small. The html format has them all</text>\n",
-			      MARGIN, top, 100 * min_width / GRAPH_WIDTH);
+		buffer_printf(
+			out,
+			"<text x=\"%d\" y=\"%d\" fill=\"#b45309\">Not drawn: frames under "
+			"%.3f%%, to keep the file small. The html format has them all</text>\n",
+			MARGIN, top, 100 * min_width / GRAPH_WIDTH);
 	write_legend(view, kinds, bottom + 19, out);
 	buffer_add_text(out, "<g id=\"frames\" fill=\"#111\">\n");
 	VEC_EACH (node, &tree.nodes) {

@@ -13,10 +13,19 @@
 static const struct {
 	const char *go, *posix;
 } spellings[] = {
-	{ "(?:", "(" }, { "*?", "*" },	    { "+?", "+" },	 { "??", "?" },
-	{ "\\d", "[0-9]" }, { "\\s", "[[:space:]]" }, { "\\w", "[[:alnum:]_]" },
-	{ "\\<", "<" }, { "\\>", ">" },	    { "\\`", "`" },	 { "\\'", "'" },
-	{ "^", "" },	{ "$", "" },
+	{ "(?:", "(" },
+	{ "*?", "*" },
+	{ "+?", "+" },
+	{ "??", "?" },
+	{ "\\d", "[0-9]" },
+	{ "\\s", "[[:space:]]" },
+	{ "\\w", "[[:alnum:]_]" },
+	{ "\\<", "<" },
+	{ "\\>", ">" },
+	{ "\\`", "`" },
+	{ "\\'", "'" },
+	{ "^", "" },
+	{ "$", "" },
 };
 
 /* The size of the next element of @s, which is not in the table; 0 if it cannot be used. */
@@ -122,9 +131,11 @@ size_t pprof_pruner_count(struct pprof_pruner *pruner, const struct profile *pro
 		return 0;
 	for (uint32_t next; (next = (uint32_t)pruner->is_dropped.count) < profile->frames.count;) {
 		const struct frame *frame = &profile->frames.items[next];
-		bool is_dropped = frame->box < next ? pruner->is_dropped.items[frame->box] :
-						      frame->kind != FRAME_UNNAMED &&
-							      matches(pruner, profile_frame_name(profile, next));
+		bool is_dropped =
+			frame->box < next ?
+				pruner->is_dropped.items[frame->box] :
+				frame->kind != FRAME_UNNAMED &&
+					matches(pruner, profile_frame_name(profile, next));
 
 		VEC_PUSH(&pruner->is_dropped, is_dropped);
 	}

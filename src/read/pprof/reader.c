@@ -394,9 +394,9 @@ static struct error *finish(struct reader *reader, const char *cause)
 		note_damage(r, cause ?: "the file ends within a field");
 	TRY(choose_columns(r));
 	if (!r->profile->raw)
-		pprof_pruner_init(&r->pruner, pprof_text(&r->tables, r->numbers[PROFILE_DROP_FRAMES]),
-				  pprof_text(&r->tables, r->numbers[PROFILE_KEEP_FRAMES]),
-				  &r->profile->info);
+		pprof_pruner_init(
+			&r->pruner, pprof_text(&r->tables, r->numbers[PROFILE_DROP_FRAMES]),
+			pprof_text(&r->tables, r->numbers[PROFILE_KEEP_FRAMES]), &r->profile->info);
 	TRY(take_samples(r));
 	/* Pyroscope gives times alone, but each is a multiple of the timer's period. */
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {

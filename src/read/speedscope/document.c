@@ -124,7 +124,8 @@ double speedscope_column_next(struct speedscope_column *column)
 		size_t size = MIN(BATCH_SIZE, column->spool.size - column->loaded);
 
 		column->batch.size = column->position = 0;
-		spool_read(&column->spool, column->loaded, buffer_reserve(&column->batch, size), size);
+		spool_read(&column->spool, column->loaded, buffer_reserve(&column->batch, size),
+			   size);
 		column->batch.size = size;
 		column->loaded += size;
 	}

@@ -50,11 +50,11 @@ static struct dotnet_frame make_dotnet_frame(struct speedscope_frames *f, const 
 	char *spelled = mem_printf("%.*s::%s", (int)MAX(end, 1) - 1, stem.text, stem.text + end);
 
 	if (!end || !dotnet_symbol_parse(&symbol, spelled, file, false))
-		return (struct dotnet_frame){
-			profile_frame(f->profile, name, "", mark[1] == '?' ? FRAME_UNNAMED : FRAME_NATIVE)
-		};
+		return (struct dotnet_frame){ profile_frame(
+			f->profile, name, "", mark[1] == '?' ? FRAME_UNNAMED : FRAME_NATIVE) };
 	if (f->profile->raw)
-		return (struct dotnet_frame){ profile_frame(f->profile, name, module, FRAME_MANAGED),
+		return (struct dotnet_frame){ profile_frame(f->profile, name, module,
+							    FRAME_MANAGED),
 					      .activity = dotnet_activity_of(&symbol.method) };
 	return dotnet_methods_frame(
 		&f->methods, dotnet_methods_add(&f->methods, module, &symbol.method), f->profile);
@@ -74,8 +74,9 @@ void speedscope_frames_init(struct speedscope_frames *f, const struct speedscope
 	for (size_t i = 0; i < document->frames.count; i++) {
 		const struct speedscope_frame *frame = &document->frames.items[i];
 
-		f->frames[i] = f->is_of_dotnet_trace ? make_dotnet_frame(f, text_at(f, frame->name)) :
-						       make_plain_frame(f, frame);
+		f->frames[i] = f->is_of_dotnet_trace ?
+				       make_dotnet_frame(f, text_at(f, frame->name)) :
+				       make_plain_frame(f, frame);
 	}
 }
 

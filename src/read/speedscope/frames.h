@@ -1,4 +1,5 @@
-/* frames.h: a speedscope file's stacks as the profile's, by the habits of the tool that wrote it. */
+/* frames.h: a speedscope file's stacks as the profile's, by the habits of the tool that wrote it.
+ */
 #pragma once
 
 #include "read/speedscope/document.h"

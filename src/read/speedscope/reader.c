@@ -12,8 +12,10 @@ static const struct {
 	double scale;
 	enum sample_kind kind;
 } units[] = {
-	{ "nanoseconds", 1, SAMPLE_CPU },	   { "microseconds", 1000, SAMPLE_CPU },
-	{ "milliseconds", NS_PER_MS, SAMPLE_CPU }, { "seconds", NS_PER_S, SAMPLE_CPU },
+	{ "nanoseconds", 1, SAMPLE_CPU },
+	{ "microseconds", 1000, SAMPLE_CPU },
+	{ "milliseconds", NS_PER_MS, SAMPLE_CPU },
+	{ "seconds", NS_PER_S, SAMPLE_CPU },
 	{ "bytes", 1, SAMPLE_ALLOC },
 };
 
@@ -87,7 +89,8 @@ static void choose_kind(struct speedscope_reader *r, const char *unit)
 	if (r->frames.is_ours) {
 		take_own_kind(r);
 	} else if (i == ARRAY_SIZE(units)) {
-		r->profile->series[SAMPLE_CPU].estimate = "that takes each count for 1 ms on a processor";
+		r->profile->series[SAMPLE_CPU].estimate =
+			"that takes each count for 1 ms on a processor";
 	} else if (r->frames.is_of_dotnet_trace && r->kind == SAMPLE_CPU) {
 		r->kind = SAMPLE_WALL;
 		r->profile->series[SAMPLE_CPU].estimate =
@@ -135,8 +138,9 @@ static struct error *add_sample(struct speedscope_reader *r, uint32_t node, doub
 	double room = (double)(TEXT_MAX_TOTAL_NS - r->total);
 
 	if (r->frames.work > STACK_MAX_SAMPLE_FRAMES)
-		return error_create(ERROR_BAD_INPUT,
-				    "it has more than the limit of 250 million frames in its samples");
+		return error_create(
+			ERROR_BAD_INPUT,
+			"it has more than the limit of 250 million frames in its samples");
 	if (!(start + weight < room))
 		return error_create(ERROR_BAD_INPUT,
 				    "its weights add up to more than the limit of 2^62");
@@ -193,7 +197,8 @@ static struct error *finish(struct reader *reader, const char *cause)
 		return error_create(ERROR_BAD_INPUT, "a speedscope file holds no events");
 	speedscope_document_end(d, cause);
 	if (!d->frames.count && d->damage)
-		return error_create(ERROR_BAD_INPUT, "%s, before the names of its frames", d->damage);
+		return error_create(ERROR_BAD_INPUT, "%s, before the names of its frames",
+				    d->damage);
 	speedscope_frames_init(&r->frames, d, r->profile);
 	VEC_EACH (p, &d->profiles)
 		r->origin = p == d->profiles.items ? p->start : fmin(r->origin, p->start);
@@ -203,12 +208,15 @@ static struct error *finish(struct reader *reader, const char *cause)
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
 		series_count_by_divisor(&r->profile->series[kind], r->divisors[kind]);
 		if (info->samples && !r->frames.is_of_dotnet_trace)
-			r->profile->series[kind].why_empty = "this speedscope file measures something else";
+			r->profile->series[kind].why_empty =
+				"this speedscope file measures something else";
 	}
 	info->methods = d->frames.count;
 	info->is_read_past_damage = !d->damage;
-	trace_info_set(&info->damage, d->damage ?: r->frames.has_missing ?
-					   "a stack refers to a frame that is not there" : "");
+	trace_info_set(&info->damage, d->damage ?:
+					      r->frames.has_missing ?
+					      "a stack refers to a frame that is not there" :
+					      "");
 	trace_info_set(&info->no_samples_reason, "its profiles are empty");
 	return error_first(spool_error(&d->stacks.spool), spool_error(&d->numbers.spool));
 }
@@ -248,10 +256,11 @@ static bool recognize(struct bytes head)
 
 	while (text.size && (unsigned char)*text.text <= ' ')
 		text = slice_from(text, 1);
-	return slice_starts(text, "{") &&
-	       (has(text, "file-format-schema.json") ||
-		(has(text, "\"shared\"") && has(text, "\"frames\"")) ||
-		(has(text, "\"profiles\"") && (has(text, "\"evented\"") || has(text, "\"samples\"") || has(text, "\"events\""))));
+	return slice_starts(text, "{") && (has(text, "file-format-schema.json") ||
+					   (has(text, "\"shared\"") && has(text, "\"frames\"")) ||
+					   (has(text, "\"profiles\"") &&
+					    (has(text, "\"evented\"") || has(text, "\"samples\"") ||
+					     has(text, "\"events\""))));
 }
 
 const struct read_format speedscope_input_format = { recognize, create };

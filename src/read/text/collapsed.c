@@ -91,7 +91,8 @@ static const char *take_line(struct text_reader *r, struct slice line)
 	return NULL;
 }
 
-/* A count is taken for 1 ms, unless the sum would then be too large to hold or too small to split. */
+/* A count is taken for 1 ms, unless the sum would then be too large to hold or too small to split.
+ */
 static double choose_count_ns(struct collapsed *c)
 {
 	struct profile *profile = c->text.profile;
@@ -102,8 +103,8 @@ static double choose_count_ns(struct collapsed *c)
 	while (c->total * count_ns < MIN_TOTAL_NS && count_ns < MAX_TOTAL_COUNT)
 		count_ns *= 1000;
 	SCOPED(mem_drop)
-	char *estimate = mem_printf("that takes each count for %g ms on a processor",
-				    count_ns / NS_PER_MS);
+	char *estimate =
+		mem_printf("that takes each count for %g ms on a processor", count_ns / NS_PER_MS);
 	uint32_t kept = profile_string(profile, estimate);
 
 	profile->series[SAMPLE_CPU].estimate = strtab_get(&profile->strings, kept);

@@ -104,7 +104,8 @@ static bool is_period(const struct words *w, size_t i, bool has_event)
 		       is_id_or_cpu(w->list[i - 1]))));
 }
 
-/* A command can have blanks and numbers in it, so the fields before word @end are read backwards. */
+/* A command can have blanks and numbers in it, so the fields before word @end are read backwards.
+ */
 static bool parse_start(const struct words *w, size_t end, struct perf_heading *h)
 {
 	size_t all = end;
@@ -120,8 +121,9 @@ static bool parse_start(const struct words *w, size_t end, struct perf_heading *
 	end -= end && is_misc(w, end - 1);
 	end -= end && is_cpu(w->list[end - 1]);
 	end -= end && parse_ids(w->list[end - 1], h);
-	h->command = text_strip(slice_to(
-		w->line, end < w->count ? (size_t)(w->list[end].text - w->line.text) : w->line.size));
+	h->command = text_strip(
+		slice_to(w->line, end < w->count ? (size_t)(w->list[end].text - w->line.text) :
+						   w->line.size));
 	return end < all;
 }
 
@@ -138,7 +140,8 @@ static void parse_after_time(struct slice rest, struct perf_heading *h)
 
 	if (text_parse_number(word, &period)) {
 		/* An address has 16 columns, and a symbol after it. */
-		if (!text_strip(ahead).size || word.text + word.size - rest.text <= PERIOD_WIDTH + 1) {
+		if (!text_strip(ahead).size ||
+		    word.text + word.size - rest.text <= PERIOD_WIDTH + 1) {
 			h->period = period;
 			rest = ahead;
 		}

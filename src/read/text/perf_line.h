@@ -1,8 +1,8 @@
 /*
  * perf_line.h: the two kinds of line that `perf script` prints, with any choice of fields.
  *
- *   [COMMAND] [[PID/]TID] [[CPU]] [MISC] [DATE] [TIME:] [PERIOD] [EVENT:] [FRAME, if no call chains]
- *           ADDRESS SYMBOL[+0xOFFSET] [(FILE)]
+ *   [COMMAND] [[PID/]TID] [[CPU]] [MISC] [DATE] [TIME:] [PERIOD] [EVENT:] [FRAME, if no call
+ * chains] ADDRESS SYMBOL[+0xOFFSET] [(FILE)]
  */
 #pragma once
 

@@ -89,7 +89,8 @@ static void take_cpu_sample(struct perf_script *p, struct sample sample, uint64_
 	else if (p->cpu_events.counter == PERF_CYCLES)
 		series->estimate = "that takes each cycle for 1 ns";
 	else if (p->cpu_events.counter == PERF_UNNAMED)
-		series->estimate = "that takes each period for nanoseconds, since no event is named";
+		series->estimate =
+			"that takes each period for nanoseconds, since no event is named";
 	if (!profile->info.samples++)
 		p->first_weight = sample.weight;
 	if (profile->raw)
@@ -245,7 +246,7 @@ static void add_frame(struct perf_script *p, struct slice line)
 
 /* With few enough fields, a heading is a command or a number alone, or is not there at all. */
 static void take_unsure_line(struct perf_script *p, struct slice line, bool was_between,
-				    const struct perf_heading *heading)
+			     const struct perf_heading *heading)
 {
 	bool is_frame = is_laid_out_as_frame(line);
 
@@ -318,7 +319,9 @@ static struct error *finish(struct reader *reader, const char *cause)
 	info->lacks_threads = info->events && !p->has_threads;
 	trace_info_set(&info->engine, "perf record");
 	trace_info_set(&info->unnamed_reason, "perf found no symbols for that code");
-	trace_info_set(&info->no_samples_reason, p->idle_samples ? "the processors were idle in all of them" : "none is of cpu-clock, task-clock or cycles");
+	trace_info_set(&info->no_samples_reason,
+		       p->idle_samples ? "the processors were idle in all of them" :
+					 "none is of cpu-clock, task-clock or cycles");
 	return NULL;
 }
 

@@ -129,7 +129,8 @@ static void take_lock(struct dump_reader *r, struct dumped_thread *thread, struc
 	uint64_t address = number_after(line, "<", 16);
 
 	/* With -l, the locks of java.util.concurrent that it owns are listed, each with no verb. */
-	if ((slice_starts(line, "locked") || slice_starts(line, "<")) && address && address != thread->lock) {
+	if ((slice_starts(line, "locked") || slice_starts(line, "<")) && address &&
+	    address != thread->lock) {
 		IDMAP_ITEM(&r->locks, &r->holders, address)->name = r->name;
 	} else if (slice_starts(line, "waiting") || slice_starts(line, "parking")) {
 		thread->lock = address;
@@ -178,7 +179,8 @@ static bool read_threads(struct dump_reader *r, struct slice *text)
 		is_whole = !line.size;
 		if (header && line.text - header > MAX_NAME_SIZE)
 			header = NULL;
-		if (slice_starts(line, "\"") && (!header || memchr(line.text + 1, '"', line.size - 1)))
+		if (slice_starts(line, "\"") &&
+		    (!header || memchr(line.text + 1, '"', line.size - 1)))
 			header = line.text;
 		if (header && after(line, HEADER_KEY).size) {
 			if (r->threads.count)
@@ -237,12 +239,14 @@ static void add_samples(struct dump_reader *r)
 	struct series *series = &profile->series[SAMPLE_WALL];
 
 	VEC_EACH (thread, &r->threads) {
-		struct sample sample = { thread->thread, thread->stack, 1, TEXT_GUESSED_INTERVAL_NS };
+		struct sample sample = { thread->thread, thread->stack, 1,
+					 TEXT_GUESSED_INTERVAL_NS };
 
 		if (!sample.stack)
 			continue;
 		if (thread->state.size && !slice_is(thread->state, "RUNNABLE"))
-			sample.stack = stacks_push(&profile->stacks, sample.stack, label_of(r, thread));
+			sample.stack =
+				stacks_push(&profile->stacks, sample.stack, label_of(r, thread));
 		profile->info.samples++;
 		if (series->wanted)
 			series_add(series, &sample, 0);
@@ -268,7 +272,8 @@ static struct error *take_dump(struct dump_reader *r, size_t size)
 	buffer_shift(&r->input, size);
 	r->searched = r->last_header = 0;
 	if (profile->threads.count > TEXT_MAX_THREADS)
-		return error_create(ERROR_BAD_INPUT, "it has more than the limit of a million threads");
+		return error_create(ERROR_BAD_INPUT,
+				    "it has more than the limit of a million threads");
 	return profile_check_stack_nodes(profile, stacks_count(&profile->stacks));
 }
 
@@ -279,7 +284,8 @@ static struct error *advance(struct reader *reader)
 	for (;;) {
 		/* A mark may have come in two pieces. One at the very start is this dump's own. */
 		size_t from = MAX(r->searched, strlen(DUMP_START)) - strlen(DUMP_START) + 1;
-		struct slice fresh = slice_from((struct slice){ r->input.data, r->input.size }, from);
+		struct slice fresh =
+			slice_from((struct slice){ r->input.data, r->input.size }, from);
 		const char *next = memmem(fresh.text, fresh.size, DUMP_START, strlen(DUMP_START));
 
 		if (next) {
@@ -294,7 +300,8 @@ static struct error *advance(struct reader *reader)
 	if (r->input.size - r->last_header > MAX_GAP_SIZE)
 		return take_dump(r, r->input.size - KIB);
 	if (r->input.size > MAX_DUMP_SIZE)
-		return error_create(ERROR_BAD_INPUT, "a thread dump is larger than the limit of 256 MiB");
+		return error_create(ERROR_BAD_INPUT,
+				    "a thread dump is larger than the limit of 256 MiB");
 	return NULL;
 }
 
