@@ -76,6 +76,7 @@ core_sources = files(
   'engine/jfr/settings.c',
   'engine/lttng/daemon.c',
   'engine/lttng/diagnose.c',
+  'engine/lttng/held_files.c',
   'engine/lttng/keeper.c',
   'engine/lttng/lttng.c',
   'engine/lttng/sampler.c',
@@ -346,6 +347,7 @@ cli_sources = files(
   'cli/terminal.c',
   'cli/top.c',
   'cli/top_view.c',
+  'cli/trace_copy.c',
   'cli/watch.c',
 )
 

@@ -205,6 +205,8 @@ static bool write_buffer(const struct output *output)
 
 void output_write_buffer(struct output *output)
 {
+	if (output->filter)
+		output->filter(output->filter_context, &output->buffer);
 	while (!output->os_errno && !write_buffer(output))
 		if (!rescue(output))
 			output->os_errno = errno;

@@ -27,6 +27,10 @@ struct output {
 	bool is_made_up; /* the user did not give its name */
 	bool is_public; /* if set, a new file gets the mode that the umask allows */
 
+	/** If set, it may change the buffer before each write. */
+	void (*filter)(void *context, struct buffer *bytes);
+	void *filter_context;
+
 	/* If this is set and a write fails, the file moves to a new temporary folder, and goes on.
 	 */
 	bool is_irreplaceable;

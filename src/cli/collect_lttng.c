@@ -9,16 +9,18 @@
 #include "write/zip.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define ZIP_EXTENSION ".trace.zip" /* by which PerfView knows it */
+#define ZIP_TRACE "lttngTrace"
 #define KEYWORD_CONTENTION 0x4000
 
 struct plan {
 	char *path; /* of the result */
 	struct output *zip;
 	struct scratch scratch; /* if that is no file */
-	char *folder, *trace, *samples; /* full paths */
+	char *folder, *trace, *samples, *streams; /* full paths; the last is to be removed */
 	bool owns_folder; /* it is to be removed */
 	struct lttng_options options;
 };
@@ -27,13 +29,17 @@ static void plan_deinit(struct plan *plan)
 {
 	if (plan->owns_folder)
 		folder_remove(plan->folder);
+	else if (plan->streams)
+		folder_remove(plan->streams);
 	scratch_close(&plan->scratch);
 	output_close(plan->zip);
 	tracepoints_deinit(&plan->options.tracepoints);
 	free(plan->path);
 	free(plan->folder);
 	free(plan->trace);
+	free(plan->streams);
 	free(plan->samples);
+	free(plan->options.moved_to);
 }
 
 static bool wants_zip(const struct lttng_request *request)
@@ -113,7 +119,7 @@ static struct error *resolve_folder(struct plan *plan)
 static struct error *plan_folder(struct plan *plan, bool is_made_up)
 {
 	plan->folder = mem_strdup(plan->path);
-	plan->owns_folder = !mkdir(plan->path, 0777);
+	plan->owns_folder = !mkdir(plan->path, 0700);
 	if (!plan->owns_folder && (errno != EEXIST || is_made_up))
 		return error_os(errno, "cannot create %s", plan->path);
 	if (!plan->owns_folder && !folder_is_empty(plan->path))
@@ -121,7 +127,10 @@ static struct error *plan_folder(struct plan *plan, bool is_made_up)
 				    plan->path);
 	TRY(resolve_folder(plan));
 	plan->trace = mem_strdup(plan->folder);
-	return NULL;
+	/* The daemon would open it to the group. A folder that the user made keeps its mode. */
+	plan->streams = mem_printf("%s/ust", plan->folder);
+	return mkdir(plan->streams, 0700) ? error_os(errno, "cannot create %s", plan->streams) :
+					    NULL;
 }
 
 /* Its contents gather beside it, where there is room for a trace and where a kill leaves them. */
@@ -133,18 +142,22 @@ static struct error *plan_zip(struct plan *plan, bool is_made_up)
 		return usage_error(
 			"a zip is binary, and standard output is a terminal; redirect it");
 	TRY((is_made_up ? output_open_unfollowed : output_open)(plan->path, &plan->zip));
+	plan->zip->is_irreplaceable = true;
 	if (!plan->zip->path)
 		TRY(scratch_open(&plan->scratch));
 	plan->folder = plan->zip->path ? mem_printf("%s.XXXXXX", plan->path) :
 					 mem_printf("%s/XXXXXX", plan->scratch.path);
+	/* The folder around a bind-mounted file may be read-only. */
 	if (!mkdtemp(plan->folder))
+		mem_replace(&plan->folder, folder_make_temporary(0));
+	if (!plan->folder)
 		return error_os(errno, "cannot make a folder for the contents of %s",
 				plan->zip->name);
 	plan->owns_folder = true;
 	TRY(resolve_folder(plan));
 	plan->samples = mem_printf("%s/perf.data.txt", plan->folder);
-	plan->trace = mem_printf("%s/lttngTrace", plan->folder);
-	return mkdir(plan->trace, 0777) ? error_os(errno, "cannot create %s", plan->trace) : NULL;
+	plan->trace = mem_printf("%s/" ZIP_TRACE, plan->folder);
+	return mkdir(plan->trace, 0700) ? error_os(errno, "cannot create %s", plan->trace) : NULL;
 }
 
 static struct error *write_zip(struct plan *plan)
@@ -162,30 +175,61 @@ static struct error *write_zip(struct plan *plan)
 
 	if (err) {
 		plan->owns_folder = false;
+		folder_make_private(plan->folder);
 		err->os_errno = 0; /* a closed pipe is a failure here */
 		return plan->scratch.path ? err :
 					    error_wrap(err, "the trace stays in %s", plan->folder);
 	}
+	TRY(output_finish(plan->zip));
 	if (strcmp(plan->path, "-") != 0)
 		message_note("Wrote %s (%s)", plan->path, units_size(output_size(plan->zip)).text);
+	return NULL;
+}
+
+/* The trace was deleted while it was written, and the engine has put it in @trace. */
+static struct error *gather_anew(struct plan *plan, const char *trace)
+{
+	SCOPED(mem_drop) char *folder = mem_printf("%s.XXXXXX", trace);
+	SCOPED(mem_drop) char *inner = mkdtemp(folder) ? mem_printf("%s/" ZIP_TRACE, folder) : NULL;
+
+	if (!inner || rename(trace, inner))
+		return error_os(errno, "the trace stays in %s", trace);
+	rmdir(plan->folder);
+	mem_replace(&plan->folder, MOVE(folder));
+	mem_replace(&plan->trace, MOVE(inner));
 	return NULL;
 }
 
 static struct error *keep_result(struct plan *plan)
 {
 	const struct stream_totals *totals = &plan->options.totals;
+	const char *moved_to = plan->options.moved_to;
 
+	if (plan->zip && moved_to)
+		TRY(gather_anew(plan, moved_to));
 	if (plan->zip)
 		return totals->event_bytes || !access(plan->samples, F_OK) ? write_zip(plan) : NULL;
-	if (totals->event_bytes) {
-		plan->owns_folder = false;
-		message_note("Wrote %s (%s)", plan->path, units_size(totals->size).text);
-	} else {
-		SCOPED(mem_drop) char *streams = mem_printf("%s/ust", plan->folder);
-
-		folder_remove(streams);
+	if (moved_to) {
+		folder_make_private(moved_to);
+		return error_create(ERROR_FAILED,
+				    "%s was deleted; the trace is saved as %s instead", plan->path,
+				    moved_to);
 	}
+	if (!totals->event_bytes)
+		return NULL;
+	folder_make_private(plan->owns_folder ? plan->folder : plan->streams);
+	plan->owns_folder = false;
+	mem_replace(&plan->streams, NULL);
+	message_note("Wrote %s (%s)", plan->path, units_size(totals->size).text);
 	return NULL;
+}
+
+/* The second may say where the trace is, so the first must not hide it. */
+static struct error *keep_both(struct error *first, struct error *second)
+{
+	if (first && second)
+		message_error("%s", second->message);
+	return error_first(first, second);
 }
 
 struct error *collect_lttng(struct live *live, const struct lttng_request *request, int *status_out)
@@ -212,7 +256,7 @@ struct error *collect_lttng(struct live *live, const struct lttng_request *reque
 
 	*status_out = live->child_status;
 	if (live->has_begun)
-		err = error_first(err, keep_result(&plan));
+		err = keep_both(err, keep_result(&plan));
 	if (!err && live->analysis.strict &&
 	    (plan.options.totals.lost_events || plan.options.is_cut_short))
 		return error_create(ERROR_FAILED, "%s: %s, and --strict was given", plan.path,

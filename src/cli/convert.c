@@ -1,4 +1,6 @@
+#include "cli/message.h"
 #include "cli/outputs.h"
+#include "cli/trace_copy.h"
 #include "cli/verbs.h"
 
 static struct error *plan(struct outputs *outputs, const string_list *inputs, string_list *paths,
@@ -23,6 +25,24 @@ static struct error *plan(struct outputs *outputs, const string_list *inputs, st
 							  outputs_add)(outputs, *path, format));
 	}
 	return NULL;
+}
+
+static struct error *read_inputs(struct analysis *analysis, const string_list *inputs,
+				 struct output *trace)
+{
+	if (!analysis->copy_format || analysis->with_arguments)
+		return analysis_read_all(analysis, inputs->items, inputs->count, trace);
+	struct trace_copy *copy =
+		trace_copy_create(trace, !strcmp(analysis->copy_format, jfr_copy_format.name));
+	struct error *err = analysis_read_all(analysis, inputs->items, inputs->count, trace);
+	uint64_t left_out = trace_copy_finish(copy);
+
+	trace_copy_destroy(copy);
+	if (!err && left_out)
+		message_warning("%s: %s cannot be searched for arguments, and is left out; "
+				"--with-arguments copies all",
+				analysis->name, units_size(left_out).text);
+	return err;
 }
 
 static struct error *run(const struct verb *verb, char **argv, int *status_out)
@@ -53,8 +73,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	if (analysis.copy_format && analysis.profile->filter)
 		return usage_error("a %s output is a copy of the whole trace, and takes no filter",
 				   analysis.copy_format);
-	TRY(analysis_read_all(&analysis, args.words.items, args.words.count,
-			      outputs_trace(&outputs)));
+	TRY(read_inputs(&analysis, &args.words, outputs_trace(&outputs)));
 	TRY(analysis_conclude(&analysis, analysis.name));
 	TRY(analysis_check_strict(&analysis, analysis.name));
 	if (analysis.profile->filter && outputs.events &&

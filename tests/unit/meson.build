@@ -1,6 +1,7 @@
 foreach name : [
   'cgroup',
   'code_map',
+  'command',
   'csharp',
   'event',
   'hotspot',

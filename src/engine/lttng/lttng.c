@@ -8,6 +8,7 @@
 #include "base/wait.h"
 #include "engine/eventpipe/recorder.h"
 #include "engine/lttng/diagnose.h"
+#include "engine/lttng/held_files.h"
 #include "engine/lttng/keeper.h"
 #include "engine/lttng/sampler.h"
 #include "engine/mono/launch.h"
@@ -39,6 +40,7 @@ struct job {
 	struct lttng_daemon daemon;
 	struct lttng_keeper keeper;
 	struct lttng_sampler sampler;
+	struct held_files files;
 	char session[48];
 	uint64_t unwritten; /* what the buffers may yet add to the trace */
 };
@@ -52,6 +54,7 @@ static void job_deinit(struct job *job)
 			"The session daemon stays (pid %d), since another session uses it.",
 			job->daemon.pid);
 	lttng_daemon_deinit(&job->daemon);
+	held_files_deinit(&job->files);
 	mono_launch_deinit(&job->mono);
 	process_deinit(&job->launched);
 }
@@ -223,6 +226,7 @@ static struct error *await_process(struct job *job)
 	for (;;) {
 		TRY(streams_measure(job->options->folder, false, &totals));
 		/* The daemon answers only when it has done with the process. */
+		held_files_add(&job->files, job->options->folder);
 		if (totals.streams)
 			return LTTNG_RUN(&job->daemon, NULL, "list", job->session);
 		if (wait_interrupts())
@@ -316,7 +320,14 @@ static struct error *follow(struct job *job, bool *has_ended_out)
 		if (*has_ended_out || (daemon && !target_is_alive(daemon)) ||
 		    folder_is_full(job->options->folder))
 			break;
-		TRY(streams_measure(job->options->folder, false, &totals));
+		held_files_add(&job->files, job->options->folder);
+		struct error *err = streams_measure(job->options->folder, false, &totals);
+
+		if (held_files_are_deleted(&job->files)) {
+			error_destroy(err);
+			break;
+		}
+		TRY(err);
 		if (recording->max_size && totals.size + job->unwritten >= recording->max_size) {
 			recording_notice(recording, false, "The trace has reached --max-size.");
 			break;
@@ -339,6 +350,11 @@ static struct error *finish(struct job *job)
 		recording_notice(job->recording, true, "the trace may lack its end: %s",
 				 err->message);
 	error_destroy(err);
+	if (held_files_are_deleted(&job->files)) {
+		TRY(error_wrap(held_files_restore(&job->files, &options->moved_to),
+			       "%s was deleted", options->folder));
+		options->folder = options->moved_to;
+	}
 	/* The daemon tells nobody that it could not write. */
 	bool is_full = folder_is_full(options->folder);
 

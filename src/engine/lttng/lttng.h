@@ -16,4 +16,5 @@ struct lttng_options {
 	/* Results. */
 	struct stream_totals totals;
 	bool is_cut_short;
+	char *moved_to; /* where the trace is if ->folder was deleted; the caller frees it */
 };

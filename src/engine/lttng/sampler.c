@@ -54,19 +54,17 @@ static uint64_t monotonic_at(uint64_t unix_ns)
 }
 
 static struct error *write_text(struct profile *profile, const struct process *process,
-				const char *path)
+				struct output *output)
 {
-	SCOPED(output_drop) struct output *output = NULL;
-
 	if (!profile->series[SAMPLE_CPU].weight)
 		return error_create(ERROR_FAILED, "the process did not run");
-	TRY(output_open_unfollowed(path, &output));
+	output->is_irreplaceable = true;
 	perf_script_write(
 		&(struct perf_script){ profile, process->name, (uint32_t)process->target->inner_pid,
 				       monotonic_at(profile->info.start_unix_ns), INTERVAL_NS },
 		output);
 	TRY(timeline_error(profile->series[SAMPLE_CPU].timeline));
-	return output_publish(output);
+	return output_finish(output);
 }
 
 static _Noreturn void run(const struct process *process, const struct recording *parent,
@@ -76,6 +74,7 @@ static _Noreturn void run(const struct process *process, const struct recording 
 	struct eventpipe_options eventpipe = { 0 };
 	struct diagnosis diagnosis = { 0 };
 	struct profile *profile = profile_create();
+	struct output *output = NULL;
 	bool has_ended;
 
 	profile_want(profile, SAMPLE_CPU, DETAIL_THREADS | DETAIL_TIMELINE);
@@ -93,19 +92,23 @@ static _Noreturn void run(const struct process *process, const struct recording 
 					     .progress = drop_progress,
 					     .context = &child };
 	struct error *err =
-		perf_engine.record(&(struct subject){ process, .attachment = &attachment }, &recording, &diagnosis, &has_ended) ?:
+		output_open_unfollowed(path, &output) ?:
+			perf_engine.record(&(struct subject){ process, .attachment = &attachment }, &recording, &diagnosis, &has_ended) ?:
 			child.reader->finish(child.reader, NULL) ?:
-								   write_text(profile, process, path);
+			write_text(profile, process, output);
 
 	if (err && child.ready >= 0 && !diagnosis.cause)
 		perf_engine.diagnose(process, parent->timeout_ns, &diagnosis);
-	if (err)
+	if (err && output && output->moved_to)
+		recording_notice(parent, true, "CPU samples: %s", err->message);
+	else if (err)
 		recording_notice(parent, true, "there are no CPU samples: %s%s%s",
 				 diagnosis.cause ? diagnosis.detail : err->message,
 				 diagnosis.fix ? "; for them, " : "", diagnosis.fix ?: "");
 	else if (profile->info.lost_events)
 		recording_notice(parent, true, "%" PRIu64 " CPU samples were lost",
 				 profile->info.lost_events);
+	output_close(output);
 	_exit(EXIT_SUCCESS);
 }
 
