@@ -207,6 +207,7 @@ core_sources = files(
   'runtime/dotnet/methods.c',
   'runtime/dotnet/naming.c',
   'runtime/dotnet/occurrences.c',
+  'runtime/dotnet/osr.c',
   'runtime/dotnet/ready_to_run.c',
   'runtime/dotnet/records.c',
   'runtime/dotnet/roots.c',

@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -16,8 +17,9 @@ from harness import BUILD, ROOT, Runtime
 
 
 def publish(name, version, cpu=None, **properties):
-    """The program of tests/workloads/NAME for a .NET version, built by the SDK once."""
-    source = ROOT / f"tests/workloads/{name}/{name}.cs"
+    """The program of tests/workloads/NAME, or of a source file, built by the SDK once."""
+    source = name if isinstance(name, Path) else ROOT / f"tests/workloads/{name}/{name}.cs"
+    name = source.stem
     is_web = b"using Microsoft.AspNetCore" in source.read_bytes()
     properties = {
         "OutputType": "Exe",
@@ -60,6 +62,9 @@ def packs_beyond(sdk, version):
         f"<PropertyGroup><NETCoreAppMaximumVersion>{version}</NETCoreAppMaximumVersion>"
         "<AllowMissingPrunePackageData>true</AllowMissingPrunePackageData>"
         f"</PropertyGroup><ItemGroup>{items}</ItemGroup>"
+        # The newer compiler leaves it to the SDK to call it.
+        '<Target Name="CallCompiler" AfterTargets="ComputeResolvedFilesToPublishList" '
+        """Condition="'$(PublishAot)' == 'true'" DependsOnTargets="NativeCompile" />"""
     )
 
 

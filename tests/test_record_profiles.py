@@ -166,10 +166,8 @@ def test_stacks_at_the_cap_sit_under_one_marked_root(runtime, tmp_path):
     trace = tmp_path / "deep.nettrace"
     errors, _ = record(runtime, "deep", trace, 600)
     deep = [stack for stack in stacks(trace) if "Lab.Names.Deep(int)" in stack]
-    assert {stack[0] for stack in deep} == {
-        "[stack cut at 100 frames]",
-        "Lab.Program.Main(string[])",
-    }
+    first = "System.Environment.CallEntryPoint" if runtime.major >= 11 else "Lab.Program.Main"
+    assert {stack[0].partition("(")[0] for stack in deep} == {"[stack cut at 100 frames]", first}
     assert "lack their root end" in errors
 
 

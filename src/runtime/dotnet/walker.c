@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "runtime/dotnet/osr.h"
 #include "runtime/dotnet/ready_to_run.h"
 #include "symbols/code_space.h"
 #include "symbols/module.h"
@@ -17,9 +18,6 @@
 
 /* In all precompiled assemblies together, at 12 bytes each. */
 #define MAX_FUNCTIONS 4000000
-
-/* On x86-64, a method that replaced another on the stack begins: mov rax, [rbp]; push rax. */
-static const uint8_t replacement_prologue[] = { 0x48, 0x8b, 0x45, 0x00, 0x50 };
 
 /* What is at an address. A ->start of 0 means that nothing is known. */
 struct place {
@@ -150,37 +148,17 @@ static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct w
 {
 	struct cached_rule *cached = IDMAP_ITEM(&w->rule_keys, &w->rules,
 						walk_address(walk) << 1 | walk->is_interrupted);
-	uint8_t code[sizeof(replacement_prologue)];
 
 	if (cached->start == place->start && cached->method == place->method)
 		return cached;
-	*cached = (struct cached_rule){ place->start, place->method,
-					.rule = prologue_rule_at(walk, place->start) };
-	/* Its epilogue leaves both frames, and so gives a true rule. */
-	cached->is_replacement = process_read(walk->process, place->start, code, sizeof(code)) &&
-				 !memcmp(code, replacement_prologue, sizeof(code)) &&
-				 epilogue_rule_at(walk).kind == RULE_NONE;
+	/* A replacement's epilogue leaves both frames, and so gives a true rule. */
+	bool is_replacement = osr_is_replacement(walk, place->start) &&
+			      epilogue_rule_at(walk).kind == RULE_NONE;
+
+	*cached = (struct cached_rule){ place->start, place->method, is_replacement,
+					is_replacement ? osr_rule_at(walk, place->start) :
+							 prologue_rule_at(walk, place->start) };
 	return cached;
-}
-
-/*
- * With on-stack replacement, optimized code takes over from a hot loop and builds its frame below
- * the first one. It copies the saved frame pointer, but the return address stays with the original.
- */
-static bool step_replacement(struct walk *walk)
-{
-	uint64_t fp = walk->registers.value[CPU_FP], saved, word, ip;
-
-	if (!(walk->registers.known & REGISTER_BIT(CPU_FP)) || !walk_read(walk, fp, &saved))
-		return false;
-	for (fp += 2 * sizeof(fp); walk_read(walk, fp, &word); fp += sizeof(fp)) {
-		if (word == saved && walk_read(walk, fp + sizeof(fp), &ip) &&
-		    walk_follows_call(walk, ip)) {
-			walk_return(walk, ip, fp + 2 * sizeof(fp), saved);
-			return true;
-		}
-	}
-	return false;
 }
 
 /* Between methods lie the runtime's stubs, which only jump on: for dispatch, counting and more. */
@@ -222,10 +200,12 @@ static enum step step(struct runtime_walker *self, struct walk *walk)
 
 	const struct cached_rule *cached = rule_of(w, walk, &place);
 
-	return (cached->is_replacement ? step_replacement(walk) :
-					 prologue_step(&cached->rule, walk)) ?
-		       STEP_CALLER :
-		       STEP_LOST;
+	if (!cached->is_replacement)
+		return prologue_step(&cached->rule, walk) ? STEP_CALLER : STEP_LOST;
+	bool has_caller = frame_rule_apply(&cached->rule, walk);
+
+	walk->keeps_frame_pointer = false; /* no return address lies beside it */
+	return has_caller ? STEP_CALLER : STEP_LOST;
 }
 
 static bool name(struct runtime_walker *self, struct walk *walk)
@@ -238,7 +218,7 @@ static bool name(struct runtime_walker *self, struct walk *walk)
 	const struct cached_rule *cached = rule_of(w, walk, &place);
 
 	push_method(w, walk, &place);
-	walk->keeps_frame_pointer = frame_rule_may_chain(&cached->rule);
+	walk->keeps_frame_pointer = !cached->is_replacement && frame_rule_may_chain(&cached->rule);
 	return true;
 }
 
