@@ -22,6 +22,7 @@ void analysis_deinit(struct analysis *analysis)
 {
 	facts_deinit(&analysis->facts);
 	series_deinit(&analysis->table);
+	overlap_deinit(&analysis->overlap);
 	profile_destroy(analysis->profile);
 	filter_options_deinit(&analysis->filter);
 	string_list_deinit(&analysis->symbols.paths);
@@ -134,6 +135,8 @@ struct error *analysis_read_apart(struct analysis *analysis, const char *path,
 	const struct trace_info *merged = &analysis->profile->info;
 
 	TRY(prepare(analysis, profile));
+	profile->overlap = &analysis->overlap;
+	overlap_begin_input(profile->overlap);
 	/* A time of day is the same moment in all that are merged. */
 	if (profile->filter && merged->input_count)
 		profile->filter->range.day_unix_ns = merged->start_unix_ns;
@@ -166,7 +169,8 @@ struct error *analysis_read_all(struct analysis *analysis, const char *const *pa
 		TRY(analysis_check_whole(analysis, part, name));
 		TRY(error_wrap(merge_profile(analysis->profile, part, name), "%s", name));
 		for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-			if (!part->series[kind].weight && !part->series[kind].unfiltered_weight)
+			if (!part->series[kind].weight && !part->series[kind].unfiltered_weight &&
+			    !analysis->overlap.repeated_ns)
 				analysis->lacking[kind] = analysis->lacking[kind] ?: name;
 	}
 	return NULL;

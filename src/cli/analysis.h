@@ -4,6 +4,7 @@
 #include "cli/args.h"
 #include "model/facts.h"
 #include "model/filter.h"
+#include "model/overlap.h"
 #include "read/input.h"
 #include "symbols/options.h"
 
@@ -24,6 +25,7 @@ struct analysis {
 	unsigned kinds; /* 1 << kind for each that it names; else for SAMPLE_CPU */
 	bool with_samples;
 	unsigned details;
+	struct overlap overlap; /* of the inputs that are merged */
 	const char *name; /* of what analysis_read_all() has read, for messages */
 	const char *lacking[SAMPLE_KINDS]; /* the first of several inputs with no such samples */
 	size_t inputs, public_inputs; /* the latter are files that anybody may read */

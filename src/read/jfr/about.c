@@ -39,6 +39,8 @@ static void take_async_setting(struct jfr_settings *settings, struct slice name,
 
 	if (slice_is(name, "version"))
 		settings->is_async_profiler = true;
+	if (slice_is(name, "event") || slice_is(name, "engine"))
+		settings->has_tick_timer |= slice_is(value, "itimer") || slice_is(value, "ctimer");
 	if (!slice_is(name, "event"))
 		return;
 	settings->samples_wall_only = slice_is(value, "wall");

@@ -12,6 +12,7 @@ struct jfr_settings {
 	uint64_t lock_threshold_ns, compilation_threshold_ns;
 	unsigned mentioned, enabled; /* 1 << enum record_kind, in any chunk */
 	bool is_async_profiler, samples_wall_only, samples_no_timer;
+	bool has_tick_timer; /* async-profiler's itimer or ctimer: see tick.h */
 	bool records_exceptions, throttles_exceptions;
 };
 
