@@ -11,9 +11,13 @@
  * PAUSE             as the collection's that it is part of
  * LOCK              its class
  * EXCEPTION         its type      one message of the type
+ * RETHROW           its type      the method
  * JIT               the method    the tier               bytes of code
  * POOL              the reason                           workers from now on
  * BLOCKED           the method that waits
+ * STUCK, DEADLOCK   the method    the thread's name
+ * ALLOCATED                                              bytes, over its duration
+ * UNRECORDED        whose                                their enum record_kind
  *
  * Recordings store the numbers of this file's enums: add new ones at the end.
  */
@@ -26,6 +30,11 @@ enum record_kind {
 	RECORD_JIT,
 	RECORD_POOL, /* the thread pool changed its size */
 	RECORD_BLOCKED, /* a worker of a pool waited for another task's result */
+	RECORD_STUCK, /* a wait for a lock that had not ended when it was last seen */
+	RECORD_DEADLOCK, /* a wait that cannot end. It began at some time within the record's */
+	RECORD_ALLOCATED, /* by the counters of the threads that were alive at its end */
+	RECORD_UNRECORDED, /* something ran for which the runtime writes no records of a kind */
+	RECORD_RETHROW, /* an exception was thrown again, as at each await that it passes */
 	RECORD_KINDS,
 };
 
@@ -58,6 +67,9 @@ enum record_flag {
 	 * the runtime keeps. Records without the flag may tell of some of the same ones.
 	 */
 	RECORD_COUNTER = 1 << 3,
+
+	/** A collection's ->amount lacks what was allocated while the one before it ran. */
+	RECORD_PARTIAL = 1 << 5,
 };
 
 /** Whatever is unknown is 0. */
@@ -70,6 +82,12 @@ struct record {
 	uint32_t name, detail; /* strings of the profile */
 	uint8_t generation, cause, flags;
 };
+
+/** Whether records of @kind tell how things stood for their duration, and not of an event. */
+static inline bool record_tells_state(enum record_kind kind)
+{
+	return kind == RECORD_STUCK || kind == RECORD_DEADLOCK || kind == RECORD_UNRECORDED;
+}
 
 /** Records added up by kind. */
 struct record_totals {
