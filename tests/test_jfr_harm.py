@@ -94,7 +94,10 @@ def test_a_jvm_near_its_memory_limit_is_refused_with_the_figures(node, jdk, tmp_
 def test_the_room_that_is_asked_for_is_enough(node, jdk, tmp_path):
     options = ["-Xmx1g", "-Xms1g"]  # No garbage is collected, so all of it takes new pages.
     app = contained(node, jdk, options=options, memory=512 * MIB)
-    leave_memory(app, 76 * MIB)
+    ask(app.popen, "idle 500")
+    leave_memory(app, 20 * MIB)
+    limit = (int(re.search(r"(\d+) MiB or more", doctor(app.pid)["fix"])[1]) + 2) * MIB
+    app_control(app, "update", f"--memory={limit}", f"--memory-swap={limit}")
     done = run("collect", app.pid, "-d", 1, cwd=tmp_path)
     assert "ended early" not in done.stderr and ask(app.popen, "idle 1") == 1
 
@@ -112,7 +115,8 @@ def test_a_recording_ends_when_memory_gets_short(node, default_jdk, tmp_path):
 
 @pytest.mark.parametrize("area", ["heap", "metaspace"])
 def test_a_jvm_whose_own_memory_is_full_is_refused(jdk, tmp_path, area):
-    limit = "-Xmx32m" if area == "heap" else "-XX:MaxMetaspaceSize=8m"
+    metaspace = 8 if jdk.major >= 17 else 12  # Older ones have no classes in a shared archive.
+    limit = "-Xmx32m" if area == "heap" else f"-XX:MaxMetaspaceSize={metaspace}m"
     with flight(jdk, options=[limit, "-XX:+UsePerfData", "-XX:+ExitOnOutOfMemoryError"]) as app:
         ask(app, f"hoard {25 if area == 'heap' else 0}")
         assert_refused(app.pid, f"low-{area}", rf"needs \S+ MB of the JVM's {area}", tmp_path)
