@@ -46,7 +46,7 @@ static void stop_recordings(struct jfr_session *session)
 		error_ignore(jfr_session_stop(session, slot));
 }
 
-static _Noreturn void run(struct jfr_session *session, int channel, int ballast, pid_t parent,
+static _Noreturn void run(struct jfr_session *session, int channel, struct ballast *ballast, pid_t parent,
 			  pid_t client)
 {
 	_Atomic unsigned *suspensions = session->guard.suspensions;
@@ -56,33 +56,36 @@ static _Noreturn void run(struct jfr_session *session, int channel, int ballast,
 	/* What kills us, by our group, our terminal or our name, must not kill the guard. */
 	setsid();
 	prctl(PR_SET_NAME, "sf-guard");
-	fd_close_others((int[]){ channel, session->folder, session->target->proc_fd, ballast },
-			ballast < 0 ? 3 : 4);
+	fd_close_others((int[]){ channel, session->folder, session->target->proc_fd, ballast->fd },
+			ballast->fd < 0 ? 3 : 4);
 	session->timeout_ns *= TIMEOUTS;
 	for (;;) {
-		struct pollfd readable = { channel, POLLIN, 0 };
+		struct pollfd fds[] = { { channel, POLLIN, 0 }, { ballast->news, POLLIN, 0 } };
+		int repository = -1;
 		uint64_t tick_ns = message == EXPOSED && *suspensions % 2 == 0 ? EXPOSED_TICK_NS :
 										 TICK_NS;
 
-		if (wait_poll(&readable, 1, wait_now_ns() + tick_ns) &&
-		    fd_read(channel, &message, 1) != 1)
+		wait_poll(fds, ARRAY_SIZE(fds), wait_now_ns() + tick_ns);
+		ballast_tend(ballast, session->target);
+		if (fds[0].revents && fd_receive(channel, &message, 1, &repository) != 1)
 			break;
 		if (message == RELEASED)
 			_exit(0);
-		ballast_drop_if_full(&ballast);
+		if (repository >= 0)
+			ballast_watch(ballast, session->target, repository);
 		bool is_stalled = has_stalled(&of_parent);
 
 		is_stalled |= has_stalled(&of_client);
 		if (is_stalled != *suspensions % 2 && ++*suspensions % 2)
 			stop_recordings(session);
 	}
-	fd_close(&ballast);
+	ballast_deinit(ballast);
 	stop_recordings(session);
 	jfr_session_remove_files(session);
 	_exit(0);
 }
 
-struct error *jfr_guard_start(struct jfr_session *session, int ballast, pid_t client)
+struct error *jfr_guard_start(struct jfr_session *session, struct ballast *ballast, pid_t client)
 {
 	struct jfr_guard *guard = &session->guard;
 	void *shared = mmap(NULL, sizeof(*guard->suspensions), PROT_READ | PROT_WRITE,
@@ -110,6 +113,11 @@ static bool tell(const struct jfr_guard *guard, enum message message)
 {
 	return guard->pid > 0 &&
 	       send(guard->channel, &(char){ (char)message }, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+void jfr_guard_show_repository(const struct jfr_guard *guard, int folder)
+{
+	fd_send(guard->channel, folder, &(char){ EXPOSED }, 1);
 }
 
 void jfr_guard_alert(const struct jfr_guard *guard, bool is_exposed)

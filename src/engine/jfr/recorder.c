@@ -24,6 +24,7 @@
 #define LAST_GRACE_NS (2 * NS_PER_S)
 #define MAX_LEG_SIZE (32 * MIB)
 #define SHARE_OF_ROOM 16
+#define MIN_DISK_ROOM (3 * MIB) /* beyond what is reserved */
 #define MIN_HEADROOM (4 * MIB)
 #define STOP_MEMORY (2 * MIB) /* that stopping a recording takes */
 #define AMPLE_DISK_ROOM (256 * MIB)
@@ -103,6 +104,8 @@ static void find_repository(struct recorder *r, const char *folder, uint64_t sin
 	if (path)
 		jfr_repository_open(&r->repository, r->target, path, since_unix_ns,
 				    strcmp(path, folder) != 0);
+	if (r->repository.folder)
+		jfr_guard_show_repository(&r->session.guard, dirfd(r->repository.folder));
 }
 
 static void note_safepoint_bias(struct recorder *r)
@@ -200,7 +203,7 @@ static struct error *start(struct recorder *r, const struct jfr_job *job)
 	find_repository(r, job->folder, asked_unix_ns);
 	reserve(r);
 	r->least_disk_room = MIN(cost_disk_room(r->disk) / 3 * 2, AMPLE_DISK_ROOM);
-	r->least_disk_room = MAX(r->least_disk_room, MIN_HEADROOM);
+	r->least_disk_room = MAX(r->least_disk_room, MIN_DISK_ROOM);
 	r->facts.is_first = false;
 	error_ignore(configure(r)); /* the next recording then fails to start */
 	return NULL;

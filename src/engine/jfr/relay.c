@@ -25,7 +25,7 @@ struct relay {
 	struct reader *reader;
 	struct buffer out, message;
 	id_list frames;
-	size_t sent_frames;
+	size_t sent_frames, sent_caveats;
 	uint64_t sent_events, sent_lost;
 	uint64_t origin_ns; /* of the profile's times */
 	uint64_t ping_due_ns;
@@ -132,7 +132,7 @@ static void want_afresh(struct relay *r)
 	records_destroy(MOVE(r->profile->records));
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
 		series_deinit(&r->profile->series[kind]);
-		r->profile->series[kind] = (struct series){ .kind = kind };
+		r->profile->series[kind] = (struct series){ .kind = kind, .is_named = recording_wants(&r->recording, kind) };
 		if (!sample_kind_is_timed(kind))
 			profile_want(r->profile, kind, DETAIL_TIMELINE | DETAIL_RECORDS);
 	}
@@ -152,6 +152,8 @@ static void send_news(struct relay *r)
 		if (profile->series[r->kind].count)
 			send_series(r, &profile->series[r->kind]);
 	send_records(r, profile->records);
+	while (r->sent_caveats < profile->info.caveats.count)
+		send_property(r, OWN_KEY_CAVEAT, profile->info.caveats.items[r->sent_caveats++]);
 	buffer_add_varint(&r->message, profile->info.lost_events - r->sent_lost);
 	send_message(r, RELAY_LOST);
 	r->sent_lost = profile->info.lost_events;

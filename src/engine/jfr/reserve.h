@@ -12,8 +12,20 @@ int reserve_open(const struct target *target, int folder, const char *name);
 /** Allocate the first @size bytes of @fd, or what the disk can spare. Its length stays. */
 void reserve_ahead(int fd, uint64_t size);
 
-/** A file with no name that holds a little of the space in @folder; or -1. */
-int ballast_create(const struct target *target, int folder, const char *name);
+/** Space that we hold in a file with no name, for chunks that the JVM has yet to make. */
+struct ballast {
+	int fd; /* -1 if there is none, or none left */
+	int repository, news; /* the chunks' folder, and inotify on it; -1 until that is known */
+};
 
-/** If the disk is full, give up some of the space, and at last close *@fd. Accepts -1. */
-void ballast_drop_if_full(int *fd);
+#define BALLAST_INIT ((struct ballast){ -1, -1, -1 })
+
+void ballast_create(struct ballast *ballast, const struct target *target, int folder,
+		    const char *name);
+void ballast_deinit(struct ballast *ballast);
+
+/** From now on ->news tells of new chunks in @repository, of which it takes ownership. */
+void ballast_watch(struct ballast *ballast, const struct target *target, int repository);
+
+/** Give each new chunk its first space; and free some in any case if the disk is full. */
+void ballast_tend(struct ballast *ballast, const struct target *target);

@@ -47,9 +47,10 @@ struct error *jfr_session_open(struct jfr_session *session, int disk, pid_t clie
 	if (session->folder < 0)
 		return error_os(errno, "cannot open its " JVM_TMPDIR);
 	session->name = mem_printf(JFR_OWN_RECORDING SIDEFLAME_VERSION "-%016" PRIx64, id);
-	SCOPED(fd_close) int ballast = ballast_create(session->target, disk, session->name);
+	SCOPED(ballast_deinit) struct ballast ballast = BALLAST_INIT;
 
-	return jfr_guard_start(session, ballast, client);
+	ballast_create(&ballast, session->target, disk, session->name);
+	return jfr_guard_start(session, &ballast, client);
 }
 
 struct error *jfr_session_configure(struct jfr_session *session, const char *built_in,

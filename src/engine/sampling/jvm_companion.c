@@ -53,15 +53,17 @@ static const char *read_text(struct cursor *message, struct buffer *text)
 	return buffer_text(text);
 }
 
-/* Make a time one of the file's. Returns false if what lasted @duration_ns from then is outside. */
-static bool place_in_time(const struct jvm_companion *c, uint64_t *time_ns, uint64_t duration_ns,
+/* Make a time one of the file's, and cut what began then to the part inside. False if none is. */
+static bool place_in_time(const struct jvm_companion *c, uint64_t *time_ns, uint64_t *duration_ns,
 			  uint64_t end_ns)
 {
 	uint64_t start_ns = c->companion.sampler->file.start_ns;
+	uint64_t from_ns = MAX(*time_ns, start_ns), to_ns = MIN(*time_ns + *duration_ns, end_ns);
 
-	if (*time_ns + duration_ns < start_ns || *time_ns > end_ns)
+	if (to_ns < from_ns)
 		return false;
-	*time_ns -= MIN(start_ns, *time_ns);
+	*time_ns = from_ns - start_ns;
+	*duration_ns = to_ns - from_ns;
 	return true;
 }
 
@@ -72,7 +74,7 @@ static void write_sample(struct jvm_companion *c, struct cursor *message, uint64
 	const char *name = read_text(message, &c->text);
 	uint64_t kind = cursor_varint(message), weight = cursor_varint(message);
 
-	if (!place_in_time(c, &time_ns, kind == SAMPLE_LOCK ? weight : 0, end_ns))
+	if (!place_in_time(c, &time_ns, kind == SAMPLE_LOCK ? &weight : &(uint64_t){ 0 }, end_ns))
 		return;
 	for (c->stack.count = 0; cursor_left(message);)
 		VEC_PUSH(&c->stack, c->frames.items[cursor_varint(message)]);
@@ -86,13 +88,16 @@ static void write_sample(struct jvm_companion *c, struct cursor *message, uint64
 static void write_record(struct jvm_companion *c, struct cursor *message, uint64_t end_ns)
 {
 	struct sample_file *file = &c->companion.sampler->file;
-	uint64_t time_ns = cursor_varint(message);
+	uint64_t time_ns = cursor_varint(message), duration_ns = cursor_varint(message);
+	uint64_t inside_ns = duration_ns;
 	struct cursor rest = *message;
 
-	if (!place_in_time(c, &time_ns, cursor_varint(message), end_ns))
+	if (!place_in_time(c, &time_ns, &inside_ns, end_ns))
 		return;
 	c->payload.size = 0;
 	buffer_add_varint(&c->payload, time_ns);
+	buffer_add_varint(&c->payload,
+			  cursor_varint(message) == RECORD_LOCK ? inside_ns : duration_ns);
 	buffer_add(&c->payload, rest.data + rest.pos, cursor_left(&rest));
 	sample_file_event(file, &(struct file_event){ sample_file_own_type(file, OWN_RECORD),
 						      companion_thread(&c->companion, 0, NULL), 0,
