@@ -197,10 +197,12 @@ static struct error *start(struct recorder *r, const struct jfr_job *job)
 	r->leg_size = choose_leg_size(r);
 	uint64_t asked_unix_ns = wait_unix_ns();
 
+	find_repository(r, job->folder, asked_unix_ns);
 	TRY(start_leg(r, FIRST_LEG_NS, FIRST_START_TIMEOUTS * recording->timeout_ns));
 	r->started_ns = r->leg_start_ns;
 	r->end_ns = recording->duration_ns ? r->started_ns + recording->duration_ns : WAIT_FOREVER;
-	find_repository(r, job->folder, asked_unix_ns);
+	if (!r->repository.folder) /* the first recording makes it */
+		find_repository(r, job->folder, asked_unix_ns);
 	reserve(r);
 	r->least_disk_room = MIN(cost_disk_room(r->disk) / 3 * 2, AMPLE_DISK_ROOM);
 	r->least_disk_room = MAX(r->least_disk_room, MIN_DISK_ROOM);
