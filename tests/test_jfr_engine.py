@@ -20,6 +20,7 @@ from live import (
     event_counts,
     info,
     is_running,
+    parse_collapsed,
     shares,
     spawn,
     stacks,
@@ -229,7 +230,7 @@ def test_a_jvm_that_ends_leaves_what_it_recorded(jdk, tmp_path, how):
         wait_until(lambda: trace.exists() and trace.stat().st_size, "the long recording begins")
         ask(app, "raise 400")
         if how == "kill":
-            wait_until(lambda: "Flight.fail()" in report_on_repository(app), "the JVM has flushed")
+            wait_until(lambda: exceptions_in_repository(app) >= 400, "the JVM has flushed")
             app.kill()
         else:
             app.stdin.write("exit 0\n")
@@ -238,9 +239,11 @@ def test_a_jvm_that_ends_leaves_what_it_recorded(jdk, tmp_path, how):
     assert info(trace)["truncated"] == (how == "kill")
 
 
-def report_on_repository(app):
+def exceptions_in_repository(app):
     chunk = max(Path(f"/proc/{app.pid}/cwd").glob("*/*.jfr"))
-    return run("report", chunk, "-e", "exception", "-n", 100, check=False).stdout
+    words = ["convert", chunk, "-e", "exception", "-o", "-", "--format", "collapsed"]
+    found = parse_collapsed(run(*words, check=False).stdout)
+    return sum(count for stack, count in found.items() if "Flight.raise(long)" in stack)
 
 
 def test_a_launched_jvm(default_jdk, tmp_path):

@@ -85,7 +85,7 @@ def assert_refused(pid, cause, text, tmp_path):
 def test_a_jvm_near_its_memory_limit_is_refused_with_the_figures(node, jdk, tmp_path):
     app = contained(node, jdk, "spin", 0, memory=512 * MIB)
     leave_memory(app, 20 * MIB)
-    assert_refused(app.pid, "low-memory", r"needs \S+ MB of memory .* has \S+ MB left", tmp_path)
+    assert_refused(app.pid, "low-memory", r"needs \S+ MB of memory.* has \S+ MB left", tmp_path)
     done = run("profile", app.pid, "-e", "cpu,alloc", "-d", 1, cwd=tmp_path)
     assert "Flight Recorder needs" in done.stderr and "Flight.seventy()" in done.stdout
     assert ask(app.popen, "idle 1") == 1
@@ -267,3 +267,10 @@ def test_a_recording_holds_no_secrets(jdk, tmp_path, source):
     assert 'javaArguments = "Flight"' in printed and "long enough for the pool" in printed
     about = info(trace)
     assert (about["pid"], about["truncated"]) == (app.pid, False)
+
+
+def test_with_arguments_keeps_them(default_jdk, tmp_path):
+    trace = tmp_path / "a.jfr"
+    with flight(default_jdk, "argument-1", env={"PASSWORD": SECRET}) as app:
+        run("collect", app.pid, "-d", 1, "--with-arguments", "-o", trace)
+    assert SECRET.encode() in trace.read_bytes() and b"Flight argument-1" in trace.read_bytes()

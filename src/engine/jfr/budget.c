@@ -262,14 +262,27 @@ bool jfr_diagnose_cost(struct diagnosis *d, const struct target *target, uint64_
 	struct cost cost = needs->cost;
 
 	cost.memory += jvm_thread_count(target) * MEMORY_PER_THREAD;
-	/* Asking for the folder already loads classes, and one that fails to load never will. */
-	if (diagnose_cost(d, target, NAME, &cost) || diagnose_java_memory(d, &q, needs))
+	/*
+	 * Asking for the folder already loads classes, and one that fails to load never will. If
+	 * that is too much, its options tell the folder, which is a part of the figures.
+	 */
+	SCOPED(diagnosis_deinit) struct diagnosis shortage = { 0 };
+
+	q.listens &= !diagnose_cost(&shortage, target, NAME, &cost);
+	if (!shortage.cause && diagnose_java_memory(d, &q, needs))
 		return true;
 	SCOPED(mem_drop) char *folder = existing_part(target, repository_path(&q));
 
 	if (diagnose_folder(d, target, cost, folder) ||
-	    diagnose_folder(d, target, cost, JVM_TMPDIR))
+	    diagnose_folder(d, target, (struct cost){ 0 }, JVM_TMPDIR))
 		return true;
+	/* It has room again, but has not been asked. */
+	if (shortage.cause) {
+		diagnosis_deinit(d);
+		*d = shortage;
+		shortage = (struct diagnosis){ 0 };
+		return true;
+	}
 	if (folder_out)
 		*folder_out = MOVE(folder);
 	return false;

@@ -46,8 +46,8 @@ static void stop_recordings(struct jfr_session *session)
 		error_ignore(jfr_session_stop(session, slot));
 }
 
-static _Noreturn void run(struct jfr_session *session, int channel, struct ballast *ballast, pid_t parent,
-			  pid_t client)
+static _Noreturn void run(struct jfr_session *session, int channel, struct ballast *ballast,
+			  pid_t parent, pid_t client)
 {
 	_Atomic unsigned *suspensions = session->guard.suspensions;
 	struct progress of_parent = { parent }, of_client = { client };

@@ -22,7 +22,8 @@ struct jfr_guard {
 };
 
 /** Start ->guard of @session, giving it @ballast. Both we and @client, unless 0, must progress. */
-MUST_CHECK struct error *jfr_guard_start(struct jfr_session *session, struct ballast *ballast, pid_t client);
+MUST_CHECK struct error *jfr_guard_start(struct jfr_session *session, struct ballast *ballast,
+					 pid_t client);
 
 /** Tell it of the open folder in which the JVM makes its chunks. */
 void jfr_guard_show_repository(const struct jfr_guard *guard, int folder);

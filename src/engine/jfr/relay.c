@@ -132,7 +132,9 @@ static void want_afresh(struct relay *r)
 	records_destroy(MOVE(r->profile->records));
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
 		series_deinit(&r->profile->series[kind]);
-		r->profile->series[kind] = (struct series){ .kind = kind, .is_named = recording_wants(&r->recording, kind) };
+		r->profile->series[kind] =
+			(struct series){ .kind = kind,
+					 .is_named = recording_wants(&r->recording, kind) };
 		if (!sample_kind_is_timed(kind))
 			profile_want(r->profile, kind, DETAIL_TIMELINE | DETAIL_RECORDS);
 	}
