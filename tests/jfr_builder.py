@@ -140,7 +140,7 @@ class Chunk:
     def setting(self, event, name, value):
         return self.add("jdk.ActiveSetting", id=self.ids[event], name=name, value=value)
 
-    def metadata(self):
+    def metadata(self, renamed=None):
         strings = {}
 
         def element(tag, children=(), **attributes):
@@ -163,7 +163,8 @@ class Chunk:
             if name.startswith("jdk.types.") and len(fields) == 1:
                 more["simpleType"] = "true"
             members = [field(*f) for f in fields]
-            classes.append(element("class", members, name=name, id=self.ids[name], **more))
+            stored = (renamed or {}).get(name, name)
+            classes.append(element("class", members, name=stored, id=self.ids[name], **more))
         root = element("root", [element("metadata", classes), element("region")])
         return record(0, b"\0\0\1" + integer(len(strings)) + b"".join(map(string, strings)) + root)
 

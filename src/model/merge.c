@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/filter.h"
+#include "model/overlap.h"
 
 #define MAX_TOTAL ((uint64_t)1 << 63)
 #define MAX_LIST_SIZE 400
@@ -37,6 +38,7 @@ static void merger_init(struct merger *m, struct profile *whole, struct profile 
 	if (filter_has_range(part))
 		time_range_clip(&part->filter->range, 0, part->info.duration_ns, &m->begin_ns,
 				&end_ns);
+	m->begin_ns += part->overlap ? part->overlap->leading_ns : 0;
 }
 
 static void merger_deinit(struct merger *m)
@@ -189,10 +191,20 @@ static void add_record(void *context, const struct record *record)
 {
 	struct merger *m = context;
 	struct record moved = *record;
+	uint64_t begin_ns = 0;
 
-	if (!filter_keeps_time(m->part, record->time_ns))
+	if (record_tells_state(record->kind) && filter_has_range(m->part)) {
+		time_range_clip(&m->part->filter->range, record->time_ns, record->duration_ns,
+				&begin_ns, &moved.duration_ns);
+		moved.duration_ns -= begin_ns;
+		if (!moved.duration_ns)
+			return;
+	} else if (!filter_keeps_time(m->part, record->time_ns) ||
+		   (record->kind == RECORD_ALLOCATED &&
+		    !filter_keeps_time(m->part, record->time_ns + record->duration_ns))) {
 		return;
-	moved.time_ns = map_time(m, record->time_ns);
+	}
+	moved.time_ns = map_time(m, record->time_ns + begin_ns);
 	moved.name = map_string(m, record->name);
 	moved.detail = map_string(m, record->detail);
 	records_add(m->whole->records, &moved);
@@ -286,13 +298,15 @@ static void add_info(struct trace_info *sum, const struct profile *part, const c
 	const struct trace_info *info = &part->info;
 	SCOPED(mem_drop) char *name = text_clean_copy(path);
 	bool is_first = !sum->input_count++;
+	uint64_t duration_ns = filter_duration_ns(part);
 
+	duration_ns -= part->overlap ? MIN(part->overlap->repeated_ns, duration_ns) : 0;
 	add_identity(sum, info, is_first);
 	add_troubles(sum, info, name);
 	list_once(&sum->inputs, ", ", name);
 	sum->lacks_threads = info->lacks_threads && (is_first || sum->lacks_threads);
 	sum->has_waits |= info->has_waits;
-	sum->duration_ns += MIN(filter_duration_ns(part), MAX_TOTAL - sum->duration_ns);
+	sum->duration_ns += MIN(duration_ns, MAX_TOTAL - sum->duration_ns);
 	sum->events += info->events;
 	sum->samples += info->samples;
 	sum->process_cpu_ns = info->process_cpu_ns && (is_first || sum->process_cpu_ns) ?

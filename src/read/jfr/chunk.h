@@ -23,7 +23,7 @@ enum { JFR_RECORD_METADATA, JFR_RECORD_POOLS };
 /** No one event can make a total overflow. */
 #define JFR_MAX_WEIGHT ((uint64_t)1 << 48)
 
-/** Set the first six members for each chunk in turn. Types stay while metadata is the same. */
+/** Set the first seven members for each chunk in turn. Types stay while metadata is the same. */
 struct jfr_chunk {
 	struct jfr_header header;
 	const uint8_t *data;
@@ -31,6 +31,7 @@ struct jfr_chunk {
 	const struct jfr_store *store;
 	uint64_t trace_start_unix_ns;
 	uint64_t bytes_after; /* in the file, as far as that is known */
+	size_t first_pos; /* the events before it were read in another copy of the chunk */
 
 	struct jfr_types types;
 	struct buffer metadata; /* that ->types came from */

@@ -110,6 +110,7 @@ static void add_collection(struct jfr_collections *all, const struct jfr_gc_piec
 	if (!collector->runs_between) {
 		gc.amount = all->heap ? gc.heap_before - MIN(gc.heap_before, all->heap) : 0;
 		all->heap = gc.heap_after;
+		gc.flags |= collector->is_concurrent ? RECORD_PARTIAL : 0;
 	}
 	/* Recordings that overlap may each have the same one, and the JDK's tools count both. */
 	for (const struct jfr_gc_piece *whole = first; whole < end && whole->kind == JFR_GC_WHOLE;

@@ -82,6 +82,7 @@ void jfr_names_begin_chunk(struct jfr_names *names)
 	names->method_type = jfr_type_by_name(types, "jdk.types.Method");
 	names->class_type = jfr_type_by_name(types, "java.lang.Class");
 	names->thread_type = jfr_type_by_name(types, "java.lang.Thread");
+	names->group_type = jfr_type_by_name(types, "jdk.types.ThreadGroup");
 	names->frame_kind_type = jfr_type_by_name(types, "jdk.types.FrameType");
 	names->at.is_cut = jfr_field_index(stack, "truncated");
 	names->at.frames = jfr_field_index(stack, "frames");
@@ -444,5 +445,40 @@ uint32_t jfr_name_thread(struct jfr_names *names, struct jfr_constant *constant)
 
 	profile->threads.items[thread].name = name ?: profile->threads.items[thread].name;
 	constant->memo = thread + 1;
+	names->virtual_thread = is_virtual ? thread + 1 : names->virtual_thread;
 	return thread;
+}
+
+static bool is_carrier(struct jfr_names *names, const struct jfr_constant *thread)
+{
+	const struct jfr_type *groups = names->group_type;
+	struct jfr_row row;
+
+	jfr_constant_row(names->chunk, names->thread_type, thread, &row);
+	if (row_number(names->thread_type, &row, "virtual"))
+		return false;
+	const struct jfr_constant *group =
+		jfr_constant(groups, row_number(names->thread_type, &row, "group"));
+
+	if (!group)
+		return false;
+	jfr_constant_row(names->chunk, groups, group, &row);
+	return slice_is(jfr_row_text(names->chunk, groups, &row, "name", names->texts),
+			"CarrierThreads");
+}
+
+bool jfr_thread_is_carrier(struct jfr_names *names, uint64_t key)
+{
+	const struct jfr_constant *thread = jfr_constant(names->thread_type, key);
+
+	return thread && is_carrier(names, thread);
+}
+
+void jfr_names_count_carriers(struct jfr_names *names)
+{
+	size_t count = 0;
+
+	VEC_EACH (thread, &names->thread_type->constants)
+		count += is_carrier(names, thread);
+	names->carriers = MAX(names->carriers, count);
 }

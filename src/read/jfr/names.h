@@ -32,6 +32,8 @@ struct jfr_names {
 	id_list frames;
 	VEC(struct jfr_class) classes;
 	bool lacks_stacks;
+	uint32_t virtual_thread; /* the one that stands for all, plus one; 0 before the first */
+	size_t carriers; /* the most that a chunk has named; see jfr_names_count_carriers() */
 
 	/* Of earlier chunks, by key. They are in a tree apart, since the profile's may be emptied.
 	 */
@@ -41,6 +43,7 @@ struct jfr_names {
 
 	/* For the chunk at hand. */
 	struct jfr_type *stack_type, *method_type, *class_type, *thread_type, *frame_kind_type;
+	const struct jfr_type *group_type;
 	const struct jfr_type *frame_type; /* NULL if stacks are not as we know them */
 	struct {
 		uint8_t is_cut, frames, method, line, kind;
@@ -91,6 +94,12 @@ static ALWAYS_INLINE uint32_t jfr_thread(struct jfr_names *names, uint64_t key)
 
 /** The name of the thread of @key, a virtual one's too, until the next call; or NULL. */
 const char *jfr_thread_name(struct jfr_names *names, uint64_t key);
+
+/** Whether the thread of @key is one of those on which the JDK runs virtual threads. */
+bool jfr_thread_is_carrier(struct jfr_names *names, uint64_t key);
+
+/** Raise ->carriers to the number that the chunk names. */
+void jfr_names_count_carriers(struct jfr_names *names);
 
 /** The index of the field that tells whose event one of @type is. */
 static inline uint8_t jfr_thread_field(const struct jfr_type *type)

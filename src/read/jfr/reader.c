@@ -1,13 +1,19 @@
 /* reader.c: a JFR file, one chunk at a time. */
+#include "model/filter.h"
 #include "read/format.h"
 #include "read/jfr/ahead.h"
 #include "read/jfr/events.h"
+#include "read/jfr/order.h"
 #include "read/jfr/records.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 /* The JDK starts a new chunk at about 12 MB, but async-profiler only at 100 MB. */
 #define MAX_CHUNK_IN_MEMORY (20 * MIB)
+#define REPLAY_SIZE MIB
+#define MAX_SEAM_NS (100 * NS_PER_MS) /* between chunks of one recording */
 #define UNKNOWN_SIZE UINT64_MAX
 #define UNFINISHED "the last chunk was still being written"
 
@@ -24,7 +30,11 @@ struct jfr_reader {
 	struct jfr_records records;
 	struct jfr_events events;
 	struct jfr_ahead ahead;
-	uint64_t end_unix_ns;
+	struct overlap own_overlap; /* unless the profile shares one with other inputs */
+	bool is_deferred; /* the input goes to ->deferred, and is read at its end */
+	struct jfr_store deferred;
+	uint64_t start_unix_ns, end_unix_ns; /* of all chunks */
+	uint64_t last_end_ns; /* of the last chunk that had new events, since the trace began */
 	uint64_t unreadable_pos; /* of the first event that does not fit its type; or 0 */
 };
 
@@ -113,7 +123,7 @@ static void read_events(struct jfr_reader *r)
 			read_records(r, *at, *at + 1);
 		return;
 	}
-	for (size_t pos = JFR_HEADER_SIZE; pos < r->chunk.events_end;) {
+	for (size_t pos = r->chunk.first_pos; pos < r->chunk.events_end;) {
 		read_records(r, pos, jfr_ahead_start(&r->ahead, pos));
 		pos = jfr_ahead_finish(&r->ahead);
 		VEC_EACH (at, &r->ahead.left)
@@ -147,8 +157,44 @@ static void note_time(struct jfr_reader *r)
 	uint64_t end_ns = header->start_unix_ns +
 			  MIN(header->duration_ns, UINT64_MAX - header->start_unix_ns);
 
+	if (header->start_unix_ns < r->start_unix_ns &&
+	    r->start_unix_ns == r->chunk.trace_start_unix_ns)
+		VEC_PUSH(&r->profile->info.caveats,
+			 mem_strdup("its chunks are out of order, so timelines put the older ones at "
+				    "the start; in a file that is not compressed or piped they "
+				    "have their true times"));
+	r->start_unix_ns = MIN(r->start_unix_ns, header->start_unix_ns);
 	r->end_unix_ns = MAX(r->end_unix_ns, end_ns);
-	r->profile->info.duration_ns = r->end_unix_ns - r->profile->info.start_unix_ns;
+	r->profile->info.duration_ns = r->end_unix_ns - r->start_unix_ns;
+}
+
+/* Take the events of the chunk at hand, whose types are loaded, that no other copy of it had. */
+static void read_new_events(struct jfr_reader *r)
+{
+	struct jfr_chunk *chunk = &r->chunk;
+	struct part_read *part = jfr_part_of(r->profile->overlap ?: &r->own_overlap, chunk);
+	uint64_t lost_bytes = r->samples.about.lost_bytes, lost = r->profile->info.lost_events;
+
+	chunk->first_pos = MAX(part->size, JFR_HEADER_SIZE);
+	jfr_samples_begin_chunk(&r->samples);
+	jfr_note_overlap(r->profile, chunk, part);
+	if (part->size >= chunk->events_end) {
+		r->samples.about.lost_bytes = lost_bytes;
+		r->profile->info.lost_events = lost;
+		return;
+	}
+	uint64_t start_ns = jfr_chunk_time_ns(chunk, chunk->header.start_ticks);
+	uint64_t new_ns = start_ns + part->duration_ns;
+
+	if (MAX(new_ns, r->last_end_ns) - MIN(new_ns, r->last_end_ns) > MAX_SEAM_NS)
+		jfr_records_interrupt(&r->records, r->last_end_ns);
+	r->last_end_ns = start_ns + chunk->header.duration_ns;
+	*part = (struct part_read){ chunk->events_end, chunk->header.duration_ns };
+	jfr_records_begin_chunk(&r->records);
+	read_events(r);
+	jfr_records_end_chunk(&r->records);
+	jfr_samples_end_chunk(&r->samples);
+	count_events(r);
 }
 
 /* Read the chunk at hand, of which the first @size bytes of the input are the rest. */
@@ -163,12 +209,7 @@ static struct error *read_chunk(struct jfr_reader *r, size_t size)
 	chunk->bytes_after = r->input.size - size + r->reader.bytes_to_come;
 	note_time(r);
 	if (jfr_chunk_load_types(chunk)) {
-		jfr_samples_begin_chunk(&r->samples);
-		jfr_records_begin_chunk(&r->records);
-		read_events(r);
-		jfr_records_end_chunk(&r->records);
-		jfr_samples_end_chunk(&r->samples);
-		count_events(r);
+		read_new_events(r);
 		/* An event that ended in the last chunk may be written in this one. */
 		if (r->profile->events)
 			r->profile->events->settle(r->profile->events,
@@ -198,7 +239,8 @@ static struct error *read_header(struct jfr_reader *r)
 					"from Oracle's JDK 7 or 8; JDK Mission Control reads it");
 	if (!r->offset) {
 		info->format_version = header->major;
-		info->start_unix_ns = r->chunk.trace_start_unix_ns = header->start_unix_ns;
+		r->start_unix_ns = MIN(r->start_unix_ns ?: UINT64_MAX, header->start_unix_ns);
+		info->start_unix_ns = r->chunk.trace_start_unix_ns = r->start_unix_ns;
 	}
 	header->size = header->size ?: UNKNOWN_SIZE;
 	if (header->size < JFR_HEADER_SIZE || (int64_t)header->ticks_per_s <= 0 ||
@@ -219,6 +261,10 @@ static struct error *advance(struct reader *reader)
 	struct jfr_reader *r = (struct jfr_reader *)reader;
 
 	reader->bytes_wanted = 0;
+	if (r->is_deferred) {
+		TRY(jfr_store_add(&r->deferred, r->input.data, r->input.size));
+		r->input.size = 0;
+	}
 	while (!reader->done && (r->has_header || r->input.size >= JFR_HEADER_SIZE)) {
 		if (!r->has_header) {
 			TRY(read_header(r));
@@ -239,6 +285,35 @@ static struct error *advance(struct reader *reader)
 		TRY(read_chunk(r, missing));
 		note_problem(r);
 		r->offset += size;
+	}
+	return NULL;
+}
+
+/* Times count from the oldest chunk. In a stream, a time range must wait until that is known. */
+static void preview(struct reader *reader, int fd)
+{
+	struct jfr_reader *r = (struct jfr_reader *)reader;
+
+	if (fd >= 0)
+		r->start_unix_ns = jfr_earliest_start(fd);
+	else
+		r->is_deferred = filter_has_range(r->profile);
+}
+
+static struct error *read_deferred(struct jfr_reader *r)
+{
+	r->is_deferred = false;
+	preview(&r->reader, r->deferred.fd);
+	for (uint64_t pos = 0; pos < r->deferred.size && !r->reader.done;) {
+		ssize_t size = pread(r->deferred.fd, buffer_reserve(&r->input, REPLAY_SIZE),
+				     REPLAY_SIZE, (off_t)pos);
+
+		if (size <= 0)
+			return error_os(size ? errno : EIO, "cannot read a temporary file");
+		pos += (uint64_t)size;
+		r->input.size += (size_t)size;
+		r->reader.bytes_to_come = r->deferred.size - pos;
+		TRY(advance(&r->reader));
 	}
 	return NULL;
 }
@@ -278,6 +353,8 @@ static struct error *finish(struct reader *reader, const char *cause)
 	struct jfr_reader *r = (struct jfr_reader *)reader;
 	struct trace_info *info = &r->profile->info;
 
+	if (r->deferred.has_file)
+		TRY(read_deferred(r));
 	if (!reader->done && r->has_header)
 		TRY(read_cut_chunk(r, cause));
 	else if (!reader->done && r->offset && !r->chunk.header.is_finished)
@@ -288,6 +365,7 @@ static struct error *finish(struct reader *reader, const char *cause)
 	if (r->unreadable_pos && !info->damage)
 		info->damage = mem_printf("offset 0x%" PRIx64 ": an event does not fit its type",
 					  r->unreadable_pos);
+	jfr_records_interrupt(&r->records, r->last_end_ns);
 	publish(reader);
 	jfr_records_finish(&r->records);
 	if (r->names.lacks_stacks && info->damage)
@@ -303,6 +381,8 @@ static void destroy(struct reader *reader)
 	buffer_deinit(&r->input);
 	buffer_deinit(&r->events.payload);
 	jfr_store_deinit(&r->store);
+	jfr_store_deinit(&r->deferred);
+	overlap_deinit(&r->own_overlap);
 	jfr_chunk_deinit(&r->chunk);
 	jfr_names_deinit(&r->names);
 	jfr_samples_deinit(&r->samples);
@@ -319,13 +399,14 @@ static struct reader *create(struct profile *profile)
 		.input = &r->input, .advance = advance, .finish = finish, .destroy = destroy
 	};
 	r->reader.publish = publish;
+	r->reader.preview = preview;
 	r->profile = r->names.profile = profile;
 	r->chunk.store = &r->store;
 	r->ahead.chunk = r->names.chunk = r->samples.about.chunk = &r->chunk;
 	r->ahead.near = &r->samples.tallies;
 	r->samples.about.info = &profile->info;
 	r->samples.names = r->events.names = &r->names;
-	r->records.samples = &r->samples;
+	r->records.samples = r->records.waits.samples = &r->samples;
 	profile->info.format = "jfr";
 	return &r->reader;
 }

@@ -8,6 +8,7 @@
 void jfr_records_deinit(struct jfr_records *r)
 {
 	free(r->collections.pieces.items);
+	jfr_waits_deinit(&r->waits);
 	sites_deinit(&r->sites);
 	idmap_deinit(&r->thrown);
 	id_list_deinit(&r->messages);
@@ -199,10 +200,34 @@ static void take_error(struct jfr_records *r)
 	add_exception(r, JFR_TRIM_ERROR);
 }
 
+static void take_thread_counter(struct jfr_records *r)
+{
+	uint64_t thread = number_of(r, "thread");
+
+	VEC_PUSH(&r->samples->counters.list,
+		 (struct jfr_thread_counter){
+			 jfr_chunk_time_ns(r->names->chunk, number_of(r, "startTime")), thread,
+			 number_of(r, "allocated"), jfr_thread_is_carrier(r->names, thread) });
+}
+
+static void take_dump(struct jfr_records *r)
+{
+	uint8_t text = jfr_field_index(r->type, "result");
+
+	if (text != JFR_NAMED_FIELDS && !r->names->profile->raw)
+		VEC_PUSH(&r->waits.events,
+			 (struct jfr_dump_event){
+				 jfr_chunk_time_ns(r->names->chunk, number_of(r, "startTime")),
+				 &r->type->fields[text], r->row->at[text] });
+}
+
 static const struct {
 	const char *name;
 	void (*take)(struct jfr_records *r);
+	enum sample_kind serves; /* these samples need it even without records; never SAMPLE_CPU */
 } recorders[] = {
+	{ "jdk.ThreadAllocationStatistics", take_thread_counter, SAMPLE_ALLOC },
+	{ "jdk.ThreadDump", take_dump, SAMPLE_LOCK },
 	{ "jdk.GarbageCollection", take_collection },
 	{ "jdk.GCHeapSummary", take_heap },
 	{ "jdk.GCPhasePause", take_pause },
@@ -220,14 +245,15 @@ void jfr_records_begin_chunk(struct jfr_records *r)
 	r->names = r->samples->names;
 	const struct jfr_types *types = &r->names->chunk->types;
 
-	if (!r->names->profile->records)
-		return;
 	r->sites.profile = r->collections.profile = r->names->profile;
 	r->sites.purpose_of = runtime_purpose_of;
 	for (size_t i = 0; i < ARRAY_SIZE(recorders); i++) {
 		struct jfr_type *type = jfr_type_by_name(types, recorders[i].name);
+		bool is_wanted = r->names->profile->records ||
+				 (recorders[i].serves &&
+				  jfr_samples_want(r->samples, recorders[i].serves));
 
-		type->recorder = type->count ? (uint8_t)(i + 1) : 0;
+		type->recorder = type->count && is_wanted ? (uint8_t)(i + 1) : 0;
 	}
 	if (jfr_type_by_name(types, "jdk.JavaExceptionThrow")->count)
 		jfr_type_by_name(types, "jdk.JavaErrorThrow")->recorder = 0;
@@ -243,17 +269,33 @@ void jfr_records_take(struct jfr_records *r, const struct jfr_type *type, const 
 void jfr_records_end_chunk(struct jfr_records *r)
 {
 	jfr_collections_join(&r->collections, false);
+	jfr_waits_end_chunk(&r->waits);
+}
+
+void jfr_records_interrupt(struct jfr_records *r, uint64_t end_ns)
+{
+	jfr_collections_join(&r->collections, true);
+	jfr_waits_finish(&r->waits, end_ns);
+	r->collections.heap = r->samples->counters.list.count = 0;
+	r->compilations.is_known = r->exceptions.is_known = false;
+	VEC_EACH (thread, &r->samples->threads)
+		thread->last_wait_end_ns = 0;
 }
 
 void jfr_records_finish(struct jfr_records *r)
 {
 	const struct jfr_settings *settings = &r->samples->about.settings;
-	struct records *records = r->samples->names->profile->records;
+	struct profile *profile = r->samples->names->profile;
+	struct records *records = profile->records;
 
 	if (!records)
 		return;
-	jfr_collections_join(&r->collections, true);
-	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++) {
+	if (jfr_samples_have_virtual(r->samples))
+		records_add(records,
+			    &(struct record){ RECORD_UNRECORDED, .amount = RECORD_LOCK,
+					      .duration_ns = profile->info.duration_ns,
+					      .name = profile_string(profile, "virtual threads") });
+	for (enum record_kind kind = 0; kind <= RECORD_BLOCKED; kind++) {
 		struct record_list *list = &records->lists[kind];
 		bool may_have = !settings->is_async_profiler || kind == RECORD_ALLOCATION ||
 				kind == RECORD_LOCK;

@@ -3,7 +3,7 @@
 
 #include "model/sites.h"
 #include "read/jfr/collections.h"
-#include "read/jfr/samples.h"
+#include "read/jfr/waits.h"
 
 /** A count that the JVM tells at intervals. */
 struct jfr_counter {
@@ -11,10 +11,11 @@ struct jfr_counter {
 	uint64_t time_ns, count, spent_ns;
 };
 
-/** Set ->samples. Nothing is done unless its profile has ->records. */
+/** Set ->samples. Unless its profile has ->records, only what samples need is taken. */
 struct jfr_records {
 	struct jfr_samples *samples;
 	struct jfr_collections collections;
+	struct jfr_waits waits;
 	struct sites sites;
 	struct jfr_counter compilations, exceptions;
 	struct idmap thrown;
@@ -37,4 +38,9 @@ void jfr_records_take(struct jfr_records *r, const struct jfr_type *type,
 		      const struct jfr_row *row);
 
 void jfr_records_end_chunk(struct jfr_records *r);
+
+/** The chunks so far end at @end_ns, and the next one, if any, does not follow on from them. */
+void jfr_records_interrupt(struct jfr_records *r, uint64_t end_ns);
+
+/** Call after jfr_records_interrupt(). */
 void jfr_records_finish(struct jfr_records *r);

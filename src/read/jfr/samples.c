@@ -1,10 +1,14 @@
 #include "read/jfr/samples.h"
 
 #include "base/units.h"
+#include "read/jfr/tick.h"
 
 #define JDK_PERIOD_NS (20 * NS_PER_MS)
 #define ASYNC_PERIOD_NS (10 * NS_PER_MS)
 #define MIN_GAPS 20
+#define VIRTUAL_WAITS \
+	"virtual threads' waits for locks are not recorded: the JVM tells only of those that " \
+	"hold up a carrier thread"
 
 /* Such reading brings all of the pools into memory, but names only the stacks that are needed. */
 #define MAX_POOLS_READ_AT_RANDOM (12 * MIB)
@@ -55,6 +59,8 @@ enum state { STATE_OF_CPU_TIMER = 1, STATE_RUNNABLE, STATE_SLEEPING };
 void jfr_samples_deinit(struct jfr_samples *samples)
 {
 	free(samples->threads.items);
+	free(samples->counters.list.items);
+	jfr_throttled_deinit(&samples->throttled);
 	jfr_tallies_deinit(&samples->tallies);
 	jfr_about_deinit(&samples->about);
 }
@@ -83,7 +89,7 @@ static void name_states(struct jfr_samples *samples)
 			state->memo = STATE_OF_CPU_TIMER;
 }
 
-static bool is_wanted(const struct jfr_samples *samples, enum sample_kind kind)
+bool jfr_samples_want(const struct jfr_samples *samples, enum sample_kind kind)
 {
 	const struct series *series = &samples->names->profile->series[kind];
 
@@ -93,7 +99,7 @@ static bool is_wanted(const struct jfr_samples *samples, enum sample_kind kind)
 static bool wants_any(const struct jfr_samples *samples)
 {
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (is_wanted(samples, kind))
+		if (jfr_samples_want(samples, kind))
 			return true;
 	return false;
 }
@@ -134,7 +140,7 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 	bool is_async = samples->about.settings.is_async_profiler;
 
 	/* async-profiler may give wall-clock samples as execution samples. */
-	if (meaning == EXECUTION && !is_wanted(samples, kind))
+	if (meaning == EXECUTION && !jfr_samples_want(samples, kind))
 		kind = SAMPLE_WALL;
 	struct series *series = &samples->names->profile->series[kind];
 	bool is_tallied = meaning == IN_NEW_TLAB || meaning == OUTSIDE_TLAB ||
@@ -143,7 +149,7 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 
 	is_tallied &= !series->range; /* a tally has no time */
 	/* The totals of what is not wanted are shown only where nothing is. */
-	if (!type->count || (!is_wanted(samples, kind) && wants_any(samples)))
+	if (!type->count || (!jfr_samples_want(samples, kind) && wants_any(samples)))
 		return;
 	type->role = &samples->roles[meaning];
 	*type->role = (struct jfr_role){
@@ -167,7 +173,27 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 			       !samples->names->profile->events;
 }
 
+static void skip_repeated_allocations(struct jfr_samples *samples, const struct jfr_type *type)
+{
+	struct jfr_chunk *chunk = samples->names->chunk;
+	uint8_t thread = jfr_thread_field(type);
+	struct jfr_row row;
+
+	for (size_t pos = JFR_HEADER_SIZE; pos < MIN(chunk->first_pos, chunk->events_end);) {
+		struct jfr_record record = jfr_chunk_record(chunk, pos);
+
+		if (record.type_id == type->id) {
+			jfr_read_row(&record.c, type, &row);
+			jfr_throttled_skip(&samples->throttled,
+					   jfr_thread(samples->names, row.at[thread]));
+		}
+		pos = record.end;
+		jfr_chunk_reached(chunk, pos);
+	}
+}
+
 static void add_occurrence(void *context, const struct jfr_occurrence *o);
+static void add_allocation(void *context, const struct jfr_allocation *allocation);
 
 void jfr_samples_begin_chunk(struct jfr_samples *samples)
 {
@@ -177,7 +203,8 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 	struct jfr_type *types[MEANINGS];
 
 	samples->tallies.add = add_occurrence;
-	samples->tallies.context = samples;
+	samples->throttled.add = add_allocation;
+	samples->tallies.context = samples->throttled.context = samples;
 	jfr_about_survey(&samples->about);
 	jfr_names_begin_chunk(samples->names);
 	settings->is_async_profiler |= samples->names->has_c_frames;
@@ -186,9 +213,16 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 		types[meaning] = jfr_type_by_name(&chunk->types, meanings[meaning].name);
 		types[meaning]->role = NULL;
 	}
+	skip_repeated_allocations(samples, types[ALLOCATION_SAMPLE]);
+	if (settings->has_tick_timer && settings->period_ns)
+		samples->tick_ns = jfr_find_tick(chunk, types[EXECUTION], settings->period_ns) ?:
+					   samples->tick_ns;
 	samples->has_cpu |= types[CPU_TIME]->count ||
 			    (types[EXECUTION]->count && !settings->samples_wall_only &&
 			     !settings->wall_period_ns);
+	if (jfr_samples_want(samples, SAMPLE_ALLOC) || jfr_samples_want(samples, SAMPLE_LOCK) ||
+	    !wants_any(samples))
+		jfr_names_count_carriers(samples->names);
 	for (enum meaning meaning = 0; meaning < MEANINGS; meaning++)
 		give_role(samples, types[meaning], meaning);
 	for (enum meaning meaning = IN_NEW_TLAB; meaning <= OUTSIDE_TLAB; meaning++)
@@ -215,21 +249,25 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 		jfr_names_prepare_stacks(samples->names);
 }
 
-static struct jfr_thread_state *state_of(struct jfr_samples *samples, uint32_t thread)
+struct jfr_thread_state *jfr_samples_thread(struct jfr_samples *samples, uint32_t thread)
 {
 	while (UNLIKELY(thread >= samples->threads.count))
 		VEC_PUSH(&samples->threads, (struct jfr_thread_state){ 0 });
 	return &samples->threads.items[thread];
 }
 
-static uint64_t period_of(const struct jfr_settings *settings, enum sample_kind kind)
+static uint64_t period_of(const struct jfr_samples *samples, enum sample_kind kind)
 {
+	const struct jfr_settings *settings = &samples->about.settings;
+
 	if (kind == SAMPLE_WALL)
 		return settings->wall_period_ns					       ?:
 			       (settings->samples_wall_only ? settings->period_ns : 0) ?:
 			       JFR_ASYNC_WALL_PERIOD_NS;
 	if (settings->samples_no_timer)
 		return ASYNC_PERIOD_NS;
+	if (samples->tick_ns)
+		return samples->tick_ns;
 	return settings->period_ns ?: settings->is_async_profiler ? ASYNC_PERIOD_NS : JDK_PERIOD_NS;
 }
 
@@ -240,7 +278,7 @@ static void add_time(struct jfr_samples *samples, enum sample_kind kind,
 	struct jfr_names *names = samples->names;
 	uint32_t thread = jfr_thread(names, o->thread);
 	uint64_t time_ns = jfr_chunk_time_ns(names->chunk, o->time);
-	struct jfr_thread_state *state = state_of(samples, thread);
+	struct jfr_thread_state *state = jfr_samples_thread(samples, thread);
 	uint64_t gap_ns = time_ns - state->last_sample_ns;
 
 	if (o->role->meaning == EXECUTION && gap_ns > period_ns / 2 && gap_ns < 2 * period_ns) {
@@ -248,7 +286,7 @@ static void add_time(struct jfr_samples *samples, enum sample_kind kind,
 		samples->gaps_ns += gap_ns;
 	}
 	state->last_sample_ns = time_ns;
-	if (is_wanted(samples, kind))
+	if (jfr_samples_want(samples, kind))
 		series_add(&names->profile->series[kind],
 			   &(struct sample){ thread, jfr_stack(names, o->stack), count,
 					     MIN(count, JFR_MAX_WEIGHT / period_ns) * period_ns },
@@ -262,9 +300,9 @@ static void take_execution(struct jfr_samples *samples, const struct jfr_occurre
 		settings->is_async_profiler ? jfr_constant(samples->state_type, o->subject) : NULL;
 
 	if (settings->samples_wall_only || (state && state->memo != STATE_OF_CPU_TIMER))
-		add_time(samples, SAMPLE_WALL, o, o->count, period_of(settings, SAMPLE_WALL));
+		add_time(samples, SAMPLE_WALL, o, o->count, period_of(samples, SAMPLE_WALL));
 	else
-		add_time(samples, SAMPLE_CPU, o, o->count, period_of(settings, SAMPLE_CPU));
+		add_time(samples, SAMPLE_CPU, o, o->count, period_of(samples, SAMPLE_CPU));
 }
 
 /* The class that was allocated, locked or thrown is shown as a frame above the code that did it. */
@@ -295,7 +333,7 @@ static struct sample weigh(struct jfr_samples *samples, enum sample_kind kind,
 {
 	uint64_t weight = MIN((uint64_t)MAX(amount, 0), JFR_MAX_WEIGHT);
 
-	if (!is_wanted(samples, kind))
+	if (!jfr_samples_want(samples, kind))
 		return (struct sample){ .count = o->count, .weight = weight };
 	uint32_t stack;
 
@@ -308,39 +346,28 @@ static struct sample weigh(struct jfr_samples *samples, enum sample_kind kind,
 	return sample_of(samples, o, stack, weight);
 }
 
-/*
- * A throttled sample weighs all that its thread has allocated since its last one, which for the
- * first may be since the thread began. That one waits for the end, to be cut down to size.
- */
-static void take_throttled(struct jfr_samples *samples, const struct jfr_occurrence *o,
-			   struct sample sample)
+static void add_allocation(void *context, const struct jfr_allocation *allocation)
 {
-	uint64_t time_ns = jfr_chunk_time_ns(samples->names->chunk, o->time);
-	struct jfr_thread_state *state = state_of(samples, jfr_thread(samples->names, o->thread));
-
-	if (!state->first_allocation_ns || time_ns + 1 < state->first_allocation_ns) {
-		struct sample later = state->first_allocation;
-		uint64_t later_ns = state->first_allocation_ns - 1;
-
-		state->first_allocation = sample;
-		state->first_allocation_ns = time_ns + 1;
-		sample = later;
-		time_ns = later_ns;
-	}
-	samples->heaviest_allocation = MAX(samples->heaviest_allocation, sample.weight);
-	if (sample.count)
-		add_record(samples, SAMPLE_ALLOC, RECORD_ALLOCATION, &sample, time_ns);
+	add_record(context, SAMPLE_ALLOC, RECORD_ALLOCATION, &allocation->sample,
+		   allocation->time_ns);
 }
 
 static void take_allocation(struct jfr_samples *samples, const struct jfr_occurrence *o)
 {
-	struct sample sample = weigh(samples, SAMPLE_ALLOC, o, (int64_t)o->amount);
+	struct jfr_names *names = samples->names;
+	struct jfr_allocation allocation = { weigh(samples, SAMPLE_ALLOC, o, (int64_t)o->amount),
+					     jfr_chunk_time_ns(names->chunk, o->time) };
 
-	if (o->role->meaning == ALLOCATION_SAMPLE && !samples->names->profile->raw)
-		take_throttled(samples, o, sample);
+	if (o->role->meaning != ALLOCATION_SAMPLE || names->profile->raw) {
+		add_allocation(samples, &allocation);
+		return;
+	}
+	allocation.sample.thread = jfr_thread(names, o->thread);
+	if (allocation.sample.thread + 1 == names->virtual_thread)
+		jfr_throttled_take_virtual(&samples->throttled, allocation,
+					   names->carriers ?: MAX(names->profile->info.processors, 1));
 	else
-		add_record(samples, SAMPLE_ALLOC, RECORD_ALLOCATION, &sample,
-			   jfr_chunk_time_ns(samples->names->chunk, o->time));
+		jfr_throttled_take(&samples->throttled, allocation);
 }
 
 static void take_lock(struct jfr_samples *samples, const struct jfr_occurrence *o)
@@ -354,8 +381,11 @@ static void take_lock(struct jfr_samples *samples, const struct jfr_occurrence *
 			return;
 	}
 	struct sample sample = weigh(samples, SAMPLE_LOCK, o, jfr_chunk_span_ns(chunk, o->amount));
+	uint64_t time_ns = jfr_chunk_time_ns(chunk, o->time);
+	struct jfr_thread_state *state = jfr_samples_thread(samples, sample.thread);
 
-	add_record(samples, SAMPLE_LOCK, RECORD_LOCK, &sample, jfr_chunk_time_ns(chunk, o->time));
+	state->last_wait_end_ns = MAX(state->last_wait_end_ns, time_ns + sample.weight);
+	add_record(samples, SAMPLE_LOCK, RECORD_LOCK, &sample, time_ns);
 }
 
 static void take_exception(struct jfr_samples *samples, const struct jfr_occurrence *o)
@@ -368,7 +398,7 @@ static void take_exception(struct jfr_samples *samples, const struct jfr_occurre
 
 	if (stack == STACK_DROPPED)
 		return;
-	if (is_wanted(samples, SAMPLE_EXCEPTION))
+	if (jfr_samples_want(samples, SAMPLE_EXCEPTION))
 		sample = sample_of(samples, o, stack, 1);
 	add_record(samples, SAMPLE_EXCEPTION, RECORD_EXCEPTION, &sample,
 		   jfr_chunk_time_ns(names->chunk, o->time));
@@ -405,7 +435,7 @@ static void add_occurrence(void *context, const struct jfr_occurrence *o)
 		break;
 	case WALL_CLOCK:
 		add_time(samples, SAMPLE_WALL, o, MAX(o->amount, o->count),
-			 period_of(&samples->about.settings, SAMPLE_WALL));
+			 period_of(samples, SAMPLE_WALL));
 		break;
 	case IN_NEW_TLAB:
 	case OUTSIDE_TLAB:
@@ -430,8 +460,9 @@ static void add_occurrence(void *context, const struct jfr_occurrence *o)
 void jfr_samples_end_chunk(struct jfr_samples *samples)
 {
 	jfr_tallies_flush(&samples->tallies);
+	jfr_counters_end_chunk(&samples->counters, samples->names->profile->records);
 	/* Our chunks are as short as a second. Those of other recorders are long, and large. */
-	if (samples->names->profile->info.engine && is_wanted(samples, SAMPLE_LOCK))
+	if (samples->names->profile->info.engine && jfr_samples_want(samples, SAMPLE_LOCK))
 		jfr_names_keep_stacks(samples->names);
 }
 
@@ -441,6 +472,11 @@ static const char *cpu_estimate(const struct jfr_samples *samples)
 
 	if (settings->samples_no_timer)
 		return "that takes each sample for 10 ms, though no timer took them";
+	if (samples->tick_ns)
+		return "that takes each sample for a tick of the kernel, since the timer could not "
+		       "fire as often as it was asked to";
+	if (settings->has_tick_timer && settings->period_ns && settings->period_ns < NS_PER_MS)
+		return "that is too low: the timer cannot fire as often as it was asked to";
 	if (samples->has_cpu_timer || settings->is_async_profiler)
 		return NULL;
 	if (!settings->period_ns)
@@ -478,6 +514,8 @@ static void describe_series(struct jfr_samples *samples)
 	series[SAMPLE_ALLOC].why_empty = "nothing was allocated, or allocations were not recorded";
 	series[SAMPLE_LOCK].why_empty =
 		"no wait for a lock was long enough, or locks were not recorded";
+	if (jfr_samples_have_virtual(samples))
+		series[SAMPLE_LOCK].why_empty = VIRTUAL_WAITS;
 	series[SAMPLE_EXCEPTION].why_empty = "none was made, or exceptions were not recorded";
 }
 
@@ -487,19 +525,16 @@ void jfr_samples_finish(struct jfr_samples *samples)
 	struct profile *profile = samples->names->profile;
 	struct trace_info *info = &profile->info;
 
-	VEC_EACH (state, &samples->threads) {
-		struct sample *first = &state->first_allocation;
-
-		first->weight = MIN(first->weight, samples->heaviest_allocation ?: UINT64_MAX);
-		if (first->count)
-			add_record(samples, SAMPLE_ALLOC, RECORD_ALLOCATION, first,
-				   state->first_allocation_ns - 1);
-		first->count = 0;
+	jfr_throttled_flush(&samples->throttled, samples->counters.carrier_bytes);
+	if (jfr_samples_have_virtual(samples) && profile->series[SAMPLE_LOCK].is_named &&
+	    !samples->has_told_of_virtual_waits) {
+		VEC_PUSH(&info->caveats, mem_strdup(VIRTUAL_WAITS));
+		samples->has_told_of_virtual_waits = true;
 	}
 	describe_series(samples);
 	if (samples->gaps >= MIN_GAPS && !settings->is_async_profiler)
 		info->interval_ns = samples->gaps_ns / samples->gaps;
 	else if (info->samples && !samples->has_cpu_timer)
 		info->interval_ns =
-			period_of(settings, settings->samples_wall_only ? SAMPLE_WALL : SAMPLE_CPU);
+			period_of(samples, settings->samples_wall_only ? SAMPLE_WALL : SAMPLE_CPU);
 }

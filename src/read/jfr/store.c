@@ -20,7 +20,7 @@ struct error *jfr_store_add(struct jfr_store *store, const void *data, size_t si
 		store->fd = fd_scratch();
 	store->has_file = true;
 	if (store->fd < 0 || !fd_write_all(store->fd, data, size))
-		return error_os(errno, "cannot keep a large chunk in a temporary file; set TMPDIR");
+		return error_os(errno, "cannot keep chunks in a temporary file; set TMPDIR");
 	store->size += size;
 	return NULL;
 }

@@ -142,6 +142,23 @@ static size_t survey_halves(struct jfr_chunk *chunk, position_list *notes)
 	return pos;
 }
 
+static void uncount_repeated(struct jfr_chunk *chunk)
+{
+	size_t end = MIN(chunk->first_pos, chunk->events_end);
+
+	for (size_t pos = JFR_HEADER_SIZE; pos < end;) {
+		struct jfr_record record = jfr_chunk_record(chunk, pos);
+		struct jfr_type *type = jfr_type_by_id(&chunk->types, record.type_id);
+
+		if (type && type->count && record.type_id > JFR_RECORD_POOLS)
+			type->count--;
+		pos = record.end;
+		jfr_chunk_reached(chunk, pos);
+		chunk->has_all_firsts = false;
+		chunk->first_pos = pos; /* a record begins here, whatever the other copy held */
+	}
+}
+
 void jfr_survey(struct jfr_chunk *chunk,
 		void (*note)(void *context, const struct jfr_type *type, const struct jfr_row *row),
 		void *context)
@@ -158,6 +175,7 @@ void jfr_survey(struct jfr_chunk *chunk,
 		index_pools_beyond(chunk, chunk->events_end);
 	}
 	chunk->has_all_firsts = chunk->firsts.count < MAX_FIRSTS;
+	uncount_repeated(chunk);
 	VEC_EACH (at, &notes) {
 		struct jfr_record record = jfr_chunk_record(chunk, *at);
 		const struct jfr_type *noted = jfr_type_by_id(&chunk->types, record.type_id);

@@ -2,6 +2,7 @@
  * Metadata is a table of strings, and then a tree of elements with attributes, as in XML:
  * root > metadata > class > field > annotation.
  */
+#include "base/slice.h"
 #include "read/jfr/decode.h"
 
 #define MAX_DEPTH 16
@@ -85,6 +86,19 @@ static void read_attributes(struct parser *p, const char *values[ATTRIBUTES])
 	}
 }
 
+/* JDK 9 and 10 have other prefixes for the same events and types. */
+static const char *current_name(struct jfr_types *types, const char *name)
+{
+	struct slice rest = slice_of(name);
+
+	if (!slice_eat(&rest, "com.oracle.jdk.") &&
+	    !(slice_starts(rest, "com.oracle.jfr.types.") && slice_eat(&rest, "com.oracle.jfr.")))
+		return name;
+	SCOPED(mem_drop) char *current = mem_printf("jdk.%s", rest.text);
+
+	return arena_strndup(&types->arena, current, strlen(current));
+}
+
 static struct jfr_type *declare_type(struct parser *p, const char *const values[ATTRIBUTES],
 				     size_t children)
 {
@@ -96,7 +110,7 @@ static struct jfr_type *declare_type(struct parser *p, const char *const values[
 		cursor_fail(p->c, "a type has more than 65,535 fields");
 	if (p->c->problem)
 		return NULL;
-	type->name = values[NAME] ?: "";
+	type->name = current_name(p->types, values[NAME] ?: "");
 	type->is_event = values[SUPER_TYPE] && !strcmp(values[SUPER_TYPE], "jdk.jfr.Event");
 	type->is_simple = values[SIMPLE];
 	type->fields = arena_alloc(&p->types->arena, (children + 1) * sizeof(*type->fields));
