@@ -127,7 +127,10 @@ static unsigned details_of(const struct request *request)
 {
 	if (request->is_top)
 		return 0;
-	return DETAIL_RECORDS | (request->topic == &threads_topic ? DETAIL_THREADS : 0);
+	bool needs_threads = !request->topic || request->topic == &threads_topic ||
+			     request->topic == &locks_topic;
+
+	return DETAIL_RECORDS | (needs_threads ? DETAIL_THREADS : 0);
 }
 
 static struct error *run(const struct verb *verb, char **argv, int *status_out)

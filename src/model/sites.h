@@ -13,6 +13,7 @@ enum purpose {
 	PURPOSE_LOCK, /* it waits for a lock */
 	PURPOSE_SLEEP, /* it waits for anything else */
 	PURPOSE_THROW,
+	PURPOSE_RUNTIME, /* the runtime's own native code, where that has no names */
 };
 
 /** Knows the runtimes' libraries by the names of their methods. */

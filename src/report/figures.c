@@ -6,6 +6,9 @@
 
 #include "model/filter.h"
 
+/* What was counted in less of the time range than this gives no rate for it. */
+#define MIN_COUNTED_SHARE 0.5
+
 struct pass {
 	struct figures *figures;
 	uint64_t count, total; /* of the records that are kept */
@@ -40,8 +43,7 @@ bool figures_keep(const struct figures *f, const struct record *record)
 	return keeps_thread(f, record) && filter_keeps_time(f->profile, record->time_ns);
 }
 
-/* A record that names a method is filtered as a stack of that one frame. */
-static bool keeps_method(const struct figures *f, const struct record *record)
+bool figures_keep_method(const struct figures *f, const struct record *record)
 {
 	struct profile *profile = f->profile;
 
@@ -55,7 +57,7 @@ static bool keeps_method(const struct figures *f, const struct record *record)
 	       STACK_DROPPED;
 }
 
-static uint64_t time_in_range(const struct figures *f, const struct record *record)
+uint64_t figures_time_in_range(const struct figures *f, const struct record *record)
 {
 	uint64_t begin_ns = 0, end_ns = record->duration_ns;
 
@@ -89,6 +91,9 @@ static void take_collection(void *context, const struct record *record)
 		return;
 	/* What came before the first one is partly outside the range. */
 	gc->allocated += gc->collections ? record->amount : 0;
+	gc->allocated_ns += gc->collections ? record->time_ns - gc->last_ns : 0;
+	gc->last_ns = record->time_ns;
+	gc->misses_allocations |= record->flags & RECORD_PARTIAL;
 	gc->collections++;
 	gc->concurrent += !!(record->flags & RECORD_CONCURRENT);
 	gc->generations[record->generation].collections++;
@@ -116,8 +121,8 @@ static void take_pause(void *context, const struct record *record)
 	struct figures *f = context;
 	struct gc_figures *gc = &f->gc;
 
-	gc->paused_ns += time_in_range(f, record);
-	gc->induced_ns += record->cause == CAUSE_INDUCED ? time_in_range(f, record) : 0;
+	gc->paused_ns += figures_time_in_range(f, record);
+	gc->induced_ns += record->cause == CAUSE_INDUCED ? figures_time_in_range(f, record) : 0;
 	if (!filter_keeps_time(f->profile, record->time_ns))
 		return;
 	spread_add(&gc->pauses, record->duration_ns);
@@ -146,6 +151,7 @@ static void blame_samples(struct figures *f, struct blame *blame, enum sample_ki
 	blame->coverage = has_samples(series) ? COVERAGE_RECORDED : coverage_of(f, record);
 	blame->count = series->count;
 	blame->total = series->weight;
+	blame->duration_ns = f->duration_ns;
 	blame->estimate = has_samples(series) ? series->estimate : NULL;
 	VEC_EACH (sample, &series->samples) {
 		struct site site = sites_find(&f->sites, sample->stack);
@@ -175,6 +181,38 @@ static void blame_sort(struct blame *blame)
 	tally_sort(&blame->sites);
 }
 
+static void take_allocated(void *context, const struct record *record)
+{
+	struct pass *pass = context;
+
+	if (figures_time_in_range(pass->figures, record) < record->duration_ns)
+		return;
+	pass->counted += record->amount;
+	pass->counted_ns += record->duration_ns;
+}
+
+/*
+ * The threads' counters lack threads that ended, and the heap's growth lacks the time around the
+ * collections, so the larger is the better. A concurrent collector hides most of the growth.
+ */
+static void estimate_allocations(struct figures *f)
+{
+	SCOPED(pass_deinit) struct pass pass = { f };
+	struct blame *alloc = &f->alloc;
+
+	records_replay(f->profile->records, RECORD_ALLOCATED, take_allocated, &pass);
+	if (figures_share(f, pass.counted_ns) >= MIN_COUNTED_SHARE &&
+	    pass.counted >= f->gc.allocated) {
+		alloc->total = pass.counted;
+		alloc->duration_ns = pass.counted_ns;
+		alloc->estimate = "from the threads' counters";
+	} else if (f->gc.allocated && !f->gc.misses_allocations) {
+		alloc->total = f->gc.allocated;
+		alloc->duration_ns = figures_share(f, f->gc.allocated_ns) >= MIN_COUNTED_SHARE ? f->gc.allocated_ns : 0;
+		alloc->estimate = "from the heap's growth between collections";
+	}
+}
+
 static void add_up_allocations(struct figures *f)
 {
 	const struct profile *profile = f->profile;
@@ -189,9 +227,8 @@ static void add_up_allocations(struct figures *f)
 	if (told && !filter_has_range(profile)) {
 		alloc->total = told;
 		alloc->estimate = "from events that have no stacks";
-	} else if (f->gc.allocated) {
-		alloc->total = f->gc.allocated;
-		alloc->estimate = "from the heap's growth between collections";
+	} else {
+		estimate_allocations(f);
 	}
 	if (alloc->total)
 		alloc->coverage = COVERAGE_RECORDED;
@@ -202,7 +239,7 @@ static void take_wait(void *context, const struct record *record)
 	struct pass *pass = context;
 	struct figures *f = pass->figures;
 	bool has_begun_inside = figures_keep(f, record);
-	uint64_t time_ns = keeps_thread(f, record) ? time_in_range(f, record) : 0;
+	uint64_t time_ns = keeps_thread(f, record) ? figures_time_in_range(f, record) : 0;
 
 	pass->count += has_begun_inside;
 	pass->total += time_ns;
@@ -210,6 +247,14 @@ static void take_wait(void *context, const struct record *record)
 		spread_add(&f->locks.durations, record->duration_ns);
 	if (record->name && (has_begun_inside || time_ns))
 		tally_add(&pass->types, record->name, 0, has_begun_inside, time_ns);
+}
+
+static void take_unrecorded(void *context, const struct record *record)
+{
+	struct figures *f = context;
+
+	if (record->amount == RECORD_LOCK)
+		f->locks.unrecorded = record->name;
 }
 
 static void add_up_locks(struct figures *f)
@@ -222,19 +267,8 @@ static void add_up_locks(struct figures *f)
 	blame_records(locks, &pass);
 	if (f->profile->records->lists[RECORD_LOCK].threshold_ns)
 		locks->estimate = NULL; /* the threshold is a figure of its own */
-	if (locks->coverage != COVERAGE_RECORDED) {
-		VEC_EACH (sample, &f->profile->series[SAMPLE_WALL].samples) {
-			struct site site = sites_find(&f->sites, sample->stack);
-
-			if (!site_is_in(site, PURPOSE_LOCK))
-				continue;
-			locks->total += sample->weight;
-			locks->coverage = COVERAGE_RECORDED;
-			locks->estimate = "from wall-clock samples";
-			tally_add(&locks->sites, figures_name(f, site.method), 0, 0,
-				  sample->weight);
-		}
-	}
+	records_replay(f->profile->records, RECORD_UNRECORDED, take_unrecorded, f);
+	stuck_add_up(f);
 	blame_sort(locks);
 }
 
@@ -275,7 +309,7 @@ static void take_compilation(void *context, const struct record *record)
 	struct jit_figures *jit = &f->jit;
 
 	if (take_counter(pass, record) || !filter_keeps_time(f->profile, record->time_ns) ||
-	    !keeps_method(f, record))
+	    !figures_keep_method(f, record))
 		return;
 	jit->count++;
 	jit->total_ns += record->duration_ns;
@@ -320,9 +354,9 @@ static void take_blocked(void *context, const struct record *record)
 {
 	struct pass *pass = context;
 	struct figures *f = pass->figures;
-	uint64_t time_ns = time_in_range(f, record);
+	uint64_t time_ns = figures_time_in_range(f, record);
 
-	if (!time_ns || !keeps_method(f, record))
+	if (!time_ns || !figures_keep_method(f, record))
 		return;
 	idmap_intern(&pass->tids, record->tid);
 	f->pool.blocked_ns += time_ns;
@@ -398,4 +432,5 @@ void figures_deinit(struct figures *f)
 	tally_deinit(&f->jit.tiers);
 	tally_deinit(&f->jit.methods);
 	tally_deinit(&f->pool.sites);
+	free(f->stuck.threads.items);
 }

@@ -1,13 +1,14 @@
 /* figures.h: a filtered profile's records and samples, added up for the reports. */
 #pragma once
 
-#include "model/sites.h"
-#include "report/tally.h"
+#include "report/stuck.h"
 
 struct gc_figures {
 	enum coverage coverage;
 	uint64_t collections, concurrent;
-	uint64_t allocated; /* between the first collection and the last */
+	uint64_t allocated, allocated_ns; /* between the first collection and the last */
+	uint64_t last_ns; /* when the last began */
+	bool misses_allocations; /* those made while a collection ran */
 	uint64_t heap_peak, heap_first, heap_last; /* the last two after a collection */
 	uint64_t paused_ns, induced_ns; /* cut at the ends of the time range */
 	struct spread pauses;
@@ -23,7 +24,9 @@ struct gc_figures {
 struct blame {
 	enum coverage coverage;
 	uint64_t count, total;
+	uint64_t duration_ns; /* in which the total was counted; 0 if it gives no rate */
 	const char *estimate; /* NULL if they were measured */
+	uint32_t unrecorded; /* whose were not recorded, though others' were: a string, or 0 */
 	struct tally types;
 	struct tally sites; /* by method, and the detail is the type */
 	struct spread durations; /* of the waits that have records */
@@ -58,6 +61,7 @@ struct figures {
 	id_list messages;
 	struct jit_figures jit;
 	struct pool_figures pool;
+	struct stuck_figures stuck;
 };
 
 /** @profile has records, and its filter has been applied. @rows of the longest pauses are kept. */
@@ -67,6 +71,12 @@ void figures_deinit(struct figures *figures);
 
 /** Whether the filter keeps @record, which has no stack and so passes no filter of frames. */
 bool figures_keep(const struct figures *figures, const struct record *record);
+
+/** The same whatever its time, for a record that names a method: it is a stack of that frame. */
+bool figures_keep_method(const struct figures *figures, const struct record *record);
+
+/** How much of @record's duration lies in the time range. */
+uint64_t figures_time_in_range(const struct figures *figures, const struct record *record);
 
 static inline const char *figures_text(const struct figures *figures, uint32_t string)
 {
@@ -85,7 +95,7 @@ static inline double figures_share(const struct figures *figures, uint64_t part)
 	return figures->duration_ns ? (double)part / (double)figures->duration_ns : 0;
 }
 
-static inline double figures_per_second(const struct figures *figures, uint64_t amount)
+static inline double blame_per_second(const struct blame *blame)
 {
-	return figures_share(figures, amount) * (double)NS_PER_S;
+	return blame->duration_ns ? (double)blame->total / (double)blame->duration_ns * (double)NS_PER_S : 0;
 }

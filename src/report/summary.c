@@ -29,10 +29,10 @@ static void say_alloc(struct buffer *out, const struct figures *f)
 {
 	buffer_printf(out, "%s%s", f->alloc.estimate ? "about " : "",
 		      units_size(f->alloc.total).text);
-	if (f->duration_ns)
+	if (f->alloc.duration_ns)
 		buffer_printf(out, ", %s",
 			      cell_label(SIZE_RATE_CELL(NULL, NULL,
-							figures_per_second(f, f->alloc.total)))
+							blame_per_second(&f->alloc)))
 				      .text);
 	if (f->gc.heap_peak)
 		buffer_printf(out, "; the heap reached %s", units_size(f->gc.heap_peak).text);
@@ -47,18 +47,23 @@ static void say_locks(struct buffer *out, const struct figures *f)
 			      f->locks.estimate);
 		return;
 	}
+	if (f->locks.unrecorded)
+		buffer_printf(out, "not recorded for %s; otherwise ",
+			      figures_text(f, f->locks.unrecorded));
 	add_count(out, f->locks.count, "wait");
 	if (threshold_ns)
 		buffer_printf(out, " of %s or more", units_time(threshold_ns).text);
 	if (f->locks.total)
 		buffer_printf(out, " took %s", units_time(f->locks.total).text);
-	if (f->locks.durations.count)
+	if (f->locks.durations.count && !f->stuck.threads.count)
 		buffer_printf(out, ", at most %s", units_time(f->locks.durations.longest).text);
+	if (!f->stuck.sees_stuck)
+		buffer_add_text(out, "; waits that began before the recording are not recorded");
 }
 
 static void say_exceptions(struct buffer *out, const struct figures *f)
 {
-	double rate = figures_per_second(f, f->exceptions.total);
+	double rate = blame_per_second(&f->exceptions);
 
 	buffer_add_text(out, units_count(f->exceptions.total).text);
 	if (rate > 0)
@@ -129,6 +134,39 @@ static double margin_of(const struct series *series)
 		       0;
 }
 
+static void print_checks_json(struct json *json, const struct figures *f,
+			      const problem_list *problems, const char *key, bool is_checked)
+{
+	json_open(json, key, '[');
+	for (const struct check *check = problem_checks; check->kind; check++)
+		if (problems_checked(problems, check, f) == is_checked)
+			json_string(json, NULL, check->kind);
+	json_close(json, ']');
+}
+
+static void print_problems(struct sheet *s, const struct figures *f, const problem_list *problems)
+{
+	SCOPED(buffer_deinit) struct buffer checked = { 0 };
+	SCOPED(buffer_deinit) struct buffer unchecked = { 0 };
+
+	for (const struct check *check = problem_checks; check->kind; check++) {
+		struct buffer *list = problems_checked(problems, check, f) ? &checked : &unchecked;
+
+		buffer_printf(list, "%s%s", list->size ? ", " : "", check->subject);
+	}
+	VEC_EACH (problem, problems)
+		sheet_line(s, "Problem", "%s: %s", problem->title, problem->text);
+	if (!problems->count && checked.size)
+		sheet_line(s, "Problems", "none of these: %s", buffer_text(&checked));
+	else if (checked.size)
+		sheet_line(s, "Checked", "%s", buffer_text(&checked));
+	if (unchecked.size)
+		sheet_line(s, "Not checked", "%s%s", buffer_text(&unchecked),
+			   f->stuck.sees_stuck || f->stuck.threads.count ?
+				   "" :
+				   "; a profile with -e wall,lock shows stuck threads");
+}
+
 static void print_json(struct sheet *s, const struct figures *f, const struct series *series,
 		       const problem_list *problems)
 {
@@ -143,6 +181,8 @@ static void print_json(struct sheet *s, const struct figures *f, const struct se
 		json_close(s->json, '}');
 	}
 	json_close(s->json, ']');
+	print_checks_json(s->json, f, problems, "checked", true);
+	print_checks_json(s->json, f, problems, "not_checked", false);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		const struct topic *topic = parts[i].topic;
 
@@ -202,10 +242,7 @@ void summary_print(struct sheet *s, const struct figures *f, const struct series
 		json_close(s->json, '}');
 		return;
 	}
-	VEC_EACH (problem, &problems)
-		sheet_line(s, "Problem", "%s: %s", problem->title, problem->text);
-	if (!problems.count)
-		sheet_line(s, "Problems", "none found in what was recorded");
+	print_problems(s, f, &problems);
 	if (series->weight) {
 		buffer_add_byte(s->out, '\n');
 		top_print_table(s->out, f->profile, series, options);

@@ -43,9 +43,9 @@ static void print_allocation(struct sheet *s, const struct figures *f)
 
 	sheet_figure(s,
 		     cell_if(is_known, SIZE_CELL("allocated_bytes", "Allocated", f->alloc.total)));
-	sheet_figure(s, cell_if(is_known && f->duration_ns,
+	sheet_figure(s, cell_if(is_known && f->alloc.duration_ns,
 				SIZE_RATE_CELL("bytes_per_second", "Rate",
-					       figures_per_second(f, f->alloc.total))));
+					       blame_per_second(&f->alloc))));
 	sheet_figure(s, TEXT_CELL("estimate", "An estimate", f->alloc.estimate));
 }
 
@@ -157,7 +157,7 @@ static void print_exceptions(struct sheet *s, const struct figures *f)
 
 	sheet_figure(s, COUNT_CELL("exceptions", "Exceptions", thrown->total));
 	sheet_figure(s, cell_if(f->duration_ns, REAL_CELL("per_second", "Per second",
-							  figures_per_second(f, thrown->total))));
+							  blame_per_second(thrown))));
 	sheet_figure(s, TEXT_CELL("estimate", "An estimate", thrown->estimate));
 }
 
@@ -196,13 +196,20 @@ static enum coverage locks_coverage(const struct figures *f)
 static void print_locks(struct sheet *s, const struct figures *f)
 {
 	const struct blame *locks = &f->locks;
+	bool has_mean = f->duration_ns && !locks->unrecorded;
 
+	sheet_figure(s, TEXT_CELL("not_recorded_for", NULL, figures_text(f, locks->unrecorded)));
+	if (locks->unrecorded)
+		sheet_line(s, "Note", "the waits of %s are not recorded; these are the others",
+			   figures_text(f, locks->unrecorded));
+	if (!f->stuck.sees_stuck)
+		sheet_line(s, "Note", "waits that began before the recording are not recorded");
 	sheet_figure(s, cell_if(locks->count || !locks->total,
 				COUNT_CELL("waits", "Waits", locks->count)));
 	sheet_figure(s, TIME_CELL("waited_ns", "Waited", locks->total));
-	sheet_figure(s, cell_if(f->duration_ns, REAL_CELL("mean_threads_waiting", NULL,
+	sheet_figure(s, cell_if(has_mean, REAL_CELL("mean_threads_waiting", NULL,
 							  figures_share(f, locks->total))));
-	if (f->duration_ns)
+	if (has_mean)
 		sheet_line(s, "Waiting", "%.2f threads on average", figures_share(f, locks->total));
 	print_spread(s, "durations", "Durations", &locks->durations);
 	print_threshold(s, f, RECORD_LOCK);
@@ -212,6 +219,14 @@ static void print_locks(struct sheet *s, const struct figures *f)
 static void print_lock_tables(struct sheet *s, struct figures *f)
 {
 	const struct blame *locks = &f->locks;
+
+	sheet_open_table(s, "stuck_threads", "Still waiting at the end");
+	VEC_EACH (thread, &f->stuck.threads)
+		SHEET_ROW(s, ID_CELL("tid", "Thread", thread->tid),
+			  TEXT_CELL("state", "State", thread->is_deadlocked ? "deadlocked" : "stuck"),
+			  TEXT_CELL("name", "Name", figures_text(f, thread->name)),
+			  TEXT_CELL("method", "Method", figures_text(f, thread->method)));
+	sheet_close_table(s);
 
 	sheet_open_table(s, "types", "By type of lock");
 	VEC_EACH (sum, &locks->types.sums)

@@ -2,6 +2,9 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
+
+#define FIRST_WITH_MANAGED_MONITORS 10
 #define THREADING "System.Threading."
 #define CONCURRENT "java.util.concurrent."
 
@@ -22,6 +25,8 @@ static const struct {
 	{ THREADING "Thread.", "Join", PURPOSE_SLEEP },
 	{ THREADING "Monitor.", "Wait", PURPOSE_SLEEP },
 	{ THREADING "WaitHandle.", "Wait", PURPOSE_SLEEP },
+	{ "AwareLock::", "Enter", PURPOSE_LOCK },
+	{ "libcoreclr.so+", "", PURPOSE_RUNTIME },
 	{ "System.Runtime.EH.", "", PURPOSE_THROW },
 	{ "System.", "", PURPOSE_LIBRARY },
 	{ "Interop.", "", PURPOSE_LIBRARY },
@@ -42,6 +47,9 @@ static const struct {
 	{ CONCURRENT "CompletableFuture.timedGet", "", PURPOSE_AWAIT },
 	{ "reactor.core.publisher.BlockingSingleSubscriber.blockingGet", "", PURPOSE_AWAIT },
 	{ CONCURRENT "locks.Reentrant", ".lock", PURPOSE_LOCK },
+	{ CONCURRENT "locks.StampedLock", ".acquire", PURPOSE_LOCK },
+	{ "ObjectMonitor::", "enter", PURPOSE_LOCK },
+	{ "libjvm.so+", "", PURPOSE_RUNTIME },
 	{ "java.lang.Thread.sleep", "", PURPOSE_SLEEP },
 	{ "java.lang.Object.wait", "", PURPOSE_SLEEP },
 	{ "java.lang.Throwable.fillInStackTrace", "", PURPOSE_THROW },
@@ -52,6 +60,12 @@ static const struct {
 	{ "com.sun.", "", PURPOSE_LIBRARY },
 	{ "reactor.core.", "", PURPOSE_LIBRARY },
 };
+
+bool runtime_names_lock_waits(const char *runtime)
+{
+	return runtime && text_starts_with(runtime, ".NET ") &&
+	       strtoul(runtime + strlen(".NET "), NULL, 10) >= FIRST_WITH_MANAGED_MONITORS;
+}
 
 enum purpose runtime_purpose_of(const char *method)
 {
