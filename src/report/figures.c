@@ -208,7 +208,9 @@ static void estimate_allocations(struct figures *f)
 		alloc->estimate = "from the threads' counters";
 	} else if (f->gc.allocated && !f->gc.misses_allocations) {
 		alloc->total = f->gc.allocated;
-		alloc->duration_ns = figures_share(f, f->gc.allocated_ns) >= MIN_COUNTED_SHARE ? f->gc.allocated_ns : 0;
+		alloc->duration_ns = figures_share(f, f->gc.allocated_ns) >= MIN_COUNTED_SHARE ?
+					     f->gc.allocated_ns :
+					     0;
 		alloc->estimate = "from the heap's growth between collections";
 	}
 }
@@ -300,6 +302,27 @@ static void add_up_exceptions(struct figures *f)
 		exceptions->total = pass.counted;
 		exceptions->estimate = "from the runtime's counter";
 	}
+}
+
+static void take_rethrow(void *context, const struct record *record)
+{
+	struct figures *f = context;
+
+	if (!figures_keep(f, record))
+		return;
+	f->rethrows.total++;
+	if (record->detail)
+		tally_add(&f->rethrows.sites, record->detail, record->name, 1, 1);
+}
+
+static void add_up_rethrows(struct figures *f)
+{
+	/* They have no stacks for a filter of frames to judge. */
+	f->rethrows.coverage = filter_has_frames(f->profile) ? COVERAGE_NONE :
+							       coverage_of(f, RECORD_RETHROW);
+	f->rethrows.duration_ns = f->duration_ns;
+	records_replay(f->profile->records, RECORD_RETHROW, take_rethrow, f);
+	blame_sort(&f->rethrows);
 }
 
 static void take_compilation(void *context, const struct record *record)
@@ -404,6 +427,7 @@ void figures_init(struct figures *f, struct profile *profile, purpose_finder pur
 	add_up_allocations(f);
 	add_up_locks(f);
 	add_up_exceptions(f);
+	add_up_rethrows(f);
 	add_up_jit(f);
 	add_up_pool(f);
 }
@@ -426,6 +450,7 @@ void figures_deinit(struct figures *f)
 	blame_deinit(&f->alloc);
 	blame_deinit(&f->locks);
 	blame_deinit(&f->exceptions);
+	blame_deinit(&f->rethrows);
 	idmap_deinit(&f->message_index);
 	id_list_deinit(&f->messages);
 	spread_deinit(&f->jit.durations);

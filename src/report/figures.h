@@ -56,7 +56,7 @@ struct figures {
 	size_t rows;
 	uint64_t duration_ns; /* of the time range */
 	struct gc_figures gc;
-	struct blame alloc, locks, exceptions;
+	struct blame alloc, locks, exceptions, rethrows;
 	struct idmap message_index; /* by an exception's type */
 	id_list messages;
 	struct jit_figures jit;
@@ -97,5 +97,7 @@ static inline double figures_share(const struct figures *figures, uint64_t part)
 
 static inline double blame_per_second(const struct blame *blame)
 {
-	return blame->duration_ns ? (double)blame->total / (double)blame->duration_ns * (double)NS_PER_S : 0;
+	return blame->duration_ns ?
+		       (double)blame->total / (double)blame->duration_ns * (double)NS_PER_S :
+		       0;
 }

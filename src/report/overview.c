@@ -38,6 +38,8 @@ static void print_records(struct buffer *out, const struct record_totals *record
 		line(out, "Lock waits", "%s", units_count(records->count[RECORD_LOCK]).text);
 	if (records->count[RECORD_EXCEPTION])
 		line(out, "Exceptions", "%s", units_count(records->count[RECORD_EXCEPTION]).text);
+	if (records->count[RECORD_RETHROW])
+		line(out, "Rethrows", "%s", units_count(records->count[RECORD_RETHROW]).text);
 }
 
 void overview_print_table(struct buffer *out, const struct profile *profile,
@@ -134,6 +136,7 @@ void overview_print_json(struct buffer *out, const struct profile *profile)
 	json_number(&json, "allocated_bytes", info->records.amount[RECORD_ALLOCATION]);
 	json_number(&json, "lock_waits", info->records.count[RECORD_LOCK]);
 	json_number(&json, "exceptions", info->records.count[RECORD_EXCEPTION]);
+	json_number(&json, "rethrows", info->records.count[RECORD_RETHROW]);
 	limits_json(&json, "limits", &info->limits);
 	print_event_types(&json, info);
 	json_close(&json, '}');

@@ -41,7 +41,8 @@ static struct sum name_culprit(struct buffer *text, const struct figures *f,
 	return site;
 }
 
-/* List the stuck threads that are @deadlocked, or the others. The name is the first one's method. */
+/* List the stuck threads that are @deadlocked, or the others. The name is the first one's method.
+ */
 static struct sum name_threads(struct buffer *text, const struct figures *f, bool deadlocked)
 {
 	struct sum all = { 0 };
@@ -59,7 +60,8 @@ static struct sum name_threads(struct buffer *text, const struct figures *f, boo
 		all.name = all.name ?: thread->method;
 	}
 	if (all.count > MAX_THREADS_NAMED)
-		buffer_printf(text, " and %s more", units_count(all.count - MAX_THREADS_NAMED).text);
+		buffer_printf(text, " and %s more",
+			      units_count(all.count - MAX_THREADS_NAMED).text);
 	return all;
 }
 
@@ -163,20 +165,22 @@ static void find_storm(problem_list *problems, const struct figures *f)
 	if (rate < STORM_BYTES_PER_SECOND * MAX(processors, 1))
 		return;
 	buffer_printf(&text, "%s", cell_label(SIZE_RATE_CELL(NULL, NULL, rate)).text);
-	add(problems, "Allocation storm", &text,
-	    name_culprit(&text, f, &f->alloc, "alloc"));
+	add(problems, "Allocation storm", &text, name_culprit(&text, f, &f->alloc, "alloc"));
 }
 
 static void find_exception_loop(problem_list *problems, const struct figures *f)
 {
-	double rate = blame_per_second(&f->exceptions);
+	/* One failed task that is awaited again and again gives rethrows alone. */
+	bool is_rethrown = blame_per_second(&f->exceptions) < LOOP_EXCEPTIONS_PER_SECOND;
+	const struct blame *thrown = is_rethrown ? &f->rethrows : &f->exceptions;
+	double rate = blame_per_second(thrown);
 	struct buffer text = { 0 };
 
 	if (rate < LOOP_EXCEPTIONS_PER_SECOND)
 		return;
-	buffer_printf(&text, "%s a second", cell_label(REAL_CELL(NULL, NULL, rate)).text);
-	add(problems, "Exception loop", &text,
-	    name_culprit(&text, f, &f->exceptions, "exception"));
+	buffer_printf(&text, "%s%s a second", cell_label(REAL_CELL(NULL, NULL, rate)).text,
+		      is_rethrown ? " rethrows" : "");
+	add(problems, "Exception loop", &text, name_culprit(&text, f, thrown, "exception"));
 }
 
 static void find_warm_up(problem_list *problems, const struct figures *f)

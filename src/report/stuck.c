@@ -152,7 +152,8 @@ static void find_stuck(struct search *search)
 			VEC_PUSH(&f->stuck.threads,
 				 (struct stuck_thread){ who->tid, thread->wall_ns, who->name,
 							figures_name(f, thread->method),
-							.may_be_native = thread->evidence != WAIT_NAMED });
+							.may_be_native = thread->evidence !=
+									 WAIT_NAMED });
 	}
 }
 

@@ -30,10 +30,9 @@ static void say_alloc(struct buffer *out, const struct figures *f)
 	buffer_printf(out, "%s%s", f->alloc.estimate ? "about " : "",
 		      units_size(f->alloc.total).text);
 	if (f->alloc.duration_ns)
-		buffer_printf(out, ", %s",
-			      cell_label(SIZE_RATE_CELL(NULL, NULL,
-							blame_per_second(&f->alloc)))
-				      .text);
+		buffer_printf(
+			out, ", %s",
+			cell_label(SIZE_RATE_CELL(NULL, NULL, blame_per_second(&f->alloc))).text);
 	if (f->gc.heap_peak)
 		buffer_printf(out, "; the heap reached %s", units_size(f->gc.heap_peak).text);
 }
@@ -70,6 +69,10 @@ static void say_exceptions(struct buffer *out, const struct figures *f)
 		buffer_printf(out, ", %s a second", cell_label(REAL_CELL(NULL, NULL, rate)).text);
 	if (f->exceptions.estimate)
 		buffer_printf(out, ", an estimate %s", f->exceptions.estimate);
+	if (f->rethrows.total) {
+		buffer_add_text(out, "; ");
+		add_count(out, f->rethrows.total, "rethrow");
+	}
 }
 
 static void say_jit(struct buffer *out, const struct figures *f)

@@ -156,9 +156,23 @@ static void print_exceptions(struct sheet *s, const struct figures *f)
 	const struct blame *thrown = &f->exceptions;
 
 	sheet_figure(s, COUNT_CELL("exceptions", "Exceptions", thrown->total));
-	sheet_figure(s, cell_if(f->duration_ns, REAL_CELL("per_second", "Per second",
-							  blame_per_second(thrown))));
+	sheet_figure(s, cell_if(f->duration_ns,
+				REAL_CELL("per_second", "Per second", blame_per_second(thrown))));
 	sheet_figure(s, TEXT_CELL("estimate", "An estimate", thrown->estimate));
+	sheet_figure(s, cell_if(f->rethrows.coverage == COVERAGE_RECORDED,
+				COUNT_CELL("rethrows", "Rethrows", f->rethrows.total)));
+}
+
+static void print_throw_sites(struct sheet *s, const struct figures *f, const struct blame *thrown,
+			      const char *key, const char *title)
+{
+	sheet_open_table(s, key, title);
+	VEC_EACH (sum, &thrown->sites.sums)
+		SHEET_ROW(s, PERCENT_CELL("percent", "Share", sum->total, thrown->total),
+			  COUNT_CELL("count", "Count", sum->total),
+			  TEXT_CELL("type", "Type", figures_text(f, sum->detail)),
+			  TEXT_CELL("method", "Method", figures_text(f, sum->name)));
+	sheet_close_table(s);
 }
 
 static void print_exception_tables(struct sheet *s, struct figures *f)
@@ -179,13 +193,8 @@ static void print_exception_tables(struct sheet *s, struct figures *f)
 	}
 	sheet_close_table(s);
 
-	sheet_open_table(s, "sites", "By method");
-	VEC_EACH (sum, &thrown->sites.sums)
-		SHEET_ROW(s, PERCENT_CELL("percent", "Share", sum->total, thrown->total),
-			  COUNT_CELL("count", "Count", sum->total),
-			  TEXT_CELL("type", "Type", figures_text(f, sum->detail)),
-			  TEXT_CELL("method", "Method", figures_text(f, sum->name)));
-	sheet_close_table(s);
+	print_throw_sites(s, f, thrown, "sites", "By method");
+	print_throw_sites(s, f, &f->rethrows, "rethrown_by", "Rethrown by");
 }
 
 static enum coverage locks_coverage(const struct figures *f)
@@ -208,7 +217,7 @@ static void print_locks(struct sheet *s, const struct figures *f)
 				COUNT_CELL("waits", "Waits", locks->count)));
 	sheet_figure(s, TIME_CELL("waited_ns", "Waited", locks->total));
 	sheet_figure(s, cell_if(has_mean, REAL_CELL("mean_threads_waiting", NULL,
-							  figures_share(f, locks->total))));
+						    figures_share(f, locks->total))));
 	if (has_mean)
 		sheet_line(s, "Waiting", "%.2f threads on average", figures_share(f, locks->total));
 	print_spread(s, "durations", "Durations", &locks->durations);
@@ -222,10 +231,11 @@ static void print_lock_tables(struct sheet *s, struct figures *f)
 
 	sheet_open_table(s, "stuck_threads", "Still waiting at the end");
 	VEC_EACH (thread, &f->stuck.threads)
-		SHEET_ROW(s, ID_CELL("tid", "Thread", thread->tid),
-			  TEXT_CELL("state", "State", thread->is_deadlocked ? "deadlocked" : "stuck"),
-			  TEXT_CELL("name", "Name", figures_text(f, thread->name)),
-			  TEXT_CELL("method", "Method", figures_text(f, thread->method)));
+		SHEET_ROW(
+			s, ID_CELL("tid", "Thread", thread->tid),
+			TEXT_CELL("state", "State", thread->is_deadlocked ? "deadlocked" : "stuck"),
+			TEXT_CELL("name", "Name", figures_text(f, thread->name)),
+			TEXT_CELL("method", "Method", figures_text(f, thread->method)));
 	sheet_close_table(s);
 
 	sheet_open_table(s, "types", "By type of lock");

@@ -142,8 +142,8 @@ void jfr_dump_parse(struct jfr_dump *dump, struct profile *profile, const char *
 
 struct jfr_waiter *jfr_dump_find(const struct jfr_dump *dump, uint64_t tid)
 {
-	return dump->waiters.count ? bsearch(&(struct jfr_waiter){ tid }, dump->waiters.items,
-					     dump->waiters.count, sizeof(struct jfr_waiter),
-					     by_tid) :
-				     NULL;
+	return dump->waiters.count ?
+		       bsearch(&(struct jfr_waiter){ tid }, dump->waiters.items,
+			       dump->waiters.count, sizeof(struct jfr_waiter), by_tid) :
+		       NULL;
 }

@@ -264,7 +264,7 @@ static uint32_t push_walk(struct jfr_names *names, size_t skipped, bool is_cut)
 	struct profile *profile = names->profile;
 	uint32_t stack = STACK_EMPTY;
 
-	if (stacks_count(&profile->stacks) > STACK_MAX_NODES)
+	if (error_ignore(profile_check_stack_nodes(profile, stacks_count(&profile->stacks))))
 		return push_label(profile, "[too many distinct stacks]", FRAME_CUT);
 	if (is_cut && !profile->raw) {
 		char label[48];

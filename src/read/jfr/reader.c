@@ -160,9 +160,10 @@ static void note_time(struct jfr_reader *r)
 	if (header->start_unix_ns < r->start_unix_ns &&
 	    r->start_unix_ns == r->chunk.trace_start_unix_ns)
 		VEC_PUSH(&r->profile->info.caveats,
-			 mem_strdup("its chunks are out of order, so timelines put the older ones at "
-				    "the start; in a file that is not compressed or piped they "
-				    "have their true times"));
+			 mem_strdup(
+				 "its chunks are out of order, so timelines put the older ones at "
+				 "the start; in a file that is not compressed or piped they "
+				 "have their true times"));
 	r->start_unix_ns = MIN(r->start_unix_ns, header->start_unix_ns);
 	r->end_unix_ns = MAX(r->end_unix_ns, end_ns);
 	r->profile->info.duration_ns = r->end_unix_ns - r->start_unix_ns;

@@ -249,9 +249,9 @@ void jfr_records_begin_chunk(struct jfr_records *r)
 	r->sites.purpose_of = runtime_purpose_of;
 	for (size_t i = 0; i < ARRAY_SIZE(recorders); i++) {
 		struct jfr_type *type = jfr_type_by_name(types, recorders[i].name);
-		bool is_wanted = r->names->profile->records ||
-				 (recorders[i].serves &&
-				  jfr_samples_want(r->samples, recorders[i].serves));
+		bool is_wanted =
+			r->names->profile->records ||
+			(recorders[i].serves && jfr_samples_want(r->samples, recorders[i].serves));
 
 		type->recorder = type->count && is_wanted ? (uint8_t)(i + 1) : 0;
 	}

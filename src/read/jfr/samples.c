@@ -365,7 +365,8 @@ static void take_allocation(struct jfr_samples *samples, const struct jfr_occurr
 	allocation.sample.thread = jfr_thread(names, o->thread);
 	if (allocation.sample.thread + 1 == names->virtual_thread)
 		jfr_throttled_take_virtual(&samples->throttled, allocation,
-					   names->carriers ?: MAX(names->profile->info.processors, 1));
+					   names->carriers ?:
+							     MAX(names->profile->info.processors, 1));
 	else
 		jfr_throttled_take(&samples->throttled, allocation);
 }

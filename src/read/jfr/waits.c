@@ -157,13 +157,14 @@ void jfr_waits_finish(struct jfr_waits *w, uint64_t end_ns)
 		uint32_t method = sites_find(&sites, stack_of(profile, waiter)).method;
 		uint64_t start_ns = waiter->is_deadlocked ? waiter->unseen_ns : waiter->since_ns;
 
-		records_add(profile->records,
-			    &(struct record){
-				    waiter->is_deadlocked ? RECORD_DEADLOCK : RECORD_STUCK,
-				    start_ns, waiter->tid, .duration_ns = until_ns - start_ns,
-				    .name = method == SITE_NONE ? 0 :
-								  profile->frames.items[method].name,
-				    .detail = waiter->name });
+		records_add(
+			profile->records,
+			&(struct record){ waiter->is_deadlocked ? RECORD_DEADLOCK : RECORD_STUCK,
+					  start_ns, waiter->tid, .duration_ns = until_ns - start_ns,
+					  .name = method == SITE_NONE ?
+							  0 :
+							  profile->frames.items[method].name,
+					  .detail = waiter->name });
 	}
 	jfr_dump_deinit(&w->last);
 	w->has_last = false;
