@@ -141,6 +141,7 @@ def test_the_disk_fills(scene, tmp_path):
     name = f"disk/{scene.trace.name}"
     script = f"""
         mount -t tmpfs -o size=32m tmpfs disk
+        export TMPDIR=$PWD
         {shlex.join(map(str, [SIDEFLAME, *scene.words(name)]))} & recorder=$!
         until {SIDEFLAME} report {name} topN -n 99 --inclusive 2>&1 | grep -qF '{scene.method}'
         do sleep 0.1; done

@@ -134,8 +134,8 @@ def test_a_nettrace_file_that_has_arguments(newest_runtime, tmp_path, trace_even
 
 
 @contextlib.contextmanager
-def java(jdk, *options):
-    options = [f"-Ddb.password=two {PROPERTY}", f"-XX:OnError=echo {PROPERTY}", *options]
+def java(jdk):
+    options = ["-Xint", f"-Ddb.password=two {PROPERTY}", f"-XX:OnError=echo {PROPERTY}"]
     with jvm.start(jdk, "Errand", ARGUMENT, options=options, env=ENV) as app:
         yield app
 
@@ -154,7 +154,7 @@ def test_a_jvms_recording(jdk, engine, tmp_path, request):
 
 def test_a_jfr_file_of_the_jvms_own(jdk, tmp_path):
     trace = tmp_path / "theirs.jfr"
-    with java(jdk, "-Xlog:jfr+startup=off" if jdk.major >= 17 else "-Xss1m") as app:
+    with java(jdk) as app:
         jcmd = jdk.tool("jcmd"), str(app.pid)
         subprocess.run([*jcmd, "JFR.start", "name=x", "settings=profile"], check=True)
         tell(app, "First 500", "done")
@@ -187,7 +187,9 @@ def test_mono_under_lttng(room, mono_app):
 
 def test_coreclr_under_lttng(room, runtime, ust0):
     command = "env", *variables({**with_ust0(ust0), **ENV}), runtime.dotnet, runtime.app("Lab")
-    recorder = room.recorder("--engine", "lttng", "-o", "trace", "--", *command, "split", ARGUMENT)
+    recorder = room.recorder(
+        "--engine", "lttng", "-o", "trace", "--", *command, "dynamic", ARGUMENT
+    )
     wait_until(
         lambda: "Method" in run("events", room.folder / "trace", check=False).stdout, "events"
     )

@@ -230,6 +230,8 @@ static struct error *write_one(const struct outputs *outputs, const struct plann
 		message_progress("Writing about %s (%s)", units_size(bytes).text,
 				 planned->output->name);
 	}
+	TRY(error_wrap(write_format_check(planned->format, &view), "cannot write %s",
+		       planned->output->name));
 	planned->format->write(&view, planned->output);
 	if (planned->format->details & DETAIL_RECORDS)
 		TRY(records_error(view.profile->records));
@@ -284,7 +286,10 @@ struct error *outputs_write(struct outputs *outputs, struct analysis *analysis)
 			first = finish(outputs, planned, &view, first);
 	if (!splits)
 		return first;
-	profile_split_by_thread(analysis->profile, analysis->series);
+	struct error *err = profile_split_by_thread(analysis->profile, analysis->series);
+
+	if (err)
+		return error_first(first, err);
 	VEC_EACH (planned, &outputs->list)
 		if (!planned->format->is_interactive)
 			first = finish(outputs, planned, &view, first);
