@@ -271,8 +271,11 @@ bool jfr_diagnose_cost(struct diagnosis *d, const struct target *target, uint64_
 	q.listens &= !diagnose_cost(&shortage, target, NAME, &cost);
 	if (!shortage.cause && diagnose_java_memory(d, &q, needs))
 		return true;
+	uint64_t room = cost_memory_room(target);
 	SCOPED(mem_drop) char *folder = existing_part(target, repository_path(&q));
 
+	/* What asking has taken is a part of the cost. */
+	cost.memory -= MIN(room - MIN(cost_memory_room(target), room), cost.memory / 4);
 	if (diagnose_folder(d, target, cost, folder) ||
 	    diagnose_folder(d, target, (struct cost){ 0 }, JVM_TMPDIR))
 		return true;
