@@ -11,8 +11,9 @@
 
 #include <unistd.h>
 
-/* A launched program's runtime must be found while it starts. */
-#define LAUNCH_TICK_NS (20 * NS_PER_MS)
+/* A launched program's runtime must be found while it starts, and short-lived threads early. */
+#define QUICK_TICK_NS (20 * NS_PER_MS)
+#define EARLY_NS (200 * NS_PER_MS)
 
 /* The sampler wakes us this often anyway, unless it makes segments. */
 #define MIN_FILL_NS (100 * NS_PER_MS)
@@ -20,7 +21,9 @@
 struct recorder {
 	struct sampling_run run;
 	struct target *self;
-	int cgroup_fd;
+	int cgroup_fd; /* CPU time is sampled in all of this cgroup, unless it is -1 */
+	bool samples_machine, has_widened;
+	struct perf_churn churn;
 	struct mono_launch mono;
 
 	struct perf_source sources[PERF_SOURCES];
@@ -48,29 +51,53 @@ static struct error *attach(struct recorder *r, struct perf_source *source)
 	VEC_EACH (process, &r->run.sampler.census.processes)
 		if (*process && (*process)->target)
 			VEC_PUSH(&targets, (*process)->target);
-	struct error *err =
-		perf_source_attach(source, &(struct perf_scope){ r->cgroup_fd, targets.items,
-								 targets.count, !r->run.target });
+	struct perf_scope scope = { source->is_switches ? -1 : r->cgroup_fd,
+				    !source->is_switches && r->samples_machine, targets.items,
+				    targets.count, !r->run.target };
+	struct error *err = perf_source_attach(source, &scope);
+
 	free(targets.items);
 	return err;
 }
 
 /*
- * Events on a container's cgroup take one descriptor for each processor, and see threads that live
- * for less than an interval. They need privilege, and tell nothing of waits.
+ * Events on a cgroup or on the machine belong to processors, and so see threads that live for less
+ * than an interval. They need privilege, and tell nothing of waits.
  */
+static bool attach_to_cgroup(struct recorder *r)
+{
+	r->cgroup_fd = r->run.target ? cgroup_open_for_perf(r->run.target) : -1;
+	if (r->cgroup_fd >= 0 && error_ignore(attach(r, &r->sources[SOURCE_CPU])))
+		fd_close(&r->cgroup_fd);
+	return r->cgroup_fd >= 0;
+}
+
+static bool may_widen(const struct recorder *r)
+{
+	return r->sources[SOURCE_CPU].with_kernel && !r->has_widened;
+}
+
+/* Other processes are then interrupted too, so this is only for where threads come and go. */
+static void widen(struct recorder *r)
+{
+	r->has_widened = true;
+	if (!attach_to_cgroup(r)) {
+		r->samples_machine = true;
+		r->samples_machine = !error_ignore(attach(r, &r->sources[SOURCE_CPU]));
+	}
+	r->reader.hears_strangers = r->samples_machine;
+	r->reader.forget_ns = wait_now_ns();
+}
+
 static struct error *start_sampling(struct recorder *r)
 {
 	struct perf_source *cpu = &r->sources[SOURCE_CPU];
 
 	if (perf_follows_waits(r->run.recording))
 		return attach(r, cpu) ?: attach(r, &r->sources[SOURCE_SWITCHES]);
-	if (r->run.target && cpu->with_kernel && *r->run.subject->process->container.id)
-		r->cgroup_fd = cgroup_open_for_perf(r->run.target);
-	if (r->cgroup_fd >= 0 && !error_ignore(attach(r, cpu)))
-		return NULL;
-	fd_close(&r->cgroup_fd);
-	return attach(r, cpu);
+	r->has_widened = r->run.target && cpu->with_kernel &&
+			 *r->run.subject->process->container.id && attach_to_cgroup(r);
+	return r->has_widened ? NULL : attach(r, cpu);
 }
 
 static struct error *start(struct recorder *r)
@@ -146,6 +173,9 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	pid_t mono = mono_launch_take(&r->mono);
 
 	perf_reader_drain(&r->reader, now_ns);
+	if (may_widen(r) &&
+	    perf_churn_is_high(&r->churn, r->reader.endings, r->reader.samples, now_ns))
+		widen(r);
 	if (mono)
 		sampled_process_follow_mono(
 			census_thread(&run->sampler.census, mono, mono)->process);
@@ -158,7 +188,8 @@ static uint64_t watch(struct sampling_run *run)
 {
 	const struct recorder *r = (struct recorder *)run;
 	uint64_t now_ns = wait_now_ns();
-	uint64_t due_ns = run->target ? WAIT_FOREVER : now_ns + LAUNCH_TICK_NS;
+	bool is_early = may_widen(r) && now_ns - run->start_ns < EARLY_NS;
+	uint64_t due_ns = run->target && !is_early ? WAIT_FOREVER : now_ns + QUICK_TICK_NS;
 
 	for (size_t i = 0; i < PERF_SOURCES; i++) {
 		uint64_t fill_ns = perf_source_fill_ns(&r->sources[i]);
@@ -209,6 +240,7 @@ struct error *perf_record(const struct subject *subject, const struct recording 
 
 	fd_raise_limit();
 	sampling_run_init(&r.run, subject, recording, target ?: self);
+	r.run.sampler.lacks_kernel = !with_kernel;
 	TRY(start(&r));
 	TRY(sampling_run_loop(&r.run, &(struct sampling_source){ drain, check, watch },
 			      has_ended_out, &end_ns));

@@ -16,12 +16,19 @@ void perf_reader_deinit(struct perf_reader *reader)
 {
 	idmap_deinit(&reader->places);
 	free(reader->event_ids.items);
+	perf_anchors_deinit(&reader->anchors);
 	buffer_deinit(&reader->scratch);
 }
 
-static bool is_ours(const struct perf_reader *r, pid_t pid)
+static bool is_ours(const struct perf_reader *r, const struct record_head *head)
 {
-	return r->only_pid ? pid == r->only_pid : pid > 0;
+	const struct census *census = &r->sampler->census;
+
+	if (r->only_pid || head->pid <= 0)
+		return head->pid == r->only_pid && head->pid > 0;
+	/* A birth has the parent's process where the others have the thread. */
+	return !r->hears_strangers || census_process(census, head->pid) ||
+	       (head->header.type == PERF_RECORD_FORK && census_process(census, head->tid));
 }
 
 static bool is_repeat(struct perf_reader *r, const struct perf_ring *ring,
@@ -97,6 +104,7 @@ static void take_sample(struct perf_reader *r, const struct perf_source *source,
 
 	if (has_ended && !census_process(census, head->pid))
 		return;
+	r->samples += !source->is_switches;
 	(source->is_switches ? sampler_will_wait : sampler_ran)(
 		r->sampler, census_thread(census, head->pid, head->tid), &capture);
 	if (has_ended)
@@ -145,11 +153,18 @@ static void take_birth_or_death(struct perf_reader *r, const struct record_head 
 				struct cursor *c)
 {
 	pid_t tid = (pid_t)cursor_u32(c), parent_tid = (pid_t)cursor_u32(c);
+	struct census *census = &r->sampler->census;
+	const struct sampled_thread *parent = census_find(census, parent_tid);
 
-	if (head->header.type == PERF_RECORD_FORK)
-		census_forked(&r->sampler->census, head->pid, tid, parent_tid, head->time_ns);
-	else
-		census_exited(&r->sampler->census, tid, head->time_ns);
+	if (head->header.type == PERF_RECORD_EXIT) {
+		r->endings++;
+		perf_anchors_remove(&r->anchors, tid);
+		census_exited(census, tid, head->time_ns);
+		return;
+	}
+	if (r->sources[SOURCE_CPU].is_inherited && parent && parent->process->target)
+		perf_anchors_add(&r->anchors, parent->process->target, parent_tid);
+	census_forked(census, head->pid, tid, parent_tid, head->time_ns);
 }
 
 static void take_switch(struct perf_reader *r, const struct record_head *head)
@@ -183,7 +198,7 @@ static void take_record(struct perf_reader *r, struct perf_source *source,
 		take_loss(r, source, cursor_u64(&c));
 	else if (head.header.type == PERF_RECORD_THROTTLE)
 		r->throttlings++;
-	else if (!is_ours(r, head.pid))
+	else if (!is_ours(r, &head))
 		return;
 	else if (head.header.type == PERF_RECORD_SAMPLE)
 		take_sample(r, source, ring, &head, &c);

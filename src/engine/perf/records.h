@@ -1,6 +1,7 @@
 /* records.h: give the records of all rings to a sampler, in order of time. */
 #pragma once
 
+#include "engine/perf/anchors.h"
 #include "engine/perf/source.h"
 #include "engine/sampling/sampler.h"
 
@@ -12,10 +13,12 @@ struct perf_reader {
 	struct perf_source *sources; /* PERF_SOURCES of them; one with no rings is not in use */
 	pid_t only_pid; /* records of other processes are dropped, unless this is 0 */
 
-	uint64_t throttlings, switches;
+	bool hears_strangers; /* with no ->only_pid: keep to known processes and their children */
+	uint64_t throttlings, switches, samples, endings;
 	struct idmap places; /* a thread in a ring */
 	VEC(uint64_t) event_ids; /* the one event that is heard there */
 	uint64_t forget_ns; /* after this, choose anew: those events may have been closed; or 0 */
+	perf_anchors anchors;
 	struct buffer scratch;
 };
 

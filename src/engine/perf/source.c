@@ -2,12 +2,12 @@
 
 #include "base/fd.h"
 #include "base/idmap.h"
+#include "engine/perf/processors.h"
 #include "symbols/walk.h"
 #include "target/access.h"
 #include "target/threads.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -31,20 +31,14 @@ static void close_rings(struct perf_source *source)
 	source->rings.count = 0;
 }
 
-/* The file has ranges, such as "0-3,8". */
-static bool open_rings(struct perf_source *source, const char *online, size_t size)
+static bool open_rings(struct perf_source *source, const id_list *processors, size_t size)
 {
-	for (char *rest = (char *)online; *rest >= '0' && *rest <= '9'; rest += *rest == ',') {
-		long first = strtol(rest, &rest, 10),
-		     last = *rest == '-' ? strtol(rest + 1, &rest, 10) : first;
+	VEC_EACH (processor, processors) {
+		struct perf_ring ring;
 
-		for (long processor = first; processor <= last; processor++) {
-			struct perf_ring ring;
-
-			if (!perf_ring_open(&ring, (int)processor, size))
-				return false;
-			VEC_PUSH(&source->rings, ring);
-		}
+		if (!perf_ring_open(&ring, (int)*processor, size))
+			return false;
+		VEC_PUSH(&source->rings, ring);
 	}
 	return true;
 }
@@ -56,17 +50,18 @@ static uint32_t copy_that_fits(size_t ring_size, uint64_t samples)
 
 struct error *perf_source_open(struct perf_source *source)
 {
-	size_t processors = (size_t)sysconf(_SC_NPROCESSORS_ONLN), size = USUAL_RING_SIZE;
+	SCOPED(id_list_deinit) id_list list = perf_processors();
+	size_t processors = list.count, size = USUAL_RING_SIZE;
+
+	if (!processors)
+		return error_os(errno, "cannot open perf events");
 	uint64_t samples = SLACK_NS / (source->is_switches ? USUAL_SWITCH_GAP_NS * processors :
 							     source->period);
-	SCOPED(buffer_deinit) struct buffer online = { 0 };
 
-	if (!fd_read_file(AT_FDCWD, "/sys/devices/system/cpu/online", &online))
-		buffer_printf(&online, "0-%zu", processors - 1);
 	while (size < samples * PERF_MAX_COPY && size < MAX_RING_SIZE &&
 	       2 * size * processors <= MAX_TOTAL_SIZE)
 		size *= 2;
-	for (; !open_rings(source, buffer_text(&online), size); size /= 2) {
+	for (; !open_rings(source, &list, size); size /= 2) {
 		int os_errno = errno;
 
 		close_rings(source);
@@ -131,6 +126,8 @@ static int open_everywhere(struct attaching *a, const struct target *target)
 		int fd = target ? target_acquire(target, open_request, &a->request) :
 				  open_request(NULL, &a->request);
 
+		if (fd < 0 && errno == ENODEV) /* the processor is offline */
+			continue;
 		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
 			return errno;
 		keeper_add(&a->events, fd_take(&fd));
@@ -176,10 +173,11 @@ struct error *perf_source_attach(struct perf_source *source, const struct perf_s
 	struct attaching a = { .source = source, .request = { attributes_of(source) } };
 	struct perf_event_attr *attributes = &a.request.attributes;
 
-	attributes->inherit = scope->cgroup_fd < 0;
-	if (scope->cgroup_fd >= 0) {
+	attributes->inherit = scope->cgroup_fd < 0 && !scope->is_machine;
+	if (!attributes->inherit) {
+		attributes->exclude_idle = true;
 		a.request.pid = scope->cgroup_fd;
-		a.request.flags = PERF_FLAG_PID_CGROUP;
+		a.request.flags = scope->is_machine ? 0 : PERF_FLAG_PID_CGROUP;
 		a.os_errno = open_everywhere(&a, NULL);
 	} else if (scope->target_count) {
 		source->may_repeat |= open_threads(&a, scope);
@@ -197,6 +195,7 @@ struct error *perf_source_attach(struct perf_source *source, const struct perf_s
 	source->may_repeat |= source->events.fds.count || source->events.children.count;
 	keeper_deinit(&source->events);
 	source->events = a.events;
+	source->is_inherited = attributes->inherit;
 	return NULL;
 }
 

@@ -13,6 +13,7 @@
 /** Whose threads are sampled. */
 struct perf_scope {
 	int cgroup_fd; /* all of this cgroup's, unless it is -1; else */
+	bool is_machine; /* all that there are; else */
 	const struct target *const *targets; /* theirs; or with none, those of what we launch */
 	size_t target_count;
 	bool follows_children;
@@ -29,6 +30,7 @@ struct perf_source {
 	VEC(struct perf_ring) rings;
 	struct keeper events;
 	bool may_repeat; /* a thread may have two events, and so be sampled twice */
+	bool is_inherited; /* its events belong to threads, and not to processors */
 	uint64_t lost;
 };
 

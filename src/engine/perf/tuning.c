@@ -10,6 +10,10 @@
 /* Each costs the target some microseconds. */
 #define MAX_SWITCH_STACKS_PER_SECOND 4000
 
+/* A thread takes half an interval with it, on average, so one in 10 samples is a loss of 5%. */
+#define SAMPLES_PER_ENDING 10
+#define TOLERATED_ENDINGS 5 /* at once; and one more for each second */
+
 bool perf_tune_copies(struct perf_tuning *tuning, struct perf_source *source,
 		      struct copy_stats *stats)
 {
@@ -39,4 +43,15 @@ uint64_t perf_tune_switches(uint64_t period, uint64_t count, uint64_t elapsed_ns
 	uint64_t wanted = (count * NS_PER_S / elapsed_ns / MAX_SWITCH_STACKS_PER_SECOND) | 1;
 
 	return wanted > 2 * period || 4 * wanted < period || wanted == 1 ? wanted : period;
+}
+
+bool perf_churn_is_high(struct perf_churn *churn, uint64_t endings, uint64_t samples,
+			uint64_t now_ns)
+{
+	uint64_t level = churn->level + (endings - churn->endings) * NS_PER_S;
+	uint64_t allowed = (samples - churn->samples) * NS_PER_S / SAMPLES_PER_ENDING +
+			   (churn->time_ns ? now_ns - churn->time_ns : 0);
+
+	*churn = (struct perf_churn){ endings, samples, now_ns, level - MIN(allowed, level) };
+	return churn->level > TOLERATED_ENDINGS * NS_PER_S;
 }

@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "engine/eventpipe/code_feed.h"
+#include "engine/sampling/missed.h"
 #include "runtime/hotspot/vmstructs.h"
 #include "symbols/unwinder.h"
 #include "target/mappings.h"
@@ -39,6 +40,7 @@ struct sampled_process {
 	struct binary *libjvm; /* borrowed; NULL if it is no JVM */
 	uint64_t libjvm_bias;
 	char *jvm_problem; /* why its JVM cannot be read */
+	struct missed_time missed;
 	bool follows_mono;
 	bool is_aot, has_companion;
 };

@@ -18,6 +18,9 @@
 /* A longer wait is written in parts, so that a killed recording has it. */
 #define REVIEW_NS NS_PER_S
 
+/* What a process misses after the last look cannot be known once it has ended. */
+#define MISSED_REVIEW_NS (250 * NS_PER_MS)
+
 /* A wait this long is worth reading its stack from /proc, if none was captured. */
 #define LONG_WAIT_NS (100 * NS_PER_MS)
 #define SLEEPER_COPY (64 * KIB)
@@ -340,6 +343,7 @@ void sampler_ran_for(struct sampler *sampler, struct sampled_thread *thread,
 	struct news *news = add_capture(sampler, NEWS_RAN, thread, capture);
 
 	thread->has_run = true;
+	thread->process->missed.intervals += intervals;
 	news->intervals = intervals;
 	news->wait_ns = queued_ns;
 }
@@ -422,6 +426,16 @@ static void review(struct sampler *s)
 	gaps_explain_unnamed(&s->gaps, &s->file, &s->library);
 }
 
+static void review_missed_time(struct sampler *s, uint64_t now_ns)
+{
+	s->missed_due_ns = now_ns + MISSED_REVIEW_NS;
+	if (s->recording->is_snapshot)
+		return;
+	VEC_EACH (process, &s->census.processes)
+		if (*process)
+			missed_time_review(s, *process, now_ns);
+}
+
 static struct error *write_out(struct sampler *s)
 {
 	struct buffer *out = &s->file.writer.out;
@@ -489,6 +503,8 @@ struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns)
 	companions_write(&sampler->companions, ready_ns);
 	sampler->written_ns = MAX(sampler->written_ns, ready_ns);
 	tell_runtime(sampler);
+	if (now_ns >= sampler->missed_due_ns || sampler->written_ns >= sampler->cut_ns)
+		review_missed_time(sampler, now_ns);
 	if (sampler->written_ns >= sampler->cut_ns)
 		TRY(cut(sampler));
 	else if (!segments && sampler->written_ns >= sampler->review_due_ns)
@@ -500,6 +516,7 @@ struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns)
 void sampler_settle(struct sampler *sampler, uint64_t end_ns)
 {
 	sampler->companions.end_ns = end_ns;
+	review_missed_time(sampler, end_ns);
 	await_feeds(sampler, FEED_ENDED);
 	tell_runtime(sampler);
 	while (sampler->first)

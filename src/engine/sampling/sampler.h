@@ -26,6 +26,8 @@ struct sampler {
 	struct companions companions;
 	struct copy_stats running, waiting;
 
+	bool lacks_kernel; /* time in the kernel is not sampled */
+
 	/* For an engine that is not told of mappings: look for new ones, as of @time_ns. */
 	bool (*find_new_code)(void *context, const struct code_space *space, uint64_t time_ns);
 	void *context;
@@ -35,7 +37,7 @@ struct sampler {
 	bool knows_runtime;
 	struct v6_header header;
 	const char *engine;
-	uint64_t written_ns, review_due_ns;
+	uint64_t written_ns, review_due_ns, missed_due_ns;
 	uint64_t cut_ns; /* see segments.h */
 	struct buffer scratch;
 };
