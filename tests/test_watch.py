@@ -46,7 +46,7 @@ def test_periods_add_up_as_processes_come_and_go(
             # What is sampled in a period that the process does not outlive is kept too.
             errand(dotnet, "Second", 300)
             dotnet.stdin.close()
-            watch.expect(rf"No longer watching .*{dotnet.pid}")
+            watch.expect(rf"No longer watching .*{dotnet.pid}\): it exited with status 0")
             watch.stop()
 
     assert watch.log.count("Watching") == 2 and "\x1b" not in watch.log

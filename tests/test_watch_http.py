@@ -1,6 +1,7 @@
 """watch's server, scraped by the real pprof, and its push to a receiver that fails."""
 
 import base64
+import contextlib
 import os
 import shutil
 import signal
@@ -16,7 +17,7 @@ from containers import STATIC
 from harness import run, start
 from live import wait_until
 from receiver import HANG_UP, receive
-from watching import NOBODY_AT_ALL, QUICK, about, errand, errands, need_feature, pprof, watching
+from watching import NOBODY_AT_ALL, QUICK, about, errand, errands, need_feature, pprof, watching, work_for_a_profile
 
 PROFILE = "/debug/pprof/profile"
 
@@ -78,14 +79,15 @@ def test_routes_and_bad_requests(tmp_path):
             assert watch.get(f"{PROFILE}?{query}")[0] == 400
 
         address = "127.0.0.1", int(watch.url.rpartition(":")[2])
-        for request in (
-            b"\xff" * 99999,
-            b"GET /",
-            *[f"GET {PROFILE} HTTP/1.0\r\n\r\n".encode()] * 16,
-        ):
+        for request in b"\xff" * 99999, b"GET /":
             with socket.create_connection(address) as client:
                 client.send(request)
-        wait_until(lambda: watch.metric("scrapes_in_progress") == 16, "all have asked")
+        # A client that has gone has no user any more, so these stay until they are let in.
+        with contextlib.ExitStack() as clients:
+            for _ in range(16):
+                client = clients.enter_context(socket.create_connection(address))
+                client.send(f"GET {PROFILE} HTTP/1.0\r\n\r\n".encode())
+            wait_until(lambda: watch.metric("scrapes_in_progress") == 16, "all have asked")
         assert watch.get(PROFILE)[0] == 503
         assert watch.get("/healthz")[0] == 200
 
@@ -147,13 +149,6 @@ def test_the_static_build_says_what_it_lacks(tmp_path):
         assert done.returncode == 1 and "the static build cannot load" in done.stderr
 
 
-def work_for_a_profile(app, watch):
-    before = watch.metric("profiles_total")
-    wait_until(
-        lambda: errand(app, "First", 20) or watch.metric("profiles_total") > before, "one is made"
-    )
-
-
 def test_nothing_is_lost_to_an_outage_or_a_restart(app, go, tmp_path):
     spool, folder, auth = tmp_path / "spool", tmp_path / "folder", tmp_path / "auth"
     auth.write_text("1234:pass:word\n")
@@ -208,14 +203,14 @@ def test_the_spool_is_bounded_and_a_refused_profile_blocks_no_other(app, tmp_pat
         for path in old:
             path.write_bytes(bytes(4990))
         with watching(app.pid, *QUICK, *options, listen="0") as watch:
-            # They are no requests, so the receiver refuses them for good.
-            wait_until(lambda: watch.metric("push_rejected_total") == 4, "all are dropped")
+            # They are no requests, so the receiver refuses them.
+            wait_until(lambda: watch.metric("push_rejected_total") == 4, "all are refused")
             receiver.faults.clear()
             watch.attached(app)
             (sender,) = watch.children("sf-sender")
+            wait_until(lambda: len(list(tmp_path.glob("*.refused.push"))) == 4, "they are kept")
             os.kill(sender, signal.SIGSTOP)
-            for path in old:
-                path.write_bytes(bytes(4990))
+            old = sorted(tmp_path.glob("*.refused.push"))
             assert watch.metric("spool_bytes") > 19000
             work_for_a_profile(app, watch)
             assert watch.metric("spool_dropped_total") and watch.metric("spool_bytes") <= 20000
@@ -230,6 +225,8 @@ def test_the_spool_is_bounded_and_a_refused_profile_blocks_no_other(app, tmp_pat
             receiver.status = 200
             os.kill(sender, signal.SIGKILL)
             wait_until(lambda: errand(app, "First", 20) or receiver.accepted, "a new sender runs")
+            watch.stop(status=1)
+        assert "were lost, since the spool had no room" in watch.log
 
 
 def test_a_profile_over_a_limit_waits_and_blocks_no_other(app, tmp_path):

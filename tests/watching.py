@@ -79,9 +79,9 @@ class Watch:
 
         return next(filter(holds_it, self.children("sf-worker")))
 
-    def stop(self):
+    def stop(self, status=0):
         self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0, self.log
+        assert self.process.wait(PATIENCE) == status, self.log
         self.reader.join()
 
 
@@ -105,6 +105,13 @@ def watching(*args, listen="off", env=()):
 
 def errand(app, method, milliseconds):
     tell(app, f"{method} {milliseconds}", "done")
+
+
+def work_for_a_profile(app, watch):
+    before = watch.metric("profiles_total")
+    wait_until(
+        lambda: errand(app, "First", 20) or watch.metric("profiles_total") > before, "one is made"
+    )
 
 
 def pprof(go, *args):

@@ -95,7 +95,6 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 				     .trigger = { .duration_ns = 30 * NS_PER_S,
 						  .cool_down_ns = 600 * NS_PER_S },
 				     .max_size = 1000000000,
-				     .max_age_ns = 24 * MAX_PERIOD_NS,
 				     .push.spool_size = 100000000,
 				     .notice = show_notice,
 			     } };
@@ -119,7 +118,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--dir", "DIR", OPTION_TEXT, &o->folder, "Keep profiles in this folder" },
 		{ "--max-size", "SIZE", OPTION_SIZE, &o->max_size, "Of the folder (default 1GB)" },
 		{ "--max-age", "DURATION", OPTION_DURATION, &o->max_age_ns,
-		  "Of its files (default 24h; 0: no limit)" },
+		  "Remove files that are older (default: no limit)" },
 		{ "--push", "URL", OPTION_TEXT, &o->push.url, "Push profiles to this Pyroscope" },
 		{ "--push-auth", "FILE", OPTION_TEXT, &o->push.auth_file,
 		  "Holds USER:PASSWORD or a bearer token" },
@@ -140,6 +139,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "Of that recording (default 30s)" },
 		{ "--cool-down", "DURATION", OPTION_DURATION, &o->trigger.cool_down_ns,
 		  "The pause after it (default 10m)" },
+		{ "--with-arguments", NULL, OPTION_FLAG, &o->with_arguments,
+		  "Keep the process's arguments, environment and properties in that recording" },
 		{ 0 },
 	};
 

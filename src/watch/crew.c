@@ -98,10 +98,15 @@ static void sweep(struct crew *crew)
 	crew->members.count = kept;
 }
 
-void crew_deinit(struct crew *crew)
+void crew_kill(struct crew *crew)
 {
 	VEC_EACH (member, &crew->members)
 		kill_stuck(crew, member);
+	sweep(crew);
+}
+
+void crew_deinit(struct crew *crew)
+{
 	free(crew->members.items);
 	finder_deinit(&crew->finder);
 	kallsyms_close(crew->kernel);
@@ -160,6 +165,18 @@ static bool is_triggered(struct crew *crew, struct member *member, uint64_t now_
 	return percent;
 }
 
+static bool takes_cuts(const struct member *member)
+{
+	return member->engine && !member->is_detailed;
+}
+
+static void send_cut(struct member *member, struct cut cut)
+{
+	if (takes_cuts(member))
+		send(member->channel, &cut, sizeof(cut), MSG_NOSIGNAL);
+	member->cut_ns = cut.time_ns;
+}
+
 struct error *crew_patrol(struct crew *crew, uint64_t now_ns)
 {
 	const struct watch_options *options = crew->options;
@@ -169,6 +186,9 @@ struct error *crew_patrol(struct crew *crew, uint64_t now_ns)
 		uint64_t silence_ns = member->is_detailed ? options->trigger.duration_ns :
 							    options->period_ns;
 
+		if (member->engine == &eventpipe_engine &&
+		    now_ns > member->cut_ns + WORKER_MAX_BURST_GAP_NS)
+			send_cut(member, (struct cut){ now_ns });
 		if (now_ns > member->reached_ns + silence_ns + STUCK_NS)
 			kill_stuck(crew, member);
 		else if (is_triggered(crew, member, now_ns))
@@ -207,8 +227,7 @@ static void take_beginning(struct crew *crew, struct member *member, const struc
 	const char *pod = labels_get(&member->labels, "pod");
 
 	member->engine = note->engine;
-	member->takes_cuts = note->takes_cuts;
-	member->reached_ns = wait_now_ns();
+	member->reached_ns = member->cut_ns = wait_now_ns();
 	if (member->is_detailed)
 		return;
 	crew->counts.attachments++;
@@ -217,15 +236,12 @@ static void take_beginning(struct crew *crew, struct member *member, const struc
 		     note->engine->name, *refusals ? ", since " : "", refusals);
 }
 
-static void take_ending(struct crew *crew, struct member *member, const char *renewal)
+static void take_ending(struct crew *crew, struct member *member, const char *how)
 {
-	if (*renewal)
-		journal_note(crew->journal, "Attaching to %s (pid %d) anew, %s.",
-			     service_of(member), member->pid, renewal);
-	else if (member->engine && !member->is_detailed && !crew->is_stopping)
-		journal_note(crew->journal, "No longer watching %s (pid %d).", service_of(member),
-			     member->pid);
-	dismiss(crew, member, *renewal ? 0 : UNMANAGED_PAUSE_NS);
+	if (member->engine && !member->is_detailed && (!crew->is_stopping || *how))
+		journal_note(crew->journal, "No longer watching %s (pid %d)%s%s.",
+			     service_of(member), member->pid, *how ? ": " : "", how);
+	dismiss(crew, member, UNMANAGED_PAUSE_NS);
 }
 
 static void take_note(struct crew *crew, struct member *member, const struct note *note,
@@ -257,6 +273,11 @@ static void take_note(struct crew *crew, struct member *member, const struct not
 		break;
 	case NOTE_FAILED:
 		fail(crew, member, buffer_text(text));
+		break;
+	case NOTE_RENEWING:
+		journal_note(crew->journal, "Attaching to %s (pid %d) anew, %s.",
+			     service_of(member), member->pid, buffer_text(text));
+		dismiss(crew, member, 0);
 		break;
 	case NOTE_ENDED:
 		take_ending(crew, member, buffer_text(text));
@@ -305,14 +326,13 @@ void crew_listen(struct crew *crew, const struct pollfd *fds)
 void crew_cut(struct crew *crew, struct cut cut)
 {
 	VEC_EACH (member, &crew->members)
-		if (member->takes_cuts)
-			send(member->channel, &cut, sizeof(cut), MSG_NOSIGNAL);
+		send_cut(member, cut);
 }
 
 bool crew_has_reached(const struct crew *crew, uint64_t time_ns)
 {
 	VEC_EACH (member, &crew->members)
-		if (member->takes_cuts && member->reached_ns < time_ns)
+		if (takes_cuts(member) && member->reached_ns < time_ns)
 			return false;
 	return true;
 }

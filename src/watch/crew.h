@@ -14,8 +14,7 @@ struct member {
 	bool is_detailed;
 	struct buffer labels; /* empty until the process is chosen */
 	const struct engine *engine; /* NULL until recording has begun */
-	bool takes_cuts;
-	uint64_t started_ns;
+	uint64_t started_ns, cut_ns; /* the latest cut that it was sent */
 	uint64_t reached_ns; /* it has delivered all up to here */
 
 	struct sum period; /* its segments so far */
@@ -45,7 +44,8 @@ struct crew {
 
 void crew_init(struct crew *crew);
 
-/** Kills any worker that is left. */
+/** Kill any worker that is left, and deliver what it had sent. */
+void crew_kill(struct crew *crew);
 void crew_deinit(struct crew *crew);
 
 /** Look for new processes, check the trigger, and kill workers that are stuck. */

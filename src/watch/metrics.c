@@ -41,7 +41,7 @@ static void add_push(struct buffer *out, struct push *push)
 	add(out, "push_accepted_total", push->counts->accepted,
 	    "Profiles that the receiver accepted");
 	add(out, "push_rejected_total", push->counts->rejected,
-	    "Profiles that the receiver refused for good");
+	    "Times that the receiver refused a profile as invalid");
 	add(out, "push_failures_total", push->counts->failures,
 	    "Requests that failed and are repeated");
 }

@@ -23,6 +23,7 @@ struct watch_options {
 	uint64_t interval_ns, period_ns;
 	uint64_t duration_ns; /* 0 for no limit */
 	struct trigger trigger;
+	bool with_arguments; /* in its recordings */
 
 	const char *folder; /* or NULL */
 	uint64_t max_size, max_age_ns;

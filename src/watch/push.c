@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/protobuf.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "base/wait.h"
 #include "watch/labels.h"
 #include "watch/sender.h"
@@ -81,6 +82,7 @@ static struct error *start_sender(struct push *push)
 	}
 	push->channel = pair[0];
 	fd_read(push->channel, problem, sizeof(problem) - 1);
+	fcntl(push->channel, F_SETFL, O_NONBLOCK);
 	return *problem ? error_create(ERROR_FAILED, "%s", problem) : NULL;
 }
 
@@ -89,13 +91,15 @@ static struct error *take_spool(struct push *push)
 	const struct push_options *options = push->options;
 
 	push->spool_path = options->spool ? mem_strdup(options->spool) : default_spool(options);
-	push->spool = (struct shelf){ push->spool_path, extensions, UINT64_MAX };
-	TRY(error_wrap(shelf_open(&push->spool, S_IRWXU), "no spool (see --spool)"));
+	push->spool = (struct shelf){ push->spool_path, extensions, push->journal, "--spool-size", UINT64_MAX };
+	TRY(error_wrap(shelf_open(&push->spool), "no spool (see --spool)"));
 	push->lock = open(push->spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (flock(push->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
 		return error_create(ERROR_FAILED,
 				    "another watch uses the spool %s; give each its own --spool",
 				    push->spool_path);
+	/* What an earlier run has left is only counted, since it may be about to be accepted. */
+	shelf_review(&push->spool);
 	push->spool.max_size = options->spool_size;
 	return NULL;
 }
@@ -153,41 +157,69 @@ static void encode(struct buffer *request, const struct buffer *labels,
 	protobuf_add_bytes(request, REQUEST_SERIES, series.data, series.size);
 }
 
+/* Tell the sender that there is more: in the spool, or in @file unless that is -1. */
+static struct error *wake_sender(struct push *push, int file)
+{
+	if (fd_send(push->channel, file, "", 1) || errno == EAGAIN || errno == ETOOMANYREFS)
+		return NULL;
+	journal_warn(push->journal,
+		     error_create(ERROR_FAILED,
+				  "the process that sends profiles has died, and is started again"));
+	end_sender(push, 0);
+	TRY(start_sender(push));
+	fd_send(push->channel, file, "", 1);
+	return NULL;
+}
+
 struct error *push_profile(struct push *push, uint64_t unix_ns, const struct buffer *labels,
 			   const struct buffer *profile)
 {
 	SCOPED(buffer_deinit) struct buffer request = { 0 };
+	SCOPED(fd_close) int file = -1;
 	uint64_t evicted = push->spool.evicted;
 
 	encode(&request, labels, profile);
-	TRY(shelf_put(&push->spool, unix_ns, labels, &request));
-	if (send(push->channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN) {
-		journal_warn(
-			push->journal,
-			error_create(
-				ERROR_FAILED,
-				"the process that sends profiles has died, and is started again"));
-		end_sender(push, 0);
-		TRY(start_sender(push));
-	}
+	struct error *err = shelf_put(&push->spool, unix_ns, labels, &request);
+
 	if (push->spool.evicted > evicted)
 		journal_warn(push->journal,
 			     error_create(ERROR_FAILED,
 					  "the spool is full, so its oldest profiles are dropped"));
+	if (journal_warn(push->journal, error_wrap(err, "pushing from memory"))) {
+		file = memfd_create("sideflame-push", MFD_CLOEXEC);
+		if (file < 0 || !fd_write_all(file, request.data, request.size))
+			return error_os(errno, "cannot put a profile in memory");
+		push->counts->unspooled++;
+	}
+	return wake_sender(push, file);
+}
+
+struct error *push_finish(struct push *push)
+{
+	if (!push->counts)
+		return NULL;
+	end_sender(push, FAREWELL_NS);
+	shelf_log_removals(&push->spool);
+	SCOPED(shelved_list_deinit) shelved_list left = shelf_list(&push->spool);
+	const struct push_counts *counts = push->counts;
+	uint64_t lost = push->spool.evicted + counts->unspooled - counts->unspooled_accepted;
+
+	if (left.count)
+		journal_note(push->journal, "Profiles that wait in %s for the next run: %zu",
+			     push->spool_path, left.count);
+	if (lost)
+		return error_create(ERROR_FAILED,
+				    "profiles that were lost, since the spool had no room: %s",
+				    units_count(lost).text);
+	if (counts->rejected && !counts->accepted)
+		return error_create(ERROR_FAILED, "%s has refused every profile",
+				    push->options->url);
 	return NULL;
 }
 
 void push_deinit(struct push *push)
 {
-	if (push->channel >= 0) {
-		end_sender(push, FAREWELL_NS);
-		SCOPED(shelved_list_deinit) shelved_list left = shelf_list(&push->spool);
-
-		if (left.count)
-			journal_note(push->journal,
-				     "Profiles that wait in %s for the next run: %zu",
-				     push->spool_path, left.count);
-	}
+	end_sender(push, 0);
 	if (push->counts)
 		munmap(push->counts, sizeof(*push->counts));
 	fd_close(&push->lock);

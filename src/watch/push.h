@@ -1,7 +1,8 @@
 /*
  * push.h: get profiles to Pyroscope, by way of a spool on disk.
  *
- * A child process empties the spool, so that no slow name server or receiver holds up the rest.
+ * A child process empties the spool, so that no slow name server or receiver holds up the rest. A
+ * request that the spool cannot take is handed to it as a file in memory.
  */
 #pragma once
 
@@ -14,6 +15,7 @@
 /** In memory that the child shares. */
 struct push_counts {
 	uint64_t accepted, rejected, failures;
+	uint64_t unspooled, unspooled_accepted; /* requests that were handed over in memory */
 };
 
 struct push {
@@ -36,5 +38,9 @@ MUST_CHECK struct error *push_start(struct push *push, const struct push_options
 MUST_CHECK struct error *push_profile(struct push *push, uint64_t unix_ns,
 				      const struct buffer *labels, const struct buffer *profile);
 
-/** Give what is in the spool a few seconds to leave. Accepts one that was never started. */
+/**
+ * Give what waits a few seconds to leave. Fails if profiles were lost, or if the receiver has only
+ * refused. This and the next accept one that was never started.
+ */
+MUST_CHECK struct error *push_finish(struct push *push);
 void push_deinit(struct push *push);

@@ -18,6 +18,9 @@ static void answer(struct scrapes *scrapes, struct scrape *scrape)
 
 	info->start_unix_ns = scrape->start_unix_ns;
 	info->duration_ns = MIN(now_ns, scrape->end_ns) - scrape->start_ns;
+	if (scrape->is_over && !crew_has_reached(scrapes->crew, scrape->end_ns))
+		VEC_PUSH(&info->caveats,
+			 mem_strdup("some processes' last samples came too late, and are missing"));
 	struct error *err = sum_write(&scrape->sum, &pprof);
 
 	if (err)

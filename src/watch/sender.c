@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "watch/secret.h"
+#include "watch/sum.h"
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
@@ -17,6 +18,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define ROUTE "/push.v1.PusherService/Push"
 #define CONNECT_TIMEOUT_S 10L
@@ -26,8 +28,11 @@
 #define MAX_REQUEST_SIZE (256 * MIB)
 #define MAX_REPLY_SHOWN 300
 
-/* The name of a profile that was set aside ends so. */
+#define MAX_HELD_SIZE (16 * MIB)
+
+/* The names of profiles that were set aside, and that were refused as invalid, end so. */
 #define ASIDE ".aside" PUSH_EXTENSION
+#define REFUSED ".refused" PUSH_EXTENSION
 
 static struct {
 	LIBRARY_POINTER(curl_easy_init);
@@ -53,6 +58,11 @@ struct sender {
 	char *turn; /* the last of those set aside to have failed, in this round of them */
 	char *complaint; /* the last that was logged */
 	bool is_ending;
+
+	VEC(struct buffer) held; /* requests that the spool could not take, the oldest first */
+	size_t held_size;
+	bool retries_refused; /* at the start, and once a profile has been accepted */
+	struct idmap hopeless; /* hashes of the names that were refused while others were accepted */
 };
 
 struct error *sender_check(const struct push_options *options)
@@ -178,43 +188,94 @@ static void complain(struct sender *s, struct error *err, const char *consequenc
 	error_destroy(err);
 }
 
-/* Returns false if it is to be tried again. */
+static bool is_refusal(const struct sender *s)
+{
+	return s->status == 400 || s->status == 413 || s->status == 422;
+}
+
+/* Returns whether it was accepted. If not, the log tells of the @consequence. */
+static bool send_request(struct sender *s, const struct buffer *request, const char *consequence)
+{
+	struct push_counts *counts = s->push->counts;
+	struct error *err = post(s, request);
+
+	++*(!err ? &counts->accepted : is_refusal(s) ? &counts->rejected : &counts->failures);
+	if (!err || is_refusal(s))
+		s->pause_ns = 0;
+	if (err)
+		complain(s, err, consequence);
+	s->retries_refused |= !err;
+	return !err;
+}
+
+/* Give the file @name the @ending in place of its own. */
+static void mark(const struct sender *s, const char *name, const char *ending)
+{
+	const char *old = text_ends_with(name, ASIDE) ? ASIDE : PUSH_EXTENSION;
+	SCOPED(mem_drop) char *from = mem_printf("%s/%s", s->push->spool_path, name);
+	SCOPED(mem_drop)
+	char *to = mem_printf("%.*s%s", (int)(strlen(from) - strlen(old)), from, ending);
+
+	rename(from, to);
+}
+
+/* Returns false if it is to be tried again soon. */
 static bool send_file(struct sender *s, const char *name)
 {
 	SCOPED(mem_drop) char *path = mem_printf("%s/%s", s->push->spool_path, name);
 	SCOPED(fd_close) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	SCOPED(buffer_deinit) struct buffer request = { 0 };
-	struct push_counts *counts = s->push->counts;
 
 	if (fd < 0 || !fd_read_all(fd, MAX_REQUEST_SIZE, &request))
 		return true;
-	struct error *err = post(s, &request);
-
-	if (err && s->status != 400 && s->status != 413 && s->status != 422) {
-		counts->failures++;
-		complain(s, err, "profiles wait in the spool");
+	if (send_request(s, &request, "profiles wait in the spool"))
+		unlink(path);
+	else if (!is_refusal(s))
 		return false;
-	}
-	unlink(path);
-	++*(err ? &counts->rejected : &counts->accepted);
-	s->pause_ns = 0;
-	if (err)
-		complain(s, err, "such profiles are dropped");
+	else if (!text_ends_with(name, REFUSED))
+		mark(s, name, REFUSED);
 	return true;
 }
 
-/* Returns whether more has been spooled. */
+static struct buffer take_held(struct sender *s)
+{
+	struct buffer request = s->held.items[0];
+
+	memmove(s->held.items, s->held.items + 1, --s->held.count * sizeof(request));
+	s->held_size -= request.capacity;
+	return request;
+}
+
+static void hold(struct sender *s, struct buffer request)
+{
+	while (s->held.count && s->held_size + request.capacity > MAX_HELD_SIZE) {
+		struct buffer oldest = take_held(s);
+
+		buffer_deinit(&oldest);
+	}
+	VEC_PUSH(&s->held, request);
+	s->held_size += request.capacity;
+}
+
+/* Returns whether there is more to send. */
 static bool take_messages(struct sender *s, uint64_t deadline_ns)
 {
-	ssize_t size = -1;
-	char byte;
-
 	if (wait_for(s->channel, POLLIN, deadline_ns) != WAIT_READY)
 		return false;
-	while ((size = recv(s->channel, &byte, 1, MSG_DONTWAIT)) > 0)
-		continue;
-	s->is_ending = !size || errno != EAGAIN;
-	return true;
+	for (;;) {
+		SCOPED(fd_close) int file = -1;
+		struct buffer request = { 0 };
+		ssize_t size = fd_receive(s->channel, &(char){ 0 }, 1, &file);
+
+		if (size <= 0) {
+			s->is_ending = !size || errno != EAGAIN;
+			return true;
+		}
+		if (file >= 0 && !error_ignore(sum_read_file(file, &request)))
+			hold(s, request);
+		else
+			buffer_deinit(&request);
+	}
 }
 
 /* At random, so that a fleet does not come back all at once. */
@@ -231,15 +292,6 @@ static void back_off(struct sender *s)
 		take_messages(s, deadline_ns);
 }
 
-static void set_aside(const struct sender *s, const char *name)
-{
-	SCOPED(mem_drop) char *from = mem_printf("%s/%s", s->push->spool_path, name);
-	SCOPED(mem_drop)
-	char *to = mem_printf("%.*s" ASIDE, (int)(strlen(from) - strlen(PUSH_EXTENSION)), from);
-
-	rename(from, to);
-}
-
 /* Pyroscope always says 429 to a profile over its burst size, or of a series over its limit. */
 static bool may_blame_profile(const struct sender *s)
 {
@@ -251,7 +303,7 @@ static bool send_new(struct sender *s, const char *name)
 {
 	while (!send_file(s, name)) {
 		if (may_blame_profile(s)) {
-			set_aside(s, name);
+			mark(s, name, ASIDE);
 			s->pause_ns = 0;
 			back_off(s);
 			return false;
@@ -279,20 +331,67 @@ static bool send_set_aside(struct sender *s, const shelved_list *files)
 	return !last;
 }
 
-/* Returns whether all that it found has gone. */
+/*
+ * A receiver or a proxy that is set up wrongly refuses everything, so a refusal is final for this
+ * run only if other profiles are being accepted.
+ */
+static void send_refused(struct sender *s, const shelved_list *files)
+{
+	struct idmap hopeless = { 0 };
+	bool is_answered = true, is_final = s->push->counts->accepted;
+
+	VEC_EACH (file, files) {
+		uint64_t hash = XXH3_64bits(file->name, strlen(file->name));
+		bool is_known = idmap_find(&s->hopeless, hash) != IDMAP_NONE;
+
+		if (!text_ends_with(file->name, REFUSED))
+			continue;
+		if (!is_known && is_answered && !send_file(s, file->name))
+			is_answered = false;
+		if (is_known || (is_answered && is_final && is_refusal(s)))
+			idmap_intern(&hopeless, hash);
+	}
+	idmap_deinit(&s->hopeless);
+	s->hopeless = hopeless;
+	s->retries_refused = false;
+}
+
+/* One that fails goes to the back. Returns whether all have gone. */
+static bool send_held(struct sender *s)
+{
+	while (s->held.count) {
+		struct buffer request = take_held(s);
+		bool is_accepted = send_request(s, &request, "the spool has no room either");
+
+		if (!is_accepted && !is_refusal(s)) {
+			hold(s, request);
+			back_off(s);
+			return false;
+		}
+		s->push->counts->unspooled_accepted += is_accepted;
+		buffer_deinit(&request);
+	}
+	return true;
+}
+
+/* Returns whether all that it found has gone, or has been refused. */
 static bool send_spool(struct sender *s)
 {
 	SCOPED(shelved_list_deinit) shelved_list files = shelf_list(&s->push->spool);
-	bool is_all_gone = true;
+	bool is_all_gone = send_held(s);
 
 	VEC_EACH (file, &files) {
-		if (text_ends_with(file->name, ASIDE) || send_new(s, file->name))
+		if (text_ends_with(file->name, ASIDE) || text_ends_with(file->name, REFUSED) ||
+ send_new(s, file->name))
 			continue;
 		is_all_gone = false;
 		if (s->is_ending && !may_blame_profile(s))
 			return false;
 	}
-	if (!send_set_aside(s, &files) || !is_all_gone)
+	is_all_gone &= send_set_aside(s, &files);
+	if (s->retries_refused && !is_refusal(s))
+		send_refused(s, &files);
+	if (!is_all_gone)
 		return false;
 	if (s->complaint && s->status / 100 == 2) {
 		journal_note(s->push->journal, "Pushing works again.");
@@ -303,11 +402,12 @@ static bool send_spool(struct sender *s)
 
 void sender_run(const struct push *push, int channel)
 {
-	struct sender s = { push, channel };
+	struct sender s = { push, channel, .retries_refused = true };
 	struct error *err = prepare(&s);
 	const char *problem = err ? err->message : "";
 
 	fd_write_all(channel, problem, strlen(problem) + 1);
+	fcntl(channel, F_SETFL, O_NONBLOCK);
 	for (bool is_last = error_ignore(err); !is_last;) {
 		is_last = s.is_ending;
 		bool is_all_gone = send_spool(&s);
@@ -318,6 +418,10 @@ void sender_run(const struct push *push, int channel)
 	if (s.curl)
 		api.curl_easy_cleanup(s.curl);
 	buffer_deinit(&s.reply);
+	VEC_EACH (request, &s.held)
+		buffer_deinit(request);
+	free(s.held.items);
+	idmap_deinit(&s.hopeless);
 	free(s.complaint);
 	free(s.turn);
 }

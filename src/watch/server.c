@@ -9,9 +9,11 @@
 #include "base/fd.h"
 #include "base/wait.h"
 #include "watch/address.h"
+#include "watch/peer.h"
 #include "watch/secret.h"
 
 #include <microhttpd.h>
+#include <unistd.h>
 
 #define MAX_CONNECTIONS 256U
 #define MAX_CONNECTIONS_EACH 64U
@@ -23,6 +25,7 @@ static struct {
 	LIBRARY_POINTER(MHD_start_daemon);
 	LIBRARY_POINTER(MHD_stop_daemon);
 	LIBRARY_POINTER(MHD_get_daemon_info);
+	LIBRARY_POINTER(MHD_get_connection_info);
 	LIBRARY_POINTER(MHD_get_timeout);
 	LIBRARY_POINTER(MHD_run);
 	LIBRARY_POINTER(MHD_lookup_connection_value);
@@ -101,6 +104,15 @@ static bool has_token(const struct exchange *exchange)
 	return !difference;
 }
 
+static bool is_from_us_or_root(const struct exchange *exchange)
+{
+	const union MHD_ConnectionInfo *info =
+		api.MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+	uid_t user;
+
+	return info && peer_find_user(info->connect_fd, &user) && (!user || user == geteuid());
+}
+
 static void admit(struct exchange *exchange, const char *method, const char *path)
 {
 	const struct server_options *options = &exchange->server->options;
@@ -116,6 +128,11 @@ static void admit(struct exchange *exchange, const char *method, const char *pat
 		 !address_is_literal(header(exchange, MHD_HTTP_HEADER_HOST)))
 		exchange_say(exchange, MHD_HTTP_FORBIDDEN,
 			     "with no token, the host must be localhost or an address");
+	else if (!options->token_file && !strcmp(path, SERVER_PROFILE_PATH) &&
+		 !is_from_us_or_root(exchange))
+		exchange_say(exchange, MHD_HTTP_FORBIDDEN,
+			     "profiles go only to sideflame's own user and root; for others, start "
+			     "watch with --token-file");
 	else
 		options->route(options->context, exchange, path);
 }
@@ -169,6 +186,7 @@ static struct error *load(void)
 		LIBRARY_FUNCTION(api, MHD_start_daemon),
 		LIBRARY_FUNCTION(api, MHD_stop_daemon),
 		LIBRARY_FUNCTION(api, MHD_get_daemon_info),
+		LIBRARY_FUNCTION(api, MHD_get_connection_info),
 		LIBRARY_FUNCTION(api, MHD_get_timeout),
 		LIBRARY_FUNCTION(api, MHD_run),
 		LIBRARY_FUNCTION(api, MHD_lookup_connection_value),

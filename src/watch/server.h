@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #define SERVER_DEFAULT_ADDRESS "127.0.0.1:6061"
+#define SERVER_PROFILE_PATH "/debug/pprof/profile" /* with no token, only for our user and root */
 #define SERVER_HEALTH_PATH "/healthz" /* the one that takes no token */
 
 struct server;

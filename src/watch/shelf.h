@@ -1,26 +1,34 @@
 /*
- * shelf.h: a folder of files that are named by time, kept within a size and an age.
+ * shelf.h: a folder of files that are named by time, kept within a size, an age and its disk.
  *
  * Only files with such names count, so that others in the folder are safe. It remembers no names:
- * the folder is read again whenever a limit may have been reached.
+ * the folder is read again whenever a limit may have been reached. To make room, profiles go before
+ * recordings, and the oldest first.
  */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
 #include "base/mem.h"
+#include "watch/journal.h"
 
 #include <time.h>
 
-/** Set the first four members; the rest is zeroes. */
+enum removal_cause { REMOVED_FOR_AGE, REMOVED_FOR_SIZE, REMOVED_FOR_DISK, REMOVAL_CAUSES };
+
+/** Set the first seven members; the rest is zeroes. */
 struct shelf {
 	const char *path;
-	const char *const *extensions; /* ends in NULL */
+	const char *const *extensions; /* that of profiles, those of recordings, and NULL */
+	struct journal *journal; /* is told what is removed */
+	const char *size_option; /* that sets ->max_size, for the log */
 	uint64_t max_size, max_age_ns; /* an age of 0 is no limit */
+	bool is_for_user; /* under sudo, new folders belong to the user who ran it */
 
 	uint64_t size, count; /* too high if another process has removed files since */
 	time_t oldest;
 	uint64_t evicted; /* files that were removed for lack of room */
+	uint64_t unlogged[REMOVAL_CAUSES]; /* profiles removed since the last line about them */
+	uint64_t log_due_ns;
 };
 
 struct shelved {
@@ -33,9 +41,8 @@ typedef VEC(struct shelved) shelved_list;
 
 void shelved_list_deinit(shelved_list *list);
 
-/** Make the folder with @mode if it is missing, prove that it can be written, and apply the limits.
- */
-MUST_CHECK struct error *shelf_open(struct shelf *shelf, unsigned mode);
+/** Make the folder if it is missing, for its owner alone, and prove that we may write there. */
+MUST_CHECK struct error *shelf_open(struct shelf *shelf);
 
 /** Its files, the oldest first. */
 shelved_list shelf_list(const struct shelf *shelf);
@@ -44,12 +51,18 @@ shelved_list shelf_list(const struct shelf *shelf);
 char *shelf_path(const struct shelf *shelf, uint64_t unix_ns, const struct buffer *labels,
 		 const char *extension);
 
-/** Make room for @content, and store it under such a name with the first extension. */
+/** Make room for the profile @content, and store it under such a name. */
 MUST_CHECK struct error *shelf_put(struct shelf *shelf, uint64_t unix_ns,
 				   const struct buffer *labels, const struct buffer *content);
+
+/** Append to @fd, a file that is being made in the folder. A full disk is given room. */
+MUST_CHECK struct error *shelf_append(struct shelf *shelf, int fd, const void *data, size_t size);
 
 /** Read the folder again, and apply the limits. */
 void shelf_review(struct shelf *shelf);
 
-/** The same, but only if a file has grown too old. */
-void shelf_expire(struct shelf *shelf);
+/** Call this now and then: it removes files that have grown too old, and logs what has gone. */
+void shelf_tend(struct shelf *shelf);
+
+/** Log the removals that have been held back, as they are for up to a minute. */
+void shelf_log_removals(struct shelf *shelf);

@@ -1,6 +1,6 @@
 #include "watch/sinks.h"
 
-#include <sys/stat.h>
+#include "base/units.h"
 
 static const char *const extensions[] = { ".pb.gz", ".nettrace", ".jfr", NULL };
 
@@ -8,16 +8,36 @@ struct error *sinks_open(struct sinks *sinks, const struct watch_options *option
 			 struct journal *journal)
 {
 	sinks->journal = journal;
-	sinks->folder = (struct shelf){ options->folder, extensions, options->max_size,
-					options->max_age_ns };
-	if (options->folder)
-		TRY(shelf_open(&sinks->folder, ACCESSPERMS));
+	sinks->folder = (struct shelf){ options->folder, extensions, journal, "--max-size",
+					options->max_size, options->max_age_ns, true };
+	if (options->folder) {
+		TRY(shelf_open(&sinks->folder));
+		shelf_review(&sinks->folder);
+	}
 	return options->push.url ? push_start(&sinks->push, &options->push, journal) : NULL;
 }
 
 void sinks_deinit(struct sinks *sinks)
 {
 	push_deinit(&sinks->push);
+}
+
+void sinks_tend(struct sinks *sinks)
+{
+	shelf_tend(&sinks->folder);
+	shelf_tend(&sinks->push.spool);
+}
+
+struct error *sinks_finish(struct sinks *sinks)
+{
+	shelf_log_removals(&sinks->folder);
+	struct error *err = push_finish(&sinks->push);
+
+	if (!sinks->failures)
+		return err;
+	journal_warn(sinks->journal, err);
+	return error_create(ERROR_FAILED, "profiles that were lost, since they could not be written: %s",
+			    units_count(sinks->failures).text);
 }
 
 static struct error *store(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,

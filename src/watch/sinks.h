@@ -16,6 +16,12 @@ MUST_CHECK struct error *sinks_open(struct sinks *sinks, const struct watch_opti
 				    struct journal *journal);
 void sinks_deinit(struct sinks *sinks);
 
+/** Call this every few seconds. */
+void sinks_tend(struct sinks *sinks);
+
+/** After the last profile. Fails if any was lost. */
+MUST_CHECK struct error *sinks_finish(struct sinks *sinks);
+
 static inline bool sinks_are_given(const struct sinks *sinks)
 {
 	return sinks->folder.path || sinks->push.options;

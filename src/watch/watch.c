@@ -36,7 +36,7 @@ static void route(void *context, struct exchange *exchange, const char *path)
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 	struct watch *w = context;
 
-	if (!strcmp(path, "/debug/pprof/profile")) {
+	if (!strcmp(path, SERVER_PROFILE_PATH)) {
 		scrapes_begin(&w->scrapes, exchange);
 	} else if (!strcmp(path, "/metrics")) {
 		metrics_write(&w->scrapes, &text);
@@ -108,7 +108,7 @@ static void loop(struct watch *w)
 		}
 		if (now_ns >= patrol_ns) {
 			journal_warn(&w->journal, crew_patrol(&w->crew, now_ns));
-			shelf_expire(&w->sinks.folder);
+			sinks_tend(&w->sinks);
 			patrol_ns =
 				now_ns + MIN(PATROL_NS, options->period_ns / PATROLS_PER_PERIOD);
 		}
@@ -127,6 +127,7 @@ static void stop(struct watch *w)
 	while (w->crew.members.count && wait_now_ns() < deadline_ns &&
 	       wait_interrupts() == interrupts)
 		step(w, deadline_ns);
+	crew_kill(&w->crew);
 }
 
 struct error *watch_run(const struct watch_options *options)
@@ -154,5 +155,5 @@ struct error *watch_run(const struct watch_options *options)
 			&w.journal,
 			error_create(ERROR_FAILED,
 				     "no process was sampled; 'sideflame doctor' may tell why"));
-	return NULL;
+	return sinks_finish(&w.sinks);
 }

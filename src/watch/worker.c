@@ -7,6 +7,8 @@
 #include "engine/sampling/segments.h"
 #include "read/format.h"
 #include "target/cgroup.h"
+#include "target/cost.h"
+#include "target/exit_watch.h"
 #include "watch/labels.h"
 #include "watch/sum.h"
 
@@ -27,6 +29,12 @@
 
 /* EventPipe's sampler stops the runtime 1,000 times a second, so it gets one part in this many. */
 #define BURST_SHARE 10
+#define MIN_BURST_NS (NS_PER_S / 2)
+#define MIN_USEFUL_BURST_NS (100 * NS_PER_MS) /* of one that a cut has ended early */
+
+/* One scrape often begins just after another has ended, and no burst is worth starting between. */
+#define BURST_DELAY_NS (100 * NS_PER_MS)
+#define LIFE_CHECK_NS (250 * NS_PER_MS)
 
 #define DETAILED_INTERVAL_NS (NS_PER_S / 99)
 #define DETAILED_SHARE_OF_FOLDER 4
@@ -48,10 +56,13 @@ struct worker {
 	uint64_t first_memory;
 
 	struct cut cut; /* the next, unless its time is 0 */
+	uint64_t cut_seen_ns;
+	uint64_t reader_start_ns; /* when the first bytes of the current trace came */
 	struct profile *profile;
 	struct reader *reader;
 	struct resource_limits limits; /* as of the last segment */
 	struct output *output; /* of a detailed recording */
+	struct shelf folder; /* for that */
 };
 
 static void send_note(const struct worker *w, const struct note *note, const char *text,
@@ -93,12 +104,11 @@ static struct error *save_bytes(struct worker *w, const void *data, size_t size)
 		SCOPED(mem_drop) char *extension = mem_printf(".%s", w->engine->format->name);
 		SCOPED(mem_drop)
 		char *path =
-			shelf_path(w->assignment->detailed, wait_unix_ns(), &w->labels, extension);
+			shelf_path(&w->folder, wait_unix_ns(), &w->labels, extension);
 
 		TRY(output_open_unfollowed(path, &w->output));
 	}
-	buffer_add(&w->output->buffer, data, size);
-	return output_flush(w->output);
+	return shelf_append(&w->folder, w->output->fd, data, size);
 }
 
 static struct error *take_bytes(void *context, const void *data, size_t size)
@@ -107,13 +117,13 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 
 	if (!w->has_begun)
 		send_note(w,
-			  &(struct note){ NOTE_BEGUN, .engine = w->engine,
-					  .takes_cuts = w->recording.segments },
+			  &(struct note){ NOTE_BEGUN, .engine = w->engine },
 			  w->refusals.data, w->refusals.size, -1);
 	w->has_begun = true;
 	if (w->assignment->detailed)
 		return save_bytes(w, data, size);
 	if (!w->reader) {
+		w->reader_start_ns = wait_now_ns();
 		w->profile = sum_create_profile();
 		w->profile->symbols = &w->options->symbols;
 		w->reader = w->engine->format->create(w->profile);
@@ -129,7 +139,7 @@ static void take_throttling(struct worker *w, struct resource_limits *limits)
 {
 	struct resource_limits before = w->limits;
 
-	if (!w->recording.segments || limits->periods < before.periods)
+	if (w->engine == &eventpipe_engine || limits->periods < before.periods)
 		return;
 	w->limits = *limits;
 	limits->periods -= before.periods;
@@ -137,16 +147,21 @@ static void take_throttling(struct worker *w, struct resource_limits *limits)
 	limits->throttled_ns -= MIN(before.throttled_ns, limits->throttled_ns);
 }
 
-static void scale_burst(struct worker *w, struct series *series)
+/* Have a burst of @burst_ns stand for all the time from @since_ns to @until_ns. */
+static void scale_burst(struct profile *profile, uint64_t burst_ns, uint64_t since_ns,
+			uint64_t until_ns)
 {
-	double factor = (double)w->options->period_ns / (double)w->recording.duration_ns;
+	struct series *series = &profile->series[SAMPLE_CPU];
+	uint64_t length_ns = MAX(until_ns - MIN(since_ns, until_ns), burst_ns);
+	double factor = (double)length_ns / (double)burst_ns;
 
 	series->weight = 0;
 	VEC_EACH (sample, &series->samples) {
 		sample->weight = (uint64_t)((double)sample->weight * factor);
 		series->weight += sample->weight;
 	}
-	w->profile->info.duration_ns = (uint64_t)((double)w->profile->info.duration_ns * factor);
+	profile->info.start_unix_ns = wait_unix_ns() - (wait_now_ns() - since_ns);
+	profile->info.duration_ns = length_ns;
 	series->estimate = "from a short burst of samples at safepoints, scaled up to the period";
 }
 
@@ -157,7 +172,6 @@ static struct error *send_segment(struct worker *w, struct cut cut)
 	SCOPED(mem_drop) char *runtime = runtime_describe(&w->process.runtime);
 	SCOPED(fd_close) int file = -1;
 
-	TRY(w->reader->finish(w->reader, NULL));
 	VEC_EACH (caveat, &info->caveats)
 		say(w, NOTE_WARNING, *caveat);
 	/* A command line can hold secrets, and profiles leave the machine. */
@@ -165,8 +179,6 @@ static struct error *send_segment(struct worker *w, struct cut cut)
 	trace_info_set(&info->runtime, runtime);
 	info->process_cpu_ns = 0; /* it is not read at the cuts */
 	take_throttling(w, &info->limits);
-	if (w->engine == &eventpipe_engine)
-		scale_burst(w, series);
 	if (series->weight)
 		TRY(sum_write_profile(w->profile, &w->labels, &file));
 	send_note(w,
@@ -192,17 +204,30 @@ static void check_growth(struct worker *w)
 	}
 }
 
-static struct error *end_segment(struct worker *w, struct cut cut)
+static void drop_trace(struct worker *w)
 {
-	if (!w->reader)
-		return NULL;
-	struct error *err = send_segment(w, cut);
-
 	reader_drop(&w->reader);
 	w->reader = NULL;
 	profile_destroy(MOVE(w->profile));
 	malloc_trim(0);
 	check_growth(w);
+}
+
+static void send_empty_segment(const struct worker *w, struct cut cut)
+{
+	if (w->has_begun && !w->assignment->detailed)
+		send_note(w, &(struct note){ NOTE_SEGMENT, read_quota(w), .cut = cut }, NULL, 0, -1);
+}
+
+static struct error *end_segment(struct worker *w, struct cut cut)
+{
+	if (!w->reader) {
+		send_empty_segment(w, cut);
+		return NULL;
+	}
+	struct error *err = w->reader->finish(w->reader, NULL) ?: send_segment(w, cut);
+
+	drop_trace(w);
 	return err;
 }
 
@@ -210,9 +235,11 @@ static uint64_t next_cut(void *context)
 {
 	struct worker *w = context;
 
-	if (!w->cut.time_ns && !recv(w->channel, &w->cut, sizeof(w->cut), MSG_DONTWAIT) &&
-	    !wait_interrupts())
+	if (w->cut.time_ns)
+		return w->cut.time_ns;
+	if (!recv(w->channel, &w->cut, sizeof(w->cut), MSG_DONTWAIT) && !wait_interrupts())
 		raise(SIGTERM);
+	w->cut_seen_ns = wait_now_ns();
 	return w->cut.time_ns ?: WAIT_FOREVER;
 }
 
@@ -225,7 +252,7 @@ static struct error *take_cut(void *context)
 	return end_segment(w, cut);
 }
 
-static struct error *record_once(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *run_engine(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
 {
 	SCOPED(attachment_deinit) struct attachment attachment = ATTACHMENT_INIT;
 	SCOPED(eventpipe_options_deinit) struct eventpipe_options eventpipe = { 0 };
@@ -237,24 +264,70 @@ static struct error *record_once(struct worker *w, struct diagnosis *diagnosis, 
 				  &w->recording, diagnosis, has_ended_out);
 
 	w->recording.eventpipe = NULL;
+	return err;
+}
+
+static struct error *record_once(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	struct error *err = run_engine(w, diagnosis, has_ended_out);
+
 	return error_first(err, end_segment(w, (struct cut){ wait_now_ns(), true }));
 }
 
-/* For engines whose recordings cannot be cut: one recording in each period. */
-static struct error *record_repeatedly(struct worker *w, struct diagnosis *diagnosis,
-				       bool *has_ended_out)
+/* Returns false only if @deadline_ns came before a cut, an interrupt and the process's end. */
+static bool await_cut(struct worker *w, uint64_t deadline_ns, bool *has_ended_out)
 {
-	uint64_t period_ns = w->options->period_ns;
+	while (next_cut(w) == WAIT_FOREVER && !wait_interrupts() && !*has_ended_out) {
+		if (wait_now_ns() >= deadline_ns)
+			return false;
+		wait_for(w->channel, POLLIN, MIN(deadline_ns, wait_now_ns() + LIFE_CHECK_NS));
+		*has_ended_out = !target_is_alive(w->process.target);
+	}
+	return true;
+}
 
-	w->recording.duration_ns = w->engine == &eventpipe_engine ?
-					   MAX(period_ns / BURST_SHARE, NS_PER_S / 2) :
-					   period_ns;
-	while (!*has_ended_out && !wait_interrupts()) {
-		uint64_t next_ns = wait_now_ns() + period_ns;
+/* Sample for a share of the @gap_ns since the last burst. Stores for how long it really did. */
+static struct error *take_burst(struct worker *w, uint64_t gap_ns, struct diagnosis *diagnosis,
+				bool *has_ended_out, uint64_t *burst_ns_out)
+{
+	w->recording.duration_ns =
+		MAX(MIN(gap_ns, WORKER_MAX_BURST_GAP_NS) / BURST_SHARE, MIN_BURST_NS);
+	TRY(run_engine(w, diagnosis, has_ended_out));
+	if (!w->reader)
+		return NULL;
+	uint64_t end_ns = MAX(w->cut.time_ns ? w->cut_seen_ns : wait_now_ns(), w->reader_start_ns);
 
-		TRY(record_once(w, diagnosis, has_ended_out));
-		if (!*has_ended_out && !wait_interrupts())
-			wait_for(-1, 0, next_ns);
+	TRY(w->reader->finish(w->reader, NULL));
+	*burst_ns_out = MIN(end_ns - w->reader_start_ns, w->recording.duration_ns);
+	return NULL;
+}
+
+/* Each segment begins with a burst. The time of one that is too short for it goes to the next. */
+static struct error *record_in_bursts(struct worker *w, struct diagnosis *diagnosis,
+				      bool *has_ended_out)
+{
+	for (uint64_t since_ns = 0; !*has_ended_out && !wait_interrupts();) {
+		uint64_t burst_ns = 0, now_ns = wait_now_ns();
+		uint64_t gap_ns = since_ns ? now_ns - w->reader_start_ns : w->options->period_ns;
+		struct error *err = NULL;
+
+		if (!since_ns || !await_cut(w, now_ns + BURST_DELAY_NS, has_ended_out))
+			err = take_burst(w, gap_ns, diagnosis, has_ended_out, &burst_ns);
+		since_ns = since_ns ?: w->reader_start_ns;
+		if (!err)
+			await_cut(w, WAIT_FOREVER, has_ended_out);
+		struct cut cut = w->cut.time_ns ? w->cut : (struct cut){ wait_now_ns(), true };
+
+		w->cut.time_ns = 0;
+		if (burst_ns >= MIN_USEFUL_BURST_NS) {
+			scale_burst(w->profile, burst_ns, since_ns, cut.time_ns);
+			err = send_segment(w, cut);
+			since_ns = cut.time_ns;
+		} else {
+			send_empty_segment(w, cut);
+		}
+		drop_trace(w);
+		TRY(err);
 	}
 	return NULL;
 }
@@ -270,14 +343,17 @@ static struct error *record_with(struct worker *w, struct diagnosis *diagnosis, 
 	recording->interval_ns = w->engine == &eventpipe_engine ? 0 : interval_ns;
 	recording->duration_ns = folder ? w->options->trigger.duration_ns : 0;
 	if (folder) {
+		recording->with_arguments = w->options->with_arguments;
+		w->folder = (struct shelf){ folder->path,	 folder->extensions, folder->journal,
+					    folder->size_option, folder->max_size, folder->max_age_ns };
 		recording->max_size =
 			MAX(folder->max_size / DETAILED_SHARE_OF_FOLDER, MIN_DETAILED_SIZE);
 		return record_once(w, diagnosis, has_ended_out);
 	}
-	if (w->engine != &perf_engine && w->engine != &agent_engine)
-		return record_repeatedly(w, diagnosis, has_ended_out);
 	recording->segments = &segments;
-	struct error *err = record_once(w, diagnosis, has_ended_out);
+	struct error *err = w->engine == &eventpipe_engine ?
+				    record_in_bursts(w, diagnosis, has_ended_out) :
+				    record_once(w, diagnosis, has_ended_out);
 
 	recording->segments = NULL;
 	return err;
@@ -302,8 +378,9 @@ static struct error *record(struct worker *w)
 	bool has_ended = false;
 
 	/* Each engine would otherwise wait out its timeout. */
-	if (diagnose_halted(&halt, w->process.target))
+	if (diagnose_halted(&halt, w->process.target) || diagnose_own_cost(&halt, w->process.target))
 		return error_create(ERROR_FAILED, "%s", halt.detail);
+	cost_take_oom_kills(w->process.target);
 	for (size_t i = 0; i < engine_count; i++) {
 		SCOPED(diagnosis_deinit) struct diagnosis d = { 0 };
 
@@ -371,20 +448,29 @@ static void work(struct worker *w)
 					   .notice = take_notice,
 					   .progress = ignore_progress,
 					   .context = w };
+	SCOPED(exit_watch_deinit) struct exit_watch exit_watch = { 0 };
+
+	exit_watch_init(&exit_watch, w->process.target);
 	struct error *err = record(w);
 
 	if (w->output) {
 		struct error *unsaved = output_publish(w->output);
 
+		shelf_log_removals(&w->folder);
 		if (!unsaved)
 			say(w, NOTE_SAVED, w->output->name);
 		output_close(w->output);
 		err = error_first(err, unsaved);
 	}
-	if (err && !wait_interrupts() && target_is_alive(w->process.target))
+	bool is_alive = target_is_alive(w->process.target);
+	SCOPED(mem_drop) char *how = is_alive ? NULL : exit_watch_describe(&exit_watch);
+
+	if (err && !wait_interrupts() && is_alive)
 		say(w, NOTE_FAILED, err->message);
+	else if (w->renewal && is_alive)
+		say(w, NOTE_RENEWING, w->renewal);
 	else
-		say(w, NOTE_ENDED, w->renewal ?: "");
+		say(w, NOTE_ENDED, how ?: "");
 }
 
 static _Noreturn void run(const struct assignment *assignment, int channel, pid_t parent)

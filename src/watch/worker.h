@@ -11,7 +11,7 @@
 
 struct kallsyms;
 
-/** To a worker that has begun with ->takes_cuts: end the current segment. */
+/** To a worker that has begun, unless it makes a detailed recording: end the current segment. */
 struct cut {
 	uint64_t time_ns;
 	bool ends_period;
@@ -28,8 +28,12 @@ enum note_kind {
 	NOTE_UNMANAGED,
 	NOTE_UNCHOSEN,
 	NOTE_FAILED,
-	NOTE_ENDED, /* the text, if any, says why the process is to be attached to anew */
+	NOTE_RENEWING, /* the text says why the process is to be attached to anew */
+	NOTE_ENDED, /* the text, if any, says how the process has ended */
 };
+
+/** EventPipe samples in one burst for each segment, so its segments are to be no longer. */
+#define WORKER_MAX_BURST_GAP_NS (20 * NS_PER_S)
 
 #define NOTE_MAX_TEXT (32 * KIB)
 
@@ -38,7 +42,6 @@ struct note {
 	enum note_kind kind;
 	uint64_t quota_milli; /* NOTE_CHOSEN and NOTE_SEGMENT, if there is a trigger */
 	const struct engine *engine; /* NOTE_BEGUN */
-	bool takes_cuts;
 
 	struct cut cut; /* NOTE_SEGMENT: where it ends */
 	uint64_t start_unix_ns, duration_ns, samples, lost;
