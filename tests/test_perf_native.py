@@ -122,7 +122,7 @@ def test_a_launched_commands_children_are_followed(shapes, tmp_path):
         assert share_of(found, lambda s, name=name: holds(s, "main", name)) > 12
         assert len({stack[0] for stack in found if name in stack}) == 1
     assert len({stack[0] for stack in found if re.match(r"Process \d+ \(shapes\)", stack[0])}) == 3
-    assert "exited with status 0" in done.stderr and info(trace)["command"].startswith("sh -c")
+    assert "exited with status 0" in done.stderr and info(trace)["command"] == "sh"
 
 
 def test_a_thousand_threads_without_privilege_or_limits_to_spare(

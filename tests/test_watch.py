@@ -46,7 +46,7 @@ def test_periods_add_up_as_processes_come_and_go(
             # What is sampled in a period that the process does not outlive is kept too.
             errand(dotnet, "Second", 300)
             dotnet.stdin.close()
-            watch.expect(rf"No longer watching .*{dotnet.pid}\): it exited with status 0")
+            watch.expect(rf"No longer watching .*{dotnet.pid}")
             watch.stop()
 
     assert watch.log.count("Watching") == 2 and "\x1b" not in watch.log
@@ -86,6 +86,13 @@ def test_the_runtimes_own_samplers_serve_too(newest_runtime, default_jdk, go, tm
                 errand(app, "First", 6000)
             assert len(profiles(tmp_path, app)) >= 2
             assert 3000 < errands(go, *profiles(tmp_path, app))[app.pid, "First"] < 9000
+
+
+def test_the_log_says_how_a_process_has_ended(newest_runtime, tmp_path):
+    with start(newest_runtime, "Errand") as app, watching(app.pid, "--dir", tmp_path) as watch:
+        watch.attached(app)
+        app.kill()
+        watch.expect(rf"No longer watching Errand \(pid {app.pid}\): it was ended by signal 9")
 
 
 def test_selectors(newest_runtime, tmp_path):

@@ -17,7 +17,17 @@ from containers import STATIC
 from harness import run, start
 from live import wait_until
 from receiver import HANG_UP, receive
-from watching import NOBODY_AT_ALL, QUICK, about, errand, errands, need_feature, pprof, watching, work_for_a_profile
+from watching import (
+    NOBODY_AT_ALL,
+    QUICK,
+    about,
+    errand,
+    errands,
+    need_feature,
+    pprof,
+    watching,
+    work_for_a_profile,
+)
 
 PROFILE = "/debug/pprof/profile"
 

@@ -31,7 +31,9 @@ def test_a_fallback_engine_gives_each_scrape_its_own_seconds(
     need_feature("watch --listen")
     options = "--engine", engine, "--period", period, "-i", "99hz", "--dir", tmp_path / "folder"
     with (
-        (jvm.start(default_jdk, "Errand") if engine == "jfr" else start(newest_runtime, "Errand")) as app,
+        (
+            jvm.start(default_jdk, "Errand") if engine == "jfr" else start(newest_runtime, "Errand")
+        ) as app,
         watching(app.pid, *options, listen="0") as watch,
     ):
         watch.attached(app)

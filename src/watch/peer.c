@@ -13,7 +13,8 @@ enum column { COLUMN_UID = 7, COLUMN_INODE = 9 };
 static void add_address(struct buffer *text, const struct address *address, bool is_v6_table)
 {
 	bool is_v6 = address->any.sa_family == AF_INET6;
-	struct in6_addr host = { .s6_addr32 = { 0, 0, htonl(0xffff), address->v4.sin_addr.s_addr } };
+	struct in6_addr host = { .s6_addr32 = { 0, 0, htonl(0xffff),
+						address->v4.sin_addr.s_addr } };
 
 	if (is_v6)
 		host = address->v6.sin6_addr;

@@ -91,7 +91,8 @@ static struct error *take_spool(struct push *push)
 	const struct push_options *options = push->options;
 
 	push->spool_path = options->spool ? mem_strdup(options->spool) : default_spool(options);
-	push->spool = (struct shelf){ push->spool_path, extensions, push->journal, "--spool-size", UINT64_MAX };
+	push->spool = (struct shelf){ push->spool_path, extensions, push->journal, "--spool-size",
+				      UINT64_MAX };
 	TRY(error_wrap(shelf_open(&push->spool), "no spool (see --spool)"));
 	push->lock = open(push->spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (flock(push->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
@@ -162,9 +163,10 @@ static struct error *wake_sender(struct push *push, int file)
 {
 	if (fd_send(push->channel, file, "", 1) || errno == EAGAIN || errno == ETOOMANYREFS)
 		return NULL;
-	journal_warn(push->journal,
-		     error_create(ERROR_FAILED,
-				  "the process that sends profiles has died, and is started again"));
+	journal_warn(
+		push->journal,
+		error_create(ERROR_FAILED,
+			     "the process that sends profiles has died, and is started again"));
 	end_sender(push, 0);
 	TRY(start_sender(push));
 	fd_send(push->channel, file, "", 1);

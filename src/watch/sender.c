@@ -62,7 +62,8 @@ struct sender {
 	VEC(struct buffer) held; /* requests that the spool could not take, the oldest first */
 	size_t held_size;
 	bool retries_refused; /* at the start, and once a profile has been accepted */
-	struct idmap hopeless; /* hashes of the names that were refused while others were accepted */
+	struct idmap
+		hopeless; /* hashes of the names that were refused while others were accepted */
 };
 
 struct error *sender_check(const struct push_options *options)
@@ -382,7 +383,7 @@ static bool send_spool(struct sender *s)
 
 	VEC_EACH (file, &files) {
 		if (text_ends_with(file->name, ASIDE) || text_ends_with(file->name, REFUSED) ||
- send_new(s, file->name))
+		    send_new(s, file->name))
 			continue;
 		is_all_gone = false;
 		if (s->is_ending && !may_blame_profile(s))

@@ -106,8 +106,8 @@ static bool has_token(const struct exchange *exchange)
 
 static bool is_from_us_or_root(const struct exchange *exchange)
 {
-	const union MHD_ConnectionInfo *info =
-		api.MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+	const union MHD_ConnectionInfo *info = api.MHD_get_connection_info(
+		exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
 	uid_t user;
 
 	return info && peer_find_user(info->connect_fd, &user) && (!user || user == geteuid());

@@ -8,8 +8,9 @@ struct error *sinks_open(struct sinks *sinks, const struct watch_options *option
 			 struct journal *journal)
 {
 	sinks->journal = journal;
-	sinks->folder = (struct shelf){ options->folder, extensions, journal, "--max-size",
-					options->max_size, options->max_age_ns, true };
+	sinks->folder =
+		(struct shelf){ options->folder,   extensions,		journal, "--max-size",
+				options->max_size, options->max_age_ns, true };
 	if (options->folder) {
 		TRY(shelf_open(&sinks->folder));
 		shelf_review(&sinks->folder);
@@ -36,7 +37,8 @@ struct error *sinks_finish(struct sinks *sinks)
 	if (!sinks->failures)
 		return err;
 	journal_warn(sinks->journal, err);
-	return error_create(ERROR_FAILED, "profiles that were lost, since they could not be written: %s",
+	return error_create(ERROR_FAILED,
+			    "profiles that were lost, since they could not be written: %s",
 			    units_count(sinks->failures).text);
 }
 

@@ -103,8 +103,7 @@ static struct error *save_bytes(struct worker *w, const void *data, size_t size)
 	if (!w->output) {
 		SCOPED(mem_drop) char *extension = mem_printf(".%s", w->engine->format->name);
 		SCOPED(mem_drop)
-		char *path =
-			shelf_path(&w->folder, wait_unix_ns(), &w->labels, extension);
+		char *path = shelf_path(&w->folder, wait_unix_ns(), &w->labels, extension);
 
 		TRY(output_open_unfollowed(path, &w->output));
 	}
@@ -116,9 +115,8 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 	struct worker *w = context;
 
 	if (!w->has_begun)
-		send_note(w,
-			  &(struct note){ NOTE_BEGUN, .engine = w->engine },
-			  w->refusals.data, w->refusals.size, -1);
+		send_note(w, &(struct note){ NOTE_BEGUN, .engine = w->engine }, w->refusals.data,
+			  w->refusals.size, -1);
 	w->has_begun = true;
 	if (w->assignment->detailed)
 		return save_bytes(w, data, size);
@@ -216,7 +214,8 @@ static void drop_trace(struct worker *w)
 static void send_empty_segment(const struct worker *w, struct cut cut)
 {
 	if (w->has_begun && !w->assignment->detailed)
-		send_note(w, &(struct note){ NOTE_SEGMENT, read_quota(w), .cut = cut }, NULL, 0, -1);
+		send_note(w, &(struct note){ NOTE_SEGMENT, read_quota(w), .cut = cut }, NULL, 0,
+			  -1);
 }
 
 static struct error *end_segment(struct worker *w, struct cut cut)
@@ -344,8 +343,9 @@ static struct error *record_with(struct worker *w, struct diagnosis *diagnosis, 
 	recording->duration_ns = folder ? w->options->trigger.duration_ns : 0;
 	if (folder) {
 		recording->with_arguments = w->options->with_arguments;
-		w->folder = (struct shelf){ folder->path,	 folder->extensions, folder->journal,
-					    folder->size_option, folder->max_size, folder->max_age_ns };
+		w->folder = (struct shelf){ folder->path,     folder->extensions,
+					    folder->journal,  folder->size_option,
+					    folder->max_size, folder->max_age_ns };
 		recording->max_size =
 			MAX(folder->max_size / DETAILED_SHARE_OF_FOLDER, MIN_DETAILED_SIZE);
 		return record_once(w, diagnosis, has_ended_out);
@@ -378,7 +378,8 @@ static struct error *record(struct worker *w)
 	bool has_ended = false;
 
 	/* Each engine would otherwise wait out its timeout. */
-	if (diagnose_halted(&halt, w->process.target) || diagnose_own_cost(&halt, w->process.target))
+	if (diagnose_halted(&halt, w->process.target) ||
+	    diagnose_own_cost(&halt, w->process.target))
 		return error_create(ERROR_FAILED, "%s", halt.detail);
 	cost_take_oom_kills(w->process.target);
 	for (size_t i = 0; i < engine_count; i++) {

@@ -1,9 +1,9 @@
 /*
  * anchors.h: keep a thread's timer from ending with one of its children.
  *
- * If a child has inherited all of its parent's events, the kernel swaps the two threads' events when
- * it switches between them. A thread that starts short-lived ones would so lose most of its own
- * samples. One event that is not inherited, an anchor, prevents that.
+ * If a child has inherited all of its parent's events, the kernel swaps the two threads' events
+ * when it switches between them. A thread that starts short-lived ones would so lose most of its
+ * own samples. One event that is not inherited, an anchor, prevents that.
  */
 #pragma once
 

@@ -4,8 +4,8 @@
 #include "engine/perf/ring.h"
 
 #include <errno.h>
-#include <linux/magic.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #define ONLINE "/sys/devices/system/cpu/online"

@@ -11,7 +11,8 @@
 #define STAT_USER_TIME 14
 #define FIRST_FREE_TID (1 << 22) /* above any that the kernel gives */
 
-/* Less than these is what unfinished intervals, coarse clocks and the agent's own thread explain. */
+/* Less than these is what unfinished intervals, coarse clocks and the agent's own thread explain.
+ */
 #define MIN_INTERVALS 4
 #define MIN_NS (40 * NS_PER_MS)
 #define MIN_PERCENT_OF_CPU 10
@@ -32,8 +33,8 @@ static uint64_t read_cpu_ns(struct sampler *s, const struct target *target)
 }
 
 /* On made-up threads: as many as it takes for none to run for more than @most intervals. */
-static void write_intervals(struct sampler *s, struct sampled_process *process,
-			    uint64_t intervals, uint64_t most)
+static void write_intervals(struct sampler *s, struct sampled_process *process, uint64_t intervals,
+			    uint64_t most)
 {
 	uint32_t frame = frame_table_intern(
 		&s->table, &(struct frame_text){ .kind = FRAME_LABEL, .name = FRAME_NAME });
@@ -81,8 +82,7 @@ void missed_time_review(struct sampler *sampler, struct sampled_process *process
 		write_intervals(sampler, process, missed_ns / interval_ns,
 				MAX(time_ns / interval_ns, 1));
 		/* What is left of an interval stays in the account. */
-		*account = (struct missed_time){
-			now_ns, account->first_cpu_ns + used_ns - missed_ns % interval_ns
-		};
+		*account = (struct missed_time){ now_ns, account->first_cpu_ns + used_ns -
+								 missed_ns % interval_ns };
 	}
 }
