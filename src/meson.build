@@ -223,6 +223,7 @@ core_sources = files(
   'runtime/dotnet/roots.c',
   'runtime/dotnet/symbol_name.c',
   'runtime/dotnet/thread_time.c',
+  'runtime/dotnet/throws.c',
   'runtime/dotnet/trace.c',
   'runtime/dotnet/walker.c',
   'runtime/hotspot/blobs.c',

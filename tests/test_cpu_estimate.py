@@ -27,6 +27,7 @@ def test_cpu_is_the_default_and_is_labelled_an_estimate():
         "System.Threading.Monitor::Wait",
         "System.Threading.WaitHandle::WaitOneNoCheck",
         "System.Threading.LowLevelLifoSemaphore::WaitForSignal",
+        "System.Threading.LowLevelLifoSemaphore::Block",
         "Interop+Sys::WaitForSocketEvents",
         "Interop+Sys::Read",
         "System.Net.Sockets.Socket::Receive",
@@ -41,6 +42,30 @@ def test_spinning_in_a_wait_and_native_work_in_a_library_count():
     deflate = outside(["System.IO.Compression.Deflater::Deflate"])
     data = Trace().run(10, ["System.Threading.SpinWait::SpinOnce"], deflate).finish()
     assert list(exclusive_ms(data).values()) == [10, 10]
+
+
+@pytest.mark.parametrize("version", ["8.0.1", "10.0.0"])
+def test_a_thread_that_stays_in_one_native_call_waits_unless_that_is_known_to_compute(version):
+    unknown = outside([MAIN, "System.Future::Park"])
+    deflate = outside(["System.IO.Compression.Deflater::Deflate"])
+    brief = outside([MAIN, "System.Future::Convert"])
+    trace = Trace()
+    for _ in range(3):
+        trace.run(100, unknown, deflate, outside([SLEEP]))
+        trace.run(5, outside([SLEEP]), deflate, brief).run(5, unknown, deflate, outside([SLEEP]))
+        trace.run(5, outside([SLEEP]), deflate, outside([SLEEP]))
+    trace.runtime_info(version)
+    assert exclusive_ms(trace.finish()) == {
+        "System.IO.Compression.Deflater.Deflate()": 345,
+        "System.Future.Convert()": 15,
+    }
+
+
+def test_the_thread_that_starts_the_session_is_left_out():
+    enable = ["System.Diagnostics.Tracing.EventPipeEventProvider::Callback", "System.Guid::Parse"]
+    data = Trace().run(10, WORK, enable).finish()
+    assert exclusive_ms(data) == exclusive_ms(data, "-e", "wall") == {"App.Work()": 10}
+    assert len(collapsed(data, "--raw")) == 2
 
 
 @pytest.mark.parametrize(

@@ -262,7 +262,7 @@ def test_a_kind_of_which_there_is_none_is_said_to_be_missing(newest_runtime, tmp
             do(app, "spin")
         assert "none was thrown" in made.errors and "Spin" in made.output
         done = run("profile", app.pid, "-e", "lock", "-d", 0.2, "-o", "-", check=False)
-    assert done.returncode == 1 and "no thread had to wait" in done.stderr
+    assert done.returncode == 1 and "no wait for a lock began" in done.stderr
 
 
 @pytest.mark.thorough

@@ -2,7 +2,8 @@
 #include "runtime/aot/image.h"
 
 #define HEADER_SIZE 16
-#define ROW_SIZE 24
+#define ROW_SIZE 24 /* id, flags, start and end */
+#define SHORT_ROW_SIZE 16 /* from .NET 11 on: id, size and start */
 #define MAX_ROWS 256
 #define MAX_TABLES_SIZE (32 * MIB)
 
@@ -49,13 +50,14 @@ static bool read_relocated(const struct elf_file *file, uint64_t address, void *
 }
 
 static const char *load_tables(struct aot_image *image, const struct elf_file *file,
-			       struct cursor rows)
+			       struct cursor rows, size_t row_size)
 {
 	size_t room = MAX_TABLES_SIZE;
 
 	while (cursor_left(&rows)) {
-		uint32_t id = (uint32_t)cursor_u64(&rows); /* and flags */
-		uint64_t start = cursor_u64(&rows), end = cursor_u64(&rows);
+		uint32_t id = cursor_u32(&rows), size = cursor_u32(&rows);
+		uint64_t start = cursor_u64(&rows);
+		uint64_t end = row_size == ROW_SIZE ? cursor_u64(&rows) : start + size;
 
 		for (enum aot_table table = 0; table < AOT_TABLES; table++) {
 			if (table_ids[table] != id || end <= start || image->tables[table].data)
@@ -86,13 +88,13 @@ const char *aot_image_init(struct aot_image *image, const struct elf_file *file)
 	struct cursor c = cursor_over(bytes, HEADER_SIZE);
 
 	cursor_bytes(&c, 12); /* signature, version, flags */
-	size_t count = cursor_u16(&c);
+	size_t count = cursor_u16(&c), row_size = cursor_u8(&c);
 
-	if (cursor_u8(&c) != ROW_SIZE || count > MAX_ROWS)
-		return "its metadata is not in the format of .NET 8, 9 or 10";
-	if (!read_relocated(file, header + HEADER_SIZE, bytes, count * ROW_SIZE))
+	if ((row_size != ROW_SIZE && row_size != SHORT_ROW_SIZE) || count > MAX_ROWS)
+		return "its metadata is not in the format of .NET 8 to 11";
+	if (!read_relocated(file, header + HEADER_SIZE, bytes, count * row_size))
 		return "its metadata is cut short";
-	return load_tables(image, file, cursor_over(bytes, count * ROW_SIZE));
+	return load_tables(image, file, cursor_over(bytes, count * row_size), row_size);
 }
 
 void aot_image_deinit(struct aot_image *image)

@@ -2,7 +2,10 @@
 
 #include "base/text.h"
 
-/* The first rule applies whose type starts the method's, and one of whose words is in its name. */
+/*
+ * The first rule applies whose type starts the method's, and one of whose words is in its name. A
+ * rule with no words is for all of the type's methods.
+ */
 static const struct {
 	const char *type, *words;
 	enum dotnet_activity activity;
@@ -12,8 +15,9 @@ static const struct {
 	{ "System.Threading.Thread", "Start", ACTIVITY_SYNCHRONIZATION },
 	{ "System.Threading.Monitor", "Wait", ACTIVITY_WAIT },
 	{ "System.Threading.WaitHandle", "Wait", ACTIVITY_WAIT },
-	{ "System.Threading.LowLevelLifoSemaphore", "WaitNative WaitCore WaitForSignal",
+	{ "System.Threading.LowLevelLifoSemaphore", "WaitNative WaitCore WaitForSignal Block",
 	  ACTIVITY_WAIT },
+	{ "System.Threading.LowLevelThreadBlocker", "Wait", ACTIVITY_WAIT },
 	{ "System.Threading.LowLevelMonitor", "Wait", ACTIVITY_WAIT },
 	{ "System.Threading.PortableThreadPool+", "ThreadStart Poll", ACTIVITY_SYNCHRONIZATION },
 	{ "System.Threading.", "Wait Sleep Join Enter Yield Acquire SpinOnce TimerThread",
@@ -27,7 +31,8 @@ static const struct {
 	{ "System.Net.Sockets.SocketAsyncEngine", "EventLoop", ACTIVITY_SYNCHRONIZATION },
 	{ "System.IO.StdInReader", "Read", ACTIVITY_WAIT },
 	{ "System.ConsolePal", "Read", ACTIVITY_WAIT },
-	{ "System.IO.FileSystemWatcher", "ReadEvent ProcessEvents", ACTIVITY_WAIT },
+	{ "System.IO.FileSystemWatcher", "ReadEvent ProcessEvents WatchForFileSystemEvents",
+	  ACTIVITY_WAIT },
 	{ "Interop+",
 	  "Wait Sleep Poll Select select Stdin ReadConsole LowLevelMonitor_Acquire SchedYield "
 	  "GetQueuedCompletionStatus ReadEvents ConnectNamedPipe GetMessage RunLoop",
@@ -41,6 +46,24 @@ static const struct {
 	{ "System.IO.Pipes.", "Read WaitForConnection", ACTIVITY_IO },
 	{ "System.IO.RandomAccess", "Read", ACTIVITY_IO },
 	{ "System.IO.FileStream", "Read", ACTIVITY_IO },
+	{ "System.IO.Compression.", "", ACTIVITY_COMPUTATION },
+	{ "Interop+ZLib", "", ACTIVITY_COMPUTATION },
+	{ "Interop+Brotli", "", ACTIVITY_COMPUTATION },
+	{ "Interop+Zstd", "", ACTIVITY_COMPUTATION },
+	{ "System.Security.Cryptography.", "", ACTIVITY_COMPUTATION },
+	{ "Interop+Crypto", "", ACTIVITY_COMPUTATION },
+	{ "Interop+BCrypt", "", ACTIVITY_COMPUTATION },
+	{ "Interop+NCrypt", "", ACTIVITY_COMPUTATION },
+	{ "Interop+AppleCrypto", "", ACTIVITY_COMPUTATION },
+	{ "Interop+Ssl", "", ACTIVITY_COMPUTATION },
+	{ "System.Globalization.", "", ACTIVITY_COMPUTATION },
+	{ "Interop+Globalization", "", ACTIVITY_COMPUTATION },
+	{ "System.Numerics.", "", ACTIVITY_COMPUTATION },
+	{ "System.Text.", "", ACTIVITY_COMPUTATION },
+	{ "System.Buffer", "", ACTIVITY_COMPUTATION },
+	{ "System.SpanHelpers", "", ACTIVITY_COMPUTATION },
+	{ "System.Array", "", ACTIVITY_COMPUTATION },
+	{ "System.GC", "", ACTIVITY_COMPUTATION },
 };
 
 static bool has_a_word(const char *name, const char *words)
@@ -51,7 +74,7 @@ static bool has_a_word(const char *name, const char *words)
 		if (memmem(name, strlen(name), word.text, word.size))
 			return true;
 	}
-	return false;
+	return !*words;
 }
 
 enum dotnet_activity dotnet_activity_of(const struct dotnet_method_name *method)
@@ -73,6 +96,12 @@ enum dotnet_activity dotnet_activity_of(const struct dotnet_method_name *method)
 		if (text_starts_with(method->type, libraries[i]))
 			return ACTIVITY_LIBRARY;
 	return ACTIVITY_APPLICATION;
+}
+
+bool dotnet_serves_session(const struct dotnet_method_name *method)
+{
+	return text_starts_with(method->type, "System.Diagnostics.Tracing.Event") &&
+	       strstr(method->type, "Provider") && strstr(method->name, "Callback");
 }
 
 bool dotnet_wraps_native_code(const struct dotnet_method_name *method)

@@ -15,6 +15,17 @@ static const char *const runtime_parts[] = {
 	"RhRethrow",
 };
 
+#define DISPATCH "System.Runtime.ExceptionServices.ExceptionDispatchInfo.Throw("
+
+static const char *const await_parts[] = {
+	DISPATCH,
+	"System.Runtime.CompilerServices.TaskAwaiter",
+	"System.Runtime.CompilerServices.ConfiguredTaskAwaitable",
+	"System.Runtime.CompilerServices.ValueTaskAwaiter",
+	"System.Runtime.CompilerServices.ConfiguredValueTaskAwaitable",
+	"System.Runtime.CompilerServices.AsyncHelpers.",
+};
+
 /* What locks are built of. */
 static const char *const wait_parts[] = {
 	"System.Threading.Monitor.",	  "System.Threading.Lock.",
@@ -71,6 +82,25 @@ uint32_t insides_leave_runtime(const struct profile *profile, uint32_t stack)
 		else if (kind != FRAME_UNNAMED)
 			break;
 	}
+	return stack;
+}
+
+enum thrower insides_thrower(const struct profile *profile, uint32_t stack)
+{
+	uint32_t top = insides_leave_runtime(profile, stack);
+	const char *name = top ? top_name(profile, top) : "";
+
+	if (text_starts_with(name, "System.Reflection.MethodBaseInvoker.InterpretedInvoke"))
+		return THROWER_REFLECTION;
+	return text_starts_with(name, DISPATCH) ? THROWER_DISPATCH : THROWER_CODE;
+}
+
+uint32_t insides_leave_throw(const struct profile *profile, uint32_t stack)
+{
+	stack = insides_leave_runtime(profile, stack);
+	while (stack && stacks_parent(&profile->stacks, stack) &&
+	       starts_with_any(top_name(profile, stack), await_parts, ARRAY_SIZE(await_parts)))
+		stack = stacks_parent(&profile->stacks, stack);
 	return stack;
 }
 

@@ -259,7 +259,8 @@ struct dotnet_frame dotnet_methods_frame(struct dotnet_methods *methods, uint32_
 	if (known)
 		return *known;
 	struct dotnet_method_name name = dotnet_methods_name(methods, index);
-	struct dotnet_frame frame = { .activity = dotnet_activity_of(&name) };
+	struct dotnet_frame frame = { .activity = dotnet_activity_of(&name),
+				      .serves_session = dotnet_serves_session(&name) };
 	SCOPED(mem_drop) char *module = plain_module(module_of(methods, index));
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 

@@ -13,6 +13,7 @@ struct dotnet_frame {
 	uint32_t frame;
 	uint32_t stem; /* equal for an async method and its state machine */
 	enum dotnet_activity activity;
+	bool serves_session; /* if it is a stack's outermost */
 	bool is_state_machine;
 	bool starts_state_machine; /* the builder's code between the two */
 };

@@ -103,6 +103,8 @@ static struct named_stack name_version(struct namer *n, const struct stack_versi
 		else
 			dotnet_fold_frame(&n->frames, frame);
 	}
+	named.serves_session = !profile->raw && n->frames.count &&
+			       n->frames.items[0].serves_session;
 	if (!n->frames.count)
 		named.stack = stacks_push(&profile->stacks, STACK_EMPTY,
 					  profile_frame(profile, "[no stack]", "", FRAME_LABEL));

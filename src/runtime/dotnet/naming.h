@@ -8,6 +8,7 @@
 struct named_stack {
 	uint32_t stack;
 	enum dotnet_activity activity; /* of its innermost frame, before any folding */
+	bool serves_session; /* it is the recording's own cost */
 };
 
 /** What a thread is doing in a stack's innermost frame, by the methods that are known so far. */

@@ -14,13 +14,20 @@
 /* No one event can make a total overflow. */
 #define MAX_WEIGHT ((uint64_t)1 << 44)
 #define MAX_TYPE_UNITS 32768
+#define MAX_MESSAGE_UNITS 200
 #define SOURCE_BITS 3
+#define EXCEPTION_IS_RETHROWN 0x4
 #define CONTENTION_IS_NATIVE 1
 
 static const enum sample_kind source_kinds[OCCURRENCE_SOURCES] = {
-	[SOURCE_ALLOCATION_TICK] = SAMPLE_ALLOC,   [SOURCE_ALLOCATION_SAMPLE] = SAMPLE_ALLOC,
-	[SOURCE_EXCEPTION] = SAMPLE_EXCEPTION,	   [SOURCE_CONTENTION] = SAMPLE_LOCK,
-	[SOURCE_RUNTIME_CONTENTION] = SAMPLE_LOCK, [SOURCE_WAIT] = SAMPLE_LOCK,
+	[SOURCE_ALLOCATION_TICK] = SAMPLE_ALLOC,
+	[SOURCE_ALLOCATION_SAMPLE] = SAMPLE_ALLOC,
+	[SOURCE_EXCEPTION] = SAMPLE_EXCEPTION,
+	[SOURCE_CONTENTION] = SAMPLE_LOCK,
+	[SOURCE_RUNTIME_CONTENTION] = SAMPLE_LOCK,
+	[SOURCE_WAIT] = SAMPLE_LOCK,
+	[SOURCE_FOLLOWING_EXCEPTION] = SAMPLE_EXCEPTION,
+	[SOURCE_FLAGGED_RETHROW] = SAMPLE_EXCEPTION,
 };
 
 void occurrences_deinit(struct occurrences *all)
@@ -28,6 +35,9 @@ void occurrences_deinit(struct occurrences *all)
 	idmap_deinit(&all->type_hashes);
 	idmap_deinit(&all->keys);
 	id_list_deinit(&all->types);
+	idmap_deinit(&all->message_types);
+	id_list_deinit(&all->messages);
+	throws_deinit(&all->throws);
 	free(all->threads.items);
 }
 
@@ -51,15 +61,20 @@ static enum occurrence_source source_of(uint32_t role)
 	}
 }
 
+static bool wants_series(const struct occurrences *all, enum sample_kind kind)
+{
+	const struct series *series = &all->profile->series[kind];
+
+	return series->wanted && !(series->is_fallback && all->has_timed_samples);
+}
+
 bool occurrences_want(const struct occurrences *all, uint32_t role)
 {
 	enum occurrence_source source = source_of(role);
 
-	if (source == OCCURRENCE_SOURCES)
-		return false;
-	const struct series *series = &all->profile->series[source_kinds[source]];
-
-	return series->wanted && !(series->is_fallback && all->has_timed_samples);
+	if (source == SOURCE_EXCEPTION && all->profile->records)
+		return true;
+	return source != OCCURRENCE_SOURCES && wants_series(all, source_kinds[source]);
 }
 
 static uint32_t name_type(struct profile *profile, struct utf16 text)
@@ -111,6 +126,28 @@ static void read_sampled(struct occurrences *all, struct cursor c, struct occurr
 	o->weight = occurrences_sampled_bytes(cursor_u64(&c));
 }
 
+static void read_exception(struct occurrences *all, struct cursor c, struct occurrence *o)
+{
+	o->type = read_type(all, &c);
+	o->weight = 1;
+	size_t before_flags = all->profile->info.pointer_size + 4; /* address, result */
+	/* Up to .NET 5, a null message is left out, and only the flags and the instance follow. */
+	struct utf16 message = cursor_left(&c) == before_flags + 4 ? (struct utf16){ 0 } :
+								     cursor_utf16z(&c);
+
+	cursor_bytes(&c, before_flags);
+	if (cursor_u16(&c) & EXCEPTION_IS_RETHROWN)
+		o->source = SOURCE_FLAGGED_RETHROW;
+	if (!all->profile->records ||
+	    idmap_intern(&all->message_types, o->type) < all->messages.count)
+		return;
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	message.units = MIN(message.units, MAX_MESSAGE_UNITS);
+	text_from_utf16(&text, message);
+	VEC_PUSH(&all->messages, profile_string(all->profile, buffer_text(&text)));
+}
+
 static uint64_t read_duration(struct cursor c)
 {
 	double duration_ns;
@@ -139,8 +176,7 @@ bool occurrences_read(struct occurrences *all, const struct event *event,
 	} else if (role == DOTNET_ALLOCATION_SAMPLED) {
 		read_sampled(all, c, &o);
 	} else if (role == DOTNET_EXCEPTION) {
-		o.type = read_type(all, &c);
-		o.weight = 1;
+		read_exception(all, c, &o);
 	} else if (role == DOTNET_CONTENTION_STOP) {
 		o.weight = read_duration(c);
 	} else if (role == DOTNET_CONTENTION && cursor_u8(&c) == CONTENTION_IS_NATIVE) {
@@ -150,10 +186,14 @@ bool occurrences_read(struct occurrences *all, const struct event *event,
 	return o.weight || (o.source < OCCURRENCE_SOURCES && source_kinds[o.source] == SAMPLE_LOCK);
 }
 
+static uint64_t key_of(const struct occurrence *o)
+{
+	return idmap_pair(o->stack, o->type << SOURCE_BITS | o->source);
+}
+
 static void add_sample(struct occurrences *all, const struct occurrence *o, uint64_t weight)
 {
-	uint32_t id =
-		idmap_intern(&all->keys, idmap_pair(o->stack, o->type << SOURCE_BITS | o->source));
+	uint32_t id = idmap_intern(&all->keys, key_of(o));
 
 	all->counts[o->source]++;
 	series_add(&all->profile->series[source_kinds[o->source]],
@@ -195,10 +235,29 @@ static void take_wait(struct occurrences *all, const struct occurrence *o)
 	start->weight = 0;
 }
 
+static void take_throw(struct occurrences *all, struct occurrence o)
+{
+	const uint32_t *message = IDMAP_LOOKUP(&all->message_types, &all->messages, o.type);
+	enum throw_kind kind = o.source == SOURCE_FLAGGED_RETHROW ?
+				       THROW_FLAGGED :
+				       throws_follow(&all->throws, o.thread, o.type, o.stack);
+
+	o.source = (uint8_t)(SOURCE_EXCEPTION + kind);
+	throws_add(&all->throws, all->profile, key_of(&o),
+		   (struct throw_site){ o.stack, o.type, kind },
+		   (struct record){ RECORD_EXCEPTION, o.time_ns,
+				    all->profile->threads.items[o.thread].tid,
+				    .detail = message ? *message : 0 });
+	if (wants_series(all, SAMPLE_EXCEPTION))
+		add_sample(all, &o, o.weight);
+}
+
 void occurrences_add(struct occurrences *all, const struct occurrence *occurrence)
 {
 	if (source_kinds[occurrence->source] == SAMPLE_LOCK)
 		take_wait(all, occurrence);
+	else if (source_kinds[occurrence->source] == SAMPLE_EXCEPTION)
+		take_throw(all, *occurrence);
 	else
 		add_sample(all, occurrence, occurrence->weight);
 }
@@ -237,6 +296,8 @@ static uint32_t name_key(const struct occurrences *all, uint64_t key, const uint
 	/* Where both kinds of event tell of allocations, the unbiased one counts. */
 	if (source == SOURCE_ALLOCATION_TICK && all->counts[SOURCE_ALLOCATION_SAMPLE])
 		return STACK_DROPPED;
+	if (!profile->raw && throws_is_rethrow(&all->throws, key))
+		return STACK_DROPPED;
 	if (source_kinds[source] == SAMPLE_LOCK) {
 		const char *lock = insides_leave_lock(profile, &stack, source == SOURCE_WAIT);
 
@@ -246,7 +307,9 @@ static uint32_t name_key(const struct occurrences *all, uint64_t key, const uint
 				      source == SOURCE_RUNTIME_CONTENTION ? "[runtime lock]" : lock,
 				      "", FRAME_LABEL);
 	} else {
-		stack = insides_leave_runtime(profile, stack);
+		stack = source_kinds[source] == SAMPLE_EXCEPTION ?
+				insides_leave_throw(profile, stack) :
+				insides_leave_runtime(profile, stack);
 		label = all->types.items[(uint32_t)key >> SOURCE_BITS];
 	}
 	return profile->raw ? named[key >> 32] : stacks_push(&profile->stacks, stack, label);
@@ -260,10 +323,14 @@ static void describe_series(const struct occurrences *all)
 		series[SAMPLE_ALLOC].estimate = "from a random sample of the allocated bytes";
 	else if (all->counts[SOURCE_ALLOCATION_TICK])
 		series[SAMPLE_ALLOC].estimate = "from one allocation in every 100 kB";
+	if (all->throws.has_estimate && !all->profile->raw)
+		series[SAMPLE_EXCEPTION].estimate =
+			"for those that were first thrown by an await, from the order of their throws";
 	series[SAMPLE_ALLOC].why_empty =
 		"next to nothing was allocated, or allocations were not recorded (-e alloc)";
 	series[SAMPLE_LOCK].why_empty =
-		"no thread had to wait for a lock, or locks were not recorded (-e lock)";
+		"no wait for a lock began while it was recorded (-e wall,lock shows earlier ones), "
+		"or locks were not recorded (-e lock)";
 	series[SAMPLE_EXCEPTION].why_empty =
 		"none was thrown, or exceptions were not recorded (-e exception)";
 }
@@ -271,6 +338,7 @@ static void describe_series(const struct occurrences *all)
 void occurrences_finish(struct occurrences *all, const uint32_t *named)
 {
 	close_waits(all);
+	throws_judge(&all->throws, all->profile, named, all->types.items);
 	describe_series(all);
 	size_t count = all->keys.keys.count;
 	SCOPED(mem_drop) uint32_t *map = mem_alloc(count, sizeof(*map));
@@ -280,4 +348,6 @@ void occurrences_finish(struct occurrences *all, const uint32_t *named)
 	for (enum sample_kind kind = 0; count && kind < SAMPLE_KINDS; kind++)
 		if (!sample_kind_is_timed(kind))
 			series_renumber(&all->profile->series[kind], map, count);
+	throws_publish(&all->throws, all->profile);
+	idmap_deinit(&all->keys); /* a reader that goes on may number its stacks anew */
 }

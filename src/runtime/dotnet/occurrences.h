@@ -8,11 +8,14 @@
 
 #include "model/event.h"
 #include "model/profile.h"
+#include "runtime/dotnet/throws.h"
 
 enum occurrence_source {
 	SOURCE_ALLOCATION_TICK,
 	SOURCE_ALLOCATION_SAMPLE,
-	SOURCE_EXCEPTION,
+	SOURCE_EXCEPTION, /* one for each enum throw_kind, in its order */
+	SOURCE_FOLLOWING_EXCEPTION,
+	SOURCE_FLAGGED_RETHROW,
 	SOURCE_CONTENTION,
 	SOURCE_RUNTIME_CONTENTION, /* for one of the runtime's own locks */
 	SOURCE_WAIT, /* for anything: only its stack tells whether that is a lock */
@@ -40,6 +43,9 @@ struct occurrences {
 
 	struct idmap type_hashes, keys;
 	id_list types; /* frames of the profile */
+	struct idmap message_types;
+	id_list messages; /* the first of each type of exception, if the profile has records */
+	struct throws throws;
 	VEC(struct occurrence_waits) threads;
 	uint64_t counts[OCCURRENCE_SOURCES];
 	uint64_t end_ns; /* when the session stopped, if that is before the trace's end */
@@ -47,7 +53,7 @@ struct occurrences {
 
 void occurrences_deinit(struct occurrences *all);
 
-/** Whether an event with @role is one for a series that is wanted. */
+/** Whether an event with @role is one for a series that is wanted, or for records. */
 bool occurrences_want(const struct occurrences *all, uint32_t role);
 
 /** Decode such an event, leaving ->stack 0. Returns false if it is too short. */

@@ -9,7 +9,6 @@
 /* Compiling a method may run a static constructor, which is compiled in turn. */
 #define MAX_NESTED_COMPILATIONS 8
 #define MAX_NAME_UNITS 32768
-#define MAX_MESSAGE_UNITS 200
 #define METHOD_IS_JITTED 0x8
 #define METHOD_TIER_SHIFT 7
 
@@ -32,7 +31,6 @@ struct dotnet_records {
 	struct occurrences decoder;
 	struct idmap tids;
 	VEC(struct thread_doings) threads;
-	id_list messages; /* the first of each of the decoder's types */
 	bool has_seen[RECORD_KINDS]; /* an event that comes with those of the kind */
 	struct buffer texts[4];
 };
@@ -55,7 +53,6 @@ void dotnet_records_destroy(struct dotnet_records *r)
 	occurrences_deinit(&r->decoder);
 	idmap_deinit(&r->tids);
 	free(r->threads.items);
-	id_list_deinit(&r->messages);
 	for (size_t i = 0; i < ARRAY_SIZE(r->texts); i++)
 		buffer_deinit(&r->texts[i]);
 	free(r);
@@ -69,26 +66,6 @@ static const char *read_text(struct cursor *c, size_t limit, struct buffer *out)
 	out->size = 0;
 	text_from_utf16(out, text);
 	return buffer_text(out);
-}
-
-static void take_exception(struct dotnet_records *r, const struct event *event, struct cursor c)
-{
-	struct profile *profile = r->profile;
-	struct occurrence thrown;
-
-	if (!occurrences_read(&r->decoder, event, &thrown))
-		return;
-	cursor_utf16z(&c);
-	if (thrown.type == r->messages.count)
-		VEC_PUSH(&r->messages,
-			 profile_string(profile, read_text(&c, MAX_MESSAGE_UNITS, r->texts)));
-	struct record record = {
-		RECORD_EXCEPTION, event->time_ns, event->tid,
-		.name = profile->frames.items[r->decoder.types.items[thrown.type]].name,
-		.detail = r->messages.items[thrown.type]
-	};
-
-	records_add(profile->records, &record);
 }
 
 /* The runtime's own measure is the better one, but the event's first version lacks it. */
@@ -205,9 +182,8 @@ void dotnet_records_take(struct dotnet_records *r, const struct event *event)
 	struct cursor c = cursor_over(event->payload, event->payload_size);
 	uint32_t role = event->schema->role, id = event->schema->id;
 
-	if (role == DOTNET_EXCEPTION) {
-		take_exception(r, event, c);
-	} else if (role == DOTNET_CONTENTION || role == DOTNET_CONTENTION_STOP) {
+	occurrences_note_rundown(&r->decoder, event);
+	if (role == DOTNET_CONTENTION || role == DOTNET_CONTENTION_STOP) {
 		take_contention(r, event);
 	} else if (role == DOTNET_ALLOCATION || role == DOTNET_ALLOCATION_SAMPLED) {
 		r->has_seen[RECORD_ALLOCATION] = true;
@@ -239,12 +215,32 @@ static bool is_surely_missing(const struct dotnet_records *r, enum record_kind k
 	const struct trace_info *info = &r->profile->info;
 	bool is_eventpipe = info->engine && !strcmp(info->engine, "eventpipe");
 
-	if (kind == RECORD_BLOCKED || (info->recorder && !is_eventpipe))
+	if (kind == RECORD_BLOCKED || kind == RECORD_RETHROW || (info->recorder && !is_eventpipe))
 		return true;
 	/* The sampler's stops come with the collector's events, and allocations between those. */
 	if (!r->has_seen[RECORD_GC])
 		return is_eventpipe && info->samples && (kind == RECORD_GC || kind == RECORD_PAUSE);
 	return kind == RECORD_ALLOCATION && r->collections.has_run_out;
+}
+
+/* A wait with no end is still under way, unless its end was lost. */
+static void add_stuck_threads(const struct dotnet_records *r)
+{
+	struct profile *profile = r->profile;
+	uint64_t end_ns = r->decoder.end_ns ?: profile->info.duration_ns;
+
+	for (size_t i = 0; i < r->threads.count && !profile->info.lost_events; i++) {
+		uint64_t start_ns = r->threads.items[i].wait_start_ns, tid = r->tids.keys.items[i];
+
+		if (!r->threads.items[i].is_waiting || start_ns >= end_ns)
+			continue;
+		uint32_t thread = profile_thread(profile, tid);
+
+		records_add(profile->records,
+			    &(struct record){ RECORD_STUCK, start_ns, tid,
+					      .duration_ns = end_ns - start_ns,
+					      .detail = profile->threads.items[thread].name });
+	}
 }
 
 void dotnet_records_finish(struct dotnet_records *r)
@@ -254,6 +250,7 @@ void dotnet_records_finish(struct dotnet_records *r)
 	struct record_list *lists = r->profile->records->lists;
 
 	collections_finish(&r->collections);
+	add_stuck_threads(r);
 	lists[RECORD_JIT].advice = "sideflame collect --clrevents jit --clreventlevel verbose";
 	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++) {
 		if (r->has_seen[kind])

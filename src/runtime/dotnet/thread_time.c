@@ -12,11 +12,15 @@
 #define FIRST_UNSURE_RUNTIME 9
 #define MIN_MANAGED_PERCENT 20
 
+/* A thread that shows one stack outside managed code so many times in a row has stayed there. */
+#define MIN_STAY_SAMPLES 50
+
 /* Until names are known, a CPU sample's stack id carries the evidence that it was running. */
 enum evidence {
 	EVIDENCE_MANAGED, /* it was in managed code */
 	EVIDENCE_CLOCK, /* it was outside, and its thread's clock advanced */
 	EVIDENCE_NONE,
+	EVIDENCE_STAYED, /* there is none, and it stayed in one native call */
 	EVIDENCE_KINDS,
 };
 
@@ -50,9 +54,10 @@ static uint32_t with_evidence(const struct thread_run *run, enum evidence otherw
 static void add_unmeasured(struct thread_time *tt, uint32_t thread, const struct thread_run *run)
 {
 	uint64_t weight = MIN(duration(run), run->count * tt->typical_ns * MAX_STRETCH);
+	enum evidence evidence = run->count >= MIN_STAY_SAMPLES ? EVIDENCE_STAYED : EVIDENCE_NONE;
 
 	add(tt, SAMPLE_CPU,
-	    (struct sample){ thread, with_evidence(run, EVIDENCE_NONE), run->count, weight },
+	    (struct sample){ thread, with_evidence(run, evidence), run->count, weight },
 	    run->start_ns);
 }
 
@@ -339,13 +344,30 @@ static bool sample_types_hold(const struct series *series, const struct named_st
 	       managed * 100 >= all * MIN_MANAGED_PERCENT;
 }
 
-static bool was_running(enum evidence evidence, enum dotnet_activity activity, bool types_hold)
+/* For each stack, by how many samples its long stays outnumber its short ones. */
+static int64_t *count_stays(const struct series *series, size_t count)
 {
-	if (evidence != EVIDENCE_NONE)
+	int64_t *stays = mem_alloc(count, sizeof(*stays));
+
+	VEC_EACH (sample, &series->samples) {
+		if (sample->stack % EVIDENCE_KINDS == EVIDENCE_STAYED)
+			stays[sample->stack / EVIDENCE_KINDS] += (int64_t)sample->count;
+		else if (sample->stack % EVIDENCE_KINDS == EVIDENCE_NONE)
+			stays[sample->stack / EVIDENCE_KINDS] -= (int64_t)sample->count;
+	}
+	return stays;
+}
+
+static bool was_running(enum evidence evidence, enum dotnet_activity activity, bool types_hold,
+			bool mostly_stays)
+{
+	if (evidence == EVIDENCE_MANAGED || evidence == EVIDENCE_CLOCK)
 		return !is_waiting(activity, evidence == EVIDENCE_MANAGED);
+	if (activity == ACTIVITY_LIBRARY)
+		return !mostly_stays;
 	if (activity == ACTIVITY_APPLICATION)
 		return !types_hold;
-	return activity == ACTIVITY_LIBRARY || activity == ACTIVITY_SAFEPOINT;
+	return activity == ACTIVITY_COMPUTATION || activity == ACTIVITY_SAFEPOINT;
 }
 
 void thread_time_finish(struct thread_time *tt, const struct named_stack *named, size_t count,
@@ -353,16 +375,19 @@ void thread_time_finish(struct thread_time *tt, const struct named_stack *named,
 {
 	struct series *cpu = &tt->profile->series[SAMPLE_CPU];
 	SCOPED(mem_drop) uint32_t *map = mem_alloc(count * EVIDENCE_KINDS, sizeof(*map));
+	SCOPED(mem_drop) int64_t *stays = count_stays(cpu, count);
 	bool types_hold = sample_types_hold(cpu, named, runtime_major);
 
 	for (size_t i = 0; i < count; i++)
-		map[i] = named[i].stack;
+		map[i] = named[i].serves_session ? STACK_DROPPED : named[i].stack;
 	series_renumber(&tt->profile->series[SAMPLE_WALL], map, count);
 
 	for (size_t i = 0; i < count * EVIDENCE_KINDS; i++) {
 		const struct named_stack *stack = &named[i / EVIDENCE_KINDS];
 
-		map[i] = was_running(i % EVIDENCE_KINDS, stack->activity, types_hold) ?
+		map[i] = !stack->serves_session &&
+					 was_running(i % EVIDENCE_KINDS, stack->activity,
+						     types_hold, stays[i / EVIDENCE_KINDS] > 0) ?
 				 stack->stack :
 				 STACK_DROPPED;
 	}

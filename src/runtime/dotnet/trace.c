@@ -388,10 +388,8 @@ void dotnet_trace_event(struct dotnet_trace *trace, const struct event *event)
 
 struct error *dotnet_trace_check_limits(const struct dotnet_trace *trace)
 {
-	if (stacks_count(&trace->stacks.tree) + trace->stacks.versions.count > STACK_MAX_NODES)
-		return error_create(
-			ERROR_BAD_INPUT,
-			"its distinct stacks hold more than the limit of 30 million frames");
+	TRY(profile_check_stack_nodes(trace->profile, stacks_count(&trace->stacks.tree) +
+							      trace->stacks.versions.count));
 	if (trace->profile->threads.count > MAX_THREADS)
 		return error_create(ERROR_BAD_INPUT,
 				    "it has more than the limit of a million threads");
