@@ -146,3 +146,21 @@ def test_waits_of_virtual_threads_are_called_not_recorded(virtual_jdk, tmp_path)
     assert set(summary["not_checked"]) >= LOCK_CHECKS
     done = harness.run("report", trace, "-e", "lock", check=False)
     assert "virtual threads' waits for locks are not recorded" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["collect"],
+        pytest.param(["profile", "-e", "lock"], marks=pytest.mark.thorough),
+        ["profile", "-e", "cpu,lock"],
+    ],
+    ids=" ".join,
+)
+def test_a_deadlocked_jvm_with_the_default_settings(default_jdk, command, tmp_path):
+    trace = tmp_path / ("app.nettrace" if "cpu,lock" in command else "app.jfr")
+    with jvm.start(default_jdk, "Stuck", "deadlock") as app:
+        harness.run(*command, "-p", app.pid, "-d", "1.5s", "-o", trace)
+    summary = report(trace)
+    assert list(lock_problems(summary)) == ["deadlock"]
+    assert 1.5 < summary["locks"]["mean_threads_waiting"] < 2.1
