@@ -166,6 +166,9 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	struct sheet sheet = { &text, json ? &writer : NULL, request.top.rows, request.top.width };
 
 	TRY(analysis_start(&analysis, true, details_of(&request)));
+	/* Allocations are by far the most events, and add up faster without their threads. */
+	if (request.topic != &threads_topic && !filter_has_threads(analysis.profile))
+		analysis.profile->series[SAMPLE_ALLOC].by_thread = false;
 	TRY(analysis_read_all(&analysis, args.words.items, args.words.count, NULL));
 	TRY((request.is_top ? print_top : print_figures)(&sheet, &analysis, &request));
 	TRY(analysis_check_strict(&analysis, analysis.name));
