@@ -110,7 +110,7 @@ def test_a_recording_that_is_killed_has_its_names(runtime, tmp_path):
     trace = tmp_path / "killed.nettrace"
     with start(runtime, "Lab", "split") as app, spawn("collect", "-p", app.pid, "-o", trace):
         wait_for_samples(trace, 21 * 500)
-    assert info(trace)["truncated"] and "Lab.dll split" in info(trace)["command"]
+    assert info(trace)["truncated"] and info(trace)["command"].endswith("Lab.dll")
     assert shares(trace)["Lab.Split.Seventy()"] > 40
 
 

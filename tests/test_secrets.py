@@ -16,6 +16,8 @@ import jvm
 from harness import run, start
 from live import info, shares, tell, wait_until
 from lttng import WORK, read_events, variables, with_ust0
+from published import running
+from test_aot import aot
 
 ARGUMENT, PROPERTY, VARIABLE = "hunter2argument", "hunter2property", "hunter2variable"
 ENV = {"DB_PASSWORD": VARIABLE}
@@ -199,3 +201,11 @@ def test_coreclr_under_lttng(room, runtime, ust0):
         read_events(room.folder / "trace")
     )
     assert not secrets_in(room.folder / "trace")
+
+
+@pytest.mark.thorough
+def test_native_aot(newest_runtime, tmp_path):
+    with running(aot(newest_runtime.version), "split", ARGUMENT * 20) as app:
+        made = profile(app, "eventpipe", tmp_path / "plain")
+    assert not secrets_in(*made)
+    assert info(tmp_path / "plain/x.nettrace")["command"].endswith("/Aot")
