@@ -22,8 +22,6 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	const char *input = args.words.items[0];
 
 	TRY(analysis_start(&analysis, false, 0));
-	/* Only its stack tells an exception's first throw from a rethrow. */
-	profile_want(analysis.profile, SAMPLE_EXCEPTION, 0);
 	TRY(analysis_read(&analysis, input, NULL));
 	TRY(analysis_conclude(&analysis, input_name(input)));
 	if (json)
