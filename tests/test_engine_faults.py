@@ -6,7 +6,6 @@ import resource
 import shlex
 import signal
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +13,7 @@ import pytest
 import jvm
 from guests import ask, assert_unharmed, is_sampled, status_of
 from harness import IS_SANITIZED, SIDEFLAME, run, start
-from live import PATIENCE, open_sockets, shares, spawn, wait_until
+from live import PATIENCE, open_sockets, shares, spawn, stat_of, wait_until
 
 QUICK = ["perf-jvm"]
 THOROUGH = ["perf-dotnet", "agent-dotnet", "agent-jvm", "eventpipe-dotnet", "jfr-jvm"]
@@ -93,7 +92,7 @@ def test_the_target_freezes(scene):
         errors = recorder.communicate(timeout=PATIENCE)[1]
         assert recorder.returncode == 0 or "timed out" in errors, errors
     scene.assert_all_is_written()
-    assert Path(f"/proc/{scene.app.pid}/stat").read_text().rpartition(") ")[2][0] == "T"
+    wait_until(lambda: stat_of(scene.app.pid)[0] == "T", "it shows as stopped")
     scene.app.send_signal(signal.SIGCONT)
     wait_until(lambda: not scene.is_recorded(), "nothing records it")
     # .NET has a handler for SIGCONT, which can itself cut a sleep short: so faults do not count.

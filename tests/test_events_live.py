@@ -30,7 +30,15 @@ def recording(runtime, tmp_path_factory):
     """A nettrace file, and the CTF that was written while it was recorded."""
     folder = tmp_path_factory.mktemp("telemetry")
     command = [runtime.dotnet, runtime.app("Telemetry"), "once"]
-    options = ["--providers", EVERYTHING, "--format", "ctf", "-o", folder / "app"]
+    options = [
+        "--providers",
+        EVERYTHING,
+        "--format",
+        "ctf",
+        "-o",
+        folder / "app",
+        "--with-arguments",
+    ]
     harness.run("collect", *options, "--", *command)
     return folder / "app.nettrace", folder / "app"
 

@@ -5,7 +5,9 @@ import contextlib
 import gzip
 import io
 import json
+import os
 import re
+import shutil
 import subprocess
 import zipfile
 import zlib
@@ -105,6 +107,16 @@ def test_a_launched_command_and_followed_events(newest_runtime, tmp_path):
     followed = run("events", *asked, *command).stdout
     assert "ProcessInfo" in followed and not secrets_in(trace, followed)
     assert secrets_in(run("events", KEEP, *asked, *command).stdout) == {ARGUMENT}
+
+
+def test_the_list_of_processes_in_an_error(newest_runtime, tmp_path):
+    # A name of their own keeps any other process out of the choice.
+    dll = tmp_path / f"Twin{os.getpid()}.dll"
+    for end in ".dll", ".runtimeconfig.json":
+        shutil.copy(newest_runtime.app("Lab").with_suffix(end), dll.with_suffix(end))
+    with start(newest_runtime, dll, "idle", ARGUMENT), start(newest_runtime, dll, "idle", ARGUMENT):
+        errors = run("profile", "-n", dll.stem, cwd=tmp_path, check=False).stderr
+    assert "2 processes match" in errors and not secrets_in(errors)
 
 
 def test_a_native_command(perf_events, tmp_path):

@@ -1,6 +1,5 @@
 #include "cli/process_view.h"
 
-#include "base/command.h"
 #include "base/text.h"
 
 #define SHORT_ID_LENGTH 12
@@ -10,7 +9,7 @@ struct line {
 	char *cells[COLUMNS];
 };
 
-static struct line describe(const struct process *p)
+static struct line describe(const struct process *p, bool with_arguments)
 {
 	const char *pod = p->pod ?: p->container.pod_uid;
 
@@ -25,11 +24,12 @@ static struct line describe(const struct process *p)
 		mem_printf("%s%s%s", p->pod_namespace ?: "", p->pod_namespace ? "/" : "",
 			   *pod ? pod : "-"),
 		mem_strdup(p->name),
-		target_command(p->target),
+		target_describe_command(p->target, with_arguments),
 	} };
 }
 
-void process_view_table(struct buffer *out, const process_list *processes, size_t width)
+void process_view_table(struct buffer *out, const process_list *processes, size_t width,
+			bool with_arguments)
 {
 	static const char *const titles[COLUMNS] = { "PID",	  "INSIDE", "USER", "RUNTIME",
 						     "CONTAINER", "POD",    "NAME", "COMMAND" };
@@ -40,7 +40,7 @@ void process_view_table(struct buffer *out, const process_list *processes, size_
 	for (size_t column = 0; column < COLUMNS; column++)
 		lines[0].cells[column] = mem_strdup(titles[column]);
 	for (size_t i = 0; i < processes->count; i++)
-		lines[i + 1] = describe(&processes->items[i]);
+		lines[i + 1] = describe(&processes->items[i], with_arguments);
 	for (size_t i = 0; i <= processes->count; i++)
 		for (size_t column = 0; column < COLUMNS - 1; column++)
 			widths[column] =
@@ -97,7 +97,7 @@ static void add_line(struct buffer *out, const char *label, const char *text)
 
 void process_view_json(struct json *json, const struct process *process)
 {
-	SCOPED(mem_drop) char *command = command_summarize(&process->target->arguments);
+	SCOPED(mem_drop) char *command = target_describe_command(process->target, false);
 
 	add_json(json, process, command);
 }

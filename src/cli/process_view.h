@@ -6,7 +6,8 @@
 #include "target/discover.h"
 
 /** One line for each process, cut to @width unless that is 0. */
-void process_view_table(struct buffer *out, const process_list *processes, size_t width);
+void process_view_table(struct buffer *out, const process_list *processes, size_t width,
+			bool with_arguments);
 
 /** Add the members that describe @process to the open object. */
 void process_view_json(struct json *json, const struct process *process);

@@ -61,7 +61,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		json_close(&json, ']');
 	} else if (selection.processes.count) {
 		process_view_table(&text, &selection.processes,
-				   message_terminal_width(STDOUT_FILENO));
+				   message_terminal_width(STDOUT_FILENO), true);
 	}
 	TRY(message_print_data(&text));
 	VEC_EACH (process, &selection.processes)

@@ -30,7 +30,7 @@ static struct error *with_list(struct error *err, const process_list *processes)
 {
 	struct buffer table = { 0 };
 
-	process_view_table(&table, processes, 0);
+	process_view_table(&table, processes, 0, false);
 	err->details = buffer_take(&table);
 	return err;
 }
