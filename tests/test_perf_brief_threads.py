@@ -1,4 +1,4 @@
-"""Threads that last a millisecond, and machines whose list of processors is not the kernel's."""
+"""Whose time is sampled: threads that last a millisecond, our own, and those on any processor."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import SIDEFLAME, run, start
-from live import info, shares, top
+from live import info, shares, stacks, top
 from sampling import PERF, native, sample
 
 pytestmark = pytest.mark.usefixtures("perf_events")
@@ -63,6 +63,16 @@ def test_under_the_agent_too(newest_runtime, tmp_path):
         sample(app.pid, trace, 300, "--engine", "agent", "-i", "199hz")
     assert total_ns(trace) == pytest.approx(info(trace)["process_cpu_ns"], rel=0.2)
     assert shares(trace)[MISSED] > 40 and shares(trace)["Brief.Lasting()"] < 55
+
+
+@pytest.mark.parametrize("engine", ["perf", "agent"])
+def test_the_thread_that_streams_our_session_is_left_out(newest_runtime, engine, tmp_path):
+    trace = tmp_path / "a.nettrace"
+    with start(newest_runtime, "Shapes", "faults") as app:
+        options = "--engine", engine, "-e", "cpu,exception", "-i", "999hz", "-d", "2s"
+        run("profile", app.pid, *options, "-o", trace)
+    threads = {stack[0] for stack in stacks(trace, "-e", "cpu", "-t")}
+    assert threads and not any("EventPipe" in thread for thread in threads)
 
 
 def test_a_virtual_list_of_processors_is_not_believed(shapes, tmp_path):

@@ -9,6 +9,7 @@ struct sampled_thread {
 	pid_t tid;
 	char name[16];
 	struct file_thread file;
+	bool predates_us; /* it was there before any session of ours */
 
 	/* As of the latest news. */
 	uint64_t blind_since_ns; /* it has waited since then at a stack that is unknown; or 0 */

@@ -18,6 +18,9 @@
 #define MIN_PERCENT_OF_CPU 10
 #define MIN_PERCENT_OF_TIME 3
 
+/* On a busy machine a CPU timer fires late, and its sample then stands for the delay too. */
+#define MIN_FIRST_NS (200 * NS_PER_MS)
+
 /* An account that has been nearly right for this long is begun anew. */
 #define SETTLED_NS (10 * NS_PER_S)
 
@@ -62,7 +65,7 @@ void missed_time_review(struct sampler *sampler, struct sampled_process *process
 	struct missed_time *account = &process->missed;
 	uint64_t cpu_ns = process->target ? read_cpu_ns(sampler, process->target) : 0;
 	uint64_t read_ns = wait_now_ns(), interval_ns = sampler->header.interval_ns;
-	struct missed_time fresh = { read_ns, cpu_ns };
+	struct missed_time fresh = { read_ns, cpu_ns, 0, account->has_missed };
 
 	if (!account->since_ns && cpu_ns)
 		*account = fresh;
@@ -78,11 +81,13 @@ void missed_time_review(struct sampler *sampler, struct sampled_process *process
 	if (missed_ns * 100 < MAX(used_ns * MIN_PERCENT_OF_CPU, time_ns * MIN_PERCENT_OF_TIME)) {
 		if (time_ns >= SETTLED_NS)
 			*account = fresh;
-	} else if (missed_ns >= MAX(MIN_INTERVALS * interval_ns, MIN_NS)) {
+	} else if (missed_ns >=
+		   MAX(MIN_INTERVALS * interval_ns, account->has_missed ? MIN_NS : MIN_FIRST_NS)) {
 		write_intervals(sampler, process, missed_ns / interval_ns,
 				MAX(time_ns / interval_ns, 1));
 		/* What is left of an interval stays in the account. */
-		*account = (struct missed_time){ now_ns, account->first_cpu_ns + used_ns -
-								 missed_ns % interval_ns };
+		*account = (struct missed_time){
+			now_ns, account->first_cpu_ns + used_ns - missed_ns % interval_ns, 0, true
+		};
 	}
 }

@@ -16,6 +16,7 @@ struct missed_time {
 	uint64_t since_ns;
 	uint64_t first_cpu_ns; /* the kernel's count at that time */
 	uint64_t intervals; /* that samples stand for */
+	bool has_missed; /* ever, enough to be written */
 };
 
 /** All captures up to @now_ns have been given: write what @process has used beyond them. */

@@ -175,6 +175,9 @@ struct sampled_process *sampler_adopt(struct sampler *sampler, const struct proc
 	struct sampled_process *sampled = census_thread(&sampler->census, pid, pid)->process;
 
 	threads_each(process->target, adopt_thread, &sampler->census);
+	VEC_EACH (thread, &sampler->census.threads)
+		if (*thread)
+			(*thread)->predates_us = true;
 	if (process->runtime.kind == RUNTIME_CORECLR)
 		sampled_process_follow_dotnet(sampled);
 	if (sampled->feed)
@@ -195,12 +198,22 @@ void sampler_begin(struct sampler *sampler, const struct v6_header *header, cons
 	sampler->review_due_ns = header->start_ns + REVIEW_NS;
 }
 
+/* CoreCLR starts a thread to stream each session. Those of other tools are the process's own cost.
+ */
+static bool serves_us(const struct sampler *s, const struct sampled_thread *thread)
+{
+	return thread->process->feed && !thread->predates_us && !s->recording->is_snapshot &&
+	       !strcmp(thread->name, ".NET EventPipe");
+}
+
 static void write_stack(struct sampler *s, struct sampled_thread *thread, uint64_t time_ns,
 			const id_list *frames, enum standard_event kind, uint64_t value)
 {
 	struct sampled_process *process = thread->process;
 	const char *name = NULL;
 
+	if (serves_us(s, thread))
+		return;
 	VEC_EACH (runtime, &process->unwinder.runtimes)
 		if (!name && (*runtime)->thread_name)
 			name = (*runtime)->thread_name(*runtime, (uint32_t)thread->file.tid,
