@@ -400,7 +400,7 @@ bool speedscope_document_parse(struct speedscope_document *document, struct slic
 
 	document->damage = mem_printf("offset 0x%" PRIx64 ": %.*s",
 				      p->offset + yajl_get_bytes_consumed(p->yajl),
-				      (int)strcspn(problem, "\n"), problem);
+				      (int)strcspn(problem, ".\n"), problem);
 	yajl_free_error(p->yajl, words);
 	return false;
 }
