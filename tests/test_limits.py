@@ -100,6 +100,15 @@ def towers(count, depth, name):
     return gzip.compress(file.bytes())
 
 
+@pytest.mark.parametrize("format_name", ["svg", "collapsed", "chromium"])
+def test_a_small_file_cannot_make_a_huge_one(format_name, tmp_path):
+    args = "--format", format_name, "--timeline", "false", "-o", tmp_path / "a"
+    done = ask("convert", towers(20, 8000, "f" * 30_000), *args, check=False, preexec_fn=capped)
+    assert done.returncode == 1
+    assert f"as {format_name} it would take more than the limit" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_crowded_svg_leaves_out_its_narrowest_frames_and_says_so():
     picture = convert(towers(5000, 60, "f" * 100), "svg")
     assert len(picture) < 50e6 and b"Not drawn: frames under" in picture

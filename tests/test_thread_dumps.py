@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import jvm
-from answers import collapsed, info, refusal
+from answers import ask, collapsed, info, refusal
 from test_text_profiles import VARIANTS
 
 DUMP = """\
@@ -69,3 +69,5 @@ def test_the_three_ways_to_dump_a_real_jvm_agree(jdk):
     assert len(stuck(jstack)) >= 2
     assert stuck(jstack) == stuck(jcmd) == stuck(log)
     assert stuck(jstack + jcmd + log) == dict.fromkeys(stuck(jstack), 3)
+    verdict = ask("report", jstack + jcmd).stdout.decode()
+    assert "Deadlock" in verdict and verdict.count('"left" in Hang.take') == 1

@@ -118,4 +118,4 @@ const char *profile_thread_label(struct profile *profile, uint32_t thread);
 
 /** Put each added-up sample of @series under a frame that names its thread. Needs DETAIL_THREADS.
  */
-struct error *profile_split_by_thread(struct profile *profile, struct series *series);
+MUST_CHECK struct error *profile_split_by_thread(struct profile *profile, struct series *series);

@@ -4,8 +4,10 @@
  * for. Other text, such as the rest of a log, is stepped over.
  */
 #include "base/text.h"
+#include "model/sites.h"
 #include "read/text/lines.h"
 #include "runtime/hotspot/java_name.h"
+#include "runtime/purposes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -45,6 +47,8 @@ struct dump_reader {
 	struct idmap locks;
 	VEC(struct holder) holders;
 	struct buffer text;
+	struct sites sites;
+	struct idmap deadlocked; /* threads, which every later dump shows again */
 };
 
 static struct slice after(struct slice s, const char *mark)
@@ -233,6 +237,24 @@ static uint32_t label_of(struct dump_reader *r, const struct dumped_thread *thre
 	return profile_frame(r->profile, buffer_text(text), "", FRAME_LABEL);
 }
 
+static void note_deadlock(struct dump_reader *r, const struct dumped_thread *dumped)
+{
+	const struct holder *holder = IDMAP_LOOKUP(&r->locks, &r->holders, dumped->lock);
+	struct profile *profile = r->profile;
+	const struct thread *thread = &profile->threads.items[dumped->thread];
+
+	if (!profile->records || !holder || !holder->is_deadlocked ||
+	    idmap_find(&r->deadlocked, dumped->thread) != IDMAP_NONE)
+		return;
+	idmap_add(&r->deadlocked, dumped->thread);
+	uint32_t method = sites_find(&r->sites, dumped->stack).method;
+
+	records_add(profile->records,
+		    &(struct record){ RECORD_DEADLOCK, 0, thread->tid,
+				      .name = method == SITE_NONE ? 0 : profile->frames.items[method].name,
+				      .detail = thread->name });
+}
+
 static void add_samples(struct dump_reader *r)
 {
 	struct profile *profile = r->profile;
@@ -247,6 +269,7 @@ static void add_samples(struct dump_reader *r)
 		if (thread->state.size && !slice_is(thread->state, "RUNNABLE"))
 			sample.stack =
 				stacks_push(&profile->stacks, sample.stack, label_of(r, thread));
+		note_deadlock(r, thread);
 		profile->info.samples++;
 		if (series->wanted)
 			series_add(series, &sample, 0);
@@ -267,6 +290,8 @@ static struct error *take_dump(struct dump_reader *r, size_t size)
 	r->dumps += r->threads.count > 0;
 	if (r->threads.count && !is_whole && !profile->info.damage)
 		profile->info.damage = mem_printf("thread dump %" PRIu64 " is cut short", r->dumps);
+	if (text.size && profile->records)
+		profile->records->lists[RECORD_DEADLOCK].coverage = COVERAGE_RECORDED;
 	read_deadlocks(r, text);
 	add_samples(r);
 	buffer_shift(&r->input, size);
@@ -337,6 +362,8 @@ static void destroy(struct reader *reader)
 	idmap_deinit(&r->locks);
 	free(r->holders.items);
 	buffer_deinit(&r->text);
+	sites_deinit(&r->sites);
+	idmap_deinit(&r->deadlocked);
 	free(r);
 }
 
@@ -346,6 +373,7 @@ static struct reader *create(struct profile *profile)
 
 	r->reader = (struct reader){ &r->input, advance, finish, destroy };
 	r->profile = profile;
+	r->sites = (struct sites){ profile, runtime_purpose_of };
 	return &r->reader;
 }
 
