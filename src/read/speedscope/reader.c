@@ -197,7 +197,8 @@ static struct error *finish(struct reader *reader, const char *cause)
 		return error_create(ERROR_BAD_INPUT, "a speedscope file holds no events");
 	speedscope_document_end(d, cause);
 	if (!d->frames.count && d->damage)
-		return error_create(ERROR_BAD_INPUT, "it is damaged before the names of its frames, at %s",
+		return error_create(ERROR_BAD_INPUT,
+				    "it is damaged before the names of its frames, at %s",
 				    d->damage);
 	speedscope_frames_init(&r->frames, d, r->profile);
 	VEC_EACH (p, &d->profiles)

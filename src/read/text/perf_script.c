@@ -267,7 +267,8 @@ static const char *take_line(struct text_reader *r, struct slice line)
 	bool was_between = p->is_between;
 	struct perf_heading heading = { slice_of(""), slice_of(""), slice_of("") };
 
-	if (p->has_sure_headings && !r->is_cut && slice_starts(line, "\t")) { /* nearly every line */
+	if (p->has_sure_headings && !r->is_cut &&
+	    slice_starts(line, "\t")) { /* nearly every line */
 		add_frame(p, line);
 		return NULL;
 	}

@@ -250,9 +250,10 @@ static void note_deadlock(struct dump_reader *r, const struct dumped_thread *dum
 	uint32_t method = sites_find(&r->sites, dumped->stack).method;
 
 	records_add(profile->records,
-		    &(struct record){ RECORD_DEADLOCK, 0, thread->tid,
-				      .name = method == SITE_NONE ? 0 : profile->frames.items[method].name,
-				      .detail = thread->name });
+		    &(struct record){
+			    RECORD_DEADLOCK, 0, thread->tid,
+			    .name = method == SITE_NONE ? 0 : profile->frames.items[method].name,
+			    .detail = thread->name });
 }
 
 static void add_samples(struct dump_reader *r)

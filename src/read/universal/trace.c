@@ -291,6 +291,16 @@ static bool wants_samples(const struct universal_trace *t)
 	return false;
 }
 
+/* `info` wants exceptions only to count them. */
+static bool shows_stacks(const struct universal_trace *t)
+{
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (t->profile->series[kind].is_named ||
+		    (kind != SAMPLE_EXCEPTION && t->series[kind].wanted))
+			return true;
+	return false;
+}
+
 static struct error *finish_without_samples(const struct universal_trace *t)
 {
 	struct trace_info *info = &t->profile->info;
@@ -303,7 +313,7 @@ static struct error *finish_without_samples(const struct universal_trace *t)
 				"the process used next to no CPU time; -e wall shows where it waits");
 		return NULL;
 	}
-	if (t->has_other_dotnet_samples && wants_samples(t))
+	if (t->has_other_dotnet_samples && shows_stacks(t))
 		return error_create(
 			ERROR_BAD_INPUT,
 			"it mixes EventPipe's samples and methods of several processes; "
