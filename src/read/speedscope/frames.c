@@ -129,7 +129,9 @@ struct speedscope_stack speedscope_frames_name(struct speedscope_frames *f, uint
 	/* Outside managed code, only the framework's methods are known to work rather than wait. */
 	named->is_running = is_named(f, f->unfolded.items[0], IN_MANAGED_CODE) ?
 				    activity != ACTIVITY_WAIT :
-				    activity == ACTIVITY_LIBRARY || activity == ACTIVITY_SAFEPOINT;
+				    activity == ACTIVITY_LIBRARY ||
+					    activity == ACTIVITY_COMPUTATION ||
+					    activity == ACTIVITY_SAFEPOINT;
 	named->is_named = true;
 	return *named;
 }
