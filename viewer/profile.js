@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 import { inflate, unpackCells, unpackTree } from "./unpack.js";
 
 /**
- * What src/write/html_data.c writes. Times are in nanoseconds.
+ * What src/format/html/data.c writes. Times are in nanoseconds.
  * @typedef {object} PageData
  * @property {boolean} isDiff the second series is then what the first is compared with
  * @property {boolean} isInverted whether to open so

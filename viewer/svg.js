@@ -29,7 +29,7 @@
   const labels = frames.map(({ group }) => group.children[2].textContent);
 
   /**
-   * As in src/write/svg.c: a name that does not fit loses its namespaces, then its type, then its
+   * As in src/format/svg/writer.c: a name that does not fit loses its namespaces, then its type, then its
    * end.
    * @param {string} name
    * @param {number} width

@@ -1,4 +1,4 @@
-// Read back what src/write/html_pack.c has packed. That file describes the columns.
+// Read back what src/format/html/pack.c has packed. That file describes the columns.
 
 /**
  * The stacks of all series as arrays by node, parents first. Node 0 is the empty stack.

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "cli/args.h"
+#include "format/input.h"
 #include "model/facts.h"
 #include "model/filter.h"
 #include "model/overlap.h"
-#include "read/input.h"
 #include "symbols/options.h"
 
 struct analysis {

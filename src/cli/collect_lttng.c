@@ -4,9 +4,9 @@
 #include "base/scratch.h"
 #include "base/text.h"
 #include "cli/message.h"
-#include "engine/lttng/lttng.h"
+#include "format/zip/writer.h"
 #include "runtime/dotnet/events.h"
-#include "write/zip.h"
+#include "source/lttng/lttng.h"
 
 #include <errno.h>
 #include <stdio.h>

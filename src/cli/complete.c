@@ -1,11 +1,11 @@
 #include "cli/complete.h"
 
 #include "base/slice.h"
-#include "engine/engine.h"
-#include "engine/eventpipe/providers.h"
+#include "format/writer.h"
 #include "model/series.h"
+#include "source/engine.h"
+#include "source/eventpipe/providers.h"
 #include "target/discover.h"
-#include "write/format.h"
 
 #include <ctype.h>
 

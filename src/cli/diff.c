@@ -2,8 +2,8 @@
 #include "cli/message.h"
 #include "cli/outputs.h"
 #include "cli/verbs.h"
+#include "format/input.h"
 #include "model/merge.h"
-#include "read/input.h"
 #include "report/changes.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
 #include "cli/process_view.h"
 #include "cli/select.h"
 #include "cli/verbs.h"
-#include "engine/engine.h"
+#include "source/engine.h"
 #include "target/cost.h"
 
 #define DEFAULT_TIMEOUT_NS (3 * NS_PER_S)

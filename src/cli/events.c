@@ -4,9 +4,9 @@
 #include "cli/live.h"
 #include "cli/message.h"
 #include "cli/verbs.h"
+#include "format/event_lines/writer.h"
+#include "format/jfr/header.h"
 #include "model/own_events.h"
-#include "read/jfr/header.h"
-#include "write/event_lines.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "cli/message.h"
 #include "cli/verbs.h"
-#include "engine/eventpipe/providers.h"
+#include "source/eventpipe/providers.h"
 
 #include <inttypes.h>
 

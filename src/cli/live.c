@@ -4,7 +4,7 @@
 #include "base/wait.h"
 #include "cli/message.h"
 #include "cli/process_view.h"
-#include "engine/eventpipe/socket.h"
+#include "protocol/dotnet/socket.h"
 #include "target/cost.h"
 #include "target/exit_watch.h"
 

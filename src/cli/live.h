@@ -3,8 +3,8 @@
 
 #include "cli/outputs.h"
 #include "cli/select.h"
-#include "engine/eventpipe/recorder.h"
-#include "read/format.h"
+#include "format/reader.h"
+#include "source/eventpipe/recorder.h"
 
 struct live {
 	struct args args;

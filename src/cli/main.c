@@ -4,10 +4,10 @@
 #include "cli/message.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
-#include "engine/engine.h"
-#include "engine/mono/module.h"
+#include "format/writer.h"
+#include "source/engine.h"
+#include "source/mono/module.h"
 #include "version.h"
-#include "write/format.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "base/output.h"
 #include "cli/message.h"
 #include "cli/verbs.h"
-#include "engine/mono/module.h"
+#include "source/mono/module.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

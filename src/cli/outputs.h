@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/analysis.h"
-#include "write/ctf.h"
-#include "write/format.h"
+#include "format/ctf/writer.h"
+#include "format/writer.h"
 
 struct planned_output {
 	const struct write_format *format;

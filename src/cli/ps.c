@@ -2,7 +2,7 @@
 #include "cli/process_view.h"
 #include "cli/select.h"
 #include "cli/verbs.h"
-#include "engine/eventpipe/diagnose.h"
+#include "source/eventpipe/diagnose.h"
 
 #include <unistd.h>
 

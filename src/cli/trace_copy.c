@@ -1,9 +1,9 @@
 #include "cli/trace_copy.h"
 
 #include "base/mem.h"
-#include "engine/jfr/scrub.h"
-#include "read/jfr/header.h"
-#include "read/nettrace/redactor.h"
+#include "format/jfr/header.h"
+#include "format/nettrace/redactor.h"
+#include "source/jfr/scrub.h"
 
 #define MAX_CHUNK_SIZE (1024 * MIB)
 

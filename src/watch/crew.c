@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/wait.h"
-#include "engine/perf/source.h"
+#include "source/perf/source.h"
 #include "symbols/kallsyms.h"
 #include "watch/labels.h"
 

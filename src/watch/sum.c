@@ -1,10 +1,10 @@
 #include "watch/sum.h"
 
 #include "base/fd.h"
+#include "format/input.h"
+#include "format/writer.h"
 #include "model/merge.h"
-#include "read/input.h"
 #include "watch/labels.h"
-#include "write/format.h"
 
 #include <errno.h>
 #include <sys/mman.h>

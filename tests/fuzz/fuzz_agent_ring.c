@@ -2,8 +2,8 @@
  * The agent's ring, which the target can write: its records are taken, and their stacks unwound.
  * The input lies across the ring's end, and each record's seal is set right, as a target could.
  */
-#include "engine/agent/channel.h"
 #include "fuzz.h"
+#include "source/agent/channel.h"
 #include "symbols/frame_table.h"
 #include "symbols/unwinder.h"
 

@@ -1,11 +1,11 @@
 /* Words, one to a line, as options of every type and as each kind of value that is parsed later. */
 #include "base/units.h"
 #include "cli/args.h"
-#include "engine/eventpipe/providers.h"
-#include "engine/eventpipe/stop_rule.h"
 #include "fuzz.h"
 #include "model/pattern.h"
 #include "model/time_range.h"
+#include "source/eventpipe/providers.h"
+#include "source/eventpipe/stop_rule.h"
 #include "watch/address.h"
 #include "watch/choice.h"
 #include "watch/trigger.h"

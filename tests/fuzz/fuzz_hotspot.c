@@ -3,10 +3,10 @@
  * and then stopped for good. An input is a list of patches, each to one read of memory or one
  * stack.
  */
-#include "engine/agent/load.h"
-#include "engine/sampling/process.h"
 #include "fuzz.h"
 #include "runtime/hotspot/walker.h"
+#include "source/agent/load.h"
+#include "source/sampling/process.h"
 #include "symbols/frame_table.h"
 #include "target/access.h"
 

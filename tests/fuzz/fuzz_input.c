@@ -3,14 +3,14 @@
  * what is asked of the reader, so that each input is also one that the program itself takes.
  */
 #include "base/fd.h"
+#include "format/event_lines/writer.h"
+#include "format/input.h"
+#include "format/writer.h"
 #include "fuzz.h"
 #include "model/merge.h"
-#include "read/input.h"
 #include "report/summary.h"
 #include "report/topics.h"
 #include "runtime/purposes.h"
-#include "write/event_lines.h"
-#include "write/format.h"
 
 enum { ASKS_RAW = 1 << 0, ASKS_EVENTS = 1 << 1, ASKS_JSON = 1 << 2, ASKS_DETAILS = 1 << 3 };
 

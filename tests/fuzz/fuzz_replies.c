@@ -3,11 +3,11 @@
  * of counters. We are our own target, and a thread gives the input to whoever connects.
  */
 #include "base/fd.h"
-#include "engine/eventpipe/endpoint.h"
-#include "engine/jfr/attach.h"
-#include "engine/jfr/flags.h"
+#include "format/reader.h"
 #include "fuzz.h"
-#include "read/format.h"
+#include "protocol/dotnet/endpoint.h"
+#include "protocol/jvm/attach.h"
+#include "protocol/jvm/flags.h"
 
 #include <fcntl.h>
 #include <pthread.h>

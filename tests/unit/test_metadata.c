@@ -1,5 +1,5 @@
 /* Version 6's descriptions of event types, and the payloads that they describe. */
-#include "read/nettrace/metadata.h"
+#include "format/nettrace/metadata.h"
 #include "unit.h"
 
 #define BYTES(literal) ((struct slice){ literal, sizeof(literal) - 1 })

@@ -1,0 +1,7 @@
+/* data.h: a profile as the JSON that viewer/profile.js describes and reads. */
+#pragma once
+
+#include "format/writer.h"
+
+/** It holds every series of the profile that has samples; or, with a baseline, those two. */
+void html_write_data(const struct view *view, struct output *output);

@@ -1,0 +1,59 @@
+/*
+ * reader.h: what a trace format provides. Bytes are pushed into a reader, so the same code reads
+ * a file and a recording that is under way.
+ */
+#pragma once
+
+#include "format/source.h"
+#include "model/profile.h"
+
+struct reader {
+	/** Bytes not yet used. The caller appends here, then calls ->advance(). */
+	struct buffer *input;
+
+	/** Use what has arrived. Sets ->done at the trace's end, and at damage. */
+	struct error *(*advance)(struct reader *reader);
+
+	/** No more will come: complete the profile. @cause is why the bytes ended early, or NULL.
+	 */
+	struct error *(*finish)(struct reader *reader, const char *cause);
+	void (*destroy)(struct reader *reader);
+	bool done;
+
+	/**
+	 * Optional: put the samples that are settled so far into the profile's series, with names,
+	 * and go on reading. Before more bytes come, the caller must empty those series, and may
+	 * empty the profile's stacks: the reader keeps no id of one.
+	 */
+	void (*publish)(struct reader *reader);
+
+	/**
+	 * Optional: look ahead in the input before its bytes come. @fd is for pread(), or is -1 if
+	 * the input is no plain file. It is not called for a recording that is under way.
+	 */
+	void (*preview)(struct reader *reader, int fd);
+
+	/** The caller may tell how many bytes are yet to come, at least. */
+	uint64_t bytes_to_come;
+
+	/** The reader may tell how many more bytes it will hold before it uses any. */
+	size_t bytes_wanted;
+};
+
+struct read_format {
+	bool (*recognize)(struct bytes head);
+	struct reader *(*create)(struct profile *profile);
+	const char *name; /* of the output format that is a copy of it; or NULL */
+};
+
+static inline void reader_drop(struct reader **reader)
+{
+	if (*reader)
+		(*reader)->destroy(*reader);
+}
+
+extern const struct read_format nettrace_format, jfr_format, pprof_input_format;
+
+/** Text has no magic number: recognizing these takes whole lines. */
+extern const struct read_format speedscope_input_format, perf_script_format, thread_dump_format,
+	differential_text_format, collapsed_text_format;

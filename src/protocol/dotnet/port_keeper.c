@@ -1,0 +1,82 @@
+#include "protocol/dotnet/port_keeper.h"
+
+#include "base/fd.h"
+#include "base/wait.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define CHECK_NS NS_PER_S
+
+/* A process shows no environment while it calls exec, so one empty search proves nothing. */
+#define EMPTY_SEARCHES 2
+
+static bool names_port(pid_t pid, const char *path, struct buffer *environment)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "/proc/%d/environ", pid);
+	return fd_read_file(AT_FDCWD, name, environment) &&
+	       memmem(environment->data, environment->size, path, strlen(path));
+}
+
+pid_t port_keeper_find_heir(const char *path)
+{
+	SCOPED(buffer_deinit) struct buffer environment = { 0 };
+	DIR *processes = opendir("/proc");
+	pid_t heir = 0;
+
+	if (!processes)
+		return 0;
+	for (const struct dirent *entry; !heir && (entry = readdir(processes));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (pid && names_port(pid, path, &environment))
+			heir = pid;
+	}
+	closedir(processes);
+	return heir;
+}
+
+static _Noreturn void keep(struct endpoint *endpoint, int owners)
+{
+	SCOPED(buffer_deinit) struct buffer environment = { 0 };
+	pid_t heir = 0;
+	char byte;
+
+	setsid();
+	prctl(PR_SET_NAME, "sf-port");
+	fd_close_others((int[]){ owners, endpoint->listener }, 2);
+	if (chdir("/") || fd_read(owners, &byte, 1))
+		_exit(EXIT_FAILURE);
+	endpoint->has_runtime = true; /* so that every runtime that calls is a bystander */
+	for (int empty = 0; empty < EMPTY_SEARCHES && !access(endpoint->path, F_OK);) {
+		while (wait_for(endpoint->listener, POLLIN, wait_now_ns() + CHECK_NS) == WAIT_READY)
+			endpoint_accept(endpoint);
+		if (!heir || !names_port(heir, endpoint->path, &environment))
+			heir = port_keeper_find_heir(endpoint->path);
+		empty = heir ? 0 : empty + 1;
+	}
+	endpoint_deinit(endpoint);
+	_exit(0);
+}
+
+struct error *port_keeper_start(struct endpoint *endpoint)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC))
+		return error_os(errno, "cannot make a pipe");
+	pid_t pid = fork();
+	struct error *err = pid < 0 ? error_os(errno, "cannot start the port's keeper") : NULL;
+
+	if (!pid)
+		keep(endpoint, ends[0]);
+	close(ends[0]);
+	endpoint->keeper = ends[1];
+	return err;
+}

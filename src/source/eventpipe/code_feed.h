@@ -1,0 +1,39 @@
+/*
+ * code_feed.h: keep up with where a running CoreCLR has which methods, for samples that are taken
+ * by other means. A rundown tells what is there, and load events what comes later.
+ */
+#pragma once
+
+#include "runtime/dotnet/walker.h"
+#include "source/eventpipe/session.h"
+
+enum feed_state { FEED_CONNECTING, FEED_RUNDOWN, FEED_LIVE, FEED_ENDED };
+
+struct code_feed {
+	enum feed_state state;
+	struct dotnet_code code;
+	struct runtime_greeting greeting;
+	char *problem; /* why names are missing, or NULL */
+
+	struct endpoint endpoint;
+	struct session_host host;
+	struct session rundown, loads;
+	uint64_t started_ns, name_bytes;
+	int64_t clock_offset_ns; /* from the runtime's clock to ours */
+	bool has_loaded; /* the runtime has begun to run code */
+};
+
+/** It talks to @target, which must outlive it, only in code_feed_advance(). */
+struct code_feed *code_feed_create(const struct target *target, uint64_t timeout_ns);
+
+/** Accepts NULL. */
+void code_feed_destroy(struct code_feed *feed);
+
+/** Take what has arrived. It waits only for the answers that start the sessions. */
+void code_feed_advance(struct code_feed *feed);
+
+/** Ask for the last events. Go on advancing until the state is FEED_ENDED. */
+void code_feed_stop(struct code_feed *feed);
+
+/** Store the two descriptors that have something for code_feed_advance(); each may be -1. */
+void code_feed_descriptors(const struct code_feed *feed, int fds_out[2]);

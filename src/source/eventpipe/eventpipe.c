@@ -1,0 +1,75 @@
+/* eventpipe.c: the engine that asks a .NET runtime for its own events and samples. */
+#include "format/reader.h"
+#include "source/eventpipe/diagnose.h"
+#include "source/eventpipe/keywords.h"
+#include "source/eventpipe/recorder.h"
+#include "source/eventpipe/session.h"
+#include "source/mono/launch.h"
+
+static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
+{
+	const struct runtime_identity *runtime = subject->process ? &subject->process->runtime :
+								    NULL;
+
+	if (runtime && runtime->kind == RUNTIME_JVM)
+		return ENGINE_UNFIT;
+	if (!recording || !recording->is_profile)
+		return ENGINE_FIT;
+	if (runtime && !runtime->is_guess && recording_wants_events(recording))
+		return runtime->kind == RUNTIME_CORECLR || runtime->kind == RUNTIME_NATIVEAOT ?
+			       ENGINE_FIT :
+			       ENGINE_UNFIT;
+	/* For other processes, what helps is to hear why the engines before this one failed. */
+	if (subject->command && mono_is_command(subject->command))
+		return ENGINE_ON_REQUEST;
+	return !runtime || runtime->is_guess || runtime->kind == RUNTIME_CORECLR ||
+			       runtime->kind == RUNTIME_NATIVEAOT ?
+		       ENGINE_FIT :
+		       ENGINE_ON_REQUEST;
+}
+
+static struct error *attach(const struct subject *subject, const struct recording *recording)
+{
+	const struct process *process = subject->process;
+
+	if (subject->command)
+		return attach_by_launch(subject->attachment, subject->command, subject->io,
+					recording);
+	if (!process)
+		return attach_to_port(subject->attachment, subject->port, recording);
+	TRY(session_check_cost(process->target));
+	TRY(attach_to_process(subject->attachment, process->target, recording));
+	recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
+			 process->target->pid);
+	return NULL;
+}
+
+static struct error *record(const struct subject *subject, const struct recording *recording,
+			    struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	if (recording->interval_ns)
+		recording_notice(
+			recording, true,
+			"the interval is ignored: the eventpipe engine samples at the runtime's own rate");
+	TRY(attach(subject, recording));
+	const struct attachment *attachment = subject->attachment;
+
+	if (recording->is_profile)
+		keywords_plan_session(&recording->eventpipe->providers, recording,
+				      attachment->greeting.major);
+	if (recording->is_profile && sample_kind_is_timed(recording->kind) && attachment->target &&
+	    eventpipe_diagnose_sampler(runtime_identify(attachment->target, false).kind,
+				       attachment->greeting.major, diagnosis))
+		return error_create(ERROR_FAILED, "the runtime would send no samples");
+	return eventpipe_record(subject->attachment, recording->eventpipe, recording,
+				has_ended_out);
+}
+
+const struct engine eventpipe_engine = {
+	.name = "eventpipe",
+	.summary = "managed stacks at safepoints, and the runtime's events",
+	.format = &nettrace_format,
+	.fit = fit,
+	.diagnose = eventpipe_diagnose,
+	.record = record,
+};

@@ -1,0 +1,73 @@
+#include "source/eventpipe/keywords.h"
+
+#include "model/record.h"
+#include "runtime/dotnet/events.h"
+#include "source/eventpipe/names.h"
+
+#define KEYWORD_CONTENTION 0x4000ULL
+#define KEYWORD_EXCEPTION 0x8000ULL
+#define KEYWORD_THREADING 0x10000ULL
+#define KEYWORD_WAIT_HANDLE 0x40000000000ULL
+#define KEYWORD_ALLOCATION_SAMPLING 0x80000000000ULL
+
+#define FIRST_WITH_WAITS 9
+#define FIRST_WITH_ALLOCATION_SAMPLING 10
+
+struct profile_keywords keywords_for_profile(const struct recording *recording,
+					     unsigned runtime_major)
+{
+	struct profile_keywords keywords = { recording->keeps_pauses ? KEYWORD_GC : 0 };
+	bool is_broad = recording->is_broad;
+
+	if (recording_wants(recording, SAMPLE_ALLOC)) {
+		if (runtime_major >= FIRST_WITH_ALLOCATION_SAMPLING)
+			keywords.informational |= KEYWORD_ALLOCATION_SAMPLING;
+		else
+			keywords.verbose |= KEYWORD_GC;
+	}
+	if (recording_wants(recording, SAMPLE_LOCK) && runtime_major >= FIRST_WITH_WAITS)
+		keywords.verbose |= KEYWORD_WAIT_HANDLE;
+	if (is_broad || recording_wants(recording, SAMPLE_LOCK))
+		keywords.informational |= KEYWORD_CONTENTION;
+	if (is_broad || recording_wants(recording, SAMPLE_EXCEPTION))
+		keywords.informational |= KEYWORD_EXCEPTION;
+	if (is_broad)
+		keywords.informational |= KEYWORD_GC | KEYWORD_THREADING;
+	keywords.informational &= ~keywords.verbose;
+	return keywords;
+}
+
+void keywords_plan_session(struct providers *providers, const struct recording *recording,
+			   unsigned runtime_major)
+{
+	struct profile_keywords keywords = keywords_for_profile(recording, runtime_major);
+
+	providers_deinit(providers);
+	*providers = (struct providers){ 0 };
+	if (sample_kind_is_timed(recording->kind))
+		providers_push(providers, DOTNET_SAMPLER_PROVIDER, 0, LEVEL_INFORMATIONAL);
+	/* A session has one level, and at the verbose one the collector tells of allocations. */
+	if (keywords.verbose && !recording->is_broad && !recording_wants(recording, SAMPLE_ALLOC))
+		keywords.informational &= ~KEYWORD_GC;
+	if (!keywords.verbose && keywords.informational & KEYWORD_GC) {
+		providers_push(providers, DOTNET_RUNTIME_PROVIDER, keywords.informational,
+			       LEVEL_INFORMATIONAL);
+		return;
+	}
+	names_add_provider(providers);
+	providers_find(providers, DOTNET_RUNTIME_PROVIDER)->keywords |= keywords.informational |
+									keywords.verbose;
+}
+
+unsigned keywords_records(const struct providers *providers)
+{
+	const struct provider *runtime = providers_find(providers, DOTNET_RUNTIME_PROVIDER);
+	uint64_t on = runtime && (!runtime->level || runtime->level >= LEVEL_INFORMATIONAL) ?
+			      runtime->keywords :
+			      0;
+
+	return (on & KEYWORD_GC ? 1U << RECORD_GC | 1U << RECORD_PAUSE : 0) |
+	       (on & KEYWORD_CONTENTION ? 1U << RECORD_LOCK : 0) |
+	       (on & KEYWORD_EXCEPTION ? 1U << RECORD_EXCEPTION : 0) |
+	       (on & KEYWORD_THREADING ? 1U << RECORD_POOL : 0);
+}

@@ -1,0 +1,470 @@
+#include "source/eventpipe/recorder.h"
+
+#include "base/units.h"
+#include "base/wait.h"
+#include "format/nettrace/redactor.h"
+#include "format/nettrace/rows.h"
+#include "runtime/dotnet/events.h"
+#include "source/eventpipe/annotator.h"
+#include "source/eventpipe/aot_namer.h"
+#include "source/eventpipe/keywords.h"
+#include "source/eventpipe/names.h"
+#include "source/sampling/segments.h"
+#include "target/cost.h"
+
+#include <unistd.h>
+
+#define TICK_NS (100 * NS_PER_MS)
+
+/* The runtime sends what it has every 100 ms, so a stream this silent has nothing. */
+#define SILENCE_NS (500 * NS_PER_MS)
+
+/* The main stream waits for the early names up to this size, so that they come first. */
+#define MAX_HELD_SIZE (16 * MIB)
+
+struct recorder {
+	struct attachment *attachment;
+	struct eventpipe_options *options;
+	const struct recording *recording;
+	struct session_host host;
+	struct session sessions[SESSION_SLOTS];
+	struct splice splice;
+	struct annotator annotator;
+	struct aot_namer *aot;
+
+	uint64_t asked_ns, started_ns; /* our clock, before and after the main session began */
+	uint64_t main_heard_ns; /* when the main stream last sent anything */
+	uint64_t stop_ns; /* when we decided to stop; 0 before */
+	unsigned interrupts_at_stop;
+	uint64_t methods; /* in the rundown that is under way */
+	bool has_warned_of_field;
+	char *cut_short;
+	struct error *write_error;
+};
+
+void eventpipe_options_deinit(struct eventpipe_options *options)
+{
+	providers_deinit(&options->providers);
+	stop_rule_deinit(&options->stop_rule);
+}
+
+void eventpipe_options_for_profile(struct eventpipe_options *options)
+{
+	providers_push(&options->providers, DOTNET_SAMPLER_PROVIDER, 0, LEVEL_INFORMATIONAL);
+	names_add_provider(&options->providers);
+	options->rundown_keywords = RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS;
+	options->resume = true;
+}
+
+static void recorder_deinit(struct recorder *r)
+{
+	for (size_t i = 0; i < SESSION_SLOTS; i++)
+		session_deinit(&r->sessions[i]);
+	guard_release(&r->host.guard);
+	splice_deinit(&r->splice);
+	annotator_deinit(&r->annotator);
+	aot_namer_destroy(r->aot);
+	free(r->cut_short);
+	error_destroy(r->write_error);
+}
+
+static const struct nettrace_header *header_of(const struct recorder *r)
+{
+	return &r->sessions[SESSION_MAIN].framer.header;
+}
+
+static void decide_to_stop(struct recorder *r, const char *reason)
+{
+	if (r->stop_ns)
+		return;
+	r->stop_ns = wait_now_ns();
+	r->interrupts_at_stop = wait_interrupts();
+	if (reason)
+		recording_notice(r->recording, false, "%s", reason);
+}
+
+static void note_progress(struct session *session)
+{
+	session->stop_step.deadline_ns = wait_now_ns() + session->stop_step.timeout_ns;
+}
+
+/* The main stream is decoded only to find the stopping event, and to follow the rundown. */
+static void inspect_main(struct recorder *r, struct session *session,
+			 const struct nettrace_block *block)
+{
+	struct stop_rule *rule = &r->options->stop_rule;
+	struct nettrace_rows rows = nettrace_rows_begin(block);
+
+	if (session->is_stopping && rows.min_ticks < annotator_ticks(&r->annotator, r->stop_ns))
+		note_progress(session); /* it is sending what it had buffered */
+	while ((session->is_stopping || (rule->provider && !r->stop_ns)) &&
+	       nettrace_rows_next(&rows)) {
+		struct event event = { nettrace_metadata_find(&session->metadata,
+							      rows.row.metadata_id),
+				       0, rows.row.tid, rows.row.payload, rows.row.payload_size };
+
+		if (!event.schema)
+			continue;
+		if (!r->stop_ns && stop_rule_matches(rule, &event))
+			decide_to_stop(r, "The stopping event has come.");
+		if (event.schema->role == DOTNET_METHOD_PRESENT && ++r->methods % 16 == 1)
+			note_progress(session);
+	}
+	if (rule->missing_field && !r->has_warned_of_field)
+		recording_notice(r->recording, true,
+				 "event %s has no field '%s', so it will not stop the recording",
+				 rule->event, rule->missing_field);
+	r->has_warned_of_field = rule->missing_field;
+}
+
+static void redact(const struct recorder *r, struct session *session,
+		   const struct nettrace_block *block)
+{
+	if (!r->recording->with_arguments)
+		nettrace_redact_block(&session->metadata, block);
+}
+
+static void take_block(struct recorder *r, struct session *session,
+		       const struct nettrace_block *block)
+{
+	redact(r, session, block);
+	if (session->slot == SESSION_MAIN) {
+		if (block->kind == NETTRACE_HEADER) {
+			annotator_begin(&r->annotator, header_of(r), r->asked_ns, r->started_ns);
+			annotator_tell_records(&r->annotator,
+					       keywords_records(&r->options->providers));
+		}
+		if (block->kind == NETTRACE_STACKS)
+			aot_namer_take(r->aot, block);
+		if (block->kind == NETTRACE_EVENTS)
+			inspect_main(r, session, block);
+		splice_block(&r->splice, block, header_of(r));
+	} else if (block->kind == NETTRACE_EVENTS && session->slot == SESSION_NAMES) {
+		names_merge_loads(&r->splice, session, block, &r->options->providers);
+	} else if (block->kind == NETTRACE_EVENTS) {
+		names_merge_rundown(&r->splice, session, block);
+		note_progress(session);
+	}
+}
+
+static void give_up(struct recorder *r, char *reason)
+{
+	if (r->sessions[SESSION_MAIN].is_open && !r->cut_short)
+		r->cut_short = reason;
+	else
+		free(reason);
+	for (size_t i = 0; i < SESSION_SLOTS; i++)
+		session_abandon(&r->sessions[i]);
+}
+
+static void write_out(struct recorder *r)
+{
+	struct buffer *out = &r->splice.out;
+
+	if (out->size && !r->write_error)
+		r->write_error = r->recording->write(r->recording->context, out->data, out->size);
+	splice_taken(&r->splice);
+}
+
+static bool holds_main(const struct recorder *r)
+{
+	const struct session *main = &r->sessions[SESSION_MAIN];
+
+	return r->sessions[SESSION_EARLY_RUNDOWN].is_open && main->framer.has_header &&
+	       main->framer.input.size < MAX_HELD_SIZE;
+}
+
+static void take_blocks(struct recorder *r)
+{
+	static const enum session_slot order[] = { SESSION_EARLY_RUNDOWN, SESSION_NAMES,
+						   SESSION_MAIN };
+	struct nettrace_block block;
+
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		struct session *session = &r->sessions[order[i]];
+
+		while (!(order[i] == SESSION_MAIN && holds_main(r)) &&
+		       session_next_block(session, &block))
+			take_block(r, session, &block);
+		if (session->framer.problem && session->is_open)
+			give_up(r, mem_printf("the runtime's stream cannot be read: %s",
+					      session->framer.problem));
+	}
+	if (r->sessions[SESSION_MAIN].framer.has_header && !holds_main(r) &&
+	    wait_now_ns() - r->main_heard_ns > SILENCE_NS)
+		splice_advance(&r->splice,
+			       annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
+	splice_flush(&r->splice);
+	write_out(r);
+}
+
+static void receive(struct recorder *r, uint64_t deadline_ns)
+{
+	enum { LISTENER = SESSION_SLOTS, KEYBOARD, SOURCES };
+	struct pollfd fds[SOURCES] = {
+		[LISTENER] = { r->attachment->endpoint.listener, POLLIN, 0 },
+		[KEYBOARD] = { r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1,
+			       POLLIN, 0 },
+	};
+	char line[256];
+
+	for (size_t i = 0; i < SESSION_SLOTS; i++)
+		fds[i] = (struct pollfd){ r->sessions[i].is_open ? r->sessions[i].stream : -1,
+					  POLLIN, 0 };
+	wait_poll(fds, SOURCES, deadline_ns);
+	for (size_t i = 0; i < SESSION_SLOTS; i++)
+		if (fds[i].revents)
+			session_receive(&r->sessions[i]);
+	if (r->host.guard.takeover) {
+		decide_to_stop(r, NULL);
+		give_up(r, NULL);
+		mem_replace(&r->cut_short, mem_strdup(guard_takeover(&r->host.guard)));
+	}
+	if (fds[SESSION_MAIN].revents)
+		r->main_heard_ns = wait_now_ns();
+	if (fds[LISTENER].revents)
+		endpoint_accept(&r->attachment->endpoint);
+	if (fds[KEYBOARD].revents && read(STDIN_FILENO, line, sizeof(line)) >= 0)
+		decide_to_stop(r, NULL);
+}
+
+static char *stalled(const struct ipc_step *step)
+{
+	struct error *err = ipc_stalled(step);
+	char *message = MOVE(err->message);
+
+	error_destroy(err);
+	return message;
+}
+
+static void check_for_stop(struct recorder *r)
+{
+	uint64_t duration_ns = r->recording->duration_ns;
+
+	if (r->stop_ns && wait_interrupts() > MAX(r->interrupts_at_stop, 1))
+		give_up(r, mem_strdup("the closing rundown was interrupted"));
+	if (wait_interrupts() || r->write_error ||
+	    segments_cut_is_due(r->recording->segments, r->recording->context) ||
+	    (duration_ns && wait_now_ns() - r->started_ns >= duration_ns))
+		decide_to_stop(r, NULL);
+	if (!r->sessions[SESSION_MAIN].framer.has_header &&
+	    wait_now_ns() - r->started_ns >= r->host.timeout_ns)
+		give_up(r, stalled(&(struct ipc_step){ "waiting for the trace to begin",
+						       r->host.timeout_ns }));
+	if (r->splice.is_full)
+		decide_to_stop(r, "The trace has reached --max-size.");
+}
+
+/* A process that is on its way out refuses connections, but its streams still have their ends. */
+static void stop_session(struct recorder *r, struct session *session, const char *what)
+{
+	struct error *err = session_stop(session, what);
+
+	if (err && err->kind != ERROR_FAILED)
+		give_up(r, mem_strdup(err->message));
+	session->is_stopping = true;
+	error_destroy(err);
+}
+
+/* The runtime serves one command at a time, so the sessions stop one after another. */
+static void advance_stopping(struct recorder *r)
+{
+	struct session *session = r->sessions;
+
+	while (session < r->sessions + SESSION_SLOTS && !session->is_open)
+		session++;
+	if (session == r->sessions + SESSION_SLOTS)
+		return;
+	if (session->is_stopping && wait_now_ns() >= session->stop_step.deadline_ns) {
+		SCOPED(mem_drop) char *message = stalled(&session->stop_step);
+
+		if (session->slot == SESSION_EARLY_RUNDOWN) {
+			recording_notice(r->recording, true, "%s", message);
+			session_abandon(session);
+		} else {
+			give_up(r, MOVE(message));
+		}
+	} else if (!session->is_stopping && (r->stop_ns || session->slot == SESSION_NAMES)) {
+		stop_session(r, session, "stopping the session (StopTracing, rundown)");
+	}
+}
+
+static void show_progress(const struct recorder *r)
+{
+	const struct recording *recording = r->recording;
+
+	if (!r->stop_ns) {
+		recording_show_progress(recording, wait_now_ns() - r->started_ns,
+					r->splice.written);
+		return;
+	}
+	SCOPED(mem_drop)
+	char *text =
+		mem_printf("Stopping: rundown has named %s methods, %s; Ctrl-C%s skips the rest",
+			   units_count(r->methods).text, units_size(r->splice.written).text,
+			   wait_interrupts() ? " again" : " twice");
+
+	recording->progress(recording->context, text);
+}
+
+static bool any_open(const struct recorder *r)
+{
+	for (size_t i = 0; i < SESSION_SLOTS; i++)
+		if (r->sessions[i].is_open)
+			return true;
+	return false;
+}
+
+static void run(struct recorder *r)
+{
+	const struct session *main = &r->sessions[SESSION_MAIN];
+	uint64_t end_ns = r->recording->duration_ns ? r->started_ns + r->recording->duration_ns :
+						      WAIT_FOREVER;
+
+	while (any_open(r)) {
+		bool watches = r->annotator.watcher.target && main->framer.has_header &&
+			       main->is_open;
+		uint64_t deadline_ns = watches ? r->annotator.watcher.due_ns :
+						 wait_now_ns() + TICK_NS;
+
+		receive(r, r->stop_ns ? deadline_ns : MIN(deadline_ns, end_ns));
+		if (watches)
+			watcher_poll(&r->annotator.watcher, !main->is_open);
+		take_blocks(r);
+		check_for_stop(r);
+		advance_stopping(r);
+		show_progress(r);
+	}
+}
+
+static struct error *finish(struct recorder *r)
+{
+	struct session *main = &r->sessions[SESSION_MAIN];
+	struct nettrace_block block;
+
+	take_blocks(r);
+	if (!main->framer.has_header)
+		return error_create(ERROR_FAILED, "the runtime sent no trace%s%s",
+				    r->cut_short ? ": " : "", r->cut_short ?: "");
+	if (nettrace_framer_finish(&main->framer, &block)) {
+		redact(r, main, &block);
+		splice_block(&r->splice, &block, header_of(r));
+	}
+	if (!main->framer.ended)
+		annotator_cut_short(&r->annotator, r->cut_short);
+	splice_finish(&r->splice, !main->framer.ended || r->splice.is_full || r->aot);
+	write_out(r);
+	if (r->splice.dropped)
+		recording_notice(r->recording, true,
+				 "--max-size left no room for %s names and thread times",
+				 units_count(r->splice.dropped).text);
+	return MOVE(r->write_error);
+}
+
+/* The buffer is in the target, and counts against its memory limit. */
+static uint32_t choose_buffer(const struct recorder *r)
+{
+	const struct target *target = r->attachment->target;
+	uint64_t room = target ? cost_memory_room(target) : UINT64_MAX,
+		 asked_mb = r->options->buffer_mb;
+	uint64_t most_mb = r->options->most_buffer_mb ?: EVENTPIPE_DEFAULT_BUFFER_MB;
+	uint64_t fitting_mb = target ? session_fitting_buffer_mb(target, (uint32_t)most_mb) :
+				       most_mb;
+
+	if (asked_mb > room / MIB)
+		recording_notice(
+			r->recording, true,
+			"--buffersize %u is more than the %s left under the process's memory limit; "
+			"if the buffer fills, the process is killed",
+			(unsigned)asked_mb, units_size(room).text);
+	if (!asked_mb && fitting_mb < most_mb)
+		recording_notice(
+			r->recording, false,
+			"Using a buffer of %u MB, since the process has %s left under its memory limit.",
+			(unsigned)fitting_mb, units_size(room).text);
+	return (uint32_t)(asked_mb ?: fitting_mb);
+}
+
+static struct error *resume(struct recorder *r)
+{
+	struct ipc_step step =
+		ipc_step_begin("resuming the runtime (ResumeRuntime)", r->host.timeout_ns);
+
+	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+
+	return endpoint_call(r->host.endpoint, IPC_RESUME_RUNTIME, &payload, &step);
+}
+
+static struct error *start_main(struct recorder *r)
+{
+	/* Samples that have been shown already gain nothing from a closing rundown. */
+	bool is_shown = r->recording->is_profile && r->recording->is_watched;
+
+	r->asked_ns = wait_now_ns();
+	TRY(session_start(&r->sessions[SESSION_MAIN], &r->host, SESSION_MAIN,
+			  &r->options->providers, is_shown ? 0 : r->options->rundown_keywords));
+	r->started_ns = wait_now_ns();
+	return NULL;
+}
+
+static struct error *start_names(struct recorder *r)
+{
+	const struct eventpipe_options *options = r->options;
+	SCOPED(providers_deinit) struct providers loads = { 0 };
+
+	if (!(options->rundown_keywords & KEYWORD_JIT))
+		return NULL;
+	names_add_provider(&loads);
+	if (options->resume && !r->attachment->is_fresh)
+		TRY(session_start(&r->sessions[SESSION_EARLY_RUNDOWN], &r->host,
+				  SESSION_EARLY_RUNDOWN, &loads,
+				  RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
+	if (names_are_covered(&options->providers))
+		return NULL;
+	return session_start(&r->sessions[SESSION_NAMES], &r->host, SESSION_NAMES, &loads, 0);
+}
+
+/*
+ * The sessions for names come first: turning the runtime's provider on for the first time costs
+ * some 70 ms of reflection, which would otherwise be in the profile. But .NET Core 3.1 stops its
+ * sampler when any session ends that is older than the sampler's.
+ */
+static struct error *start(struct recorder *r)
+{
+	struct session *early = &r->sessions[SESSION_EARLY_RUNDOWN];
+	bool is_3_1 = !r->host.runtime_major;
+
+	TRY(session_host_start(&r->host, r->attachment->target, true));
+	TRY(is_3_1 ? start_main(r) : start_names(r));
+	TRY(is_3_1 ? start_names(r) : start_main(r));
+	if (r->options->resume && !is_3_1)
+		TRY(resume(r));
+	return early->is_open ? session_stop(early, "taking the early rundown (StopTracing)") :
+				NULL;
+}
+
+struct error *eventpipe_record(struct attachment *attachment, struct eventpipe_options *options,
+			       const struct recording *recording, bool *has_ended_out)
+{
+	SCOPED(recorder_deinit)
+	struct recorder r = {
+		.attachment = attachment,
+		.options = options,
+		.recording = recording,
+		.host = { .endpoint = &attachment->endpoint,
+			  .runtime_major = attachment->greeting.major,
+			  .timeout_ns = recording->timeout_ns },
+		.splice = { .max_size = recording->max_size },
+	};
+
+	annotator_init(&r.annotator, &r.splice, attachment,
+		       providers_find(&options->providers, DOTNET_SAMPLER_PROVIDER));
+	r.annotator.with_arguments = recording->with_arguments;
+	r.host.buffer_mb = choose_buffer(&r);
+	if (options->rundown_keywords)
+		r.aot = aot_namer_create(attachment->target, recording->symbols, &r.splice);
+	TRY(start(&r));
+	run(&r);
+	*has_ended_out = !r.stop_ns;
+	return finish(&r);
+}

@@ -1,0 +1,54 @@
+/* jcmd.c: the engine that asks a JVM for its own thread dump. */
+#include "format/reader.h"
+#include "protocol/jvm/attach.h"
+#include "source/engine.h"
+#include "target/cost.h"
+
+#define MEMORY_PER_THREAD (32 * KIB) /* the JVM builds the whole text before it sends any */
+
+static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
+{
+	return recording && recording->is_snapshot && subject->process &&
+			       subject->process->runtime.kind == RUNTIME_JVM ?
+		       ENGINE_FIT :
+		       ENGINE_UNFIT;
+}
+
+static bool diagnose_state(struct diagnosis *d, const struct target *target)
+{
+	return diagnose_halted(d, target) ||
+	       diagnose_cost(
+		       d, target, "a thread dump",
+		       &(struct cost){ .memory = jvm_thread_count(target) * MEMORY_PER_THREAD });
+}
+
+static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
+{
+	(void)timeout_ns;
+	if (!diagnose_state(d, process->target))
+		jvm_diagnose_attach(d, process->target);
+}
+
+static struct error *record(const struct subject *subject, const struct recording *recording,
+			    struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	const struct target *target = subject->process->target;
+	SCOPED(buffer_deinit) struct buffer reply = { 0 };
+
+	(void)has_ended_out;
+	if (diagnose_state(diagnosis, target))
+		return error_create(ERROR_REFUSED, "cannot attach to it");
+	TRY(jvm_attach(target, recording->timeout_ns, diagnosis));
+	/* With -l, the JVM would stay paused while it searched its whole heap for locks. */
+	TRY(jvm_command(target, recording->timeout_ns, &reply, "Thread.print"));
+	return recording->write(recording->context, reply.data, reply.size);
+}
+
+const struct engine jcmd_engine = {
+	.name = "jcmd",
+	.summary = "the JVM's own thread dump: Java frames, locks and their owners",
+	.format = &thread_dump_format,
+	.fit = fit,
+	.diagnose = diagnose,
+	.record = record,
+};

@@ -1,0 +1,443 @@
+#include "source/jfr/recorder.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/wait.h"
+#include "protocol/jvm/attach.h"
+#include "protocol/jvm/attach_check.h"
+#include "source/jfr/budget.h"
+#include "source/jfr/repository.h"
+#include "source/jfr/reserve.h"
+#include "source/jfr/session.h"
+#include "source/jfr/settings.h"
+#include "source/sampling/segments.h"
+#include "target/access.h"
+#include "target/cost.h"
+
+#include <unistd.h>
+
+#define TICK_NS (100 * NS_PER_MS)
+#define FIRST_LEG_NS (2 * NS_PER_S) /* shows how fast data comes */
+#define MIN_LEG_NS NS_PER_S
+#define MAX_LEG_NS (30 * NS_PER_S)
+#define LAST_GRACE_NS (2 * NS_PER_S)
+#define MAX_LEG_SIZE (32 * MIB)
+#define SHARE_OF_ROOM 16
+#define MIN_DISK_ROOM (3 * MIB) /* beyond what is reserved */
+#define MIN_HEADROOM (4 * MIB)
+#define STOP_MEMORY (2 * MIB) /* that stopping a recording takes */
+#define AMPLE_DISK_ROOM (256 * MIB)
+#define JVM_CHUNK_SIZE (12 * MIB)
+#define JVM_STACK_DEPTH 64
+#define MAX_DUMPED_THREADS 1000 /* a dump pauses the JVM */
+#define STACK_DEPTH 512
+#define FIRST_START_TIMEOUTS 3 /* it loads and instruments classes */
+
+struct recorder {
+	const struct target *target;
+	const struct recording *recording;
+	struct jfr_session session;
+	struct jfr_delivery delivery;
+	struct cgroup cgroup;
+	struct resource_limits first_limits;
+	struct jfr_repository repository;
+	struct jfr_setting_facts facts;
+	int disk; /* a folder on the repository's file system */
+	uint64_t least_disk_room; /* with less left there, we stop */
+	uint64_t leg_size; /* what one recording of the relay should hold at most */
+	uint64_t asked_unix_ns, started_ns, end_ns;
+	uint64_t leg_start_ns, leg_end_ns;
+	size_t slot;
+	unsigned suspensions; /* the guard's count when we last went on */
+	bool is_stopping;
+	char *shortage; /* why we stopped early */
+};
+
+static void recorder_deinit(struct recorder *r)
+{
+	jfr_session_deinit(&r->session);
+	cgroup_deinit(&r->cgroup);
+	jfr_repository_deinit(&r->repository);
+	fd_close(&r->disk);
+	free(r->shortage);
+}
+
+static struct error *ask(struct recorder *r, const char *command)
+{
+	return jvm_command(r->target, r->recording->timeout_ns, &r->session.reply, "%s", command);
+}
+
+static struct error *configure(struct recorder *r)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	TRY(jfr_settings_text(r->recording, &r->facts, &text));
+	return jfr_session_configure(&r->session, jfr_settings_base(r->recording),
+				     buffer_text(&text));
+}
+
+/* The depth can be set only until Flight Recorder first runs. A depth that was chosen stays. */
+static struct error *deepen_stacks(struct recorder *r)
+{
+	const struct buffer *reply = &r->session.reply;
+	struct error *err = ask(r, "JFR.configure");
+
+	/* Whatever it has against this, it will say of JFR.start too. */
+	if (err && err->kind != ERROR_REFUSED)
+		return err;
+	if (error_ignore(err) || !strstr(reply->data, "Repository path: N/A") ||
+	    text_find_number(reply->data, "Stack depth:", 10, 0) != JVM_STACK_DEPTH)
+		return NULL;
+	return jvm_command(r->target, r->recording->timeout_ns, &r->session.reply,
+			   "JFR.configure stackdepth=%d", STACK_DEPTH);
+}
+
+/* It is new unless it is the @folder that was there before. */
+static void find_repository(struct recorder *r, const char *folder, uint64_t since_unix_ns)
+{
+	const char *line = error_ignore(ask(r, "JFR.configure")) ?
+				   NULL :
+				   text_find_key(r->session.reply.data, "Repository path:");
+	SCOPED(mem_drop) char *path = line ? mem_strndup(line, strcspn(line, "\n")) : NULL;
+
+	if (path)
+		jfr_repository_open(&r->repository, r->target, path, since_unix_ns,
+				    strcmp(path, folder) != 0);
+	if (r->repository.folder)
+		jfr_guard_show_repository(&r->session.guard, dirfd(r->repository.folder));
+}
+
+static void note_safepoint_bias(struct recorder *r)
+{
+	if (!error_ignore(ask(r, "VM.flags")) &&
+	    !strstr(r->session.reply.data, "+DebugNonSafepoints"))
+		recording_notice(
+			r->recording, true,
+			"the time of inlined methods may be given to their callers; start the JVM "
+			"with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+}
+
+/* A recording is in the JVM's folders twice as it stops, and a tmpfs counts as its memory. */
+static uint64_t choose_leg_size(const struct recorder *r)
+{
+	uint64_t room = MIN(limits_memory_room(&r->first_limits),
+			    MIN(cost_disk_room(r->session.folder), cost_disk_room(r->disk)));
+
+	room = MIN(room / SHARE_OF_ROOM, MAX_LEG_SIZE);
+	return r->recording->max_size ? MIN(room, r->recording->max_size / 8) : room;
+}
+
+/* See to it that the JVM can finish its chunk and write its dump, even if the disk fills now. */
+static void reserve(struct recorder *r)
+{
+	jfr_repository_tend(&r->repository, MAX(r->leg_size, MIN_HEADROOM));
+	for (size_t slot = 0; slot < JFR_SLOTS; slot++)
+		if (r->session.may_run[slot])
+			reserve_ahead(r->session.dumps[slot], (r->repository.size / MIB + 1) * MIB);
+}
+
+static struct error *start_leg(struct recorder *r, uint64_t length_ns, uint64_t timeout_ns)
+{
+	uint64_t duration_ns = r->recording->duration_ns;
+	uint64_t left_ns = !duration_ns	 ? UINT64_MAX / 2 :
+			   r->started_ns ? r->end_ns - MIN(wait_now_ns(), r->end_ns) :
+					   duration_ns;
+
+	if (r->recording->is_watched)
+		length_ns = MIN_LEG_NS;
+	bool is_last = left_ns <= length_ns + length_ns / 2;
+	uint64_t lease_ns =
+		MIN((is_last ? left_ns : length_ns + 2 * r->recording->timeout_ns), left_ns) +
+		LAST_GRACE_NS;
+
+	jfr_guard_alert(&r->session.guard, true);
+	TRY(jfr_session_start(&r->session, r->slot, lease_ns,
+			      MAX(4 * r->leg_size, 2 * JVM_CHUNK_SIZE), timeout_ns));
+	r->leg_start_ns = wait_now_ns();
+	r->leg_end_ns = is_last ? WAIT_FOREVER : r->leg_start_ns + length_ns;
+	return NULL;
+}
+
+static struct error *stop_leg(struct recorder *r, size_t slot)
+{
+	if (!r->session.may_run[slot])
+		return NULL;
+	reserve(r);
+	jfr_guard_alert(&r->session.guard, true);
+	struct error *err = jfr_session_stop(&r->session, slot);
+
+	/* The last one's successor is a chunk of other recordings, if of any. */
+	if (r->session.may_run[(slot + 1) % JFR_SLOTS])
+		reserve(r);
+	else
+		jfr_repository_tend(&r->repository, 0);
+	jfr_guard_alert(&r->session.guard, false);
+	return err;
+}
+
+static struct error *start(struct recorder *r, const struct jfr_job *job)
+{
+	const struct recording *recording = r->recording;
+
+	/* "JDK 8.0_472" or "JDK 21.0.10" */
+	TRY(ask(r, "VM.version"));
+	r->facts = (struct jfr_setting_facts){
+		(unsigned)text_find_number(r->session.reply.data, "JDK", 10, 0),
+		.may_dump_threads = !job->is_continuous &&
+				    jvm_thread_count(r->target) <= MAX_DUMPED_THREADS,
+		.is_first = true
+	};
+	r->disk = target_open_path(r->target, job->folder);
+	TRY(jfr_session_open(&r->session, r->disk, job->client));
+	TRY(configure(r));
+	TRY(deepen_stacks(r));
+	if (recording->is_profile && recording->kind == SAMPLE_CPU)
+		note_safepoint_bias(r);
+	r->leg_size = choose_leg_size(r);
+	uint64_t asked_unix_ns = wait_unix_ns();
+
+	find_repository(r, job->folder, asked_unix_ns);
+	TRY(start_leg(r, FIRST_LEG_NS, FIRST_START_TIMEOUTS * recording->timeout_ns));
+	r->started_ns = r->leg_start_ns;
+	r->end_ns = recording->duration_ns ? r->started_ns + recording->duration_ns : WAIT_FOREVER;
+	if (!r->repository.folder) /* the first recording makes it */
+		find_repository(r, job->folder, asked_unix_ns);
+	reserve(r);
+	r->least_disk_room = MIN(cost_disk_room(r->disk) / 3 * 2, AMPLE_DISK_ROOM);
+	r->least_disk_room = MAX(r->least_disk_room, MIN_DISK_ROOM);
+	r->facts.is_first = false;
+	error_ignore(configure(r)); /* the next recording then fails to start */
+	return NULL;
+}
+
+/* What the JVM is about to run out of; or NULL. */
+static char *find_shortage(const struct recorder *r)
+{
+	uint64_t room = cost_disk_room(r->disk);
+
+	if (room < r->least_disk_room)
+		return mem_printf("the JVM's temporary folder was filling up, with %s left",
+				  units_size(room).text);
+	room = cgroup_read(&r->cgroup).memory_room;
+	if (room < COST_MEMORY_RESERVE + STOP_MEMORY)
+		return mem_printf("the JVM had only %s of memory left under its limit",
+				  units_size(room).text);
+	room = cost_descriptor_room(r->target);
+	if (room < JFR_DESCRIPTOR_RESERVE)
+		return mem_printf("the JVM could open only %s more file descriptors",
+				  units_count(room).text);
+	return NULL;
+}
+
+static bool was_suspended(const struct recorder *r)
+{
+	return *r->session.guard.suspensions != r->suspensions;
+}
+
+/* Wait a moment, and see whether the recording is to end. */
+static void tick(struct recorder *r, uint64_t until_ns)
+{
+	const struct recording *recording = r->recording;
+	uint64_t now_ns = wait_now_ns();
+	char line[256];
+	SCOPED(mem_drop)
+	char *text =
+		mem_printf("Recording: %s s%s%s; %sCtrl-C stops",
+			   units_count((now_ns - r->started_ns) / NS_PER_S).text,
+			   recording->duration_ns ? " of " : "",
+			   recording->duration_ns ? units_time(recording->duration_ns).text : "",
+			   recording->stops_on_enter ? "Enter or " : "");
+
+	recording->progress(recording->context, text);
+	bool has_line = wait_for(recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN,
+				 MIN(now_ns + TICK_NS, MIN(until_ns, r->end_ns))) == WAIT_READY &&
+			read(STDIN_FILENO, line, sizeof(line)) >= 0;
+
+	r->is_stopping = has_line || wait_interrupts() || wait_now_ns() >= r->end_ns ||
+			 !target_is_alive(r->target) || (r->shortage = find_shortage(r));
+}
+
+static void wait_for_leg(struct recorder *r)
+{
+	do {
+		reserve(r);
+		/* The JVM begins a new chunk by itself when one is full. */
+		jfr_guard_alert(&r->session.guard, r->repository.size > JVM_CHUNK_SIZE / 3 * 2);
+		tick(r, r->leg_end_ns);
+	} while (!r->is_stopping && !was_suspended(r) && wait_now_ns() < r->leg_end_ns &&
+		 !segments_cut_is_due(r->recording->segments, r->recording->context));
+}
+
+static struct error *take_dump(struct recorder *r, size_t slot)
+{
+	bool is_written = !r->session.may_run[slot], is_whole = false;
+
+	if (r->session.dumps[slot] < 0)
+		return NULL;
+	struct error *err = jfr_deliver_dump(&r->delivery, r->session.dumps[slot], &is_whole);
+
+	if (!is_written)
+		return err;
+	jfr_session_free_slot(&r->session, slot);
+	if (!err && !is_whole) {
+		r->delivery.has_gap |= !r->repository.chunks.count;
+		err = jfr_repository_deliver(&r->repository, &r->delivery, false);
+	}
+	jfr_repository_forget(&r->repository, &r->delivery);
+	return err;
+}
+
+/* The guard has stopped the recording. Take what it holds, and wait until we may go on. */
+static struct error *sit_out_suspension(struct recorder *r, struct error **trouble_out)
+{
+	*trouble_out = stop_leg(r, r->slot);
+	if (*trouble_out)
+		return NULL;
+	TRY(take_dump(r, r->slot));
+	r->delivery.starts_afresh = true;
+	r->is_stopping = r->delivery.is_full;
+	while (!r->is_stopping && (r->suspensions = *r->session.guard.suspensions) % 2)
+		tick(r, WAIT_FOREVER);
+	if (!r->is_stopping)
+		*trouble_out = start_leg(r, FIRST_LEG_NS, r->session.timeout_ns);
+	return NULL;
+}
+
+/* *@trouble_out is what went wrong with the JVM; the result, what went wrong on our side. */
+static struct error *run(struct recorder *r, struct error **trouble_out)
+{
+	struct jfr_session *session = &r->session;
+
+	TRY(r->recording->write(r->recording->context, "", 0));
+	for (uint64_t length_ns = FIRST_LEG_NS;;) {
+		uint64_t size = r->delivery.size, leg_start_ns = r->leg_start_ns;
+		size_t slot = r->slot;
+
+		wait_for_leg(r);
+		if (r->is_stopping)
+			return NULL;
+		if (was_suspended(r)) {
+			TRY(sit_out_suspension(r, trouble_out));
+			if (*trouble_out || r->is_stopping)
+				return NULL;
+			continue;
+		}
+		r->slot = (slot + 1) % JFR_SLOTS;
+		*trouble_out = start_leg(r, length_ns, session->timeout_ns) ?: stop_leg(r, slot);
+		if (*trouble_out)
+			return NULL;
+		TRY(take_dump(r, slot));
+		TRY(segments_cut_until(r->recording->segments, r->recording->context,
+				       r->leg_start_ns));
+		if (r->delivery.is_full)
+			return NULL;
+		/* The new recording is under way, but it can be ended before its lease does. */
+		double fitting_ns = (double)(r->leg_start_ns - leg_start_ns) * (double)r->leg_size /
+				    (double)MAX(r->delivery.size - size, 1);
+
+		length_ns = (uint64_t)MAX(MIN(fitting_ns, (double)MAX_LEG_NS), (double)MIN_LEG_NS);
+		r->leg_end_ns = MIN(r->leg_end_ns, r->leg_start_ns + length_ns + length_ns / 2);
+	}
+}
+
+/* A JVM that is shutting down refuses connections, and writes its recordings before it is gone. */
+static bool await_exit(const struct recorder *r, const struct error *trouble)
+{
+	uint64_t deadline_ns =
+		wait_now_ns() + (trouble && trouble->os_errno ? r->recording->timeout_ns : 0);
+
+	while (target_is_alive(r->target))
+		if (wait_now_ns() >= deadline_ns ||
+		    wait_for(-1, 0, wait_now_ns() + TICK_NS / 4) == WAIT_INTERRUPTED)
+			return false;
+	return true;
+}
+
+static void tell_outcome(struct recorder *r, const struct error *trouble)
+{
+	struct resource_limits limits = cgroup_read(&r->cgroup).limits;
+
+	if (trouble)
+		recording_notice(r->recording, true, "the recording ended early: %s",
+				 trouble->message);
+	if (r->shortage)
+		recording_notice(r->recording, true, "the recording ended early, since %s",
+				 r->shortage);
+	if (*r->session.guard.suspensions)
+		recording_notice(r->recording, true,
+				 "the JVM recorded nothing while sideflame was stopped or blocked");
+	if (r->delivery.is_full)
+		recording_notice(r->recording, false, "The trace has reached --max-size.");
+	if (r->delivery.has_gap)
+		recording_notice(
+			r->recording, true,
+			"part of the recording was lost: the JVM could not write it, or had dropped it by the time it was fetched");
+	limits.periods -= MIN(limits.periods, r->first_limits.periods);
+	limits.throttled_periods -=
+		MIN(limits.throttled_periods, r->first_limits.throttled_periods);
+	limits.throttled_ns -= MIN(limits.throttled_ns, r->first_limits.throttled_ns);
+	SCOPED(mem_drop)
+	char *cpu = limits_are_throttling(&limits) ? limits_describe_cpu(&limits) : NULL;
+
+	if (cpu)
+		recording_notice(r->recording, true, "%s", cpu);
+}
+
+static struct error *finish(struct recorder *r, struct error *err, struct error **trouble,
+			    bool *has_ended_out)
+{
+	const size_t slots[JFR_SLOTS] = { (r->slot + 1) % JFR_SLOTS,
+					  r->slot }; /* the older first */
+
+	for (size_t i = 0; i < JFR_SLOTS; i++)
+		if (!*trouble || (*trouble)->kind == ERROR_REFUSED)
+			*trouble = error_first(*trouble, stop_leg(r, slots[i]));
+	*has_ended_out = await_exit(r, *trouble);
+	TRY(err);
+	for (size_t i = 0; i < JFR_SLOTS; i++)
+		TRY(take_dump(r, slots[i]));
+	if (*trouble)
+		TRY(jfr_repository_deliver(&r->repository, &r->delivery, true));
+	tell_outcome(r, *has_ended_out || !r->delivery.size ? NULL : *trouble);
+	if (r->delivery.size)
+		return NULL;
+	if (r->delivery.is_full)
+		return error_create(ERROR_FAILED,
+				    "the first chunk alone is larger than --max-size");
+	if (*has_ended_out)
+		return error_create(ERROR_FAILED,
+				    "the JVM ended without writing what it had recorded");
+	return MOVE(*trouble) ?:
+				error_create(ERROR_FAILED, "the JVM could not write its recording");
+}
+
+struct error *jfr_attach(const struct target *target, uint64_t timeout_ns,
+			 struct diagnosis *diagnosis, char **folder_out)
+{
+	if (jvm_diagnose_installation(diagnosis, target))
+		return error_create(ERROR_REFUSED, "cannot attach to it");
+	TRY(jvm_attach(target, timeout_ns, diagnosis));
+	return jfr_diagnose_cost(diagnosis, target, timeout_ns, folder_out) ?
+		       error_create(ERROR_REFUSED, "Flight Recorder was not started") :
+		       NULL;
+}
+
+struct error *jfr_record(const struct target *target, const struct recording *recording,
+			 const struct jfr_job *job, bool *has_ended_out)
+{
+	SCOPED(recorder_deinit)
+	struct recorder r = { target, recording, JFR_SESSION_INIT, { recording }, .disk = -1 };
+	struct error *trouble = NULL;
+
+	r.session.target = target;
+	r.session.timeout_ns = recording->timeout_ns;
+	cgroup_init(&r.cgroup, target);
+	r.first_limits = cgroup_read(&r.cgroup).limits;
+	TRY(start(&r, job));
+	struct error *err = run(&r, &trouble);
+
+	err = finish(&r, err, &trouble, has_ended_out);
+	error_destroy(trouble);
+	return err;
+}

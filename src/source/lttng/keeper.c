@@ -1,0 +1,127 @@
+#include "source/lttng/keeper.h"
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/wait.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define POLL_NS (10 * NS_PER_MS)
+#define RETRY_NS (100 * NS_PER_MS)
+#define STATUS_DAEMON_LEFT 3
+
+struct report {
+	bool has_started_daemon;
+	char failure[600];
+};
+
+static struct report start_daemon(struct lttng_daemon *daemon, pid_t *pid_out)
+{
+	struct report report = { 0 };
+	uint64_t deadline_ns = wait_now_ns() + daemon->timeout_ns;
+
+	while (!*pid_out && !*report.failure && !lttng_daemon_probe(daemon)) {
+		struct error *err = lttng_daemon_spawn(daemon, pid_out);
+
+		/* Another one that holds the lock is about to serve, or to end. */
+		if (err && strstr(err->message, "lock file") && wait_now_ns() < deadline_ns)
+			wait_for(-1, 0, wait_now_ns() + RETRY_NS);
+		else if (err)
+			strncpy(report.failure, err->message, sizeof(report.failure) - 1);
+		error_destroy(err);
+	}
+	report.has_started_daemon = *pid_out;
+	return report;
+}
+
+/* Returns whether it has ended. It is our child, so its pid cannot have become another's. */
+static bool stop_daemon(const struct lttng_daemon *daemon, pid_t pid)
+{
+	SCOPED(buffer_deinit) struct buffer sessions = { 0 };
+	uint64_t deadline_ns = wait_now_ns() + daemon->timeout_ns;
+
+	if (waitpid(pid, NULL, WNOHANG))
+		return true;
+	if (error_ignore(LTTNG_RUN(daemon, &sessions, "--mi", "xml", "list")) ||
+	    strstr(sessions.data, "<session>"))
+		return false;
+	kill(pid, SIGTERM);
+	while (!waitpid(pid, NULL, WNOHANG)) {
+		if (wait_now_ns() > deadline_ns)
+			kill(pid, SIGKILL);
+		wait_for(-1, 0, wait_now_ns() + POLL_NS);
+	}
+	return true;
+}
+
+static _Noreturn void run(int channel, struct lttng_daemon *daemon, const char *session)
+{
+	pid_t started = 0;
+	char byte;
+
+	/* What kills us, by our group, our terminal or our name, must not kill the keeper. */
+	setsid();
+	prctl(PR_SET_NAME, "sf-guard");
+	fd_close_others((int[]){ channel, daemon->home.lifeline }, 2);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		open("/dev/null", O_RDWR);
+
+	struct report report = start_daemon(daemon, &started);
+
+	fd_send(channel, -1, &report, sizeof(report));
+	/* The end comes only once the last lttng command has ended too, as it may make the session.
+	 */
+	fd_read(channel, &byte, 1);
+	error_ignore(LTTNG_RUN(daemon, NULL, "destroy", session));
+	bool is_left = started && !stop_daemon(daemon, started);
+
+	_exit(is_left ? STATUS_DAEMON_LEFT : EXIT_SUCCESS);
+}
+
+struct error *lttng_keeper_start(struct lttng_keeper *keeper, struct lttng_daemon *daemon,
+				 const char *session)
+{
+	struct report report;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_os(errno, "cannot make a socket");
+	pid_t pid = fork();
+	if (!pid)
+		run(pair[1], daemon, session);
+	fd_close(&pair[1]);
+	if (pid < 0) {
+		fd_close(&pair[0]);
+		return error_os(errno, "cannot start the process that guards the session");
+	}
+	*keeper = (struct lttng_keeper){ .pid = pid, .channel = pair[0] };
+	daemon->witness = keeper->channel;
+	if (fd_read(keeper->channel, &report, sizeof(report)) != sizeof(report))
+		return error_create(ERROR_FAILED, "the process that guards the session has died");
+	if (*report.failure)
+		return error_create(ERROR_FAILED, "%s", report.failure);
+	keeper->has_started_daemon = report.has_started_daemon;
+	lttng_daemon_probe(daemon);
+	return NULL;
+}
+
+bool lttng_keeper_release(struct lttng_keeper *keeper, struct lttng_daemon *daemon)
+{
+	int status = 0;
+
+	if (!keeper->pid)
+		return false;
+	daemon->witness = -1;
+	shutdown(keeper->channel, SHUT_RDWR);
+	fd_close(&keeper->channel);
+	while (waitpid(keeper->pid, &status, 0) < 0 && errno == EINTR)
+		;
+	keeper->pid = 0;
+	return WIFEXITED(status) && WEXITSTATUS(status) == STATUS_DAEMON_LEFT;
+}

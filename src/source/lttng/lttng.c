@@ -1,0 +1,411 @@
+/* lttng.c: the engine that records the tracepoints of CoreCLR, or of our Mono module, in a session.
+ */
+#include "source/lttng/lttng.h"
+
+#include "base/fd.h"
+#include "base/folder.h"
+#include "base/units.h"
+#include "base/wait.h"
+#include "source/eventpipe/recorder.h"
+#include "source/lttng/diagnose.h"
+#include "source/lttng/held_files.h"
+#include "source/lttng/keeper.h"
+#include "source/lttng/sampler.h"
+#include "source/mono/launch.h"
+#include "target/access.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define POLL_NS (100 * NS_PER_MS)
+#define SHORT_POLL_NS (10 * NS_PER_MS)
+#define SUBBUFFERS 8
+#define MIN_SUBBUFFER (16 * KIB) /* an event must fit in one */
+#define MAX_SUBBUFFER (256 * MIB)
+#define EVENT_FLUSH_US "1000000"
+#define METADATA_FLUSH_US "200000"
+
+struct job {
+	const struct subject *subject;
+	const struct recording *recording;
+	struct lttng_options *options;
+	struct diagnosis *diagnosis;
+
+	const struct process *process;
+	struct process launched;
+	struct mono_launch mono;
+	struct lttng_daemon daemon;
+	struct lttng_keeper keeper;
+	struct lttng_sampler sampler;
+	struct held_files files;
+	char session[48];
+	uint64_t unwritten; /* what the buffers may yet add to the trace */
+};
+
+static void job_deinit(struct job *job)
+{
+	lttng_sampler_stop(&job->sampler);
+	if (lttng_keeper_release(&job->keeper, &job->daemon))
+		recording_notice(
+			job->recording, false,
+			"The session daemon stays (pid %d), since another session uses it.",
+			job->daemon.pid);
+	lttng_daemon_deinit(&job->daemon);
+	held_files_deinit(&job->files);
+	mono_launch_deinit(&job->mono);
+	process_deinit(&job->launched);
+}
+
+static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
+{
+	const struct process *process = subject->process;
+
+	if (subject->port || (recording && !recording->lttng))
+		return ENGINE_UNFIT;
+	if (process ? process->runtime.kind == RUNTIME_MONO : mono_is_command(subject->command))
+		return ENGINE_FIT;
+	return !process || process->runtime.kind == RUNTIME_CORECLR ? ENGINE_ON_REQUEST :
+								      ENGINE_UNFIT;
+}
+
+static struct error *no_events(void)
+{
+	return error_create(ERROR_FAILED, "LTTng would record no events");
+}
+
+/* The runtime then waits at its diagnostic port, with its tracepoints registered. */
+static struct error *launch_coreclr(struct job *job)
+{
+	struct tracepoints *tracepoints = &job->options->tracepoints;
+
+	setenv("COMPlus_EnableEventLog", "1", true);
+	unsetenv("DOTNET_EnableEventLog");
+	/* Where it heeds this, it does not do the work of every keyword, heap walks included. */
+	if (tracepoints->keywords.size && !job->options->has_own_names)
+		setenv("COMPlus_LTTngConfig", buffer_text(&tracepoints->keywords), false);
+	return attach_by_launch(job->subject->attachment, job->subject->command, job->subject->io,
+				job->recording);
+}
+
+static struct error *launch_mono(struct job *job)
+{
+	TRY(mono_launch_prepare(&job->mono));
+	TRY(mono_launch_run(&job->mono, job->subject));
+	return mono_launch_await(&job->mono, job->subject, job->recording->timeout_ns);
+}
+
+static struct error *launch(struct job *job)
+{
+	const struct attachment *attachment = job->subject->attachment;
+	struct target *target;
+
+	TRY(mono_is_command(job->subject->command) ? launch_mono(job) : launch_coreclr(job));
+	if (!attachment->target)
+		return error_create(ERROR_FAILED,
+				    "the runtime that the command started cannot be seen");
+	TRY(target_open(attachment->target->pid, &target));
+	process_init(&job->launched, target);
+	job->process = &job->launched;
+	return NULL;
+}
+
+static struct error *resume(struct job *job)
+{
+	struct attachment *attachment = job->subject->attachment;
+	struct ipc_step step =
+		ipc_step_begin("resuming the runtime (ResumeRuntime)", job->recording->timeout_ns);
+	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+
+	mono_launch_resume(&job->mono);
+	if (!attachment->endpoint.has_runtime)
+		return NULL;
+	return endpoint_call(&attachment->endpoint, IPC_RESUME_RUNTIME, &payload, &step);
+}
+
+/* It is the daemon that writes the trace, and it would make the path anew in its own container. */
+static struct error *check_folder(const struct job *job)
+{
+	SCOPED(target_drop) struct target *daemon = NULL;
+	const char *folder = job->options->folder;
+
+	if (!job->daemon.pid || error_ignore(target_open(job->daemon.pid, &daemon)))
+		return NULL;
+	SCOPED(fd_close) int root = target_open_path(daemon, "/");
+
+	if (root < 0 || lttng_is_same_file(daemon, folder, folder))
+		return NULL;
+	return error_create(ERROR_FAILED,
+			    "the session daemon (pid %d) cannot see %s; give -o a path in a volume "
+			    "that both have at the same place",
+			    daemon->pid, folder);
+}
+
+/* Each processor that there might be gets buffers of its own, in a power of two. */
+static uint64_t choose_subbuffer(struct job *job)
+{
+	uint64_t count = SUBBUFFERS * (uint64_t)MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+	uint64_t room = MIN(job->options->buffer_mb ?: LTTNG_DEFAULT_BUFFER_MB, MIB) * MIB;
+	uint64_t size = MIN_SUBBUFFER;
+
+	if (job->recording->max_size)
+		room = MIN(room, job->recording->max_size / 4);
+	while (size < MAX_SUBBUFFER && 2 * size * count <= room)
+		size *= 2;
+	job->unwritten = MIN(size * count, room);
+	return size;
+}
+
+#define IN_CHANNEL(job) "--userspace", "--session", (job)->session, "--channel", LTTNG_CHANNEL
+
+/* @filter may be empty. */
+static struct error *enable(const struct job *job, const char *names, const char *filter)
+{
+	return LTTNG_RUN(&job->daemon, NULL, "enable-event", IN_CHANNEL(job), names,
+			 *filter ? "--filter" : NULL, filter);
+}
+
+static struct error *choose_events(struct job *job)
+{
+	struct tracepoints *tracepoints = &job->options->tracepoints;
+	const struct target *target = job->process->target;
+	pid_t pid = lttng_daemon_pid_of(&job->daemon, target);
+	char text[32], filter[32] = "";
+
+	snprintf(text, sizeof(text), "%d", pid);
+	if (pid) {
+		TRY(LTTNG_RUN(&job->daemon, NULL, "track", "--userspace", "--session", job->session,
+			      "--vpid", text));
+	} else {
+		snprintf(filter, sizeof(filter), "$ctx.vpid == %d", target->inner_pid);
+		recording_notice(job->recording, true,
+				 "the session daemon is outside this pid namespace, so any of its "
+				 "processes that is pid %d in its own container is recorded",
+				 target->inner_pid);
+	}
+	if (tracepoints->names.size)
+		TRY(enable(job, buffer_text(&tracepoints->names), filter));
+	SCOPED(mem_drop)
+	char *sources = mem_printf("%s%s(%s)", filter, *filter ? " && " : "",
+				   buffer_text(&tracepoints->sources));
+
+	return tracepoints->sources.size ? enable(job, LTTNG_EVENT_SOURCE, sources) : NULL;
+}
+
+static struct error *start_session(struct job *job)
+{
+	const struct lttng_daemon *daemon = &job->daemon;
+	char size[32], count[32];
+
+	snprintf(size, sizeof(size), "%" PRIu64, choose_subbuffer(job));
+	snprintf(count, sizeof(count), "%d", SUBBUFFERS);
+	TRY(LTTNG_RUN(daemon, NULL, "create", job->session, "--output", job->options->folder));
+	/* Buffers that are the user's outlast the process, and when full they never block it. */
+	TRY(LTTNG_RUN(daemon, NULL, "enable-channel", "--userspace", "--session", job->session,
+		      "--buffers-uid", "--discard", "--subbuf-size", size, "--num-subbuf", count,
+		      "--switch-timer", EVENT_FLUSH_US, LTTNG_CHANNEL));
+	/* Else it is written only at the end, and a trace that is cut short cannot be read at all.
+	 */
+	TRY(LTTNG_RUN(daemon, NULL, "enable-channel", "--userspace", "--session", job->session,
+		      "--buffers-uid", "--subbuf-size", "4096", "--num-subbuf", "2",
+		      "--switch-timer", METADATA_FLUSH_US, "metadata"));
+	TRY(LTTNG_RUN(daemon, NULL, "add-context", IN_CHANNEL(job), "--type", "vpid", "--type",
+		      "vtid", "--type", "procname"));
+	TRY(choose_events(job));
+	return LTTNG_RUN(daemon, NULL, "start", job->session);
+}
+
+/* The streams' files appear once the process has joined the session. */
+static struct error *await_process(struct job *job)
+{
+	uint64_t deadline_ns = wait_now_ns() + job->recording->timeout_ns;
+	struct stream_totals totals;
+
+	for (;;) {
+		TRY(streams_measure(job->options->folder, false, &totals));
+		/* The daemon answers only when it has done with the process. */
+		held_files_add(&job->files, job->options->folder);
+		if (totals.streams)
+			return LTTNG_RUN(&job->daemon, NULL, "list", job->session);
+		if (wait_interrupts())
+			return error_create(ERROR_INTERRUPTED,
+					    "interrupted before the session began");
+		if (!target_is_alive(job->process->target))
+			return error_create(ERROR_FAILED,
+					    "the process ended before the session began");
+		if (wait_now_ns() >= deadline_ns)
+			break;
+		/* It takes five seconds if it has just lost another daemon. */
+		job->recording->progress(job->recording->context,
+					 "Waiting for the process to register");
+		wait_for(-1, 0, wait_now_ns() + SHORT_POLL_NS);
+	}
+	diagnose_lttng_absence(job->diagnosis, job->process->target, &job->daemon);
+	return no_events();
+}
+
+static struct error *begin(struct job *job)
+{
+	const struct process *process = job->process;
+	uint32_t salt = 0;
+
+	lttng_daemon_find(&job->daemon, process ? process->target : NULL,
+			  job->recording->timeout_ns);
+	if ((process && diagnose_lttng_process(job->diagnosis, process, &job->daemon)) ||
+	    diagnose_lttng_tools(job->diagnosis, &job->daemon))
+		return no_events();
+	/* Sidecars that share a daemon may have the same pid. */
+	if (getrandom(&salt, sizeof(salt), 0) < 0)
+		return error_os(errno, "cannot name the session");
+	snprintf(job->session, sizeof(job->session), "sideflame-%d-%08x", getpid(), salt);
+	TRY(lttng_daemon_prepare(&job->daemon));
+	TRY(lttng_keeper_start(&job->keeper, &job->daemon, job->session));
+	TRY(check_folder(job));
+	if (!process)
+		TRY(launch(job));
+	if (diagnose_lttng_process(job->diagnosis, job->process, &job->daemon))
+		return no_events();
+	TRY(start_session(job));
+	TRY(await_process(job));
+	if (job->options->samples)
+		lttng_sampler_start(&job->sampler, job->process, job->recording,
+				    job->options->samples);
+	recording_notice(job->recording, false, "Tracing %s (pid %d) in session %s%s",
+			 job->process->name, job->process->target->pid, job->session,
+			 job->keeper.has_started_daemon ? ", with a daemon of its own" : "");
+	TRY(job->recording->write(job->recording->context, "", 0));
+	return resume(job);
+}
+
+/* Returns whether the user pressed Enter. Runtimes that a command starts later must be let go. */
+static bool sleep_until(struct job *job, uint64_t deadline_ns)
+{
+	struct endpoint *endpoint = &job->subject->attachment->endpoint;
+	struct pollfd fds[] = { { job->recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN, 0 },
+				{ endpoint->listener, POLLIN, 0 } };
+	char line[256];
+
+	wait_poll(fds, ARRAY_SIZE(fds), deadline_ns);
+	if (fds[1].revents)
+		endpoint_accept(endpoint);
+	return fds[0].revents && (fd_read(STDIN_FILENO, line, sizeof(line)) || true);
+}
+
+/* A process may also just rename itself; and a runtime that runs itself anew joins again. */
+static bool has_left(const struct target *target, const char *program)
+{
+	if (!target_has_new_command(target))
+		return !target_is_alive(target);
+	SCOPED(mem_drop) char *now = target_program(target);
+
+	return strcmp(now, program) != 0;
+}
+
+static struct error *follow(struct job *job, bool *has_ended_out)
+{
+	const struct recording *recording = job->recording;
+	uint64_t start_ns = wait_now_ns();
+	uint64_t end_ns = recording->duration_ns ? start_ns + recording->duration_ns : WAIT_FOREVER;
+	SCOPED(target_drop) struct target *daemon = NULL;
+	SCOPED(mem_drop) char *program = target_program(job->process->target);
+	struct stream_totals totals;
+
+	if (job->daemon.pid)
+		error_ignore(target_open(job->daemon.pid, &daemon));
+	while (!wait_interrupts() && wait_now_ns() < end_ns &&
+	       !sleep_until(job, MIN(end_ns, wait_now_ns() + POLL_NS))) {
+		*has_ended_out = has_left(job->process->target, program);
+		if (*has_ended_out || (daemon && !target_is_alive(daemon)) ||
+		    folder_is_full(job->options->folder))
+			break;
+		held_files_add(&job->files, job->options->folder);
+		struct error *err = streams_measure(job->options->folder, false, &totals);
+
+		if (held_files_are_deleted(&job->files)) {
+			error_destroy(err);
+			break;
+		}
+		TRY(err);
+		if (recording->max_size && totals.size + job->unwritten >= recording->max_size) {
+			recording_notice(recording, false, "The trace has reached --max-size.");
+			break;
+		}
+		recording_show_progress(recording, wait_now_ns() - start_ns, totals.size);
+	}
+	return NULL;
+}
+
+static struct error *finish(struct job *job)
+{
+	struct lttng_options *options = job->options;
+
+	lttng_sampler_interrupt(&job->sampler);
+	/* This returns once the buffers are in the files. */
+	struct error *err = LTTNG_RUN(&job->daemon, NULL, "destroy", job->session);
+
+	options->is_cut_short = err;
+	if (err)
+		recording_notice(job->recording, true, "the trace may lack its end: %s",
+				 err->message);
+	error_destroy(err);
+	if (held_files_are_deleted(&job->files)) {
+		TRY(error_wrap(held_files_restore(&job->files, &options->moved_to),
+			       "%s was deleted", options->folder));
+		options->folder = options->moved_to;
+	}
+	/* The daemon tells nobody that it could not write. */
+	bool is_full = folder_is_full(options->folder);
+
+	if (is_full || options->is_cut_short)
+		TRY(streams_trim(options->folder));
+	TRY(streams_measure(options->folder, true, &options->totals));
+	if (is_full)
+		return error_os(ENOSPC, "cannot write %s", options->folder);
+	if (options->totals.lost_events)
+		recording_notice(
+			job->recording, true,
+			"%s events were lost, since the buffers were full; raise --buffersize",
+			units_count(options->totals.lost_events).text);
+	if (options->totals.event_bytes)
+		return NULL;
+	SCOPED(mem_drop)
+	char *keywords = job->subject->command ?
+				 NULL :
+			 target_getenv(job->process->target, "DOTNET_LTTngConfig") ?:
+				 target_getenv(job->process->target, "COMPlus_LTTngConfig");
+
+	return error_create(
+		ERROR_FAILED, "no events were recorded: %s%s",
+		options->is_cut_short ?
+			"the session ended before any was written" :
+			"the process was in the session, but fired none of those chosen",
+		keywords ? " that its LTTngConfig variable allows" : "");
+}
+
+static struct error *record(const struct subject *subject, const struct recording *recording,
+			    struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	SCOPED(job_deinit)
+	struct job job = { .subject = subject,
+			   .recording = recording,
+			   .options = recording->lttng,
+			   .diagnosis = diagnosis,
+			   .process = subject->process,
+			   .mono = MONO_LAUNCH_INIT,
+			   .daemon = LTTNG_DAEMON_INIT };
+
+	TRY(begin(&job));
+	struct error *err = follow(&job, has_ended_out);
+
+	return error_first(err, finish(&job));
+}
+
+const struct engine lttng_engine = {
+	.name = "lttng",
+	.summary = "the runtime's events as a CTF trace, without stacks",
+	.fit = fit,
+	.diagnose = lttng_diagnose,
+	.record = record,
+};

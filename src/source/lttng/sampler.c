@@ -1,0 +1,154 @@
+#include "source/lttng/sampler.h"
+
+#include "base/fd.h"
+#include "base/wait.h"
+#include "format/perf_script/writer.h"
+#include "format/reader.h"
+#include "source/eventpipe/recorder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define INTERVAL_NS NS_PER_MS /* as perfcollect's */
+
+struct child {
+	const struct recording *parent;
+	struct reader *reader;
+	int ready; /* closed once it samples */
+};
+
+static struct error *take_bytes(void *context, const void *data, size_t size)
+{
+	struct child *child = context;
+
+	fd_close(&child->ready);
+	buffer_add(child->reader->input, data, size);
+	return child->reader->done ? NULL : child->reader->advance(child->reader);
+}
+
+static void pass_warning(void *context, bool is_warning, const char *text)
+{
+	const struct child *child = context;
+
+	if (is_warning)
+		recording_notice(child->parent, true, "CPU samples: %s", text);
+}
+
+static void drop_progress(void *context, const char *text)
+{
+	(void)context, (void)text;
+}
+
+static uint64_t monotonic_at(uint64_t unix_ns)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return wait_now_ns() - ((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec - unix_ns);
+}
+
+static struct error *write_text(struct profile *profile, const struct process *process,
+				struct output *output)
+{
+	if (!profile->series[SAMPLE_CPU].weight)
+		return error_create(ERROR_FAILED, "the process did not run");
+	output->is_irreplaceable = true;
+	perf_script_write(
+		&(struct perf_script){ profile, process->name, (uint32_t)process->target->inner_pid,
+				       monotonic_at(profile->info.start_unix_ns), INTERVAL_NS },
+		output);
+	TRY(timeline_error(profile->series[SAMPLE_CPU].timeline));
+	return output_finish(output);
+}
+
+static _Noreturn void run(const struct process *process, const struct recording *parent,
+			  const char *path, int ready)
+{
+	struct attachment attachment = ATTACHMENT_INIT;
+	struct eventpipe_options eventpipe = { 0 };
+	struct diagnosis diagnosis = { 0 };
+	struct profile *profile = profile_create();
+	struct output *output = NULL;
+	bool has_ended;
+
+	profile_want(profile, SAMPLE_CPU, DETAIL_THREADS | DETAIL_TIMELINE);
+	eventpipe_options_for_profile(&eventpipe);
+	eventpipe.resume = false;
+	struct child child = { parent, perf_engine.format->create(profile), ready };
+	const struct recording recording = { .is_profile = true,
+					     .kind = SAMPLE_CPU,
+					     .interval_ns = INTERVAL_NS,
+					     .eventpipe = &eventpipe,
+					     .symbols = parent->symbols,
+					     .timeout_ns = parent->timeout_ns,
+					     .write = take_bytes,
+					     .notice = pass_warning,
+					     .progress = drop_progress,
+					     .context = &child };
+	struct error *err =
+		output_open_unfollowed(path, &output) ?:
+			perf_engine.record(&(struct subject){ process, .attachment = &attachment }, &recording, &diagnosis, &has_ended) ?:
+			child.reader->finish(child.reader, NULL) ?:
+			write_text(profile, process, output);
+
+	if (err && child.ready >= 0 && !diagnosis.cause)
+		perf_engine.diagnose(process, parent->timeout_ns, &diagnosis);
+	if (err && output && output->moved_to)
+		recording_notice(parent, true, "CPU samples: %s", err->message);
+	else if (err)
+		recording_notice(parent, true, "there are no CPU samples: %s%s%s",
+				 diagnosis.cause ? diagnosis.detail : err->message,
+				 diagnosis.fix ? "; for them, " : "", diagnosis.fix ?: "");
+	else if (profile->info.lost_events)
+		recording_notice(parent, true, "%" PRIu64 " CPU samples were lost",
+				 profile->info.lost_events);
+	output_close(output);
+	_exit(EXIT_SUCCESS);
+}
+
+void lttng_sampler_start(struct lttng_sampler *sampler, const struct process *process,
+			 const struct recording *recording, const char *path)
+{
+	int ends[2] = { -1, -1 };
+	pid_t pid = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+	char byte;
+
+	if (!pid) {
+		/* Ctrl-C must reach it once, through us; and the keeper must not wait for it. */
+		setsid();
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		fd_close_others((int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, ends[1],
+					 process->target->proc_fd },
+				5);
+		run(process, recording, path, ends[1]);
+	}
+	if (pid < 0)
+		recording_notice(recording, true,
+				 "there are no CPU samples: cannot start a process: %s",
+				 strerror(errno));
+	fd_close(&ends[1]);
+	fd_read(ends[0], &byte, 1);
+	fd_close(&ends[0]);
+	sampler->pid = MAX(pid, 0);
+}
+
+void lttng_sampler_interrupt(struct lttng_sampler *sampler)
+{
+	if (sampler->pid && !sampler->is_interrupted)
+		kill(sampler->pid, SIGTERM);
+	sampler->is_interrupted = true;
+}
+
+void lttng_sampler_stop(struct lttng_sampler *sampler)
+{
+	lttng_sampler_interrupt(sampler);
+	while (sampler->pid && waitpid(sampler->pid, NULL, 0) < 0 && errno == EINTR)
+		;
+	sampler->pid = 0;
+}

@@ -1,0 +1,154 @@
+/* perf.c: the engine that has the kernel sample a process, and why the kernel may refuse. */
+#include "base/fd.h"
+#include "base/units.h"
+#include "format/reader.h"
+#include "source/eventpipe/diagnose.h"
+#include "source/mono/module.h"
+#include "source/perf/recorder.h"
+#include "source/perf/source.h"
+#include "source/sampling/snapshot.h"
+#include "symbols/cpu.h"
+#include "target/access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
+{
+	return subject->port || (recording && !recording_suits_sampling(recording, subject)) ?
+		       ENGINE_UNFIT :
+		       ENGINE_FIT;
+}
+
+static long paranoia(void)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	fd_read_file(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &text);
+	return strtol(buffer_text(&text), NULL, 10);
+}
+
+/* The kernel says EACCES for itself; the usual seccomp profiles say EPERM or ENOSYS. */
+static bool diagnose_system(struct diagnosis *d)
+{
+	int os_errno = perf_probe(NULL, false);
+
+	if (!CPU_IS_KNOWN)
+		return diagnosis_blame(d, "architecture",
+				       "sideflame walks stacks only on x86-64 and arm64");
+	if (!os_errno)
+		return false;
+	if (os_errno != EACCES && credentials_of_self().has_seccomp)
+		return diagnosis_blame(d, "seccomp",
+				       "sideflame's seccomp profile refuses perf events") &&
+		       diagnosis_advise_capability(d, "PERFMON", NULL);
+	if (os_errno == EACCES && paranoia() > 2)
+		return diagnosis_blame(d, "perf-paranoid", "kernel.perf_event_paranoid is %ld",
+				       paranoia()) &&
+		       diagnosis_advise_capability(d, "SYS_ADMIN",
+						   "set kernel.perf_event_paranoid=2");
+	if (os_errno == EACCES || os_errno == EPERM)
+		return diagnosis_blame(d, "access-denied",
+				       "a security module, such as SELinux, refuses perf events");
+	return diagnosis_blame(d, "no-perf-events", "this kernel has no usable perf events (%s)",
+			       strerror(os_errno));
+}
+
+/* Yama lets a process be sampled whose memory it does not let us read. */
+static bool diagnose_jvm(struct diagnosis *d, const struct process *process)
+{
+	if (process->runtime.kind != RUNTIME_JVM)
+		return false;
+	SCOPED(fd_close) int memory = target_open_proc(process->target, "mem");
+
+	return memory < 0 &&
+	       diagnosis_blame(
+		       d, "missing-capability",
+		       "the JVM's memory, which has its methods' names, cannot be read (%s)",
+		       strerror(errno)) &&
+	       diagnosis_advise_capability(d, "SYS_PTRACE", "set kernel.yama.ptrace_scope=0");
+}
+
+static bool diagnose_target(struct diagnosis *d, const struct target *target)
+{
+	int os_errno = perf_probe(target, false);
+	SCOPED(fd_close) int maps = target_open_proc(target, "maps");
+
+	if (!os_errno && maps >= 0)
+		return diagnose_halted(d, target);
+	return diagnose_credentials(d, target) ||
+	       diagnosis_blame(d, "access-denied", "the process cannot be sampled (%s)",
+			       strerror(os_errno ?: EACCES));
+}
+
+/* @process is NULL for a command. */
+static bool diagnose_refusal(struct diagnosis *d, const struct process *process)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis system = { 0 };
+
+	if (!process)
+		return diagnose_system(d);
+	bool is_self = process->target->pid == getpid();
+
+	if ((is_self || diagnose_system(&system)) && diagnose_mistaken(d, process))
+		return true;
+	if (is_self)
+		return diagnosis_blame(d, "not-managed", "that process is sideflame itself");
+	return diagnose_system(d) || diagnose_target(d, process->target) ||
+	       diagnose_jvm(d, process);
+}
+
+static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis names = { 0 };
+
+	if (diagnose_refusal(d, process))
+		return;
+	if (process->runtime.kind == RUNTIME_CORECLR)
+		eventpipe_diagnose(process, timeout_ns, &names);
+	SCOPED(mem_drop) char *mono = mono_module_warning(process);
+
+	if (mono)
+		diagnosis_blame(d, NULL, "%s", mono);
+	else if (names.cause)
+		diagnosis_blame(d, NULL, "managed frames will have no names, since %s",
+				names.detail);
+	else if (perf_probe(process->target, true))
+		diagnosis_blame(
+			d, NULL,
+			"only user frames, and no -e wall: the kernel's part takes CAP_PERFMON");
+}
+
+static struct error *record(const struct subject *subject, const struct recording *recording,
+			    struct diagnosis *d, bool *has_ended_out)
+{
+	const struct target *target = subject->process ? subject->process->target : NULL;
+	uint64_t interval_ns = recording->interval_ns ?: PERF_DEFAULT_INTERVAL_NS;
+
+	if (interval_ns < PERF_MIN_INTERVAL_NS || interval_ns > PERF_MAX_INTERVAL_NS)
+		return error_create(ERROR_USAGE,
+				    "the interval must be from 200us (5000hz) to 1s, not %s",
+				    units_time(interval_ns).text);
+	if (diagnose_refusal(d, subject->process) ||
+	    (recording->is_snapshot && snapshot_diagnose(d, target)))
+		return error_create(ERROR_REFUSED, "the perf engine cannot record");
+	bool with_kernel = !perf_probe(target, true);
+
+	if (!with_kernel && perf_follows_waits(recording)) {
+		diagnosis_blame(d, "missing-capability",
+				"the kernel tells of context switches only with privilege");
+		diagnosis_advise_capability(d, "PERFMON", "set kernel.perf_event_paranoid=1");
+		return error_create(ERROR_REFUSED, "the perf engine cannot record waits");
+	}
+	return perf_record(subject, recording, with_kernel, has_ended_out);
+}
+
+const struct engine perf_engine = {
+	.name = "perf",
+	.summary = "true CPU time, with managed, native and kernel frames",
+	.format = &nettrace_format,
+	.fit = fit,
+	.diagnose = diagnose,
+	.record = record,
+};

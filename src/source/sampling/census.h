@@ -1,0 +1,58 @@
+/* census.h: the processes and threads that are being sampled, as the kernel tells of them. */
+#pragma once
+
+#include "source/sampling/process.h"
+#include "source/sampling/sample_file.h"
+
+struct sampled_thread {
+	struct sampled_process *process;
+	pid_t tid;
+	char name[16];
+	struct file_thread file;
+	bool predates_us; /* it was there before any session of ours */
+
+	/* As of the latest news. */
+	uint64_t blind_since_ns; /* it has waited since then at a stack that is unknown; or 0 */
+	bool has_fresh_stack; /* one was captured for the wait that is about to begin */
+	bool has_run; /* it has been sampled doing so */
+
+	/* As of the samples that have been written, which lag behind. */
+	uint64_t waiting_since_ns; /* or 0 */
+	id_list wait_frames;
+};
+
+/** Set the first three members; the rest is zeroes. */
+struct census {
+	struct code_library *library;
+
+	/** A thread is no more. The callee gives it to census_release() when it has done with it.
+	 */
+	void (*retire)(void *context, struct sampled_thread *thread, uint64_t time_ns);
+	void *context;
+
+	struct idmap tids, pids;
+	VEC(struct sampled_thread *) threads; /* by ->tids; NULL where one has ended */
+	VEC(struct sampled_process *) processes; /* likewise */
+	size_t endings; /* since the two were last tidied */
+};
+
+/** Retire every thread. */
+void census_end_all(struct census *census, uint64_t time_ns);
+void census_deinit(struct census *census);
+
+/** The living process @pid, or NULL. */
+struct sampled_process *census_process(const struct census *census, pid_t pid);
+
+/** The living thread @tid, or NULL. */
+struct sampled_thread *census_find(const struct census *census, pid_t tid);
+
+/** The same; but one that is not known yet is added, and its process too, from /proc. */
+struct sampled_thread *census_thread(struct census *census, pid_t pid, pid_t tid);
+
+void census_forked(struct census *census, pid_t pid, pid_t tid, pid_t parent_tid, uint64_t time_ns);
+void census_executed(struct census *census, pid_t pid, uint64_t time_ns);
+void census_named(struct census *census, pid_t pid, pid_t tid, const char *name);
+void census_exited(struct census *census, pid_t tid, uint64_t time_ns);
+
+/** Free a retired thread, and its process with the last of them. */
+void census_release(struct sampled_thread *thread);

@@ -1,0 +1,133 @@
+/* dotnet_companion.c: .NET's events go into the recording as they are, with their stacks named. */
+#include "runtime/dotnet/events.h"
+#include "source/eventpipe/event_feed.h"
+#include "source/sampling/sampler.h"
+
+struct dotnet_companion {
+	struct companion companion;
+	struct event_feed *feed;
+	struct idmap schemas;
+	id_list types; /* the file's */
+	unsigned told_records;
+};
+
+/*
+ * A process that was running is asked once its names are in, so that the events begin with the
+ * samples. One that is starting is asked as early as can be.
+ */
+static bool may_connect(const struct companion *c)
+{
+	const struct code_feed *names = c->process->feed;
+
+	return !names || names->state >= FEED_LIVE ||
+	       (c->sampler->written_ns && !names->rundown.is_stopping);
+}
+
+static void advance(struct companion *self)
+{
+	struct dotnet_companion *c = (struct dotnet_companion *)self;
+	const struct code_feed *names = self->process->feed;
+
+	/* A runtime that has just kept us waiting in vain would do so again. */
+	if (self->state == FEED_CONNECTING && names && names->problem)
+		event_feed_give_up(c->feed, names->problem);
+	self->state = event_feed_advance(c->feed, may_connect(self));
+}
+
+static uint32_t type_of(struct dotnet_companion *c, const struct event_schema *schema)
+{
+	uint32_t *type = IDMAP_ITEM(&c->schemas, &c->types, (uintptr_t)schema);
+
+	/* As the runtime declares it: with no name and no fields. */
+	if (!*type)
+		*type = sample_file_add_type(&c->companion.sampler->file,
+					     &(struct event_schema){ .provider = schema->provider,
+								     .name = "",
+								     .id = schema->id,
+								     .version = schema->version,
+								     .level = schema->level });
+	return *type;
+}
+
+static const id_list *name_stack(struct sampled_process *process, const struct fed_event *event)
+{
+	struct walk *walk = &process->unwinder.walk;
+
+	/* The first instruction of a method can fault, and CoreCLR ends none with a call. */
+	unwinder_name_chain(&process->unwinder,
+			    &(struct capture){ .time_ns = event->time_ns,
+					       .user_chain = event->addresses,
+					       .user_depth = event->depth },
+			    process->feed);
+	if (event->depth == EVENTPIPE_MAX_DEPTH)
+		walk_push(walk, walk_intern(walk, &(struct frame_text){ FRAME_CUT,
+									EVENTPIPE_CUT_LABEL }));
+	return &walk->frames;
+}
+
+static void write_event(struct dotnet_companion *c, const struct fed_event *event)
+{
+	struct sample_file *file = &c->companion.sampler->file;
+	const struct file_thread *thread = companion_thread(&c->companion, event->tid, NULL);
+	uint32_t type = type_of(c, event->schema);
+
+	sample_file_event(
+		file, &(struct file_event){ type, thread, MAX(event->time_ns, file->start_ns),
+					    name_stack(c->companion.process, event),
+					    event->addresses + event->depth, event->payload_size });
+}
+
+static void write_events(struct companion *self, uint64_t time_ns, uint64_t end_ns)
+{
+	struct dotnet_companion *c = (struct dotnet_companion *)self;
+	SCOPED(mem_drop) char *problem = event_feed_take_problem(c->feed);
+
+	if (c->told_records != event_feed_records(c->feed)) {
+		c->told_records = event_feed_records(c->feed);
+		SCOPED(mem_drop) char *text = mem_printf("%u", c->told_records);
+
+		sample_file_property(&self->sampler->file, OWN_KEY_RECORDS, text);
+	}
+	self->sampler->file.writer.lost += event_feed_take_lost(c->feed);
+	for (struct fed_event *event; (event = event_feed_take(c->feed, time_ns)); free(event))
+		if (event->time_ns <= end_ns)
+			write_event(c, event);
+	if (problem)
+		companion_complain(self, problem);
+}
+
+static void watch(const struct companion *self, poll_list *fds)
+{
+	int streams[EVENT_FEED_SESSIONS];
+
+	event_feed_descriptors(((const struct dotnet_companion *)self)->feed, streams);
+	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
+		if (streams[i] >= 0)
+			VEC_PUSH(fds, (struct pollfd){ streams[i], POLLIN, 0 });
+}
+
+static void stop(struct companion *self)
+{
+	event_feed_stop(((struct dotnet_companion *)self)->feed);
+}
+
+static void destroy(struct companion *self)
+{
+	struct dotnet_companion *c = (struct dotnet_companion *)self;
+
+	event_feed_destroy(c->feed);
+	idmap_deinit(&c->schemas);
+	id_list_deinit(&c->types);
+	free(c);
+}
+
+struct companion *companion_create_dotnet(struct sampler *sampler, struct sampled_process *process)
+{
+	static const struct companion_kind kind = { "EventPipe", true, advance, write_events,
+						    watch,	 stop, destroy };
+	struct dotnet_companion *c = NEW(struct dotnet_companion);
+
+	c->companion.kind = &kind;
+	c->feed = event_feed_create(process->target, sampler->recording);
+	return &c->companion;
+}

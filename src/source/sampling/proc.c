@@ -1,0 +1,77 @@
+/* proc.c: the engine that reads sleeping threads' stacks through /proc, and does nothing else. */
+#include "base/wait.h"
+#include "format/reader.h"
+#include "source/sampling/run.h"
+#include "source/sampling/snapshot.h"
+
+#define LOOKS 3
+#define LOOK_NS (3 * NS_PER_MS)
+
+/* A runtime that is stopped will not answer, but a perf map may still have its names. */
+#define HALTED_TIMEOUT_NS (50 * NS_PER_MS)
+
+static bool is_halted(const struct target *target)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
+
+	return diagnose_halted(&diagnosis, target);
+}
+
+static void look_for_runner(void *context, const struct target *target, pid_t tid)
+{
+	bool *is_found = context;
+	unsigned looks = 0;
+
+	while (!*is_found && thread_state(target, tid) == 'R' && !(*is_found = ++looks == LOOKS))
+		wait_for(-1, 0, wait_now_ns() + LOOK_NS);
+}
+
+/* Only another engine can see where a thread runs. */
+static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
+{
+	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
+	bool has_runner = false;
+
+	if (!subject->process || !recording || !recording->is_snapshot)
+		return ENGINE_UNFIT;
+	if (snapshot_diagnose(&diagnosis, subject->process->target))
+		return ENGINE_ON_REQUEST;
+	threads_each(subject->process->target, look_for_runner, &has_runner);
+	return has_runner && !is_halted(subject->process->target) ? ENGINE_ON_REQUEST : ENGINE_FIT;
+}
+
+static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
+{
+	(void)timeout_ns;
+	snapshot_diagnose(d, process->target);
+}
+
+static struct error *record(const struct subject *subject, const struct recording *recording,
+			    struct diagnosis *diagnosis, bool *has_ended_out)
+{
+	const struct target *target = subject->process->target;
+	struct recording own = *recording;
+	SCOPED(sampling_run_deinit) struct sampling_run run = { 0 };
+
+	own.timeout_ns = is_halted(target) ? HALTED_TIMEOUT_NS : own.timeout_ns;
+	sampling_run_init(&run, subject, &own, target);
+	if (snapshot_diagnose(diagnosis, target))
+		return error_create(ERROR_REFUSED, "its stacks cannot be read");
+	TRY(sampling_run_adopt(&run));
+	sampling_run_begin(&run, proc_engine.name, 0);
+	uint64_t now_ns = wait_now_ns();
+
+	snapshot_take(&run.sampler, now_ns);
+	sampler_settle(&run.sampler, now_ns);
+	*has_ended_out = !target_is_alive(target);
+	return sampler_finish(&run.sampler);
+}
+
+const struct engine proc_engine = {
+	.name = "proc",
+	.summary = "the stacks of sleeping and stopped threads, with managed and native frames",
+	.format = &nettrace_format,
+	.fit = fit,
+	.diagnose = diagnose,
+	.record = record,
+};

@@ -1,0 +1,268 @@
+#include "source/sampling/process.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/aot/names.h"
+#include "runtime/hotspot/walker.h"
+#include "runtime/mono/walker.h"
+#include "runtime/perf_map_walker.h"
+#include "source/mono/module.h"
+#include "symbols/module.h"
+#include "target/access.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define VDSO "[vdso]"
+#define DOTNET_CODE "/memfd:doublemapper"
+
+void code_library_deinit(struct code_library *library)
+{
+	VEC_EACH (module, &library->modules)
+		module_destroy(*module);
+	free(library->modules.items);
+	free(library->feeds.items);
+	idmap_deinit(&library->module_keys);
+	unwind_context_deinit(&library->unwinding);
+}
+
+static int open_at_home(void *context, const char *path)
+{
+	const struct code_library *library = context;
+
+	return target_open_file(library->home, path);
+}
+
+static int open_file(void *context, const char *path)
+{
+	const struct sampled_process *process = context;
+
+	if (process->target && target_is_alive(process->target))
+		return target_open_file(process->target, path);
+	return open_at_home(process->library, path);
+}
+
+static bool read_memory(void *context, uint64_t address, void *data, size_t size)
+{
+	struct sampled_process *process = context;
+	const struct code_library *library = process->library;
+
+	if (!process->has_tried_memory && library->home_memory_fd &&
+	    process->pid == library->home->pid)
+		process->memory_fd = fcntl(*library->home_memory_fd, F_DUPFD_CLOEXEC, 0);
+	/* After an exec, the file would show the next program's. */
+	else if (!process->has_tried_memory && process->target && process->living)
+		process->memory_fd = target_open_proc(process->target, "mem");
+	process->has_tried_memory = true;
+	return process->memory_fd >= 0 && address <= INT64_MAX &&
+	       pread(process->memory_fd, data, size, (off_t)address) == (ssize_t)size;
+}
+
+struct sampled_process *sampled_process_create(struct code_library *library, pid_t pid)
+{
+	struct sampled_process *process = NEW(struct sampled_process);
+
+	*process = (struct sampled_process){
+		.library = library,
+		.pid = pid,
+		.access = { read_memory, open_file, process },
+		.memory_fd = -1,
+		.unwinder = { &library->unwinding, &process->access },
+	};
+	error_ignore(target_open(pid, &process->target));
+	process->inner_pid = process->target ? process->target->inner_pid : pid;
+	if (process->target)
+		strncpy(process->name, process->target->name, sizeof(process->name) - 1);
+	VEC_PUSH(&process->unwinder.runtimes,
+		 perf_map_walker_create(&process->access, (uint32_t)process->inner_pid));
+	return process;
+}
+
+void sampled_process_destroy(struct sampled_process *process)
+{
+	__auto_type feeds = &process->library->feeds;
+
+	for (size_t i = 0; process->feed && i < feeds->count; i++)
+		if (feeds->items[i] == process->feed)
+			feeds->items[i] = feeds->items[--feeds->count];
+	unwinder_deinit(&process->unwinder);
+	code_feed_destroy(process->feed);
+	free(process->jvm_problem);
+	fd_close(&process->memory_fd);
+	target_close(process->target);
+	free(process);
+}
+
+/* Every 64-bit process has the one that we have. */
+static struct binary *copy_vdso(void)
+{
+	const Elf64_Ehdr *header =
+		(const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+
+	if (!header)
+		return NULL;
+	return binary_from_memory(
+		header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, VDSO);
+}
+
+static int open_mapped(const struct sampled_process *process, const struct mapping *mapping)
+{
+	int fd = process->target ? mapping_open(process->target, mapping) : -1;
+	struct stat status;
+
+	if (fd >= 0 || (process->target && target_is_alive(process->target)))
+		return fd;
+	fd = open_at_home(process->library, mapping->path);
+	if (fd >= 0 && (fstat(fd, &status) || status.st_ino != mapping->inode)) {
+		fd_close(&fd);
+		errno = ENOENT;
+	}
+	return fd;
+}
+
+/* Files are opened at once, since they may be out of reach by the time that a sample needs them. */
+static struct module *open_module(const struct sampled_process *process,
+				  const struct mapping *mapping)
+{
+	struct code_library *library = process->library;
+	struct module *module = module_create(mapping->path, NULL);
+
+	module->inode = mapping->inode;
+	if (!strcmp(mapping->path, VDSO)) {
+		module->binary = copy_vdso();
+	} else if (!text_ends_with(mapping->path, ".dll")) {
+		int fd = open_mapped(process, mapping);
+
+		library->home_access = (struct process_access){ NULL, open_at_home, library };
+		if (fd < 0)
+			module->open_errno = mapping->is_deleted ? ENOENT : errno;
+		else
+			module->binary = binary_open(fd, mapping->path, &library->home_access,
+						     library->recording->symbols);
+		module->namer = module->binary ? aot_names_namer(module->binary) : NULL;
+	}
+	return module;
+}
+
+static bool is_generated(const char *path)
+{
+	static const char *const prefixes[] = { "//anon", DOTNET_CODE, "/dev/zero",
+						"/anon_hugepage", "/SYSV" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (text_starts_with(path, prefixes[i]))
+			return true;
+	return *path != '/' && strcmp(path, VDSO) != 0;
+}
+
+static struct module *find_module(const struct sampled_process *process,
+				  const struct mapping *mapping)
+{
+	struct code_library *library = process->library;
+	struct module **module = IDMAP_ITEM(
+		&library->module_keys, &library->modules,
+		XXH3_64bits_withSeed(mapping->path, strlen(mapping->path), mapping->inode));
+
+	if (!*module)
+		*module = open_module(process, mapping);
+	return *module;
+}
+
+/* A runtime that tells of its code knows better than a perf map, which is asked last. */
+static void add_runtime(struct sampled_process *process, struct runtime_walker *walker)
+{
+	__auto_type runtimes = &process->unwinder.runtimes;
+	struct runtime_walker *last = runtimes->items[runtimes->count - 1];
+
+	runtimes->items[runtimes->count - 1] = walker;
+	VEC_PUSH(runtimes, last);
+}
+
+void sampled_process_follow_dotnet(struct sampled_process *process)
+{
+	if (process->feed || !process->target)
+		return;
+	process->feed = code_feed_create(process->target, process->library->recording->timeout_ns);
+	VEC_PUSH(&process->library->feeds, process->feed);
+	add_runtime(process, dotnet_walker_create(&process->feed->code));
+}
+
+static uint64_t find_in_libjvm(void *context, const char *name)
+{
+	const struct sampled_process *process = context;
+	uint64_t address;
+
+	return binary_symbol(process->libjvm, name, &address) ? process->libjvm_bias + address : 0;
+}
+
+struct jvm_exports sampled_process_jvm_exports(struct sampled_process *process)
+{
+	return (struct jvm_exports){ find_in_libjvm, process };
+}
+
+static void follow_jvm(struct sampled_process *process, const struct mapping *mapping,
+		       struct binary *libjvm)
+{
+	uint64_t inside = mapping->end - mapping->start > 8 * KIB ? 4 * KIB : 0, address;
+
+	if (process->libjvm || process->jvm_problem || !process->target)
+		return;
+	if (!libjvm) {
+		process->jvm_problem = hotspot_unreadable("its libjvm.so cannot be opened");
+		return;
+	}
+	/* The first page may also hold the end of another segment. */
+	if (!binary_address(libjvm, mapping->offset + inside, &address))
+		return;
+	process->libjvm = libjvm;
+	process->libjvm_bias = mapping->start + inside - address;
+	struct runtime_walker *walker = hotspot_walker_create(
+		&process->access, sampled_process_jvm_exports(process), &process->jvm_problem);
+
+	if (walker)
+		add_runtime(process, walker);
+}
+
+void sampled_process_follow_mono(struct sampled_process *process)
+{
+	int table = process->follows_mono || !process->target ?
+			    -1 :
+			    mono_module_open_table(process->target);
+
+	if (table < 0)
+		return;
+	add_runtime(process, mono_walker_create(table));
+	process->follows_mono = true;
+}
+
+void sampled_process_map(struct sampled_process *process, const struct mapping *mapping)
+{
+	struct module *module = is_generated(mapping->path) ? NULL : find_module(process, mapping);
+
+	code_space_add(&process->unwinder.space, (struct code_region){ mapping->start, mapping->end,
+								       mapping->offset, module });
+	process->is_aot |= module && module->namer;
+	if (text_ends_with(mapping->path, "/libcoreclr.so") ||
+	    text_starts_with(mapping->path, DOTNET_CODE))
+		sampled_process_follow_dotnet(process);
+	if (module && text_ends_with(mapping->path, "/libjvm.so"))
+		follow_jvm(process, mapping, module->binary);
+	if (text_ends_with(mapping->path, MONO_MODULE_FILE))
+		sampled_process_follow_mono(process);
+}
+
+bool sampled_process_read_maps(struct sampled_process *process)
+{
+	SCOPED(mappings_deinit) struct mappings mappings = { 0 };
+
+	if (!process->target || !mappings_read_code(&mappings, process->target))
+		return false;
+	VEC_EACH (mapping, &mappings.list)
+		sampled_process_map(process, mapping);
+	return true;
+}

@@ -1,0 +1,65 @@
+/* process.h: a sampled process from one exec to the next: its code, its memory, its runtimes. */
+#pragma once
+
+#include "runtime/hotspot/vmstructs.h"
+#include "source/engine.h"
+#include "source/eventpipe/code_feed.h"
+#include "source/sampling/missed.h"
+#include "symbols/unwinder.h"
+#include "target/mappings.h"
+
+/** What the processes of one recording share. Set the first three members; the rest is zeroes. */
+struct code_library {
+	const struct recording *recording;
+	const struct target *home; /* whose root has the files that a process has not left us */
+	struct unwind_context unwinding;
+
+	const int *home_memory_fd; /* optional: how to read ->home without the right to trace it */
+	struct process_access home_access;
+	struct idmap module_keys;
+	VEC(struct module *) modules;
+	VEC(struct code_feed *) feeds; /* those of all processes, which own them */
+};
+
+void code_library_deinit(struct code_library *library);
+
+struct sampled_process {
+	struct code_library *library;
+	pid_t pid, inner_pid;
+	struct target *target; /* NULL if it had ended before we could look */
+	char name[16];
+	bool is_named; /* in the recording */
+	unsigned users; /* the threads that refer to it */
+	unsigned living; /* those of them that have not ended */
+
+	struct process_access access;
+	int memory_fd;
+	bool has_tried_memory;
+	struct unwinder unwinder;
+	struct code_feed *feed; /* of CoreCLR; else NULL */
+	struct binary *libjvm; /* borrowed; NULL if it is no JVM */
+	uint64_t libjvm_bias;
+	char *jvm_problem; /* why its JVM cannot be read */
+	struct missed_time missed;
+	bool follows_mono;
+	bool is_aot, has_companion;
+};
+
+/** It has no code yet. */
+struct sampled_process *sampled_process_create(struct code_library *library, pid_t pid);
+void sampled_process_destroy(struct sampled_process *process);
+
+/** Take its code from /proc. Fails if that cannot be read. */
+bool sampled_process_read_maps(struct sampled_process *process);
+
+/** Add an executable @mapping, and take up with any runtime that it belongs to. */
+void sampled_process_map(struct sampled_process *process, const struct mapping *mapping);
+
+/** For a process that has ->libjvm. */
+struct jvm_exports sampled_process_jvm_exports(struct sampled_process *process);
+
+/** It is known to run CoreCLR. */
+void sampled_process_follow_dotnet(struct sampled_process *process);
+
+/** Take up with our Mono module, if it has started there. */
+void sampled_process_follow_mono(struct sampled_process *process);
