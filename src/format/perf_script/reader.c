@@ -185,7 +185,7 @@ static void open_sample(struct perf_script *p, const struct perf_heading *h)
 		p->text.profile->info.lost_events += lost;
 	if (slice_starts(h->rest, "PERF_RECORD_") || slice_starts(h->event, "PERF_RECORD_"))
 		return;
-	if (slice_is(h->event, "idle")) /* what writer.c adds for PerfView */
+	if (slice_is(h->event, "idle")) /* what write/perf_script.c adds for PerfView */
 		return;
 	p->event = text_reader_string(&p->text, h->event);
 	if (p->types.count >= MAX_EVENT_TYPES && idmap_find(&p->type_ids, p->event) == IDMAP_NONE)
