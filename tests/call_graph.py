@@ -22,6 +22,9 @@ BODIES = {
     "variable": f"$array((int)(x & 63) + 9) a[3] = x; {EITHER} return x + a[(int)(x & 7)];",
     "recursive": "return (x & 3) == 0 ? $a + 1 : $self * (x | 1) ^ 5;",
     "cleanup": "$try { x = $a; } $finally { x += $b; } return x;",
+    # Most of the time goes to entering and leaving a handler.
+    "cleanups": "for (int i = 0; i < 400; i++) { $try { x += i; } $finally { x ^= x >> 9; } }"
+    "return $a + 1;",
     "rescue": "$try { if ((x & 0xf00) == 0) x = Fail(x); x = $a; }$catch { x = $b; } return x + 1;",
     "guarded loop": f"$try {{ for (int i = 0; i < 2500; i++) {{ {MIX} }} x = $a; }}"
     "$finally { x += $b; } return x;",

@@ -121,9 +121,17 @@ def is_symbol_of(raw_name, symbol):
     return plain == letters(assembly.replace("System.Private.", "S.P.") + method)
 
 
-def check_every_method(program, tmp_path):
+def check_every_method(program, tmp_path, unlisted_percent=0):
     """The stripped binary must name each method as its symbol does, at both ends of its code."""
     methods = {a: f for a, f in methods_of(program).items() if not all(map(STUB.search, f[1]))}
+    if unlisted_percent:
+        # An address is also tried as a return address, so one byte alone may go to its neighbour.
+        ends = [a + size - 1 for a, (size, _) in methods.items()]
+        names = names_at(program, ends, alone(program, tmp_path), "--raw")
+        pairs = zip(methods.items(), names, strict=True)
+        unlisted = [a for (a, _), name in pairs if name == "?!?"]
+        assert 100 * len(unlisted) < unlisted_percent * len(methods)
+        methods = {a: f for a, f in methods.items() if a not in unlisted and f[0] > 1}
     places = [
         (a + at, names) for a, (size, names) in methods.items() for at in {0, size - 1} - {-1}
     ]
@@ -149,8 +157,9 @@ def check_split(trace, *options, within):
         assert 100 * found[name] / total == pytest.approx(share, abs=within), found
 
 
-def test_a_stripped_binary_names_every_method_as_its_symbols_do(program, tmp_path):
-    check_every_method(program, tmp_path)
+def test_a_stripped_binary_names_every_method_as_its_symbols_do(runtime, program, tmp_path):
+    # The compiler of .NET 11 leaves a few out of its tables, most of them delegates' Invoke.
+    check_every_method(program, tmp_path, unlisted_percent=0.6 if runtime.major >= 11 else 0)
 
 
 def test_names_read_as_csharp_from_either_source(program, tmp_path):

@@ -42,7 +42,7 @@ def own_frames(stack):
             found.append(name)
         elif frame in GAPS:
             found.append(None)
-        is_handler = frame == "RhpCallCatchFunclet"
+        is_handler = frame.startswith(("RhpCallCatchFunclet", "libcoreclr.so+"))
     return found
 
 

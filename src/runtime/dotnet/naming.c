@@ -1,5 +1,6 @@
 #include "runtime/dotnet/naming.h"
 
+#include "base/text.h"
 #include "runtime/dotnet/events.h"
 
 #include <inttypes.h>
@@ -81,8 +82,8 @@ static void name_native_call(struct namer *n, const struct stack_version *versio
 static bool is_cut(const struct namer *n)
 {
 	return !n->profile->raw && n->addresses.count == EVENTPIPE_MAX_DEPTH && n->frames.count &&
-	       strcmp(profile_frame_name(n->profile, n->frames.items[0].frame),
-		      "System.Threading.Thread.StartCallback()") != 0;
+	       !text_starts_with(profile_frame_name(n->profile, n->frames.items[0].frame),
+				 "System.Threading.Thread.StartCallback(");
 }
 
 static struct named_stack name_version(struct namer *n, const struct stack_version *version)

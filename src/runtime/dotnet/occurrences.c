@@ -323,6 +323,9 @@ static void describe_series(const struct occurrences *all)
 		series[SAMPLE_ALLOC].estimate = "from a random sample of the allocated bytes";
 	else if (all->counts[SOURCE_ALLOCATION_TICK])
 		series[SAMPLE_ALLOC].estimate = "from one allocation in every 100 kB";
+	if (all->throws.sites.count && !all->throws.has_stacks)
+		series[SAMPLE_EXCEPTION].estimate =
+			"that counts one again at each await, as no stack tells who threw it";
 	if (all->throws.has_estimate && !all->profile->raw)
 		series[SAMPLE_EXCEPTION].estimate =
 			"for those that were first thrown by an await, from the order of their throws";

@@ -15,6 +15,9 @@
 /* A thread that shows one stack outside managed code so many times in a row has stayed there. */
 #define MIN_STAY_SAMPLES 50
 
+/* So few samples in managed code amid such stays only caught the thread as it woke. */
+#define MAX_WAKING_PERCENT 5
+
 /* Until names are known, a CPU sample's stack id carries the evidence that it was running. */
 enum evidence {
 	EVIDENCE_MANAGED, /* it was in managed code */
@@ -344,30 +347,42 @@ static bool sample_types_hold(const struct series *series, const struct named_st
 	       managed * 100 >= all * MIN_MANAGED_PERCENT;
 }
 
-/* For each stack, by how many samples its long stays outnumber its short ones. */
-static int64_t *count_stays(const struct series *series, size_t count)
-{
-	int64_t *stays = mem_alloc(count, sizeof(*stays));
+/* The samples of one named stack. */
+struct evidence_counts {
+	uint64_t of[EVIDENCE_KINDS];
+};
 
-	VEC_EACH (sample, &series->samples) {
-		if (sample->stack % EVIDENCE_KINDS == EVIDENCE_STAYED)
-			stays[sample->stack / EVIDENCE_KINDS] += (int64_t)sample->count;
-		else if (sample->stack % EVIDENCE_KINDS == EVIDENCE_NONE)
-			stays[sample->stack / EVIDENCE_KINDS] -= (int64_t)sample->count;
-	}
-	return stays;
+static struct evidence_counts *count_evidence(const struct profile *profile,
+					      const struct named_stack *named)
+{
+	struct evidence_counts *counts = mem_alloc(stacks_count(&profile->stacks), sizeof(*counts));
+
+	VEC_EACH (sample, &profile->series[SAMPLE_CPU].samples)
+		counts[named[sample->stack / EVIDENCE_KINDS].stack]
+			.of[sample->stack % EVIDENCE_KINDS] += sample->count;
+	return counts;
 }
 
-static bool was_running(enum evidence evidence, enum dotnet_activity activity, bool types_hold,
-			bool mostly_stays)
+/* A method of the framework that is on no list is judged by how its threads behave there. */
+static enum dotnet_activity observed_activity(enum dotnet_activity activity,
+					      const struct evidence_counts *counts)
+{
+	uint64_t stayed = counts->of[EVIDENCE_STAYED];
+
+	if (activity != ACTIVITY_LIBRARY || stayed <= counts->of[EVIDENCE_NONE])
+		return activity;
+	return counts->of[EVIDENCE_MANAGED] * 100 <= stayed * MAX_WAKING_PERCENT ? ACTIVITY_WAIT :
+										   ACTIVITY_IO;
+}
+
+static bool was_running(enum evidence evidence, enum dotnet_activity activity, bool types_hold)
 {
 	if (evidence == EVIDENCE_MANAGED || evidence == EVIDENCE_CLOCK)
 		return !is_waiting(activity, evidence == EVIDENCE_MANAGED);
-	if (activity == ACTIVITY_LIBRARY)
-		return !mostly_stays;
 	if (activity == ACTIVITY_APPLICATION)
 		return !types_hold;
-	return activity == ACTIVITY_COMPUTATION || activity == ACTIVITY_SAFEPOINT;
+	return activity == ACTIVITY_LIBRARY || activity == ACTIVITY_COMPUTATION ||
+	       activity == ACTIVITY_SAFEPOINT;
 }
 
 void thread_time_finish(struct thread_time *tt, const struct named_stack *named, size_t count,
@@ -375,7 +390,7 @@ void thread_time_finish(struct thread_time *tt, const struct named_stack *named,
 {
 	struct series *cpu = &tt->profile->series[SAMPLE_CPU];
 	SCOPED(mem_drop) uint32_t *map = mem_alloc(count * EVIDENCE_KINDS, sizeof(*map));
-	SCOPED(mem_drop) int64_t *stays = count_stays(cpu, count);
+	SCOPED(mem_drop) struct evidence_counts *counts = count_evidence(tt->profile, named);
 	bool types_hold = sample_types_hold(cpu, named, runtime_major);
 
 	for (size_t i = 0; i < count; i++)
@@ -384,10 +399,13 @@ void thread_time_finish(struct thread_time *tt, const struct named_stack *named,
 
 	for (size_t i = 0; i < count * EVIDENCE_KINDS; i++) {
 		const struct named_stack *stack = &named[i / EVIDENCE_KINDS];
+		enum evidence evidence = i % EVIDENCE_KINDS;
+		enum dotnet_activity activity =
+			evidence == EVIDENCE_CLOCK ?
+				stack->activity :
+				observed_activity(stack->activity, &counts[stack->stack]);
 
-		map[i] = !stack->serves_session &&
-					 was_running(i % EVIDENCE_KINDS, stack->activity,
-						     types_hold, stays[i / EVIDENCE_KINDS] > 0) ?
+		map[i] = !stack->serves_session && was_running(evidence, activity, types_hold) ?
 				 stack->stack :
 				 STACK_DROPPED;
 	}

@@ -52,6 +52,16 @@ void throws_add(struct throws *throws, const struct profile *profile, uint64_t k
 	records_add(throws->waiting, &record);
 }
 
+/* 0 if the top of @stack is no method that has a name. */
+static uint32_t method_name(const struct profile *profile, uint32_t stack)
+{
+	if (stack == STACK_EMPTY)
+		return 0;
+	const struct frame *top = &profile->frames.items[stacks_frame(&profile->stacks, stack)];
+
+	return top->kind == FRAME_LABEL || top->kind == FRAME_UNNAMED ? 0 : top->name;
+}
+
 void throws_judge(struct throws *throws, const struct profile *profile, const uint32_t *named,
 		  const uint32_t *types)
 {
@@ -68,11 +78,9 @@ void throws_judge(struct throws *throws, const struct profile *profile, const ui
 				   (thrower != THROWER_CODE && site->kind == THROW_FOLLOWING) ||
 				   (thrower == THROWER_DISPATCH && is_direct);
 		site->type_name = profile->frames.items[types[site->type]].name;
-		if (stack)
-			site->method =
-				profile->frames.items[stacks_frame(&profile->stacks, stack)].name;
+		site->method = method_name(profile, stack);
 		throws->has_estimate |= thrower == THROWER_DISPATCH && !site->is_rethrow;
-		throws->has_stacks |= stack != STACK_EMPTY;
+		throws->has_stacks |= site->method != 0;
 	}
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "runtime/dotnet/osr.h"
+#include "runtime/dotnet/jit_frame.h"
 #include "runtime/dotnet/ready_to_run.h"
 #include "symbols/code_space.h"
 #include "symbols/module.h"
@@ -34,7 +34,7 @@ struct known_place {
 struct cached_rule {
 	uint64_t start;
 	uint32_t method;
-	bool is_replacement;
+	bool is_final; /* the frame pointer is no help if the rule fails */
 	struct frame_rule rule;
 };
 
@@ -143,6 +143,20 @@ static void push_method(struct dotnet_walker *w, struct walk *walk, const struct
 	walk_push(walk, w->frames.items[index]);
 }
 
+static bool is_in_handler(struct dotnet_walker *w, const struct walk *walk,
+			  const struct place *place)
+{
+	const struct code_region *region = place->region;
+	uint64_t address = walk_address(walk), distance;
+
+	/* A precompiled handler is listed as a function. */
+	if (CPU_CALL_PUSHES && region && region->module &&
+	    r2r_image_find(image_of(w, walk, region->module),
+			   address - region->start + region->offset, &distance))
+		return address - distance != place->start;
+	return jit_frame_is_in_handler(walk, place->start);
+}
+
 static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct walk *walk,
 					 const struct place *place)
 {
@@ -151,13 +165,23 @@ static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct w
 
 	if (cached->start == place->start && cached->method == place->method)
 		return cached;
-	/* A replacement's epilogue leaves both frames, and so gives a true rule. */
-	bool is_replacement = osr_is_replacement(walk, place->start) &&
-			      epilogue_rule_at(walk).kind == RULE_NONE;
+	/* A handler's epilogue returns to its own method or to the runtime, not to the caller. */
+	bool in_handler = walk->is_interrupted && is_in_handler(w, walk, place);
+	struct frame_rule rule = in_handler ? (struct frame_rule){ RULE_NONE } :
+					      epilogue_rule_at(walk);
 
-	*cached = (struct cached_rule){ place->start, place->method, is_replacement,
-					is_replacement ? osr_rule_at(walk, place->start) :
-							 prologue_rule_at(walk, place->start) };
+	*cached = (struct cached_rule){ place->start, place->method, .rule = rule };
+	if (rule.kind != RULE_NONE)
+		return cached;
+	if (in_handler && jit_frame_is_finding_body(walk)) {
+		cached->is_final = true;
+	} else if (jit_frame_is_replacement(walk, place->start)) {
+		cached->is_final = true;
+		cached->rule = jit_frame_replacement_rule(walk, place->start);
+	} else {
+		cached->rule = in_handler ? frame_pointer_rule :
+					    prologue_rule_at(walk, place->start);
+	}
 	return cached;
 }
 
@@ -200,7 +224,7 @@ static enum step step(struct runtime_walker *self, struct walk *walk)
 
 	const struct cached_rule *cached = rule_of(w, walk, &place);
 
-	if (!cached->is_replacement)
+	if (!cached->is_final)
 		return prologue_step(&cached->rule, walk) ? STEP_CALLER : STEP_LOST;
 	bool has_caller = frame_rule_apply(&cached->rule, walk);
 
@@ -218,7 +242,7 @@ static bool name(struct runtime_walker *self, struct walk *walk)
 	const struct cached_rule *cached = rule_of(w, walk, &place);
 
 	push_method(w, walk, &place);
-	walk->keeps_frame_pointer = !cached->is_replacement && frame_rule_may_chain(&cached->rule);
+	walk->keeps_frame_pointer = !cached->is_final && frame_rule_may_chain(&cached->rule);
 	return true;
 }
 

@@ -3,7 +3,7 @@
  * are found through the RealCodeHeader of dotnet/runtime's src/coreclr/vm/codeman.h, to which the
  * word before a method points.
  */
-#include "runtime/dotnet/osr.h"
+#include "runtime/dotnet/jit_frame.h"
 
 #define MAX_FRAME_SIZE (1 << 28)
 #define UNWIND_VERSION 1
@@ -35,7 +35,7 @@ static size_t copy_length(const struct walk *walk, uint64_t start)
 	return memcmp(code, copy + skipped, length) ? 0 : length;
 }
 
-bool osr_is_replacement(const struct walk *walk, uint64_t start)
+bool jit_frame_is_replacement(const struct walk *walk, uint64_t start)
 {
 	return copy_length(walk, start);
 }
@@ -69,26 +69,56 @@ static uint64_t frame_size(const uint16_t *slots, size_t count, uint64_t length)
 	return size;
 }
 
-struct frame_rule osr_rule_at(const struct walk *walk, uint64_t start)
+static bool read_header(const struct walk *walk, uint64_t start, struct code_header *header)
+{
+	uint64_t at;
+
+	return CPU_CALL_PUSHES &&
+	       process_read(walk->process, start - sizeof(at), &at, sizeof(at)) &&
+	       process_read(walk->process, at, header, sizeof(*header));
+}
+
+bool jit_frame_is_in_handler(const struct walk *walk, uint64_t start)
+{
+	struct code_header header;
+
+	return read_header(walk, start, &header) && header.function_count > 1 &&
+	       walk_address(walk) - start >= header.end - header.begin;
+}
+
+bool jit_frame_is_finding_body(const struct walk *walk)
+{
+	/* mov [rsp + n], rbp; lea rbp, [rbp + n], each in two forms */
+	static const char *const instructions[] = { "\x48\x89\x2c\x24", "\x48\x89\x6c\x24",
+						    "\x48\x8d\x6d", "\x48\x8d\xad" };
+	char code[4];
+
+	if (!walk->is_interrupted ||
+	    !process_read(walk->process, walk_address(walk), code, sizeof(code)))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(instructions); i++)
+		if (!memcmp(code, instructions[i], strlen(instructions[i])))
+			return true;
+	return false;
+}
+
+struct frame_rule jit_frame_replacement_rule(const struct walk *walk, uint64_t start)
 {
 	const struct process_access *process = walk->process;
 	struct frame_rule none = { RULE_NONE }, rule = frame_pointer_rule;
 	struct code_header header;
 	struct unwind_header unwind;
 	uint16_t slots[UINT8_MAX];
-	uint64_t at;
 
-	if (!process_read(process, start - sizeof(at), &at, sizeof(at)) ||
-	    !process_read(process, at, &header, sizeof(header)))
+	if (!read_header(walk, start, &header))
 		return none;
-	at = start - header.begin + header.unwind_info;
+	uint64_t at = start - header.begin + header.unwind_info;
+
 	if (!process_read(process, at, &unwind, sizeof(unwind)) ||
 	    (unwind.version_and_flags & 7) != UNWIND_VERSION ||
 	    !process_read(process, at + sizeof(unwind), slots, unwind.slot_count * sizeof(*slots)))
 		return none;
-
-	/* An exception handler has a stack of its own, and the body's frame pointer. */
-	bool is_in_handler = walk_address(walk) - start >= header.end - header.begin;
+	bool is_in_handler = jit_frame_is_in_handler(walk, start);
 	uint64_t size = frame_size(slots, unwind.slot_count,
 				   is_in_handler ? copy_length(walk, start) :
 						   walk->registers.value[CPU_IP] - start);
