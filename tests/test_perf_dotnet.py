@@ -126,7 +126,7 @@ def test_a_throw_passes_through_native_code(runtime, tmp_path):
         sample(app.pid, trace, 2000, *PERF, *FAST)
     main = {s: n for s, n in stacks(trace, "-t").items() if s[0].startswith(f"Thread {app.pid} ")}
     # The runtime begins to handle the signal on a stack of its own.
-    main = {s: n for s, n in main.items() if s[1:4:2] != ("[stack cut]", "[signal]")}
+    main = {s: n for s, n in main.items() if s[1] != "[stack cut]" or "[signal]" not in s[3:5]}
     assert share_of(main, lambda s: is_whole(s) and holds(s, MAIN, "Shapes.Faults.Run()")) > 98
     assert shares(trace)["Shapes.Faults.Throw()"] > 1 < shares(trace)["Shapes.Faults.Fault(int[])"]
 
