@@ -7,6 +7,7 @@
 #include "base/wait.h"
 #include "protocol/jvm/attach_check.h"
 #include "target/access.h"
+#include "target/cost.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -17,6 +18,7 @@
 #define WAKE_NS (100 * NS_PER_MS) /* so that a guard can tell waiting from being stopped */
 #define MAX_REPLY_SIZE (32 * MIB) /* a dump of thousands of threads */
 #define MAX_QUOTED 300
+#define MIN_DESCRIPTORS 2
 
 int jvm_connect(const struct target *target)
 {
@@ -26,6 +28,11 @@ int jvm_connect(const struct target *target)
 
 	if (file < 0 || fstat(file, &status))
 		return -1;
+	/* A listener that cannot accept again ends, and no tool can attach to that JVM any more. */
+	if (cost_descriptor_room(target) < MIN_DESCRIPTORS) {
+		errno = EMFILE;
+		return -1;
+	}
 	/* It may be left from an earlier JVM; or, in a shared folder, be another container's. */
 	bool may_be_its = S_ISSOCK(status.st_mode) && status.st_uid == target->credentials.uid;
 	SCOPED(fd_close) int fd = may_be_its ? target_connect_as_user(target, file) : -1;
@@ -203,6 +210,8 @@ bool jvm_diagnose_attach(struct diagnosis *d, const struct target *target)
 
 	if (!os_errno || os_errno == EAGAIN)
 		return false;
+	if (os_errno == EMFILE)
+		return diagnose_cost(d, target, "attaching", &(struct cost){ .descriptors = 1 });
 	if (os_errno == ENOENT || os_errno == ENOTDIR)
 		return jvm_diagnose_signal(d, target) || diagnose_own_seccomp(d) ||
 		       diagnose_credentials(d, target);
