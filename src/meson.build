@@ -13,6 +13,7 @@ configure_file(
 core_sources = files(
   'base/arena.c',
   'base/buffer.c',
+  'base/child.c',
   'base/columns.c',
   'base/command.c',
   'base/error.c',

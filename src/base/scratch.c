@@ -7,59 +7,41 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-__attribute__((noreturn)) static void await_and_remove(const char *path, int lifeline)
-{
-	char byte;
-
-	setsid(); /* out of reach of a kill of our whole group */
-	fd_close_others(&lifeline, 1);
-	fd_read(lifeline, &byte, 1);
-	folder_remove(path);
-	_exit(EXIT_SUCCESS);
-}
 
 struct error *scratch_open(struct scratch *scratch)
 {
+	const struct child_policy janitor = { "sf-janitor", CHILD_OWN_SESSION, 0, CHILD_READS,
+					      CHILD_KEEPS(-1) };
 	sigset_t all, before;
-	int ends[2];
+	char byte;
 
 	if (scratch->path)
 		return NULL;
-	if (pipe2(ends, O_CLOEXEC))
-		return error_os(errno, "cannot make a pipe");
 	/* The janitor keeps them blocked, so that Ctrl-C spares it. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &before);
-	char *path = folder_make_temporary(0);
-	pid_t janitor = path ? fork() : -1;
-	int os_errno = errno;
+	scratch->path = folder_make_temporary(0);
+	struct error *err =
+		scratch->path ?
+			child_start(&janitor, &scratch->janitor) :
+			error_os(errno, "cannot make a temporary folder (TMPDIR chooses where)");
 
-	if (!janitor) {
-		close(ends[1]);
-		await_and_remove(path, ends[0]);
+	if (!err && !scratch->janitor.pid) {
+		fd_read(scratch->janitor.channel, &byte, 1);
+		folder_remove(scratch->path);
+		_exit(EXIT_SUCCESS);
 	}
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	close(ends[0]);
-	if (janitor > 0) {
-		*scratch = (struct scratch){ path, janitor, ends[1] };
-		return NULL;
-	}
-	close(ends[1]);
-	if (path)
-		rmdir(path);
-	free(path);
-	return error_os(os_errno, "cannot make a temporary folder (TMPDIR chooses where)");
+	if (err && scratch->path)
+		rmdir(scratch->path);
+	if (err)
+		scratch_close(scratch);
+	return err;
 }
 
 void scratch_close(struct scratch *scratch)
 {
-	if (!scratch->path)
-		return;
-	fd_close(&scratch->lifeline);
-	while (waitpid(scratch->janitor, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	child_finish(&scratch->janitor);
 	mem_replace(&scratch->path, NULL);
 }

@@ -4,14 +4,11 @@
  */
 #pragma once
 
-#include "base/error.h"
-
-#include <sys/types.h>
+#include "base/child.h"
 
 struct scratch {
 	char *path;
-	pid_t janitor;
-	int lifeline;
+	struct child janitor; /* removes it when every copy of the channel is closed */
 };
 
 /** Create the folder, unless that is done. */

@@ -1,5 +1,6 @@
 #include "target/access.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -115,14 +116,13 @@ static bool may_become(const struct credentials *wanted)
 }
 
 static _Noreturn void open_as_target(const struct target *target, target_opener *opener,
-				     const void *argument, int kept_fd, int channel)
+				     const void *argument, int channel)
 {
 	uid_t uid = target->credentials.uid;
 	gid_t gid = target->credentials.gid;
 	int fd = -1;
 
 	/* The target's user may signal this process, but must not trace it or use its files. */
-	fd_close_others((int[]){ channel, target->proc_fd, kept_fd }, 3);
 	setgroups(0, NULL);
 	if (!setresgid(gid, gid, gid) && !setresuid(uid, uid, uid) && !prctl(PR_SET_DUMPABLE, 0))
 		fd = opener(target, argument);
@@ -134,25 +134,25 @@ static _Noreturn void open_as_target(const struct target *target, target_opener 
 static int acquire_in_child(const struct target *target, target_opener *opener,
 			    const void *argument, int kept_fd, int os_errno)
 {
-	int fd = -1, pair[2];
+	const struct child_policy policy = { "sf-access", CHILD_OUR_GROUP, 0, CHILD_MESSAGES,
+					     CHILD_KEEPS(target->proc_fd, kept_fd) };
+	struct child child;
+	int fd = -1;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+	if (error_ignore(child_start(&policy, &child)))
 		return refuse(os_errno);
-
-	pid_t child = fork();
-	if (!child)
-		open_as_target(target, opener, argument, kept_fd, pair[1]);
-	close(pair[1]);
+	if (!child.pid)
+		open_as_target(target, opener, argument, child.channel);
 	uint64_t deadline_ns = wait_now_ns() + CHILD_TIMEOUT_NS;
 	enum wait_result result = WAIT_INTERRUPTED;
-	while (child > 0 && result == WAIT_INTERRUPTED)
-		result = wait_for(pair[0], POLLIN, deadline_ns);
+	while (result == WAIT_INTERRUPTED)
+		result = wait_for(child.channel, POLLIN, deadline_ns);
 	if (result == WAIT_READY)
-		fd_receive(pair[0], &os_errno, sizeof(os_errno), &fd);
-	close(pair[0]);
+		fd_receive(child.channel, &os_errno, sizeof(os_errno), &fd);
+	close(child.channel);
 	/* A child that the target has stopped is beyond our reach without CAP_KILL. */
-	if (child > 0 && (result == WAIT_READY || !kill(child, SIGKILL)))
-		waitpid(child, NULL, WUNTRACED);
+	if (result == WAIT_READY || !kill(child.pid, SIGKILL))
+		waitpid(child.pid, NULL, WUNTRACED);
 	return fd >= 0 ? fd : refuse(os_errno);
 }
 

@@ -1,5 +1,6 @@
 #include "target/launch.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/wait.h"
 
@@ -7,7 +8,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,20 +24,21 @@ static void redirect(enum launch_io io)
 
 	for (int fd = STDIN_FILENO; null >= 0 && fd <= STDERR_FILENO; fd++)
 		dup2(null, fd);
-	/* Ctrl-C then reaches only us, and the trace can be closed in good order. */
-	setpgid(0, 0);
 }
 
 struct error *launch_start(struct launch *launch, char **argv, enum launch_io io,
 			   const char *variable, const char *value)
 {
-	int report[2], os_errno = 0;
+	/* Ctrl-C reaches a hidden command only through us, so the trace is closed in good order. */
+	bool has_group = io == LAUNCH_IO_HIDDEN;
+	struct child child;
+	int os_errno = 0;
 
-	if (pipe2(report, O_CLOEXEC))
-		return error_os(errno, "cannot run %s", argv[0]);
-	pid_t pid = fork();
-	if (!pid) {
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
+	TRY(child_start(&(struct child_policy){ argv[0],
+						has_group ? CHILD_OWN_GROUP : CHILD_OUR_GROUP,
+						SIGTERM, CHILD_WRITES },
+			&child));
+	if (!child.pid) {
 		signal(SIGPIPE, SIG_DFL);
 		signal(SIGXFSZ, SIG_DFL);
 		fd_restore_limit();
@@ -45,15 +46,13 @@ struct error *launch_start(struct launch *launch, char **argv, enum launch_io io
 		if (!variable || !setenv(variable, value, true))
 			execvp(argv[0], argv);
 		os_errno = errno;
-		fd_write_all(report[1], &os_errno, sizeof(os_errno));
+		fd_write_all(child.channel, &os_errno, sizeof(os_errno));
 		_exit(EXIT_FAILURE);
 	}
-	os_errno = pid < 0 ? errno : 0;
-	close(report[1]);
-	fd_read(report[0], &os_errno, sizeof(os_errno));
-	close(report[0]);
-	*launch = (struct launch){ .pid = MAX(pid, 0), .has_group = io == LAUNCH_IO_HIDDEN };
-	if (os_errno && launch->pid)
+	fd_read(child.channel, &os_errno, sizeof(os_errno));
+	close(child.channel);
+	*launch = (struct launch){ .pid = child.pid, .has_group = has_group };
+	if (os_errno)
 		launch_wait(launch, WAIT_FOREVER);
 	return os_errno ? error_os(os_errno, "cannot run %s", argv[0]) : NULL;
 }

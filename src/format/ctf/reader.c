@@ -1,5 +1,6 @@
 #include "format/ctf/reader.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "format/ctf/decoder.h"
@@ -8,12 +9,9 @@
 #include "runtime/dotnet/trace.h"
 #include "version.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define CHUNK_SIZE (64 * KIB)
@@ -39,20 +37,16 @@ struct ctf_reader {
 	struct ctf_dotnet dotnet;
 
 	struct buffer input;
-	pid_t decoder;
-	int fd;
+	struct child decoder;
 	bool has_ended;
 	char *problem;
 };
 
 static void stop_decoder(struct ctf_reader *r)
 {
-	if (r->decoder <= 0)
-		return;
-	fd_close(&r->fd);
-	kill(r->decoder, SIGKILL);
-	while (waitpid(r->decoder, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	if (r->decoder.pid)
+		kill(r->decoder.pid, SIGKILL);
+	child_finish(&r->decoder);
 }
 
 static void ctf_reader_deinit(struct ctf_reader *r)
@@ -71,7 +65,6 @@ __attribute__((noreturn)) static void run_decoder(char *const *folders, size_t c
 {
 	struct rlimit files;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 #ifndef __SANITIZE_ADDRESS__
 	/* It believes a damaged length, and would allocate for minutes. */
@@ -80,7 +73,6 @@ __attribute__((noreturn)) static void run_decoder(char *const *folders, size_t c
 	/* Every stream is open at once, and there is one for each processor. */
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	fd_close_others(&fd, 1);
 	for (int null = open("/dev/null", O_RDWR), to = 0; null >= 0 && to <= STDERR_FILENO; to++)
 		dup2(null, to);
 #if SIDEFLAME_READS_CTF
@@ -93,19 +85,12 @@ __attribute__((noreturn)) static void run_decoder(char *const *folders, size_t c
 
 static struct error *start_decoder(struct ctf_reader *r, char *const *folders, size_t count)
 {
-	int ends[2];
-
-	if (pipe2(ends, O_CLOEXEC))
-		return error_os(errno, "cannot make a pipe");
-	r->decoder = fork();
-	if (!r->decoder)
-		run_decoder(folders, count, ends[1]);
-	fd_close(&ends[1]);
-	r->fd = ends[0];
-	if (r->decoder > 0)
-		return NULL;
-	fd_close(&r->fd);
-	return error_os(errno, "cannot start a process for libbabeltrace2");
+	TRY(child_start(&(struct child_policy){ "sf-ctf", CHILD_OUR_GROUP, SIGKILL, CHILD_WRITES,
+						CHILD_KEEPS(-1) },
+			&r->decoder));
+	if (!r->decoder.pid)
+		run_decoder(folders, count, r->decoder.channel);
+	return NULL;
 }
 
 /*
@@ -238,7 +223,8 @@ static struct error *pump(struct ctf_reader *r)
 	struct event_sink *sink = r->profile->events;
 
 	while (!r->has_ended) {
-		ssize_t size = fd_read(r->fd, buffer_reserve(&r->input, CHUNK_SIZE), CHUNK_SIZE);
+		ssize_t size = fd_read(r->decoder.channel, buffer_reserve(&r->input, CHUNK_SIZE),
+				       CHUNK_SIZE);
 
 		if (size <= 0) {
 			r->problem =

@@ -1,13 +1,12 @@
 #include "protocol/dotnet/port_keeper.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/wait.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #define CHECK_NS NS_PER_S
@@ -48,9 +47,6 @@ static _Noreturn void keep(struct endpoint *endpoint, int owners)
 	pid_t heir = 0;
 	char byte;
 
-	setsid();
-	prctl(PR_SET_NAME, "sf-port");
-	fd_close_others((int[]){ owners, endpoint->listener }, 2);
 	if (chdir("/") || fd_read(owners, &byte, 1))
 		_exit(EXIT_FAILURE);
 	endpoint->has_runtime = true; /* so that every runtime that calls is a bystander */
@@ -67,16 +63,13 @@ static _Noreturn void keep(struct endpoint *endpoint, int owners)
 
 struct error *port_keeper_start(struct endpoint *endpoint)
 {
-	int ends[2];
+	struct child keeper;
 
-	if (pipe2(ends, O_CLOEXEC))
-		return error_os(errno, "cannot make a pipe");
-	pid_t pid = fork();
-	struct error *err = pid < 0 ? error_os(errno, "cannot start the port's keeper") : NULL;
-
-	if (!pid)
-		keep(endpoint, ends[0]);
-	close(ends[0]);
-	endpoint->keeper = ends[1];
-	return err;
+	TRY(child_start(&(struct child_policy){ "sf-port", CHILD_OWN_SESSION, 0, CHILD_READS,
+						CHILD_KEEPS(endpoint->listener) },
+			&keeper));
+	if (!keeper.pid)
+		keep(endpoint, keeper.channel);
+	endpoint->keeper = keeper.channel;
+	return NULL;
 }

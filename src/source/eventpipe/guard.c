@@ -5,9 +5,7 @@
 #include "target/cost.h"
 
 #include <errno.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* However long a rundown takes, the guard is gone after this many time-outs. */
@@ -199,12 +197,6 @@ static _Noreturn void run(int channel, const struct heartbeat *heartbeat,
 	struct guarded_sessions held = { 0 };
 	struct monitor monitor = { heartbeat };
 
-	/* What kills us, by our group, our terminal or our name, must not kill the guard. */
-	setsid();
-	prctl(PR_SET_NAME, "sf-guard");
-	fd_close_others((int[]){ channel, endpoint->listener, endpoint->keeper,
-				 duty->target ? duty->target->proc_fd : -1 },
-			4);
 	wait_rarely();
 	endpoint->spare = -1;
 	endpoint->bystanders.count = 0;
@@ -227,19 +219,18 @@ static _Noreturn void run(int channel, const struct heartbeat *heartbeat,
 struct error *guard_start(struct guard *guard, const struct guard_duty *duty)
 {
 	const struct heartbeat *heartbeat = wait_share_heartbeat();
-	int pair[2];
+	const struct child_policy policy = {
+		"sf-guard", CHILD_OWN_SESSION, 0, CHILD_MESSAGES,
+		CHILD_KEEPS(duty->endpoint->listener, duty->endpoint->keeper,
+			    duty->target ? duty->target->proc_fd : -1)
+	};
 
-	if (!heartbeat || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "cannot make a socket");
-	pid_t pid = fork();
-	if (!pid)
-		run(pair[1], heartbeat, duty);
-	fd_close(&pair[1]);
-	if (pid < 0) {
-		fd_close(&pair[0]);
-		return error_os(errno, "cannot start the process that guards the session");
-	}
-	*guard = (struct guard){ .pid = pid, .channel = pair[0] };
+	if (!heartbeat)
+		return error_os(errno, "cannot map memory");
+	*guard = (struct guard){ 0 };
+	TRY(child_start(&policy, &guard->child));
+	if (!guard->child.pid)
+		run(guard->child.channel, heartbeat, duty);
 	return NULL;
 }
 
@@ -252,14 +243,14 @@ const char *guard_takeover(struct guard *guard)
 			"the process came within 4 MiB of its memory limit, so the session was ended to spare it",
 	};
 
-	if (!guard->takeover && guard->pid)
-		recv(guard->channel, &guard->takeover, sizeof(guard->takeover), MSG_DONTWAIT);
+	if (!guard->takeover && guard->child.pid)
+		recv(guard->child.channel, &guard->takeover, sizeof(guard->takeover), MSG_DONTWAIT);
 	return reasons[guard->takeover];
 }
 
 static void send_order(const struct guard *guard, struct message message, int fd)
 {
-	fd_send(guard->channel, fd, &message, sizeof(message));
+	fd_send(guard->child.channel, fd, &message, sizeof(message));
 }
 
 void guard_expect(struct guard *guard, enum session_slot slot, int stream)
@@ -286,11 +277,12 @@ void guard_forget(struct guard *guard, enum session_slot slot)
 
 void guard_release(struct guard *guard)
 {
-	if (!guard->pid)
+	if (!guard->child.pid)
 		return;
 	send_order(guard, (struct message){ .order = ORDER_RELEASE }, -1);
-	fd_close(&guard->channel);
-	if (!guard->open_slots)
-		waitpid(guard->pid, NULL, 0);
-	guard->pid = 0;
+	if (guard->open_slots)
+		fd_close(&guard->child.channel);
+	else
+		child_finish(&guard->child);
+	guard->child.pid = 0;
 }

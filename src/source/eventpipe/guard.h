@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "base/child.h"
 #include "protocol/dotnet/endpoint.h"
 
 /** Sessions, in the order in which they must be stopped. */
@@ -18,8 +19,7 @@ enum session_slot { SESSION_EARLY_RUNDOWN, SESSION_MAIN, SESSION_NAMES, SESSION_
 enum guard_takeover { TAKEOVER_NONE, TAKEOVER_STALLED, TAKEOVER_LOW_MEMORY };
 
 struct guard {
-	pid_t pid; /* 0 before guard_start() */
-	int channel;
+	struct child child; /* its pid is 0 before guard_start() */
 	unsigned open_slots; /* one bit each */
 	enum guard_takeover takeover;
 };

@@ -7,9 +7,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -53,11 +51,6 @@ static _Noreturn void run(struct jfr_session *session, int channel, struct balla
 	struct progress of_parent = { parent }, of_client = { client };
 	char message = SAFE;
 
-	/* What kills us, by our group, our terminal or our name, must not kill the guard. */
-	setsid();
-	prctl(PR_SET_NAME, "sf-guard");
-	fd_close_others((int[]){ channel, session->folder, session->target->proc_fd, ballast->fd },
-			ballast->fd < 0 ? 3 : 4);
 	session->timeout_ns *= TIMEOUTS;
 	for (;;) {
 		struct pollfd fds[] = { { channel, POLLIN, 0 }, { ballast->news, POLLIN, 0 } };
@@ -91,33 +84,28 @@ struct error *jfr_guard_start(struct jfr_session *session, struct ballast *balla
 	void *shared = mmap(NULL, sizeof(*guard->suspensions), PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t self = getpid();
-	int pair[2];
+	const struct child_policy policy = { "sf-guard", CHILD_OWN_SESSION, 0, CHILD_MESSAGES,
+					     CHILD_KEEPS(session->folder, session->target->proc_fd,
+							 ballast->fd) };
 
 	if (shared == MAP_FAILED)
 		return error_os(errno, "cannot map memory");
 	guard->suspensions = shared;
-	guard->channel = -1;
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "cannot make a socket");
-	guard->pid = fork();
-	if (!guard->pid)
-		run(session, pair[1], ballast, self, client);
-	fd_close(&pair[1]);
-	guard->channel = pair[0];
-	return guard->pid > 0 ?
-		       NULL :
-		       error_os(errno, "cannot start the process that guards the recording");
+	TRY(child_start(&policy, &guard->child));
+	if (!guard->child.pid)
+		run(session, guard->child.channel, ballast, self, client);
+	return NULL;
 }
 
 static bool tell(const struct jfr_guard *guard, enum message message)
 {
-	return guard->pid > 0 &&
-	       send(guard->channel, &(char){ (char)message }, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+	return guard->child.pid > 0 && send(guard->child.channel, &(char){ (char)message }, 1,
+					    MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
 void jfr_guard_show_repository(const struct jfr_guard *guard, int folder)
 {
-	fd_send(guard->channel, folder, &(char){ EXPOSED }, 1);
+	fd_send(guard->child.channel, folder, &(char){ EXPOSED }, 1);
 }
 
 void jfr_guard_alert(const struct jfr_guard *guard, bool is_exposed)
@@ -130,7 +118,7 @@ void jfr_guard_deinit(struct jfr_guard *guard, bool has_work)
 	if (!guard->suspensions)
 		return;
 	if (!has_work && tell(guard, RELEASED))
-		waitpid(guard->pid, NULL, 0);
-	fd_close(&guard->channel);
+		child_finish(&guard->child);
+	fd_close(&guard->child.channel);
 	munmap((void *)guard->suspensions, sizeof(*guard->suspensions));
 }

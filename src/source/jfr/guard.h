@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/child.h"
 #include "base/error.h"
 
 #include <sys/types.h>
@@ -13,8 +14,7 @@ struct jfr_session;
 
 /** All zeroes is none. */
 struct jfr_guard {
-	pid_t pid;
-	int channel;
+	struct child child;
 
 	/** Shared. It is odd from when the guard begins to stop the recordings until we may go on.
 	 */

@@ -1,16 +1,14 @@
 #include "source/jfr/relay.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/wait.h"
 #include "format/reader.h"
 #include "model/own_events.h"
 #include "source/jfr/recorder.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -236,10 +234,6 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 			   .profile = profile_create() };
 	struct diagnosis diagnosis = { 0 };
 
-	/* Ctrl-C is for the parent, which says when to stop. */
-	setsid();
-	prctl(PR_SET_NAME, "sf-jfr");
-	fd_close_others((int[]){ socket, target->proc_fd }, 2);
 	signal(SIGPIPE, SIG_IGN);
 	wait_catch_interrupts();
 	r.recording = (struct recording){
@@ -265,20 +259,15 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 struct error *relay_start(const struct target *target, const struct recording *recording,
 			  pid_t *child_out, int *socket_out)
 {
-	int pair[2];
+	struct child child;
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "cannot make a socket");
-	pid_t child = fork();
-
-	if (!child)
-		run(target, recording, pair[1]);
-	fd_close(&pair[1]);
-	if (child < 0) {
-		fd_close(&pair[0]);
-		return error_os(errno, "cannot start the process that talks to Flight Recorder");
-	}
-	*child_out = child;
-	*socket_out = pair[0];
+	/* Ctrl-C is for the parent, which says when to stop. */
+	TRY(child_start(&(struct child_policy){ "sf-jfr", CHILD_OWN_SESSION, 0, CHILD_STREAM,
+						CHILD_KEEPS(target->proc_fd) },
+			&child));
+	if (!child.pid)
+		run(target, recording, child.channel);
+	*child_out = child.pid;
+	*socket_out = child.channel;
 	return NULL;
 }

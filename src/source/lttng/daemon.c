@@ -1,5 +1,6 @@
 #include "source/lttng/daemon.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -85,15 +86,19 @@ void lttng_daemon_deinit(struct lttng_daemon *daemon)
 	free(daemon->rundir);
 }
 
-/* In a session of its own, so that Ctrl-C does not cut it short. */
-static pid_t spawn(const char *const *argv, const char *home, int output, int kept)
+/* In a session of its own, so that Ctrl-C does not cut it short. With no @output, it writes to its
+ * channel. */
+static struct error *spawn(const char *const *argv, const char *home, int output, int kept,
+			   struct child *child_out)
 {
-	pid_t pid = fork();
 	sigset_t none;
 
-	if (pid)
-		return pid;
-	setsid();
+	TRY(child_start(&(struct child_policy){ argv[0], CHILD_OWN_SESSION, 0,
+						output < 0 ? CHILD_WRITES : CHILD_NO_CHANNEL },
+			child_out));
+	if (child_out->pid)
+		return NULL;
+	output = MAX(output, child_out->channel);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
@@ -140,26 +145,18 @@ struct error *lttng_run(const struct lttng_daemon *daemon, struct buffer *out,
 {
 	SCOPED(buffer_deinit) struct buffer own = { 0 };
 	const char *argv[MAX_WORDS] = { "lttng", "--no-sessiond" };
-	int ends[2], status = -1;
+	struct child child;
 
 	for (size_t i = 0; words[i] && i + 3 < MAX_WORDS; i++)
 		argv[i + 2] = words[i];
 	out = out ?: &own;
 	out->size = 0;
-	if (pipe2(ends, O_CLOEXEC))
-		return error_os(errno, "cannot run lttng");
-	SCOPED(fd_close) int output = ends[0];
-	pid_t pid = spawn(argv, daemon->home.path, ends[1], daemon->witness);
-
-	fd_close(&ends[1]);
-	if (pid < 0)
-		return error_os(errno, "cannot run lttng");
-	bool has_ended = read_until_end(output, wait_now_ns() + daemon->timeout_ns, out);
+	TRY(spawn(argv, daemon->home.path, -1, daemon->witness, &child));
+	bool has_ended = read_until_end(child.channel, wait_now_ns() + daemon->timeout_ns, out);
 
 	if (!has_ended)
-		kill(pid, SIGKILL);
-	while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-		;
+		kill(child.pid, SIGKILL);
+	int status = child_finish(&child);
 	const char *text = buffer_text(out);
 
 	if (!has_ended)
@@ -181,6 +178,7 @@ struct error *lttng_daemon_spawn(const struct lttng_daemon *daemon, pid_t *pid_o
 				     "--load",	       daemon->home.path, NULL };
 	const struct timespec timeout = { (time_t)(daemon->timeout_ns / NS_PER_S),
 					  (long)(daemon->timeout_ns % NS_PER_S) };
+	struct child child = { 0 };
 	sigset_t awaited;
 	int number;
 
@@ -190,11 +188,11 @@ struct error *lttng_daemon_spawn(const struct lttng_daemon *daemon, pid_t *pid_o
 	sigprocmask(SIG_BLOCK, &awaited, NULL);
 	while (sigtimedwait(&awaited, NULL, &(struct timespec){ 0 }) > 0) /* of an earlier try */
 		;
-	pid_t pid = log < 0 ? -1 : spawn(argv, home, log, -1);
+	*pid_out = 0;
+	TRY(log < 0 ? error_os(errno, "cannot run lttng-sessiond") :
+		      spawn(argv, home, log, -1, &child));
+	pid_t pid = *pid_out = child.pid;
 
-	*pid_out = MAX(pid, 0);
-	if (pid < 0)
-		return error_os(errno, "cannot run lttng-sessiond");
 	while ((number = sigtimedwait(&awaited, NULL, &timeout)) < 0 && errno == EINTR)
 		;
 	if (number == SIGUSR1)

@@ -4,10 +4,8 @@
 #include "base/mem.h"
 #include "base/wait.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -65,10 +63,6 @@ static _Noreturn void run(int channel, struct lttng_daemon *daemon, const char *
 	pid_t started = 0;
 	char byte;
 
-	/* What kills us, by our group, our terminal or our name, must not kill the keeper. */
-	setsid();
-	prctl(PR_SET_NAME, "sf-guard");
-	fd_close_others((int[]){ channel, daemon->home.lifeline }, 2);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		open("/dev/null", O_RDWR);
 
@@ -88,21 +82,14 @@ struct error *lttng_keeper_start(struct lttng_keeper *keeper, struct lttng_daemo
 				 const char *session)
 {
 	struct report report;
-	int pair[2];
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "cannot make a socket");
-	pid_t pid = fork();
-	if (!pid)
-		run(pair[1], daemon, session);
-	fd_close(&pair[1]);
-	if (pid < 0) {
-		fd_close(&pair[0]);
-		return error_os(errno, "cannot start the process that guards the session");
-	}
-	*keeper = (struct lttng_keeper){ .pid = pid, .channel = pair[0] };
-	daemon->witness = keeper->channel;
-	if (fd_read(keeper->channel, &report, sizeof(report)) != sizeof(report))
+	TRY(child_start(&(struct child_policy){ "sf-guard", CHILD_OWN_SESSION, 0, CHILD_MESSAGES,
+						CHILD_KEEPS(daemon->home.janitor.channel) },
+			&keeper->child));
+	if (!keeper->child.pid)
+		run(keeper->child.channel, daemon, session);
+	daemon->witness = keeper->child.channel;
+	if (fd_read(keeper->child.channel, &report, sizeof(report)) != sizeof(report))
 		return error_create(ERROR_FAILED, "the process that guards the session has died");
 	if (*report.failure)
 		return error_create(ERROR_FAILED, "%s", report.failure);
@@ -113,15 +100,11 @@ struct error *lttng_keeper_start(struct lttng_keeper *keeper, struct lttng_daemo
 
 bool lttng_keeper_release(struct lttng_keeper *keeper, struct lttng_daemon *daemon)
 {
-	int status = 0;
-
-	if (!keeper->pid)
+	if (!keeper->child.pid)
 		return false;
 	daemon->witness = -1;
-	shutdown(keeper->channel, SHUT_RDWR);
-	fd_close(&keeper->channel);
-	while (waitpid(keeper->pid, &status, 0) < 0 && errno == EINTR)
-		;
-	keeper->pid = 0;
+	shutdown(keeper->child.channel, SHUT_RDWR);
+	int status = child_finish(&keeper->child);
+
 	return WIFEXITED(status) && WEXITSTATUS(status) == STATUS_DAEMON_LEFT;
 }

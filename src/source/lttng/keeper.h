@@ -10,8 +10,7 @@
 
 /** All zeroes is none. */
 struct lttng_keeper {
-	pid_t pid;
-	int channel;
+	struct child child;
 	bool has_started_daemon;
 };
 

@@ -1,5 +1,6 @@
 #include "source/lttng/sampler.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/wait.h"
 #include "format/perf_script/writer.h"
@@ -7,17 +8,15 @@
 #include "source/eventpipe/recorder.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #define INTERVAL_NS NS_PER_MS /* as perfcollect's */
 
-struct child {
+struct sampling_child {
 	const struct recording *parent;
 	struct reader *reader;
 	int ready; /* closed once it samples */
@@ -25,7 +24,7 @@ struct child {
 
 static struct error *take_bytes(void *context, const void *data, size_t size)
 {
-	struct child *child = context;
+	struct sampling_child *child = context;
 
 	fd_close(&child->ready);
 	buffer_add(child->reader->input, data, size);
@@ -34,7 +33,7 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 
 static void pass_warning(void *context, bool is_warning, const char *text)
 {
-	const struct child *child = context;
+	const struct sampling_child *child = context;
 
 	if (is_warning)
 		recording_notice(child->parent, true, "CPU samples: %s", text);
@@ -80,7 +79,7 @@ static _Noreturn void run(const struct process *process, const struct recording 
 	profile_want(profile, SAMPLE_CPU, DETAIL_THREADS | DETAIL_TIMELINE);
 	eventpipe_options_for_profile(&eventpipe);
 	eventpipe.resume = false;
-	struct child child = { parent, perf_engine.format->create(profile), ready };
+	struct sampling_child child = { parent, perf_engine.format->create(profile), ready };
 	const struct recording recording = { .is_profile = true,
 					     .kind = SAMPLE_CPU,
 					     .interval_ns = INTERVAL_NS,
@@ -115,27 +114,22 @@ static _Noreturn void run(const struct process *process, const struct recording 
 void lttng_sampler_start(struct lttng_sampler *sampler, const struct process *process,
 			 const struct recording *recording, const char *path)
 {
-	int ends[2] = { -1, -1 };
-	pid_t pid = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+	/* Ctrl-C must reach it once, through us. */
+	const struct child_policy policy = { "sf-sampler", CHILD_OWN_SESSION, SIGTERM, CHILD_WRITES,
+					     CHILD_KEEPS(STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO,
+							 process->target->proc_fd) };
+	struct child child;
+	struct error *err = child_start(&policy, &child);
 	char byte;
 
-	if (!pid) {
-		/* Ctrl-C must reach it once, through us; and the keeper must not wait for it. */
-		setsid();
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		fd_close_others((int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, ends[1],
-					 process->target->proc_fd },
-				5);
-		run(process, recording, path, ends[1]);
-	}
-	if (pid < 0)
-		recording_notice(recording, true,
-				 "there are no CPU samples: cannot start a process: %s",
-				 strerror(errno));
-	fd_close(&ends[1]);
-	fd_read(ends[0], &byte, 1);
-	fd_close(&ends[0]);
-	sampler->pid = MAX(pid, 0);
+	if (err)
+		recording_notice(recording, true, "there are no CPU samples: %s", err->message);
+	else if (!child.pid)
+		run(process, recording, path, child.channel);
+	error_destroy(err);
+	fd_read(child.channel, &byte, 1);
+	fd_close(&child.channel);
+	sampler->pid = child.pid;
 }
 
 void lttng_sampler_interrupt(struct lttng_sampler *sampler)
