@@ -78,7 +78,7 @@ __attribute__((noreturn)) static void run_decoder(char *const *folders, size_t c
 #if SIDEFLAME_READS_CTF
 	ctf_decode(folders, count, fd);
 #else
-	(void)folders, (void)count;
+	(void)folders, (void)count, (void)fd;
 #endif
 	_exit(EXIT_SUCCESS);
 }
