@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 from collections import Counter
 
 import pytest
@@ -104,7 +105,18 @@ def test_attach_to_mono_and_not_its_neighbour(room, mono_app):
     assert sum(int(f["AllocationAmount"]) for f in ticks) == pytest.approx(20e6, rel=0.02)
 
 
+def has_tracepoints(runtime):
+    command = ["readelf", "--wide", "--sections", runtime.framework() / "libcoreclr.so"]
+    return b"tracepoints_ptrs" in subprocess.check_output(command)
+
+
+def need_tracepoints(runtime):
+    if not has_tracepoints(runtime):
+        pytest.skip(f"this build of .NET {runtime.version} never registers its tracepoints")
+
+
 def test_launch_coreclr(room, runtime, ust0):
+    need_tracepoints(runtime)
     # Through env, so that sideflame itself is not given the older library.
     command = ["env", *variables(with_ust0(ust0)), *coreclr(runtime)]
     recorder = room.spawn(
@@ -123,6 +135,7 @@ def test_launch_coreclr(room, runtime, ust0):
 
 
 def test_attach_to_coreclr(room, runtime, ust0):
+    need_tracepoints(runtime)
     app = room.app(*coreclr(runtime), env={**with_ust0(ust0), "COMPlus_EnableEventLog": "1"})
     recorder = room.recorder("-p", app.pid, "--engine", "lttng", "-o", "trace")
     tell(app, LINE, "done")
@@ -263,6 +276,9 @@ def test_doctor_on_coreclr(room, runtime, ust0):
         return found["cause"]
 
     library = with_ust0(ust0)
+    if not has_tracepoints(runtime):
+        assert cause(**library, DOTNET_EnableEventLog="1") == "no-tracepoints"
+        return
     assert cause(**library) == "event-log-disabled"
     assert cause(**library, COMPlus_EnableEventLog="1") is None
     newer = None if runtime.major >= 6 else "event-log-disabled"

@@ -22,6 +22,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	const char *input = args.words.items[0];
 
 	TRY(analysis_start(&analysis, false, 0));
+	analysis.profile->wants_totals = true;
 	TRY(analysis_read(&analysis, input, NULL));
 	TRY(analysis_conclude(&analysis, input_name(input)));
 	if (json)

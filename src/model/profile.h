@@ -34,6 +34,7 @@ struct thread {
 
 struct profile {
 	bool raw; /* no renaming, folding or repair, and one weight for all samples */
+	bool wants_totals; /* the counts in ->info must be exact, even where that takes stacks */
 	const struct symbol_options *symbols; /* for readers; may be NULL */
 	const char *sample_index; /* the column of a pprof file to read; NULL: all that are known */
 	uint64_t file_size; /* of the input as stored, or as far as a pipe is read; 0 if live */

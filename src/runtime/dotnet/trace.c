@@ -73,6 +73,9 @@ struct dotnet_trace *dotnet_trace_create(struct profile *profile, uint64_t inter
 {
 	struct dotnet_trace *t = NEW(struct dotnet_trace);
 
+	/* Only its stack tells an exception's first throw from a rethrow. */
+	if (profile->wants_totals)
+		profile_want(profile, SAMPLE_EXCEPTION, 0);
 	interval_ns = interval_ns ?: NS_PER_MS;
 	t->profile = t->occurrences.profile = profile;
 	t->time = (struct thread_time){

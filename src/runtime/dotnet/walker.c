@@ -41,7 +41,7 @@ struct cached_rule {
 struct dotnet_walker {
 	struct runtime_walker walker;
 	struct dotnet_code *code;
-	struct idmap method_ids, rule_keys, modules;
+	struct idmap method_ids, rule_keys, modules, replacements;
 	struct idmap nameless; /* addresses that were waited for in vain: stubs, mostly */
 	struct idmap addresses; /* those with a method; true while their page is steady */
 	VEC(struct known_place) places;
@@ -157,6 +157,17 @@ static bool is_in_handler(struct dotnet_walker *w, const struct walk *walk,
 	return jit_frame_is_in_handler(walk, place->start);
 }
 
+/* The answer is kept for the last samples, which may be walked when the process is gone. */
+static bool is_replacement(struct dotnet_walker *w, const struct walk *walk,
+			   const struct place *place)
+{
+	uint64_t key = place->start ^ (uint64_t)place->method << 48;
+
+	if (jit_frame_is_replacement(walk, place->start))
+		idmap_intern(&w->replacements, key);
+	return idmap_find(&w->replacements, key) != IDMAP_NONE;
+}
+
 static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct walk *walk,
 					 const struct place *place)
 {
@@ -175,7 +186,7 @@ static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct w
 		return cached;
 	if (in_handler && jit_frame_is_finding_body(walk)) {
 		cached->is_final = true;
-	} else if (jit_frame_is_replacement(walk, place->start)) {
+	} else if (is_replacement(w, walk, place)) {
 		cached->is_final = true;
 		cached->rule = jit_frame_replacement_rule(walk, place->start);
 	} else {
@@ -253,6 +264,7 @@ static void destroy(struct runtime_walker *self)
 	idmap_deinit(&w->method_ids);
 	idmap_deinit(&w->rule_keys);
 	idmap_deinit(&w->modules);
+	idmap_deinit(&w->replacements);
 	idmap_deinit(&w->nameless);
 	idmap_deinit(&w->addresses);
 	free(w->places.items);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "source/mono/module.h"
 #include "symbols/cpu.h"
+#include "symbols/elf_file.h"
 #include "target/access.h"
 #include "target/mappings.h"
 
@@ -54,6 +55,18 @@ static bool has_newer_library(const struct target *target)
 	return false;
 }
 
+/* The linker of .NET 11.0.0 dropped the list by which the runtime registers its tracepoints. */
+static bool has_lost_tracepoints(const struct target *target, const struct mappings *mappings)
+{
+	const struct mapping *runtime = mappings_find(mappings, "libcoreclr.so");
+	SCOPED(elf_file_drop)
+	struct elf_file *file =
+		elf_file_open(runtime ? target_open_file(target, runtime->path) : -1);
+
+	return file && elf_file_section(file, "__tracepoints") &&
+	       !elf_file_section(file, "__tracepoints_ptrs");
+}
+
 /* Both cures take a restart, so the first tells of the second. */
 static bool diagnose_coreclr(struct diagnosis *d, const struct process *process,
 			     const struct mappings *mappings)
@@ -63,6 +76,11 @@ static bool diagnose_coreclr(struct diagnosis *d, const struct process *process,
 				   "COMPlus_EnableEventLog";
 	bool is_enabled = read_setting(process, "EnableEventLog", 0);
 
+	if (has_lost_tracepoints(process->target, mappings))
+		return diagnosis_blame(d, "no-tracepoints",
+				       "this build of .NET never registers its tracepoints") &&
+		       diagnosis_advise(d, mem_strdup("use 'collect --format ctf' without LTTng"),
+					NULL, NULL);
 	if (!read_setting(process, "LTTng", 1))
 		return diagnosis_blame(d, "lttng-disabled",
 				       "the process was started with its LTTng "
