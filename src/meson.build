@@ -160,6 +160,7 @@ core_sources = files(
   'runtime/aot/recorded.c',
   'runtime/aot/run_time_type.c',
   'runtime/aot/startup.c',
+  'runtime/clr/ecma335.c',
   'runtime/dotnet/activity.c',
   'runtime/dotnet/collections.c',
   'runtime/dotnet/csharp.c',
