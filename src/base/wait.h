@@ -1,7 +1,7 @@
 /* wait.h: the monotonic clock, and waits that end at a deadline or when the user interrupts. */
 #pragma once
 
-#include "base/util.h"
+#include "base/mem.h"
 
 #include <poll.h>
 #include <sys/types.h>
@@ -38,6 +38,8 @@ struct heartbeat {
 /** This process's, in memory that it shares with the children that it forks from now on; or NULL.
  */
 const struct heartbeat *wait_share_heartbeat(void);
+
+typedef VEC(struct pollfd) poll_list;
 
 /** poll() until @deadline_ns. Returns the number of ready descriptors: 0 after a signal too. */
 int wait_poll(struct pollfd *fds, size_t count, uint64_t deadline_ns);

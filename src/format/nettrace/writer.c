@@ -1,7 +1,6 @@
 #include "format/nettrace/writer.h"
 
 #include "base/wait.h"
-#include "format/nettrace/rows.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -57,12 +56,8 @@ static void add_block(struct v6_writer *w, enum block_kind kind, struct buffer *
 
 static void add_date(struct buffer *out, uint64_t start_ns)
 {
-	struct timespec now;
+	uint64_t unix_ns = wait_unix_ns() - (wait_now_ns() - start_ns);
 	struct tm t;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	uint64_t unix_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec -
-			   (wait_now_ns() - start_ns);
 
 	gmtime_r(&(time_t){ (time_t)(unix_ns / NS_PER_S) }, &t);
 	const int parts[] = { t.tm_year + 1900, t.tm_mon + 1,
@@ -105,7 +100,7 @@ void v6_writer_init(struct v6_writer *writer, const struct v6_header *header)
 void v6_writer_deinit(struct v6_writer *writer)
 {
 	struct buffer *buffers[] = { &writer->out,    &writer->types, &writer->threads,
-				     &writer->stacks, &writer->rows,  &writer->removals };
+				     &writer->stacks, &writer->rows.bytes, &writer->removals };
 
 	for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
 		buffer_deinit(buffers[i]);
@@ -185,29 +180,10 @@ uint32_t v6_add_stack(struct v6_writer *writer, const uint64_t *addresses, size_
 void v6_add_dated_event(struct v6_writer *writer, uint32_t type, uint64_t thread, uint32_t stack,
 			uint64_t time_ns, const void *payload, size_t size)
 {
-	struct buffer *rows = &writer->rows;
-	bool is_first = !rows->size, tells_number = is_first || writer->lost;
-
-	buffer_add_byte(rows, ROW_METADATA | ROW_THREAD | ROW_STACK | ROW_PAYLOAD_SIZE |
-				      (time_ns >= writer->time_ns ? ROW_SORTED : 0) |
-				      (tells_number ? ROW_CAPTURE : 0));
-	buffer_add_varint(rows, type);
-	/* Loss is a gap in the numbers. */
-	if (tells_number) {
-		buffer_add_varint(rows, (is_first ? writer->sequence : 0) + writer->lost);
-		buffer_add_varint(rows, RECORDER_THREAD);
-		buffer_add_varint(rows, 0); /* processor */
-	}
-	buffer_add_varint(rows, thread);
-	buffer_add_varint(rows, stack);
-	buffer_add_varint(rows, time_ns - (is_first ? 0 : writer->row_ns));
-	buffer_add_varint(rows, size);
-	buffer_add(rows, payload, size);
 	writer->sequence += writer->lost + 1;
 	writer->lost = 0;
-	writer->first_ns = is_first ? time_ns : MIN(time_ns, writer->first_ns);
+	row_writer_add(&writer->rows, &(struct nettrace_row){ .metadata_id = type, .sequence = writer->sequence, .capture_tid = RECORDER_THREAD, .tid = thread, .stack_id = stack, .ticks = time_ns, .is_sorted = time_ns >= writer->time_ns, .payload = payload, .payload_size = (uint32_t)size });
 	writer->time_ns = MAX(time_ns, writer->time_ns);
-	writer->row_ns = time_ns;
 }
 
 void v6_add_event(struct v6_writer *writer, uint32_t type, uint64_t thread, uint32_t stack,
@@ -220,7 +196,7 @@ void v6_add_event(struct v6_writer *writer, uint32_t type, uint64_t thread, uint
 size_t v6_pending_size(const struct v6_writer *writer)
 {
 	return writer->out.size + writer->types.size + writer->threads.size + writer->stacks.size +
-	       writer->rows.size + writer->removals.size + FRAMING_SIZE;
+	       writer->rows.bytes.size + writer->removals.size + FRAMING_SIZE;
 }
 
 static void add_sequence_point(struct v6_writer *w)
@@ -254,13 +230,8 @@ void v6_flush(struct v6_writer *writer)
 		add_block(writer, BLOCK_STACKS, &head, &writer->stacks);
 		writer->new_stacks = 0;
 	}
-	if (writer->rows.size) {
-		buffer_add_le(&head, NETTRACE_ROWS_HEADER_SIZE, 2);
-		buffer_add_le(&head, NETTRACE_ROWS_COMPRESSED, 2);
-		buffer_add_le(&head, writer->first_ns, 8);
-		buffer_add_le(&head, writer->time_ns, 8);
-		add_block(writer, BLOCK_EVENTS, &head, &writer->rows);
-	}
+	if (writer->rows.bytes.size)
+		add_block(writer, BLOCK_EVENTS, &head, &writer->rows.bytes);
 	if (writer->removals.size)
 		add_block(writer, BLOCK_REMOVALS, &head, &writer->removals);
 	if (writer->stack_hashes.keys.count >= MAX_STACKS)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/idmap.h"
+#include "format/nettrace/row_writer.h"
 #include "model/event.h"
 
 /** The index of the thread that stands for the recorder, and that numbers all events. */
@@ -15,14 +16,14 @@ struct v6_header {
 struct v6_writer {
 	struct buffer out; /* whole blocks, for the owner to take */
 
-	struct buffer types, threads, stacks, rows, removals; /* what the next blocks will hold */
+	struct buffer types, threads, stacks, removals; /* what the next blocks will hold */
+	struct row_writer rows;
 	uint32_t type_count, new_stacks;
 	uint64_t thread_count;
 	struct idmap stack_hashes; /* since the last sequence point */
 
 	uint32_t sequence, lost;
-	uint64_t first_ns, time_ns; /* of the block's earliest event, and of the latest so far */
-	uint64_t row_ns; /* of the last event */
+	uint64_t time_ns; /* of the latest event so far */
 };
 
 void v6_writer_init(struct v6_writer *writer, const struct v6_header *header);

@@ -14,75 +14,22 @@
 /* A step that makes progress may take this many time-outs. */
 #define MAX_TIMEOUTS 12
 
-/* Against a runtime that never stops telling. */
+/* Limits on method-load events. */
 #define MAX_SIGHTINGS 8000000
 #define MAX_NAME_BYTES (1024 * MIB)
 
-struct code_feed *code_feed_create(const struct target *target, uint64_t timeout_ns)
+static void take_block(void *context, struct eventpipe_session *session, const struct nettrace_block *block)
 {
-	struct code_feed *feed = NEW(struct code_feed);
+	struct code_feed *feed = context;
 
-	feed->endpoint = ENDPOINT_INIT;
-	feed->endpoint.target = target;
-	feed->host = (struct session_host){ .endpoint = &feed->endpoint, .timeout_ns = timeout_ns };
-	return feed;
-}
-
-static void end(struct code_feed *feed, struct error *err)
-{
-	feed->code.is_whole &= !err;
-	if (err && !feed->problem)
-		feed->problem = MOVE(err->message);
-	error_destroy(err);
-	session_abandon(&feed->rundown);
-	session_abandon(&feed->loads);
-	guard_release(&feed->host.guard);
-	feed->state = FEED_ENDED;
-	feed->code.settled_ns = UINT64_MAX;
-}
-
-void code_feed_destroy(struct code_feed *feed)
-{
-	if (!feed)
+	if ((wait_now_ns() - session->started_ns) / feed->client.timeout_ns < MAX_TIMEOUTS)
+		client_extend(session);
+	if (block->kind != NETTRACE_EVENTS)
 		return;
-	end(feed, NULL);
-	session_deinit(&feed->rundown);
-	session_deinit(&feed->loads);
-	endpoint_deinit(&feed->endpoint);
-	dotnet_code_deinit(&feed->code);
-	free(feed->problem);
-	free(feed);
-}
-
-static struct error *start(struct code_feed *feed)
-{
-	struct session_host *host = &feed->host;
-	SCOPED(providers_deinit) struct providers loads = { 0 };
-
-	TRY(session_check_cost(feed->endpoint.target));
-	TRY(endpoint_greet(&feed->endpoint, host->timeout_ns, &feed->greeting));
-	host->runtime_major = feed->greeting.major;
-	host->buffer_mb = session_fitting_buffer_mb(feed->endpoint.target, BUFFER_MB);
-	names_add_provider(&loads);
-	/* Once begun it takes no more memory, and names matter most just before a kill for memory.
-	 */
-	TRY(session_host_start(host, feed->endpoint.target, false));
-	/* If the process exits first, it makes the rundown on its way out. */
-	TRY(session_start(&feed->rundown, host, SESSION_EARLY_RUNDOWN, &loads,
-			  RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
-	feed->state = FEED_RUNDOWN;
-	feed->has_loaded = !target_is_starting(feed->endpoint.target);
-	feed->started_ns = wait_now_ns();
-	return session_start(&feed->loads, host, SESSION_NAMES, &loads, 0);
-}
-
-static void take_events(struct code_feed *feed, const struct session *session,
-			const struct nettrace_block *block)
-{
 	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
 		const struct nettrace_row *row = &rows.row;
 		struct event event = { nettrace_metadata_find(&session->metadata, row->metadata_id),
-				       row->ticks + (uint64_t)feed->clock_offset_ns, row->tid,
+				       row->ticks + (uint64_t)session->clock_offset_ns, row->tid,
 				       row->payload, row->payload_size };
 
 		feed->code.is_whole |= event.schema &&
@@ -100,93 +47,89 @@ static void take_events(struct code_feed *feed, const struct session *session,
 	}
 }
 
-static void receive(struct code_feed *feed, struct session *session)
+struct code_feed *code_feed_create(const struct target *target, uint64_t timeout_ns)
 {
-	struct nettrace_block block;
+	struct code_feed *feed = NEW(struct code_feed);
 
-	if (!session->is_open)
+	feed->endpoint = ENDPOINT_INIT;
+	feed->endpoint.target = target;
+	feed->client = (struct eventpipe_client){ &feed->endpoint, timeout_ns, take_block, feed };
+	return feed;
+}
+
+static void end(struct code_feed *feed, struct error *err)
+{
+	feed->code.is_whole &= !err;
+	if (err && !feed->problem)
+		feed->problem = MOVE(err->message);
+	error_destroy(err);
+	client_end(&feed->client);
+	feed->state = FEED_ENDED;
+	feed->code.settled_ns = UINT64_MAX;
+}
+
+void code_feed_destroy(struct code_feed *feed)
+{
+	if (!feed)
 		return;
-	session_receive(session);
-	while (session_next_block(session, &block)) {
-		if (block.kind == NETTRACE_HEADER)
-			feed->clock_offset_ns = session_clock_offset_ns(session, feed->started_ns);
-		if (block.kind == NETTRACE_EVENTS)
-			take_events(feed, session, &block);
-		if (session == &feed->rundown &&
-		    (wait_now_ns() - feed->started_ns) / feed->host.timeout_ns < MAX_TIMEOUTS)
-			session->stop_step.deadline_ns = wait_now_ns() + feed->host.timeout_ns;
-	}
-	if (session->framer.problem)
-		end(feed, error_create(ERROR_FAILED, "the runtime's stream cannot be read: %s",
-				       session->framer.problem));
-	else if (feed->code.methods.code.ranges.count > MAX_SIGHTINGS ||
-		 feed->name_bytes > MAX_NAME_BYTES)
-		end(feed, error_create(ERROR_FAILED, "it told of more than the limit of 8 million "
-						     "pieces of code, or 1 GiB of names"));
-	else if (session->is_open && session->is_stopping &&
-		 wait_now_ns() >= session->stop_step.deadline_ns)
-		end(feed, ipc_stalled(&session->stop_step));
+	client_deinit(&feed->client);
+	endpoint_deinit(&feed->endpoint);
+	dotnet_code_deinit(&feed->code);
+	free(feed->problem);
+	free(feed);
 }
 
-static void stop(struct code_feed *feed, struct session *session, const char *what)
+static struct error *start(struct code_feed *feed)
 {
-	struct error *err = session_ask_to_stop(session, what);
+	SCOPED(providers_deinit) struct providers loads = { 0 };
 
-	if (err)
-		end(feed, err);
+	/* Once begun it takes no more memory, and names matter most just before a kill for memory. */
+	TRY(client_connect(&feed->client, BUFFER_MB, false));
+	names_add_provider(&loads);
+	/* If the process exits first, it makes the rundown on its way out. */
+	TRY(client_start(&feed->client, SESSION_EARLY_RUNDOWN, &loads, RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
+	feed->state = FEED_RUNDOWN;
+	feed->has_loaded = !target_is_starting(feed->endpoint.target);
+	return client_start(&feed->client, SESSION_NAMES, &loads, 0);
 }
 
-static void stop_rundown(struct code_feed *feed)
+static struct error *advance(struct code_feed *feed)
 {
-	stop(feed, &feed->rundown, "taking the rundown (StopTracing)");
-}
+	const struct eventpipe_session *rundown = &feed->client.sessions[SESSION_EARLY_RUNDOWN];
 
-/* After a stall, a new rundown tells of the code that came meanwhile. */
-static void start_again(struct code_feed *feed)
-{
-	session_deinit(&feed->rundown);
-	session_deinit(&feed->loads);
-	guard_release(&feed->host.guard);
-	feed->rundown = feed->loads = (struct session){ 0 };
-	feed->host.guard = (struct guard){ 0 };
-	feed->state = FEED_CONNECTING;
+	if (feed->state == FEED_CONNECTING)
+		TRY(start(feed));
+	TRY(client_receive(&feed->client));
+	if (feed->code.methods.code.ranges.count > MAX_SIGHTINGS || feed->name_bytes > MAX_NAME_BYTES)
+		return error_create(ERROR_FAILED, "it told of more than the limit of 8 million "
+						     "pieces of code, or 1 GiB of names");
+	if (!rundown->is_open)
+		feed->state = FEED_LIVE;
+	else if (feed->has_loaded || wait_now_ns() - rundown->started_ns >= STARTUP_NS)
+		return client_stop_next(&feed->client);
+	return NULL;
 }
 
 void code_feed_advance(struct code_feed *feed)
 {
-	if (feed->state == FEED_CONNECTING) {
-		struct error *err = start(feed);
+	if (feed->state == FEED_ENDED)
+		return;
+	struct error *err = advance(feed);
 
-		if (err && session_is_too_early(err, feed->endpoint.target))
-			error_destroy(err);
-		else if (err)
-			end(feed, err);
+	/* After a stall, a new rundown tells of the code that came meanwhile. */
+	if (err && (feed->client.guard.takeover || client_is_too_early(&feed->client, err))) {
+		error_destroy(err);
+		client_deinit(&feed->client);
+		feed->state = FEED_CONNECTING;
+	} else if (err || !client_first_open(&feed->client)) {
+		end(feed, err);
 	}
-	receive(feed, &feed->rundown);
-	receive(feed, &feed->loads);
-	if (feed->host.guard.takeover && feed->state != FEED_ENDED)
-		start_again(feed);
-	if (feed->state == FEED_RUNDOWN &&
-	    (feed->has_loaded || wait_now_ns() - feed->started_ns >= STARTUP_NS))
-		stop_rundown(feed);
-	if (feed->state == FEED_RUNDOWN && !feed->rundown.is_open)
-		feed->state = FEED_LIVE;
-	if (feed->state == FEED_LIVE && !feed->loads.is_open)
-		end(feed, NULL);
 }
 
 void code_feed_stop(struct code_feed *feed)
 {
-	if (feed->state == FEED_CONNECTING)
-		end(feed, error_create(ERROR_FAILED, "the runtime had not begun to listen"));
-	else if (feed->state == FEED_RUNDOWN)
-		stop_rundown(feed);
-	else
-		stop(feed, &feed->loads, "stopping the session for names (StopTracing)");
-}
+	struct error *err = feed->state == FEED_CONNECTING ? error_create(ERROR_FAILED, "the runtime had not begun to listen") : client_stop_next(&feed->client);
 
-void code_feed_descriptors(const struct code_feed *feed, int fds_out[2])
-{
-	fds_out[0] = feed->rundown.is_open ? feed->rundown.stream : -1;
-	fds_out[1] = feed->loads.is_open ? feed->loads.stream : -1;
+	if (err)
+		end(feed, err);
 }

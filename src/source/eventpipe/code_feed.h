@@ -5,21 +5,18 @@
 #pragma once
 
 #include "runtime/dotnet/walker.h"
-#include "source/eventpipe/session.h"
+#include "source/eventpipe/client.h"
 
 enum feed_state { FEED_CONNECTING, FEED_RUNDOWN, FEED_LIVE, FEED_ENDED };
 
 struct code_feed {
 	enum feed_state state;
 	struct dotnet_code code;
-	struct runtime_greeting greeting;
 	char *problem; /* why names are missing, or NULL */
 
 	struct endpoint endpoint;
-	struct session_host host;
-	struct session rundown, loads;
-	uint64_t started_ns, name_bytes;
-	int64_t clock_offset_ns; /* from the runtime's clock to ours */
+	struct eventpipe_client client;
+	uint64_t name_bytes;
 	bool has_loaded; /* the runtime has begun to run code */
 };
 
@@ -34,6 +31,3 @@ void code_feed_advance(struct code_feed *feed);
 
 /** Ask for the last events. Go on advancing until the state is FEED_ENDED. */
 void code_feed_stop(struct code_feed *feed);
-
-/** Store the two descriptors that have something for code_feed_advance(); each may be -1. */
-void code_feed_descriptors(const struct code_feed *feed, int fds_out[2]);

@@ -5,7 +5,7 @@
 #include "base/wait.h"
 #include "protocol/dotnet/socket.h"
 #include "runtime/aot/recorded.h"
-#include "source/eventpipe/session.h"
+#include "source/eventpipe/client.h"
 #include "target/access.h"
 
 #include <errno.h>
@@ -143,39 +143,29 @@ static void diagnose_missing_socket(struct diagnosis *d, const struct process *p
 }
 
 /* A session with no events and no rundown, stopped at once. */
-static struct error *try_session(struct endpoint *endpoint, unsigned runtime_major,
-				 uint64_t timeout_ns)
+static struct error *try_session(struct eventpipe_client *client)
 {
-	struct session_host host = { .endpoint = endpoint,
-				     .runtime_major = runtime_major,
-				     .buffer_mb = 1,
-				     .timeout_ns = timeout_ns };
+	const struct eventpipe_session *session = &client->sessions[SESSION_MAIN];
 	SCOPED(providers_deinit) struct providers none = { 0 };
-	struct session session = { 0 };
 
 	providers_push(&none, "Sideflame-Doctor", 0, LEVEL_INFORMATIONAL);
-	struct error *err = session_host_start(&host, endpoint->target, false) ?:
-				    session_start(&session, &host, SESSION_MAIN, &none, 0);
-
+	TRY(client_connect(client, 1, false));
+	TRY(client_start(client, SESSION_MAIN, &none, 0));
 	/* A runtime that waits at start-up ends the stream only when it is resumed. */
-	if (!err && !error_ignore(session_stop(&session, "stopping a trial session")))
-		while (session.is_open &&
-		       !error_ignore(ipc_wait(session.stream, POLLIN, &session.stop_step)))
-			session_receive(&session);
-	session_deinit(&session);
-	guard_release(&host.guard);
-	return err;
+	if (!error_ignore(client_stop_next(client)))
+		while (session->is_open && !error_ignore(ipc_wait(session->stream, POLLIN, &session->stop_step) ?: client_receive(client)))
+			continue;
+	return NULL;
 }
 
 static void diagnose_by_asking(struct diagnosis *d, const struct process *process,
 			       uint64_t timeout_ns)
 {
 	SCOPED(endpoint_deinit) struct endpoint endpoint = ENDPOINT_INIT;
-	struct runtime_greeting greeting = { 0 };
+	SCOPED(client_deinit) struct eventpipe_client client = { &endpoint, timeout_ns };
 
 	endpoint.target = process->target;
-	struct error *err = endpoint_greet(&endpoint, timeout_ns, &greeting) ?:
-				    try_session(&endpoint, greeting.major, timeout_ns);
+	struct error *err = try_session(&client);
 
 	if (err && err->kind == ERROR_REFUSED) {
 		diagnosis_blame(d, "sessions-refused",
@@ -190,7 +180,7 @@ static void diagnose_by_asking(struct diagnosis *d, const struct process *proces
 				"it serves one tool at a time: end any that is stuck, or try a longer --timeout"),
 			NULL, NULL);
 	} else {
-		eventpipe_diagnose_sampler(process->runtime.kind, greeting.major, d);
+		eventpipe_diagnose_sampler(process->runtime.kind, client.greeting.major, d);
 	}
 	error_destroy(err);
 }
@@ -199,7 +189,7 @@ void eventpipe_diagnose(const struct process *process, uint64_t timeout_ns, stru
 {
 	const struct target *target = process->target;
 
-	if (process->runtime.kind != RUNTIME_JVM && session_diagnose_cost(d, target))
+	if (process->runtime.kind != RUNTIME_JVM && client_diagnose_cost(d, target))
 		return;
 	SCOPED(fd_close) int fd = diagnostics_socket_connect(target);
 	int os_errno = fd < 0 ? errno : 0;

@@ -19,10 +19,8 @@ struct stack_place {
 	uint32_t offset, size;
 };
 
-/* A session has one level, so there is one for each. */
+/* What has come in one session. A session has one level, so there is one for each level. */
 struct lane {
-	struct session session;
-	int64_t clock_offset_ns;
 	struct idmap stack_ids, tids;
 	VEC(struct stack_place) stacks; /* since the last sequence point */
 	struct buffer stack_bytes;
@@ -33,9 +31,8 @@ struct event_feed {
 	enum feed_state state;
 	const struct recording *recording;
 	struct endpoint endpoint;
-	struct session_host host;
-	struct lane lanes[EVENT_FEED_SESSIONS];
-	uint64_t started_ns;
+	struct eventpipe_client client;
+	struct lane lanes[SESSION_SLOTS];
 	unsigned records;
 	char *problem;
 
@@ -46,26 +43,12 @@ struct event_feed {
 	uint32_t lost;
 };
 
-struct event_feed *event_feed_create(const struct target *target, const struct recording *recording)
-{
-	struct event_feed *feed = NEW(struct event_feed);
-
-	feed->recording = recording;
-	feed->endpoint = ENDPOINT_INIT;
-	feed->endpoint.target = target;
-	feed->host = (struct session_host){ .endpoint = &feed->endpoint,
-					    .timeout_ns = recording->timeout_ns };
-	return feed;
-}
-
 static void end(struct event_feed *feed, struct error *err)
 {
 	if (err && feed->state != FEED_ENDED)
 		feed->problem = MOVE(err->message);
 	error_destroy(err);
-	for (size_t i = 0; i < EVENT_FEED_SESSIONS; i++)
-		session_abandon(&feed->lanes[i].session);
-	guard_release(&feed->host.guard);
+	client_end(&feed->client);
 	feed->state = FEED_ENDED;
 }
 
@@ -73,9 +56,8 @@ void event_feed_destroy(struct event_feed *feed)
 {
 	if (!feed)
 		return;
-	end(feed, NULL);
-	for (struct lane *lane = feed->lanes; lane < feed->lanes + EVENT_FEED_SESSIONS; lane++) {
-		session_deinit(&lane->session);
+	client_deinit(&feed->client);
+	for (struct lane *lane = feed->lanes; lane < feed->lanes + SESSION_SLOTS; lane++) {
 		idmap_deinit(&lane->stack_ids);
 		idmap_deinit(&lane->tids);
 		free(lane->stacks.items);
@@ -90,7 +72,7 @@ void event_feed_destroy(struct event_feed *feed)
 	free(feed);
 }
 
-static struct error *start_lane(struct event_feed *feed, size_t index, uint64_t keywords,
+static struct error *start_lane(struct event_feed *feed, enum session_slot slot, uint64_t keywords,
 				uint32_t level)
 {
 	SCOPED(providers_deinit) struct providers providers = { 0 };
@@ -98,28 +80,19 @@ static struct error *start_lane(struct event_feed *feed, size_t index, uint64_t 
 	if (!keywords)
 		return NULL;
 	providers_push(&providers, DOTNET_RUNTIME_PROVIDER, keywords, level);
-	TRY(session_start(&feed->lanes[index].session, &feed->host,
-			  index ? SESSION_NAMES : SESSION_MAIN, &providers, 0));
+	TRY(client_start(&feed->client, slot, &providers, 0));
 	feed->records |= keywords_records(&providers);
 	return NULL;
 }
 
 static struct error *start(struct event_feed *feed)
 {
-	struct session_host *host = &feed->host;
-	struct runtime_greeting greeting = { 0 };
+	TRY(client_connect(&feed->client, BUFFER_MB, true));
+	struct profile_keywords keywords = keywords_for_profile(feed->recording, feed->client.greeting.major);
 
-	TRY(session_check_cost(feed->endpoint.target));
-	TRY(endpoint_greet(&feed->endpoint, host->timeout_ns, &greeting));
-	struct profile_keywords keywords = keywords_for_profile(feed->recording, greeting.major);
-
-	host->runtime_major = greeting.major;
-	host->buffer_mb = session_fitting_buffer_mb(feed->endpoint.target, BUFFER_MB);
-	TRY(session_host_start(host, feed->endpoint.target, true));
 	feed->state = FEED_LIVE;
-	feed->started_ns = wait_now_ns();
-	TRY(start_lane(feed, 0, keywords.informational, LEVEL_INFORMATIONAL));
-	return start_lane(feed, 1, keywords.verbose, LEVEL_VERBOSE);
+	TRY(start_lane(feed, SESSION_MAIN, keywords.informational, LEVEL_INFORMATIONAL));
+	return start_lane(feed, SESSION_NAMES, keywords.verbose, LEVEL_VERBOSE);
 }
 
 /* A thread has numbered its events up to @reached. A number that went back is a new thread's. */
@@ -178,14 +151,15 @@ static size_t size_of(const struct fed_event *event)
 	return sizeof(*event) + event->depth * sizeof(uint64_t) + event->payload_size;
 }
 
-static void enqueue(struct event_feed *feed, const struct lane *lane,
+static void enqueue(struct event_feed *feed, const struct eventpipe_session *session,
 		    const struct event_schema *schema, const struct nettrace_row *row)
 {
+	const struct lane *lane = &feed->lanes[session->slot];
 	const struct stack_place *stack =
 		IDMAP_LOOKUP(&lane->stack_ids, &lane->stacks, row->stack_id);
 	struct fed_event head = {
 		schema,
-		row->ticks + (uint64_t)lane->clock_offset_ns,
+		row->ticks + (uint64_t)session->clock_offset_ns,
 		feed->count++,
 		row->tid,
 		stack ? (uint32_t)(stack->size / sizeof(uint64_t)) : 0,
@@ -204,72 +178,59 @@ static void enqueue(struct event_feed *feed, const struct lane *lane,
 	feed->is_sorted = false;
 }
 
-static void take_events(struct event_feed *feed, struct lane *lane,
-			const struct nettrace_block *block)
+static void take_block(void *context, struct eventpipe_session *session, const struct nettrace_block *block)
 {
+	struct event_feed *feed = context;
+	struct lane *lane = &feed->lanes[session->slot];
+
+	if (block->kind == NETTRACE_STACKS)
+		take_stacks(lane, block);
+	if (block->kind == NETTRACE_SEQUENCE_POINT)
+		take_sequence_point(feed, lane, block);
+	if (block->kind != NETTRACE_EVENTS)
+		return;
 	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
-		const struct event_schema *schema =
-			nettrace_metadata_find(&lane->session.metadata, rows.row.metadata_id);
+		const struct event_schema *schema = nettrace_metadata_find(&session->metadata, rows.row.metadata_id);
 
 		count_lost(feed, lane, rows.row.capture_tid, rows.row.sequence - 1, true);
 		if (schema && is_kept(schema))
-			enqueue(feed, lane, schema, &rows.row);
+			enqueue(feed, session, schema, &rows.row);
 	}
 }
 
-static void receive(struct event_feed *feed, struct lane *lane)
+struct event_feed *event_feed_create(const struct target *target, const struct recording *recording)
 {
-	struct session *session = &lane->session;
-	struct nettrace_block block;
+	struct event_feed *feed = NEW(struct event_feed);
 
-	if (!session->is_open)
-		return;
-	session_receive(session);
-	while (session_next_block(session, &block)) {
-		if (block.kind == NETTRACE_HEADER)
-			lane->clock_offset_ns = session_clock_offset_ns(session, feed->started_ns);
-		else if (block.kind == NETTRACE_STACKS)
-			take_stacks(lane, &block);
-		else if (block.kind == NETTRACE_SEQUENCE_POINT)
-			take_sequence_point(feed, lane, &block);
-		else if (block.kind == NETTRACE_EVENTS)
-			take_events(feed, lane, &block);
-	}
-	if (feed->host.guard.takeover)
-		event_feed_give_up(feed, guard_takeover(&feed->host.guard));
-	else if (session->framer.problem)
-		end(feed, error_create(ERROR_FAILED, "the runtime's stream cannot be read: %s",
-				       session->framer.problem));
-	else if (lane->stack_bytes.size + lane->stacks.count * sizeof(uint64_t) > MAX_STACK_BYTES ||
-		 lane->sequences.count > MAX_THREADS)
-		end(feed, error_create(ERROR_FAILED, "it told of more than the limit of 64 MiB of "
-						     "stacks at a time, or a million threads"));
-	else if (session->is_open && session->is_stopping &&
-		 wait_now_ns() >= session->stop_step.deadline_ns)
-		end(feed, ipc_stalled(&session->stop_step));
+	feed->recording = recording;
+	feed->endpoint = ENDPOINT_INIT;
+	feed->endpoint.target = target;
+	feed->client = (struct eventpipe_client){ &feed->endpoint, recording->timeout_ns, take_block, feed };
+	return feed;
+}
+
+static struct error *receive(struct event_feed *feed)
+{
+	TRY(client_receive(&feed->client));
+	for (const struct lane *lane = feed->lanes; lane < feed->lanes + SESSION_SLOTS; lane++)
+		if (lane->stack_bytes.size + lane->stacks.count * sizeof(uint64_t) > MAX_STACK_BYTES || lane->sequences.count > MAX_THREADS)
+			return error_create(ERROR_FAILED, "it told of more than the limit of 64 MiB of "
+						     "stacks at a time, or a million threads");
+	return NULL;
 }
 
 enum feed_state event_feed_advance(struct event_feed *feed, bool may_connect)
 {
-	bool is_open = false;
+	struct error *err = feed->state == FEED_CONNECTING && may_connect ? start(feed) : NULL;
 
-	if (feed->state == FEED_CONNECTING && may_connect) {
-		struct error *err = start(feed);
-
-		if (err && feed->state == FEED_CONNECTING &&
-		    session_is_too_early(err, feed->endpoint.target))
-			error_destroy(err);
-		else if (err)
-			end(feed, err);
-	}
 	VEC_SHIFT(&feed->queue, feed->taken); // NOLINT(bugprone-sizeof-expression)
 	feed->taken = 0;
-	for (size_t i = 0; i < EVENT_FEED_SESSIONS; i++) {
-		receive(feed, &feed->lanes[i]);
-		is_open |= feed->lanes[i].session.is_open;
-	}
-	if (feed->state == FEED_LIVE && !is_open)
-		end(feed, NULL);
+	if (!err && feed->state == FEED_LIVE)
+		err = receive(feed);
+	if (err && client_is_too_early(&feed->client, err))
+		error_destroy(err);
+	else if (err || (feed->state == FEED_LIVE && !client_first_open(&feed->client)))
+		end(feed, err);
 	return feed->state;
 }
 
@@ -287,21 +248,15 @@ void event_feed_stop(struct event_feed *feed)
 {
 	if (feed->state == FEED_CONNECTING)
 		event_feed_give_up(feed, "the runtime had not begun to listen");
-	for (size_t i = 0; i < EVENT_FEED_SESSIONS; i++) {
-		struct error *err = session_ask_to_stop(&feed->lanes[i].session,
-							"stopping the session (StopTracing)");
+	struct error *err = client_stop_next(&feed->client);
 
-		if (err)
-			end(feed, err);
-		if (feed->lanes[i].session.is_open)
-			return; /* the runtime serves one command at a time */
-	}
+	if (err)
+		end(feed, err);
 }
 
-void event_feed_descriptors(const struct event_feed *feed, int fds_out[EVENT_FEED_SESSIONS])
+void event_feed_watch(const struct event_feed *feed, poll_list *fds)
 {
-	for (size_t i = 0; i < EVENT_FEED_SESSIONS; i++)
-		fds_out[i] = feed->lanes[i].session.is_open ? feed->lanes[i].session.stream : -1;
+	client_watch(&feed->client, fds);
 }
 
 static int by_time(const void *left, const void *right)

@@ -7,8 +7,6 @@
 #include "source/eventpipe/code_feed.h"
 #include "source/eventpipe/keywords.h"
 
-#define EVENT_FEED_SESSIONS 2
-
 struct fed_event {
 	const struct event_schema *schema; /* lasts as long as the feed */
 	uint64_t time_ns, order, tid; /* the time is by our clock */
@@ -40,8 +38,8 @@ unsigned event_feed_records(const struct event_feed *feed);
 /** Ask for the last events. Go on advancing until the state is FEED_ENDED. */
 void event_feed_stop(struct event_feed *feed);
 
-/** Store the descriptors that have something for event_feed_advance(); each may be -1. */
-void event_feed_descriptors(const struct event_feed *feed, int fds_out[EVENT_FEED_SESSIONS]);
+/** Append the descriptors that have something for event_feed_advance(). */
+void event_feed_watch(const struct event_feed *feed, poll_list *fds);
 
 /** The next event, if it is not after @time_ns or too many wait; else NULL. The caller frees it. */
 struct fed_event *event_feed_take(struct event_feed *feed, uint64_t time_ns);

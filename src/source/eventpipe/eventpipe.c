@@ -3,7 +3,7 @@
 #include "source/eventpipe/diagnose.h"
 #include "source/eventpipe/keywords.h"
 #include "source/eventpipe/recorder.h"
-#include "source/eventpipe/session.h"
+#include "source/eventpipe/client.h"
 #include "source/mono/launch.h"
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
@@ -37,7 +37,7 @@ static struct error *attach(const struct subject *subject, const struct recordin
 					recording);
 	if (!process)
 		return attach_to_port(subject->attachment, subject->port, recording);
-	TRY(session_check_cost(process->target));
+	TRY(client_check_cost(process->target));
 	TRY(attach_to_process(subject->attachment, process->target, recording));
 	recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
 			 process->target->pid);

@@ -34,7 +34,7 @@ static struct event_schema bare(const struct event_schema *schema, uint32_t id)
  * The names go in as the "start" rundown that they are. TraceEvent names precompiled code only by
  * an "end" rundown that follows the samples, so they are also kept to stand in for that.
  */
-void names_merge_rundown(struct splice *splice, const struct session *session,
+void names_merge_rundown(struct splice *splice, const struct eventpipe_session *session,
 			 const struct nettrace_block *block)
 {
 	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
@@ -69,7 +69,7 @@ static bool is_wanted(const struct event_schema *schema, const struct provider *
 	       schema->role == DOTNET_METHOD_ENTRY || schema->role == DOTNET_MODULE;
 }
 
-void names_merge_loads(struct splice *splice, const struct session *session,
+void names_merge_loads(struct splice *splice, const struct eventpipe_session *session,
 		       const struct nettrace_block *block, const struct providers *main)
 {
 	const struct provider *in_main = providers_find(main, DOTNET_RUNTIME_PROVIDER);

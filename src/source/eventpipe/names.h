@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "source/eventpipe/session.h"
+#include "source/eventpipe/client.h"
 #include "source/eventpipe/splice.h"
 
 /** Add the runtime provider with the load events that name methods. */
@@ -16,9 +16,9 @@ void names_add_provider(struct providers *providers);
 bool names_are_covered(const struct providers *providers);
 
 /** Merge in the names from a block of the early rundown. */
-void names_merge_rundown(struct splice *splice, const struct session *session,
+void names_merge_rundown(struct splice *splice, const struct eventpipe_session *session,
 			 const struct nettrace_block *block);
 
 /** Merge in the names from a block of load events, unless a session with @main has them too. */
-void names_merge_loads(struct splice *splice, const struct session *session,
+void names_merge_loads(struct splice *splice, const struct eventpipe_session *session,
 		       const struct nettrace_block *block, const struct providers *main);

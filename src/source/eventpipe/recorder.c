@@ -26,14 +26,13 @@ struct recorder {
 	struct attachment *attachment;
 	struct eventpipe_options *options;
 	const struct recording *recording;
-	struct session_host host;
-	struct session sessions[SESSION_SLOTS];
+	struct eventpipe_client client;
+	poll_list fds;
 	struct splice splice;
 	struct annotator annotator;
 	struct aot_namer *aot;
 
 	uint64_t asked_ns, started_ns; /* our clock, before and after the main session began */
-	uint64_t main_heard_ns; /* when the main stream last sent anything */
 	uint64_t stop_ns; /* when we decided to stop; 0 before */
 	unsigned interrupts_at_stop;
 	uint64_t methods; /* in the rundown that is under way */
@@ -58,9 +57,8 @@ void eventpipe_options_for_profile(struct eventpipe_options *options)
 
 static void recorder_deinit(struct recorder *r)
 {
-	for (size_t i = 0; i < SESSION_SLOTS; i++)
-		session_deinit(&r->sessions[i]);
-	guard_release(&r->host.guard);
+	client_deinit(&r->client);
+	free(r->fds.items);
 	splice_deinit(&r->splice);
 	annotator_deinit(&r->annotator);
 	aot_namer_destroy(r->aot);
@@ -70,7 +68,7 @@ static void recorder_deinit(struct recorder *r)
 
 static const struct nettrace_header *header_of(const struct recorder *r)
 {
-	return &r->sessions[SESSION_MAIN].framer.header;
+	return &r->client.sessions[SESSION_MAIN].framer.header;
 }
 
 static void decide_to_stop(struct recorder *r, const char *reason)
@@ -83,20 +81,15 @@ static void decide_to_stop(struct recorder *r, const char *reason)
 		recording_notice(r->recording, false, "%s", reason);
 }
 
-static void note_progress(struct session *session)
-{
-	session->stop_step.deadline_ns = wait_now_ns() + session->stop_step.timeout_ns;
-}
-
 /* The main stream is decoded only to find the stopping event, and to follow the rundown. */
-static void inspect_main(struct recorder *r, struct session *session,
+static void inspect_main(struct recorder *r, struct eventpipe_session *session,
 			 const struct nettrace_block *block)
 {
 	struct stop_rule *rule = &r->options->stop_rule;
 	struct nettrace_rows rows = nettrace_rows_begin(block);
 
 	if (session->is_stopping && rows.min_ticks < annotator_ticks(&r->annotator, r->stop_ns))
-		note_progress(session); /* it is sending what it had buffered */
+		client_extend(session); /* it is sending what it had buffered */
 	while ((session->is_stopping || (rule->provider && !r->stop_ns)) &&
 	       nettrace_rows_next(&rows)) {
 		struct event event = { nettrace_metadata_find(&session->metadata,
@@ -108,7 +101,7 @@ static void inspect_main(struct recorder *r, struct session *session,
 		if (!r->stop_ns && stop_rule_matches(rule, &event))
 			decide_to_stop(r, "The stopping event has come.");
 		if (event.schema->role == DOTNET_METHOD_PRESENT && ++r->methods % 16 == 1)
-			note_progress(session);
+			client_extend(session);
 	}
 	if (rule->missing_field && !r->has_warned_of_field)
 		recording_notice(r->recording, true,
@@ -117,16 +110,26 @@ static void inspect_main(struct recorder *r, struct session *session,
 	r->has_warned_of_field = rule->missing_field;
 }
 
-static void redact(const struct recorder *r, struct session *session,
+static void redact(const struct recorder *r, struct eventpipe_session *session,
 		   const struct nettrace_block *block)
 {
 	if (!r->recording->with_arguments)
 		nettrace_redact_block(&session->metadata, block);
 }
 
-static void take_block(struct recorder *r, struct session *session,
+static bool holds_main(const struct recorder *r)
+{
+	const struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
+
+	return r->client.sessions[SESSION_EARLY_RUNDOWN].is_open && main->framer.has_header &&
+	       main->framer.input.size < MAX_HELD_SIZE;
+}
+
+static void take_block(void *context, struct eventpipe_session *session,
 		       const struct nettrace_block *block)
 {
+	struct recorder *r = context;
+
 	redact(r, session, block);
 	if (session->slot == SESSION_MAIN) {
 		if (block->kind == NETTRACE_HEADER) {
@@ -139,22 +142,33 @@ static void take_block(struct recorder *r, struct session *session,
 		if (block->kind == NETTRACE_EVENTS)
 			inspect_main(r, session, block);
 		splice_block(&r->splice, block, header_of(r));
+		session->is_held = holds_main(r);
 	} else if (block->kind == NETTRACE_EVENTS && session->slot == SESSION_NAMES) {
 		names_merge_loads(&r->splice, session, block, &r->options->providers);
 	} else if (block->kind == NETTRACE_EVENTS) {
 		names_merge_rundown(&r->splice, session, block);
-		note_progress(session);
+		client_extend(session);
 	}
 }
 
-static void give_up(struct recorder *r, char *reason)
+/* An early rundown that stalls costs only its names. */
+static void give_up(struct recorder *r, struct error *err)
 {
-	if (r->sessions[SESSION_MAIN].is_open && !r->cut_short)
-		r->cut_short = reason;
-	else
-		free(reason);
-	for (size_t i = 0; i < SESSION_SLOTS; i++)
-		session_abandon(&r->sessions[i]);
+	struct eventpipe_session *early = &r->client.sessions[SESSION_EARLY_RUNDOWN];
+
+	if (!err)
+		return;
+	if (err->kind == ERROR_TIMEOUT && early->is_open && early->is_stopping) {
+		recording_notice(r->recording, true, "%s", err->message);
+		client_abandon(early);
+	} else {
+		if (r->client.sessions[SESSION_MAIN].is_open && !r->cut_short)
+			r->cut_short = MOVE(err->message);
+		if (r->client.guard.takeover)
+			decide_to_stop(r, NULL);
+		client_end(&r->client);
+	}
+	error_destroy(err);
 }
 
 static void write_out(struct recorder *r)
@@ -166,75 +180,30 @@ static void write_out(struct recorder *r)
 	splice_taken(&r->splice);
 }
 
-static bool holds_main(const struct recorder *r)
-{
-	const struct session *main = &r->sessions[SESSION_MAIN];
-
-	return r->sessions[SESSION_EARLY_RUNDOWN].is_open && main->framer.has_header &&
-	       main->framer.input.size < MAX_HELD_SIZE;
-}
-
 static void take_blocks(struct recorder *r)
 {
-	static const enum session_slot order[] = { SESSION_EARLY_RUNDOWN, SESSION_NAMES,
-						   SESSION_MAIN };
-	struct nettrace_block block;
+	struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
 
-	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
-		struct session *session = &r->sessions[order[i]];
-
-		while (!(order[i] == SESSION_MAIN && holds_main(r)) &&
-		       session_next_block(session, &block))
-			take_block(r, session, &block);
-		if (session->framer.problem && session->is_open)
-			give_up(r, mem_printf("the runtime's stream cannot be read: %s",
-					      session->framer.problem));
-	}
-	if (r->sessions[SESSION_MAIN].framer.has_header && !holds_main(r) &&
-	    wait_now_ns() - r->main_heard_ns > SILENCE_NS)
-		splice_advance(&r->splice,
-			       annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
-	splice_flush(&r->splice);
-	write_out(r);
+	main->is_held = holds_main(r);
+	give_up(r, client_receive(&r->client));
+	if (main->framer.has_header && !main->is_held && wait_now_ns() - main->heard_ns > SILENCE_NS)
+		splice_advance(&r->splice, annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
 }
 
-static void receive(struct recorder *r, uint64_t deadline_ns)
+static void await(struct recorder *r, uint64_t deadline_ns)
 {
-	enum { LISTENER = SESSION_SLOTS, KEYBOARD, SOURCES };
-	struct pollfd fds[SOURCES] = {
-		[LISTENER] = { r->attachment->endpoint.listener, POLLIN, 0 },
-		[KEYBOARD] = { r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1,
-			       POLLIN, 0 },
-	};
+	enum { LISTENER, KEYBOARD };
 	char line[256];
 
-	for (size_t i = 0; i < SESSION_SLOTS; i++)
-		fds[i] = (struct pollfd){ r->sessions[i].is_open ? r->sessions[i].stream : -1,
-					  POLLIN, 0 };
-	wait_poll(fds, SOURCES, deadline_ns);
-	for (size_t i = 0; i < SESSION_SLOTS; i++)
-		if (fds[i].revents)
-			session_receive(&r->sessions[i]);
-	if (r->host.guard.takeover) {
-		decide_to_stop(r, NULL);
-		give_up(r, NULL);
-		mem_replace(&r->cut_short, mem_strdup(guard_takeover(&r->host.guard)));
-	}
-	if (fds[SESSION_MAIN].revents)
-		r->main_heard_ns = wait_now_ns();
-	if (fds[LISTENER].revents)
+	r->fds.count = 0;
+	VEC_PUSH(&r->fds, (struct pollfd){ r->attachment->endpoint.listener, POLLIN, 0 });
+	VEC_PUSH(&r->fds, (struct pollfd){ r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1, POLLIN, 0 });
+	client_watch(&r->client, &r->fds);
+	wait_poll(r->fds.items, r->fds.count, deadline_ns);
+	if (r->fds.items[LISTENER].revents)
 		endpoint_accept(&r->attachment->endpoint);
-	if (fds[KEYBOARD].revents && read(STDIN_FILENO, line, sizeof(line)) >= 0)
+	if (r->fds.items[KEYBOARD].revents && read(STDIN_FILENO, line, sizeof(line)) >= 0)
 		decide_to_stop(r, NULL);
-}
-
-static char *stalled(const struct ipc_step *step)
-{
-	struct error *err = ipc_stalled(step);
-	char *message = MOVE(err->message);
-
-	error_destroy(err);
-	return message;
 }
 
 static void check_for_stop(struct recorder *r)
@@ -242,51 +211,19 @@ static void check_for_stop(struct recorder *r)
 	uint64_t duration_ns = r->recording->duration_ns;
 
 	if (r->stop_ns && wait_interrupts() > MAX(r->interrupts_at_stop, 1))
-		give_up(r, mem_strdup("the closing rundown was interrupted"));
+		give_up(r, error_create(ERROR_INTERRUPTED, "the closing rundown was interrupted"));
 	if (wait_interrupts() || r->write_error ||
 	    segments_cut_is_due(r->recording->segments, r->recording->context) ||
 	    (duration_ns && wait_now_ns() - r->started_ns >= duration_ns))
 		decide_to_stop(r, NULL);
-	if (!r->sessions[SESSION_MAIN].framer.has_header &&
-	    wait_now_ns() - r->started_ns >= r->host.timeout_ns)
-		give_up(r, stalled(&(struct ipc_step){ "waiting for the trace to begin",
-						       r->host.timeout_ns }));
+	if (!r->client.sessions[SESSION_MAIN].framer.has_header &&
+	    wait_now_ns() - r->started_ns >= r->client.timeout_ns)
+		give_up(r, ipc_stalled(&(struct ipc_step){ "waiting for the trace to begin",
+						       r->client.timeout_ns }));
 	if (r->splice.is_full)
 		decide_to_stop(r, "The trace has reached --max-size.");
-}
-
-/* A process that is on its way out refuses connections, but its streams still have their ends. */
-static void stop_session(struct recorder *r, struct session *session, const char *what)
-{
-	struct error *err = session_stop(session, what);
-
-	if (err && err->kind != ERROR_FAILED)
-		give_up(r, mem_strdup(err->message));
-	session->is_stopping = true;
-	error_destroy(err);
-}
-
-/* The runtime serves one command at a time, so the sessions stop one after another. */
-static void advance_stopping(struct recorder *r)
-{
-	struct session *session = r->sessions;
-
-	while (session < r->sessions + SESSION_SLOTS && !session->is_open)
-		session++;
-	if (session == r->sessions + SESSION_SLOTS)
-		return;
-	if (session->is_stopping && wait_now_ns() >= session->stop_step.deadline_ns) {
-		SCOPED(mem_drop) char *message = stalled(&session->stop_step);
-
-		if (session->slot == SESSION_EARLY_RUNDOWN) {
-			recording_notice(r->recording, true, "%s", message);
-			session_abandon(session);
-		} else {
-			give_up(r, MOVE(message));
-		}
-	} else if (!session->is_stopping && (r->stop_ns || session->slot == SESSION_NAMES)) {
-		stop_session(r, session, "stopping the session (StopTracing, rundown)");
-	}
+	if (r->stop_ns || !r->client.sessions[SESSION_MAIN].is_open)
+		give_up(r, client_stop_next(&r->client));
 }
 
 static void show_progress(const struct recorder *r)
@@ -307,39 +244,34 @@ static void show_progress(const struct recorder *r)
 	recording->progress(recording->context, text);
 }
 
-static bool any_open(const struct recorder *r)
-{
-	for (size_t i = 0; i < SESSION_SLOTS; i++)
-		if (r->sessions[i].is_open)
-			return true;
-	return false;
-}
-
 static void run(struct recorder *r)
 {
-	const struct session *main = &r->sessions[SESSION_MAIN];
+	const struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
 	uint64_t end_ns = r->recording->duration_ns ? r->started_ns + r->recording->duration_ns :
 						      WAIT_FOREVER;
 
-	while (any_open(r)) {
+	while (client_first_open(&r->client)) {
 		bool watches = r->annotator.watcher.target && main->framer.has_header &&
 			       main->is_open;
 		uint64_t deadline_ns = watches ? r->annotator.watcher.due_ns :
 						 wait_now_ns() + TICK_NS;
 
-		receive(r, r->stop_ns ? deadline_ns : MIN(deadline_ns, end_ns));
+		await(r, r->stop_ns ? deadline_ns : MIN(deadline_ns, end_ns));
 		if (watches)
-			watcher_poll(&r->annotator.watcher, !main->is_open);
+			watcher_poll(&r->annotator.watcher, false);
 		take_blocks(r);
+		if (watches && !main->is_open)
+			watcher_poll(&r->annotator.watcher, true);
+		splice_flush(&r->splice);
+		write_out(r);
 		check_for_stop(r);
-		advance_stopping(r);
 		show_progress(r);
 	}
 }
 
 static struct error *finish(struct recorder *r)
 {
-	struct session *main = &r->sessions[SESSION_MAIN];
+	struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
 	struct nettrace_block block;
 
 	take_blocks(r);
@@ -368,7 +300,7 @@ static uint32_t choose_buffer(const struct recorder *r)
 	uint64_t room = target ? cost_memory_room(target) : UINT64_MAX,
 		 asked_mb = r->options->buffer_mb;
 	uint64_t most_mb = r->options->most_buffer_mb ?: EVENTPIPE_DEFAULT_BUFFER_MB;
-	uint64_t fitting_mb = target ? session_fitting_buffer_mb(target, (uint32_t)most_mb) :
+	uint64_t fitting_mb = target ? client_fitting_buffer_mb(target, (uint32_t)most_mb) :
 				       most_mb;
 
 	if (asked_mb > room / MIB)
@@ -388,11 +320,11 @@ static uint32_t choose_buffer(const struct recorder *r)
 static struct error *resume(struct recorder *r)
 {
 	struct ipc_step step =
-		ipc_step_begin("resuming the runtime (ResumeRuntime)", r->host.timeout_ns);
+		ipc_step_begin("resuming the runtime (ResumeRuntime)", r->client.timeout_ns);
 
 	SCOPED(buffer_deinit) struct buffer payload = { 0 };
 
-	return endpoint_call(r->host.endpoint, IPC_RESUME_RUNTIME, &payload, &step);
+	return endpoint_call(r->client.endpoint, IPC_RESUME_RUNTIME, &payload, &step);
 }
 
 static struct error *start_main(struct recorder *r)
@@ -401,7 +333,7 @@ static struct error *start_main(struct recorder *r)
 	bool is_shown = r->recording->is_profile && r->recording->is_watched;
 
 	r->asked_ns = wait_now_ns();
-	TRY(session_start(&r->sessions[SESSION_MAIN], &r->host, SESSION_MAIN,
+	TRY(client_start(&r->client, SESSION_MAIN,
 			  &r->options->providers, is_shown ? 0 : r->options->rundown_keywords));
 	r->started_ns = wait_now_ns();
 	return NULL;
@@ -416,12 +348,12 @@ static struct error *start_names(struct recorder *r)
 		return NULL;
 	names_add_provider(&loads);
 	if (options->resume && !r->attachment->is_fresh)
-		TRY(session_start(&r->sessions[SESSION_EARLY_RUNDOWN], &r->host,
+		TRY(client_start(&r->client,
 				  SESSION_EARLY_RUNDOWN, &loads,
 				  RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
 	if (names_are_covered(&options->providers))
 		return NULL;
-	return session_start(&r->sessions[SESSION_NAMES], &r->host, SESSION_NAMES, &loads, 0);
+	return client_start(&r->client, SESSION_NAMES, &loads, 0);
 }
 
 /*
@@ -431,16 +363,15 @@ static struct error *start_names(struct recorder *r)
  */
 static struct error *start(struct recorder *r)
 {
-	struct session *early = &r->sessions[SESSION_EARLY_RUNDOWN];
-	bool is_3_1 = !r->host.runtime_major;
+	struct eventpipe_session *early = &r->client.sessions[SESSION_EARLY_RUNDOWN];
+	bool is_3_1 = !r->client.greeting.major;
 
-	TRY(session_host_start(&r->host, r->attachment->target, true));
+	TRY(client_start_guard(&r->client, r->attachment->target, true));
 	TRY(is_3_1 ? start_main(r) : start_names(r));
 	TRY(is_3_1 ? start_names(r) : start_main(r));
 	if (r->options->resume && !is_3_1)
 		TRY(resume(r));
-	return early->is_open ? session_stop(early, "taking the early rundown (StopTracing)") :
-				NULL;
+	return early->is_open ? client_stop_next(&r->client) : NULL;
 }
 
 struct error *eventpipe_record(struct attachment *attachment, struct eventpipe_options *options,
@@ -451,16 +382,14 @@ struct error *eventpipe_record(struct attachment *attachment, struct eventpipe_o
 		.attachment = attachment,
 		.options = options,
 		.recording = recording,
-		.host = { .endpoint = &attachment->endpoint,
-			  .runtime_major = attachment->greeting.major,
-			  .timeout_ns = recording->timeout_ns },
+		.client = { &attachment->endpoint, recording->timeout_ns, take_block, &r, attachment->greeting },
 		.splice = { .max_size = recording->max_size },
 	};
 
 	annotator_init(&r.annotator, &r.splice, attachment,
 		       providers_find(&options->providers, DOTNET_SAMPLER_PROVIDER));
 	r.annotator.with_arguments = recording->with_arguments;
-	r.host.buffer_mb = choose_buffer(&r);
+	r.client.buffer_mb = choose_buffer(&r);
 	if (options->rundown_keywords)
 		r.aot = aot_namer_create(attachment->target, recording->symbols, &r.splice);
 	TRY(start(&r));

@@ -48,17 +48,16 @@ static uint32_t declare(struct splice *s, const struct event_schema *schema)
 	if (index == known) {
 		SCOPED(buffer_deinit) struct buffer payload = { 0 };
 
-		blocks_describe(&payload, FIRST_METADATA_ID + index, schema);
-		row_writer_add(&s->declarations, &(struct new_row){ 0 }, payload.data,
-			       payload.size);
+		v4_describe(&payload, FIRST_METADATA_ID + index, schema);
+		row_writer_add(&s->declarations, &(struct nettrace_row){ .payload = (void *)payload.data, .payload_size = (uint32_t)payload.size });
 	}
 	return FIRST_METADATA_ID + index;
 }
 
 static void flush_rows(struct splice *s)
 {
-	row_writer_flush(&s->declarations, NETTRACE_METADATA, &s->out, s->written);
-	row_writer_flush(&s->rows, NETTRACE_EVENTS, &s->out, s->written);
+	v4_flush_rows(&s->declarations, NETTRACE_METADATA, &s->out, s->written);
+	v4_flush_rows(&s->rows, NETTRACE_EVENTS, &s->out, s->written);
 }
 
 static void write_event(struct splice *s, uint32_t metadata_id, uint64_t ticks, const void *payload,
@@ -70,10 +69,7 @@ static void write_event(struct splice *s, uint32_t metadata_id, uint64_t ticks, 
 		return;
 	}
 	s->own_ticks = MAX(ticks, MAX(s->own_ticks, s->reached_ticks));
-	row_writer_add(&s->rows,
-		       &(struct new_row){ metadata_id, ++s->sequence, CAPTURE_TID, CAPTURE_TID,
-					  s->own_ticks },
-		       payload, size);
+	row_writer_add(&s->rows, &(struct nettrace_row){ .metadata_id = metadata_id, .sequence = ++s->sequence, .capture_tid = CAPTURE_TID, .tid = CAPTURE_TID, .ticks = s->own_ticks, .payload = payload, .payload_size = (uint32_t)size });
 	if (s->rows.bytes.size >= BLOCK_SIZE)
 		flush_rows(s);
 }
@@ -142,7 +138,7 @@ void splice_block(struct splice *splice, const struct nettrace_block *block,
 
 	if (block->kind == NETTRACE_HEADER) {
 		splice->reached_ticks = header->start_ticks + 1;
-		blocks_add(&splice->out, splice->written, block);
+		v4_add_block(&splice->out, splice->written, block);
 		return;
 	}
 	if (splice->is_full || block->kind == NETTRACE_OTHER)
@@ -157,7 +153,7 @@ void splice_block(struct splice *splice, const struct nettrace_block *block,
 	if (splice->is_full || block->is_partial)
 		copy.size = block->kind == NETTRACE_EVENTS ? whole_rows(copy, left) : 0;
 	if (copy.size)
-		blocks_add(&splice->out, splice->written, &copy);
+		v4_add_block(&splice->out, splice->written, &copy);
 	splice->reached_ticks = MAX(splice->reached_ticks, ticks);
 }
 
@@ -211,7 +207,7 @@ void splice_finish(struct splice *splice, bool with_kept)
 	if (with_kept)
 		write_kept(splice);
 	sequence_point[0] = MAX(splice->own_ticks, splice->reached_ticks) + 1;
-	blocks_add(&splice->out, splice->written,
+	v4_add_block(&splice->out, splice->written,
 		   &(struct nettrace_block){ NETTRACE_SEQUENCE_POINT, 2, (uint8_t *)sequence_point,
 					     12 });
 	buffer_add_byte(&splice->out, NETTRACE_TAG_NULL);

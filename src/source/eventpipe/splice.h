@@ -10,7 +10,7 @@
 
 #include "base/idmap.h"
 #include "base/spool.h"
-#include "source/eventpipe/blocks.h"
+#include "format/nettrace/writer4.h"
 
 struct spliced_event {
 	uint64_t ticks, order;

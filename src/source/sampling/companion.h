@@ -7,11 +7,7 @@
 #include "source/sampling/process.h"
 #include "source/sampling/sample_file.h"
 
-#include <poll.h>
-
 struct sampler;
-
-typedef VEC(struct pollfd) poll_list;
 
 /** One process's. Embed it as the first member. */
 struct companion {

@@ -20,7 +20,7 @@ static bool may_connect(const struct companion *c)
 	const struct code_feed *names = c->process->feed;
 
 	return !names || names->state >= FEED_LIVE ||
-	       (c->sampler->written_ns && !names->rundown.is_stopping);
+	       (c->sampler->written_ns && !names->client.sessions[SESSION_EARLY_RUNDOWN].is_stopping);
 }
 
 static void advance(struct companion *self)
@@ -98,12 +98,7 @@ static void write_events(struct companion *self, uint64_t time_ns, uint64_t end_
 
 static void watch(const struct companion *self, poll_list *fds)
 {
-	int streams[EVENT_FEED_SESSIONS];
-
-	event_feed_descriptors(((const struct dotnet_companion *)self)->feed, streams);
-	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
-		if (streams[i] >= 0)
-			VEC_PUSH(fds, (struct pollfd){ streams[i], POLLIN, 0 });
+	event_feed_watch(((const struct dotnet_companion *)self)->feed, fds);
 }
 
 static void stop(struct companion *self)

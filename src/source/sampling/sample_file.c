@@ -228,7 +228,7 @@ static bool declare_frame(struct sample_file *file, const struct file_thread *th
 
 static void flush_if_large(struct sample_file *file)
 {
-	if (file->writer.rows.size + file->writer.stacks.size > FLUSH_SIZE)
+	if (file->writer.rows.bytes.size + file->writer.stacks.size > FLUSH_SIZE)
 		v6_flush(&file->writer);
 }
 

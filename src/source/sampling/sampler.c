@@ -103,12 +103,7 @@ static uint64_t watch_feeds(struct sampler *sampler, poll_list *fds, uint64_t ti
 	uint64_t due_ns = wait_now_ns() + (is_connecting ? CONNECT_RETRY_NS : tick_ns);
 
 	VEC_EACH (feed, &sampler->library.feeds) {
-		int streams[2];
-
-		code_feed_descriptors(*feed, streams);
-		for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
-			if (streams[i] >= 0)
-				VEC_PUSH(fds, (struct pollfd){ streams[i], POLLIN, 0 });
+		client_watch(&(*feed)->client, fds);
 		if ((*feed)->state == FEED_CONNECTING)
 			due_ns = wait_now_ns() + CONNECT_RETRY_NS;
 	}
@@ -418,9 +413,9 @@ void sampler_find_sleepers(struct sampler *sampler, uint64_t time_ns)
 static void tell_runtime(struct sampler *s)
 {
 	VEC_EACH (feed, &s->library.feeds) {
-		if (s->knows_runtime || !*(*feed)->greeting.version)
+		if (s->knows_runtime || !*(*feed)->client.greeting.version)
 			continue;
-		SCOPED(mem_drop) char *name = mem_printf(".NET %s", (*feed)->greeting.version);
+		SCOPED(mem_drop) char *name = mem_printf(".NET %s", (*feed)->client.greeting.version);
 
 		sample_file_property(&s->file, OWN_KEY_RUNTIME, name);
 		s->knows_runtime = true;

@@ -1,14 +1,12 @@
-#include "source/eventpipe/blocks.h"
+#include "format/nettrace/writer4.h"
 
 #include "base/text.h"
-#include "format/nettrace/rows.h"
 
 #define BLOCK_VERSION 2
-#define MAX_TICKS_OFFSET 12
 #define TYPE_CODE_UINT64 12
 #define TYPE_CODE_STRING 18
 
-void blocks_add(struct buffer *out, uint64_t written, const struct nettrace_block *block)
+void v4_add_block(struct buffer *out, uint64_t written, const struct nettrace_block *block)
 {
 	const char *name = nettrace_block_names[block->kind];
 	bool is_header = block->kind == NETTRACE_HEADER;
@@ -30,48 +28,18 @@ void blocks_add(struct buffer *out, uint64_t written, const struct nettrace_bloc
 	buffer_add_byte(out, NETTRACE_TAG_END);
 }
 
-void row_writer_add(struct row_writer *rows, const struct new_row *row, const void *payload,
-		    size_t size)
-{
-	struct buffer *out = &rows->bytes;
-	bool is_first = !out->size;
-	bool starts_thread = is_first && row->metadata_id;
-
-	if (is_first) {
-		buffer_add_le(out, NETTRACE_ROWS_HEADER_SIZE, 2);
-		buffer_add_le(out, NETTRACE_ROWS_COMPRESSED, 2);
-		buffer_add_le(out, row->ticks, 8);
-		buffer_add_le(out, row->ticks, 8);
-		rows->ticks = 0;
-	}
-	memcpy(out->data + MAX_TICKS_OFFSET, &row->ticks, sizeof(row->ticks));
-	buffer_add_byte(out, ROW_METADATA | ROW_PAYLOAD_SIZE |
-				     (starts_thread ? ROW_CAPTURE | ROW_THREAD : 0));
-	buffer_add_varint(out, row->metadata_id);
-	if (starts_thread) {
-		buffer_add_varint(out, row->sequence - 1);
-		buffer_add_varint(out, row->capture_tid);
-		buffer_add_varint(out, UINT32_MAX); /* no processor */
-		buffer_add_varint(out, row->tid);
-	}
-	buffer_add_varint(out, row->ticks - rows->ticks);
-	buffer_add_varint(out, size);
-	buffer_add(out, payload, size);
-	rows->ticks = row->ticks;
-}
-
-void row_writer_flush(struct row_writer *rows, enum nettrace_block_kind kind, struct buffer *out,
+void v4_flush_rows(struct row_writer *rows, enum nettrace_block_kind kind, struct buffer *out,
 		      uint64_t written)
 {
 	if (rows->bytes.size)
-		blocks_add(out, written,
+		v4_add_block(out, written,
 			   &(struct nettrace_block){ kind, BLOCK_VERSION,
 						     (uint8_t *)rows->bytes.data,
 						     rows->bytes.size });
 	rows->bytes.size = 0;
 }
 
-void blocks_describe(struct buffer *payload, uint32_t id, const struct event_schema *schema)
+void v4_describe(struct buffer *payload, uint32_t id, const struct event_schema *schema)
 {
 	buffer_add_le(payload, id, 4);
 	text_to_utf16z(payload, schema->provider);
