@@ -248,7 +248,7 @@ core_sources = files(
   'source/mono/launch.c',
   'source/mono/module.c',
   'source/perf/anchors.c',
-  'source/perf/keeper.c',
+  'source/perf/fd_holder.c',
   'source/perf/perf.c',
   'source/perf/processors.c',
   'source/perf/recorder.c',

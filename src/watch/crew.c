@@ -117,15 +117,17 @@ static void enlist(struct crew *crew, pid_t pid, bool is_detailed)
 	struct member member = { pid, .channel = -1, .is_detailed = is_detailed };
 
 	member.started_ns = member.reached_ns = wait_now_ns();
-	member.worker =
+	struct child worker;
+	struct error *err =
 		worker_start(&(struct assignment){ crew->options, pid, crew->kernel,
 						   is_detailed ? &crew->sinks->folder : NULL },
-			     &member.channel);
-	if (member.worker < 0) {
-		SCOPED(mem_drop)
-		char *why = mem_printf("no worker can be started (%s)", strerror(errno));
+			     &worker);
 
-		fail(crew, &member, why);
+	member.worker = worker.pid;
+	member.channel = worker.channel;
+	if (err) {
+		fail(crew, &member, err->message);
+		error_destroy(err);
 		return;
 	}
 	fcntl(member.channel, F_SETFL, O_NONBLOCK);

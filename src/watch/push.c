@@ -15,9 +15,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -48,41 +46,31 @@ static char *default_spool(const struct push_options *options)
 
 static void end_sender(struct push *push, uint64_t patience_ns)
 {
-	if (push->channel < 0)
+	if (push->sender.channel < 0)
 		return;
-	shutdown(push->channel, SHUT_WR);
+	shutdown(push->sender.channel, SHUT_WR);
 	/* While its end is open, the pid is still its own. */
-	if (wait_for(push->channel, POLLIN, wait_now_ns() + patience_ns) != WAIT_READY)
-		kill(push->sender, SIGKILL);
-	waitpid(push->sender, NULL, 0);
-	fd_close(&push->channel);
+	if (wait_for(push->sender.channel, POLLIN, wait_now_ns() + patience_ns) != WAIT_READY)
+		kill(push->sender.pid, SIGKILL);
+	child_finish(&push->sender);
 }
 
 static struct error *start_sender(struct push *push)
 {
 	char problem[1000] = "the sender ended at once";
-	int pair[2];
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "cannot make a socket");
-	push->sender = fork();
-	if (!push->sender) {
-		prctl(PR_SET_NAME, "sf-sender");
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		/* It outlasts an interrupt, to send the last profiles. */
+	/* It outlasts an interrupt, to send the last profiles. */
+	TRY(child_start(
+		&(struct child_policy){ "sf-sender", CHILD_OUR_GROUP, SIGKILL, CHILD_MESSAGES,
+					CHILD_KEEPS(STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO) },
+		&push->sender));
+	if (!push->sender.pid) {
 		wait_catch_interrupts();
-		fd_close_others((int[]){ STDERR_FILENO, STDOUT_FILENO, STDIN_FILENO, pair[1] }, 4);
-		sender_run(push, pair[1]);
+		sender_run(push, push->sender.channel);
 		_exit(0);
 	}
-	fd_close(&pair[1]);
-	if (push->sender < 0) {
-		fd_close(&pair[0]);
-		return error_os(errno, "cannot start the process that sends profiles");
-	}
-	push->channel = pair[0];
-	fd_read(push->channel, problem, sizeof(problem) - 1);
-	fcntl(push->channel, F_SETFL, O_NONBLOCK);
+	fd_read(push->sender.channel, problem, sizeof(problem) - 1);
+	fcntl(push->sender.channel, F_SETFL, O_NONBLOCK);
 	return *problem ? error_create(ERROR_FAILED, "%s", problem) : NULL;
 }
 
@@ -161,7 +149,7 @@ static void encode(struct buffer *request, const struct buffer *labels,
 /* Tell the sender that there is more: in the spool, or in @file unless that is -1. */
 static struct error *wake_sender(struct push *push, int file)
 {
-	if (fd_send(push->channel, file, "", 1) || errno == EAGAIN || errno == ETOOMANYREFS)
+	if (fd_send(push->sender.channel, file, "", 1) || errno == EAGAIN || errno == ETOOMANYREFS)
 		return NULL;
 	journal_warn(
 		push->journal,
@@ -169,7 +157,7 @@ static struct error *wake_sender(struct push *push, int file)
 			     "the process that sends profiles has died, and is started again"));
 	end_sender(push, 0);
 	TRY(start_sender(push));
-	fd_send(push->channel, file, "", 1);
+	fd_send(push->sender.channel, file, "", 1);
 	return NULL;
 }
 

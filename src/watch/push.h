@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/child.h"
 #include "watch/journal.h"
 #include "watch/options.h"
 #include "watch/shelf.h"
@@ -24,11 +25,11 @@ struct push {
 	char *spool_path;
 	struct shelf spool;
 	struct push_counts *counts;
-	int lock, channel;
-	pid_t sender;
+	int lock;
+	struct child sender;
 };
 
-#define PUSH_INIT ((struct push){ .lock = -1, .channel = -1 })
+#define PUSH_INIT ((struct push){ .lock = -1, .sender.channel = -1 })
 
 /** Take the spool, and start to send what an earlier run has left in it. */
 MUST_CHECK struct error *push_start(struct push *push, const struct push_options *options,

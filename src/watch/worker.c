@@ -15,7 +15,6 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -474,38 +473,22 @@ static void work(struct worker *w)
 		say(w, NOTE_ENDED, how ?: "");
 }
 
-static _Noreturn void run(const struct assignment *assignment, int channel, pid_t parent)
+struct error *worker_start(const struct assignment *assignment, struct child *child_out)
 {
-	prctl(PR_SET_NAME, "sf-worker");
-	/* A second interrupt would cut its farewell short, so the terminal's must not reach it. */
-	setpgid(0, 0);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	fd_close_others((int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel }, 4);
+	/* A second interrupt would cut its last profile short, so the terminal's must not reach it.
+	 */
+	const struct child_policy policy = { "sf-worker", CHILD_OWN_GROUP, SIGTERM, CHILD_MESSAGES,
+					     CHILD_KEEPS(STDIN_FILENO, STDOUT_FILENO,
+							 STDERR_FILENO) };
+
+	/* The child would keep each page that we have now, once we write to it. */
+	malloc_trim(0);
+	TRY(child_start(&policy, child_out));
+	if (child_out->pid)
+		return NULL;
 #ifndef __SANITIZE_ADDRESS__
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_MEMORY, MAX_MEMORY });
 #endif
-	if (getppid() == parent)
-		work(&(struct worker){ assignment, assignment->options, channel });
+	work(&(struct worker){ assignment, assignment->options, child_out->channel });
 	_exit(0);
-}
-
-pid_t worker_start(const struct assignment *assignment, int *channel_out)
-{
-	pid_t parent = getpid();
-	int pair[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return -1;
-	/* The child would keep each page that we have now, once we write to it. */
-	malloc_trim(0);
-	pid_t pid = fork();
-
-	if (!pid)
-		run(assignment, pair[1], parent);
-	fd_close(&pair[1]);
-	if (pid < 0)
-		fd_close(&pair[0]);
-	else
-		*channel_out = pair[0];
-	return pid;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/child.h"
 #include "watch/options.h"
 #include "watch/shelf.h"
 
@@ -54,5 +55,5 @@ struct assignment {
 	const struct shelf *detailed; /* take one detailed recording, into this; or NULL */
 };
 
-/** Start a worker, which stops at SIGTERM and when we die. Fails with errno set. */
-pid_t worker_start(const struct assignment *assignment, int *channel_out);
+/** Start a worker, which stops at SIGTERM and when we die. */
+MUST_CHECK struct error *worker_start(const struct assignment *assignment, struct child *child_out);

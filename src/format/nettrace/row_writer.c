@@ -16,10 +16,12 @@ void row_writer_add(struct row_writer *writer, const struct nettrace_row *row)
 	}
 	writer->min_ticks = MIN(writer->min_ticks, row->ticks);
 	writer->max_ticks = MAX(writer->max_ticks, row->ticks);
-	memcpy(out->data + TICKS_OFFSET, (uint64_t[]){ writer->min_ticks, writer->max_ticks }, 2 * sizeof(uint64_t));
+	memcpy(out->data + TICKS_OFFSET, (uint64_t[]){ writer->min_ticks, writer->max_ticks },
+	       2 * sizeof(uint64_t));
 
 	/* Rows of metadata have no numbers. */
-	bool tells_number = row->metadata_id && (row->sequence != last->sequence + 1 || row->capture_tid != last->capture_tid);
+	bool tells_number = row->metadata_id && (row->sequence != last->sequence + 1 ||
+						 row->capture_tid != last->capture_tid);
 
 	buffer_add_byte(out, ROW_METADATA | ROW_PAYLOAD_SIZE | (tells_number ? ROW_CAPTURE : 0) |
 				     (row->tid != last->tid ? ROW_THREAD : 0) |

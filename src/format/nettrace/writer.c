@@ -99,7 +99,7 @@ void v6_writer_init(struct v6_writer *writer, const struct v6_header *header)
 
 void v6_writer_deinit(struct v6_writer *writer)
 {
-	struct buffer *buffers[] = { &writer->out,    &writer->types, &writer->threads,
+	struct buffer *buffers[] = { &writer->out,    &writer->types,	   &writer->threads,
 				     &writer->stacks, &writer->rows.bytes, &writer->removals };
 
 	for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
@@ -182,7 +182,16 @@ void v6_add_dated_event(struct v6_writer *writer, uint32_t type, uint64_t thread
 {
 	writer->sequence += writer->lost + 1;
 	writer->lost = 0;
-	row_writer_add(&writer->rows, &(struct nettrace_row){ .metadata_id = type, .sequence = writer->sequence, .capture_tid = RECORDER_THREAD, .tid = thread, .stack_id = stack, .ticks = time_ns, .is_sorted = time_ns >= writer->time_ns, .payload = payload, .payload_size = (uint32_t)size });
+	row_writer_add(&writer->rows,
+		       &(struct nettrace_row){ .metadata_id = type,
+					       .sequence = writer->sequence,
+					       .capture_tid = RECORDER_THREAD,
+					       .tid = thread,
+					       .stack_id = stack,
+					       .ticks = time_ns,
+					       .is_sorted = time_ns >= writer->time_ns,
+					       .payload = payload,
+					       .payload_size = (uint32_t)size });
 	writer->time_ns = MAX(time_ns, writer->time_ns);
 }
 

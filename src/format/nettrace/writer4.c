@@ -29,13 +29,13 @@ void v4_add_block(struct buffer *out, uint64_t written, const struct nettrace_bl
 }
 
 void v4_flush_rows(struct row_writer *rows, enum nettrace_block_kind kind, struct buffer *out,
-		      uint64_t written)
+		   uint64_t written)
 {
 	if (rows->bytes.size)
 		v4_add_block(out, written,
-			   &(struct nettrace_block){ kind, BLOCK_VERSION,
-						     (uint8_t *)rows->bytes.data,
-						     rows->bytes.size });
+			     &(struct nettrace_block){ kind, BLOCK_VERSION,
+						       (uint8_t *)rows->bytes.data,
+						       rows->bytes.size });
 	rows->bytes.size = 0;
 }
 

@@ -12,7 +12,7 @@ void v4_add_block(struct buffer *out, uint64_t written, const struct nettrace_bl
 
 /** Append the rows as a block of @kind, if there are any, and start afresh. */
 void v4_flush_rows(struct row_writer *rows, enum nettrace_block_kind kind, struct buffer *out,
-		      uint64_t written);
+		   uint64_t written);
 
 /** Append the declaration of @schema under @id. Only strings and 64-bit numbers are described. */
 void v4_describe(struct buffer *payload, uint32_t id, const struct event_schema *schema);

@@ -29,7 +29,9 @@ struct error *client_check_cost(const struct target *target)
 {
 	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
 
-	return client_diagnose_cost(&diagnosis, target) ? error_create(ERROR_REFUSED, "%s", diagnosis.detail) : NULL;
+	return client_diagnose_cost(&diagnosis, target) ?
+		       error_create(ERROR_REFUSED, "%s", diagnosis.detail) :
+		       NULL;
 }
 
 uint32_t client_fitting_buffer_mb(const struct target *target, uint32_t wanted_mb)
@@ -40,12 +42,16 @@ uint32_t client_fitting_buffer_mb(const struct target *target, uint32_t wanted_m
 	return (uint32_t)MAX(MIN(room / BUFFER_SHARE_OF_ROOM / MIB, wanted_mb), 1);
 }
 
-struct error *client_start_guard(struct eventpipe_client *client, const struct target *target, bool watches_memory)
+struct error *client_start_guard(struct eventpipe_client *client, const struct target *target,
+				 bool watches_memory)
 {
-	return guard_start(&client->guard, &(struct guard_duty){ client->endpoint, target, client->timeout_ns, watches_memory });
+	return guard_start(&client->guard,
+			   &(struct guard_duty){ client->endpoint, target, client->timeout_ns,
+						 watches_memory });
 }
 
-struct error *client_connect(struct eventpipe_client *client, uint32_t buffer_mb, bool watches_memory)
+struct error *client_connect(struct eventpipe_client *client, uint32_t buffer_mb,
+			     bool watches_memory)
 {
 	const struct target *target = client->endpoint->target;
 
@@ -59,7 +65,8 @@ bool client_is_too_early(const struct eventpipe_client *client, const struct err
 {
 	const struct target *target = client->endpoint->target;
 
-	return err->os_errno == ENOENT && !client->guard.child.pid && target_is_starting(target) && target_is_alive(target);
+	return err->os_errno == ENOENT && !client->guard.child.pid && target_is_starting(target) &&
+	       target_is_alive(target);
 }
 
 static enum ipc_command build_request(struct buffer *payload, const struct eventpipe_client *client,
@@ -85,16 +92,19 @@ static enum ipc_command build_request(struct buffer *payload, const struct event
 	return has_keywords ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
 }
 
-struct error *client_start(struct eventpipe_client *client, enum session_slot slot, const struct providers *providers, uint64_t rundown_keywords)
+struct error *client_start(struct eventpipe_client *client, enum session_slot slot,
+			   const struct providers *providers, uint64_t rundown_keywords)
 {
-	struct ipc_step step = ipc_step_begin("starting the session (CollectTracing)", client->timeout_ns);
+	struct ipc_step step =
+		ipc_step_begin("starting the session (CollectTracing)", client->timeout_ns);
 	SCOPED(buffer_deinit) struct buffer payload = { 0 };
 	enum ipc_command command = build_request(&payload, client, providers, rundown_keywords);
 	SCOPED(fd_close) int stream = -1;
 
 	TRY(endpoint_connect(client->endpoint, &step, &stream));
 	guard_expect(&client->guard, slot, stream);
-	struct error *err = ipc_send(stream, command, &payload, &step) ?: ipc_receive(stream, &payload, &step);
+	struct error *err = ipc_send(stream, command, &payload, &step) ?:
+				    ipc_receive(stream, &payload, &step);
 
 	if (err && err->kind != ERROR_TIMEOUT && err->kind != ERROR_INTERRUPTED)
 		guard_forget(&client->guard, slot);
@@ -102,7 +112,12 @@ struct error *client_start(struct eventpipe_client *client, enum session_slot sl
 		return err;
 	struct cursor reply = cursor_over(payload.data, payload.size);
 
-	client->sessions[slot] = (struct eventpipe_session){ slot, cursor_u64(&reply), .is_open = true, .stream = fd_take(&stream), .stop_connection = -1, .started_ns = wait_now_ns() };
+	client->sessions[slot] = (struct eventpipe_session){ slot,
+							     cursor_u64(&reply),
+							     .is_open = true,
+							     .stream = fd_take(&stream),
+							     .stop_connection = -1,
+							     .started_ns = wait_now_ns() };
 	guard_watch(&client->guard, slot, client->sessions[slot].id);
 	return NULL;
 }
@@ -124,14 +139,20 @@ struct error *client_stop_next(struct eventpipe_client *client)
 		return NULL;
 	struct ipc_step *step = &session->stop_step;
 
-	*step = ipc_step_begin(session->slot == SESSION_EARLY_RUNDOWN ? "taking the early rundown (StopTracing)" : "stopping the session (StopTracing, rundown)", client->timeout_ns);
+	*step = ipc_step_begin(session->slot == SESSION_EARLY_RUNDOWN ?
+				       "taking the early rundown (StopTracing)" :
+				       "stopping the session (StopTracing, rundown)",
+			       client->timeout_ns);
 	session->is_stopping = true;
 	buffer_add_le(&payload, session->id, 8);
-	struct error *err = endpoint_connect(client->endpoint, step, &session->stop_connection) ?: ipc_send(session->stop_connection, IPC_STOP_TRACING, &payload, step);
+	struct error *err =
+		endpoint_connect(client->endpoint, step, &session->stop_connection) ?:
+			ipc_send(session->stop_connection, IPC_STOP_TRACING, &payload, step);
 
 	if (!err)
 		guard_stopping(&client->guard, session->slot);
-	/* A process that is on its way out refuses connections, but its streams still have their ends. */
+	/* A process that is on its way out refuses connections, but its streams still have their
+	 * ends. */
 	if (err && err->kind != ERROR_FAILED)
 		return err;
 	error_destroy(err);
@@ -153,7 +174,8 @@ void client_watch(const struct eventpipe_client *client, poll_list *fds)
 static void read_stream(struct eventpipe_client *client, struct eventpipe_session *session)
 {
 	struct buffer *input = &session->framer.input;
-	ssize_t size = recv(session->stream, buffer_reserve(input, RECEIVE_SIZE), RECEIVE_SIZE, MSG_DONTWAIT);
+	ssize_t size = recv(session->stream, buffer_reserve(input, RECEIVE_SIZE), RECEIVE_SIZE,
+			    MSG_DONTWAIT);
 
 	if ((size < 0 && (errno == EAGAIN || errno == EINTR)) || guard_takeover(&client->guard))
 		return;
@@ -176,9 +198,11 @@ static void deliver_blocks(struct eventpipe_client *client, struct eventpipe_ses
 		/* The runtime uses our clock, unless it is in another time namespace. */
 		int64_t offset_ns = (int64_t)(session->started_ns - header->start_ticks);
 
-		session->clock_offset_ns = (uint64_t)llabs(offset_ns) < client->timeout_ns ? 0 : offset_ns;
+		session->clock_offset_ns =
+			(uint64_t)llabs(offset_ns) < client->timeout_ns ? 0 : offset_ns;
 		if (block.kind == NETTRACE_METADATA)
-			nettrace_metadata_read(&session->metadata, &block, header->pointer_size, &pos);
+			nettrace_metadata_read(&session->metadata, &block, header->pointer_size,
+					       &pos);
 		if (client->take)
 			client->take(client->context, session, &block);
 	}
@@ -187,7 +211,8 @@ static void deliver_blocks(struct eventpipe_client *client, struct eventpipe_ses
 struct error *client_receive(struct eventpipe_client *client)
 {
 	/* Names come before the events that need them. */
-	static const enum session_slot order[] = { SESSION_EARLY_RUNDOWN, SESSION_NAMES, SESSION_MAIN };
+	static const enum session_slot order[] = { SESSION_EARLY_RUNDOWN, SESSION_NAMES,
+						   SESSION_MAIN };
 
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
 		struct eventpipe_session *session = &client->sessions[order[i]];
@@ -196,13 +221,16 @@ struct error *client_receive(struct eventpipe_client *client)
 			read_stream(client, session);
 		deliver_blocks(client, session);
 		if (session->framer.problem && session->is_open)
-			return error_create(ERROR_FAILED, "the runtime's stream cannot be read: %s", session->framer.problem);
+			return error_create(ERROR_FAILED, "the runtime's stream cannot be read: %s",
+					    session->framer.problem);
 	}
 	const struct eventpipe_session *first = client_first_open(client);
 
 	if (first && client->guard.takeover)
 		return error_create(ERROR_FAILED, "%s", guard_takeover(&client->guard));
-	return first && first->is_stopping && wait_now_ns() >= first->stop_step.deadline_ns ? ipc_stalled(&first->stop_step) : NULL;
+	return first && first->is_stopping && wait_now_ns() >= first->stop_step.deadline_ns ?
+		       ipc_stalled(&first->stop_step) :
+		       NULL;
 }
 
 void client_abandon(struct eventpipe_session *session)
@@ -228,5 +256,6 @@ void client_deinit(struct eventpipe_client *client)
 		nettrace_framer_deinit(&client->sessions[i].framer);
 		nettrace_metadata_deinit(&client->sessions[i].metadata);
 	}
-	*client = (struct eventpipe_client){ client->endpoint, client->timeout_ns, client->take, client->context, client->greeting };
+	*client = (struct eventpipe_client){ client->endpoint, client->timeout_ns, client->take,
+					     client->context, client->greeting };
 }

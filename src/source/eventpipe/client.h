@@ -25,7 +25,8 @@ struct eventpipe_session {
 struct eventpipe_client {
 	struct endpoint *endpoint;
 	uint64_t timeout_ns;
-	void (*take)(void *context, struct eventpipe_session *session, const struct nettrace_block *block);
+	void (*take)(void *context, struct eventpipe_session *session,
+		     const struct nettrace_block *block);
 	void *context;
 
 	struct runtime_greeting greeting;
@@ -44,16 +45,19 @@ MUST_CHECK struct error *client_check_cost(const struct target *target);
 uint32_t client_fitting_buffer_mb(const struct target *target, uint32_t wanted_mb);
 
 /** For a client that has ->greeting and ->buffer_mb. @target may be NULL. */
-MUST_CHECK struct error *client_start_guard(struct eventpipe_client *client, const struct target *target, bool watches_memory);
+MUST_CHECK struct error *client_start_guard(struct eventpipe_client *client,
+					    const struct target *target, bool watches_memory);
 
 /** Check the cost, greet the endpoint's target, size the buffers and start the guard. */
-MUST_CHECK struct error *client_connect(struct eventpipe_client *client, uint32_t buffer_mb, bool watches_memory);
+MUST_CHECK struct error *client_connect(struct eventpipe_client *client, uint32_t buffer_mb,
+					bool watches_memory);
 
 /** Whether @err from that means only that the target has not begun to listen yet. */
 bool client_is_too_early(const struct eventpipe_client *client, const struct error *err);
 
 /** Before .NET 9 a rundown is all or nothing: it is made if @rundown_keywords has the JIT's. */
-MUST_CHECK struct error *client_start(struct eventpipe_client *client, enum session_slot slot, const struct providers *providers, uint64_t rundown_keywords);
+MUST_CHECK struct error *client_start(struct eventpipe_client *client, enum session_slot slot,
+				      const struct providers *providers, uint64_t rundown_keywords);
 
 /**
  * Ask the first open session to stop, unless it has been asked: the runtime serves one command at a
@@ -71,8 +75,8 @@ struct eventpipe_session *client_first_open(struct eventpipe_client *client);
 void client_watch(const struct eventpipe_client *client, poll_list *fds);
 
 /**
- * Give ->take() the blocks that have arrived; it does not wait. Fails if a stream is damaged, if the
- * guard has taken over, or with ERROR_TIMEOUT if the first open session is slow to stop.
+ * Give ->take() the blocks that have arrived; it does not wait. Fails if a stream is damaged, if
+ * the guard has taken over, or with ERROR_TIMEOUT if the first open session is slow to stop.
  */
 MUST_CHECK struct error *client_receive(struct eventpipe_client *client);
 

@@ -18,7 +18,8 @@
 #define MAX_SIGHTINGS 8000000
 #define MAX_NAME_BYTES (1024 * MIB)
 
-static void take_block(void *context, struct eventpipe_session *session, const struct nettrace_block *block)
+static void take_block(void *context, struct eventpipe_session *session,
+		       const struct nettrace_block *block)
 {
 	struct code_feed *feed = context;
 
@@ -83,11 +84,13 @@ static struct error *start(struct code_feed *feed)
 {
 	SCOPED(providers_deinit) struct providers loads = { 0 };
 
-	/* Once begun it takes no more memory, and names matter most just before a kill for memory. */
+	/* Once begun it takes no more memory, and names matter most just before a kill for memory.
+	 */
 	TRY(client_connect(&feed->client, BUFFER_MB, false));
 	names_add_provider(&loads);
 	/* If the process exits first, it makes the rundown on its way out. */
-	TRY(client_start(&feed->client, SESSION_EARLY_RUNDOWN, &loads, RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
+	TRY(client_start(&feed->client, SESSION_EARLY_RUNDOWN, &loads,
+			 RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
 	feed->state = FEED_RUNDOWN;
 	feed->has_loaded = !target_is_starting(feed->endpoint.target);
 	return client_start(&feed->client, SESSION_NAMES, &loads, 0);
@@ -100,9 +103,10 @@ static struct error *advance(struct code_feed *feed)
 	if (feed->state == FEED_CONNECTING)
 		TRY(start(feed));
 	TRY(client_receive(&feed->client));
-	if (feed->code.methods.code.ranges.count > MAX_SIGHTINGS || feed->name_bytes > MAX_NAME_BYTES)
+	if (feed->code.methods.code.ranges.count > MAX_SIGHTINGS ||
+	    feed->name_bytes > MAX_NAME_BYTES)
 		return error_create(ERROR_FAILED, "it told of more than the limit of 8 million "
-						     "pieces of code, or 1 GiB of names");
+						  "pieces of code, or 1 GiB of names");
 	if (!rundown->is_open)
 		feed->state = FEED_LIVE;
 	else if (feed->has_loaded || wait_now_ns() - rundown->started_ns >= STARTUP_NS)
@@ -128,7 +132,10 @@ void code_feed_advance(struct code_feed *feed)
 
 void code_feed_stop(struct code_feed *feed)
 {
-	struct error *err = feed->state == FEED_CONNECTING ? error_create(ERROR_FAILED, "the runtime had not begun to listen") : client_stop_next(&feed->client);
+	struct error *err =
+		feed->state == FEED_CONNECTING ?
+			error_create(ERROR_FAILED, "the runtime had not begun to listen") :
+			client_stop_next(&feed->client);
 
 	if (err)
 		end(feed, err);

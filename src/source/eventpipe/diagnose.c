@@ -153,7 +153,9 @@ static struct error *try_session(struct eventpipe_client *client)
 	TRY(client_start(client, SESSION_MAIN, &none, 0));
 	/* A runtime that waits at start-up ends the stream only when it is resumed. */
 	if (!error_ignore(client_stop_next(client)))
-		while (session->is_open && !error_ignore(ipc_wait(session->stream, POLLIN, &session->stop_step) ?: client_receive(client)))
+		while (session->is_open &&
+		       !error_ignore(ipc_wait(session->stream, POLLIN, &session->stop_step) ?:
+					     client_receive(client)))
 			continue;
 	return NULL;
 }

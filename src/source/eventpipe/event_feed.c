@@ -88,7 +88,8 @@ static struct error *start_lane(struct event_feed *feed, enum session_slot slot,
 static struct error *start(struct event_feed *feed)
 {
 	TRY(client_connect(&feed->client, BUFFER_MB, true));
-	struct profile_keywords keywords = keywords_for_profile(feed->recording, feed->client.greeting.major);
+	struct profile_keywords keywords =
+		keywords_for_profile(feed->recording, feed->client.greeting.major);
 
 	feed->state = FEED_LIVE;
 	TRY(start_lane(feed, SESSION_MAIN, keywords.informational, LEVEL_INFORMATIONAL));
@@ -178,7 +179,8 @@ static void enqueue(struct event_feed *feed, const struct eventpipe_session *ses
 	feed->is_sorted = false;
 }
 
-static void take_block(void *context, struct eventpipe_session *session, const struct nettrace_block *block)
+static void take_block(void *context, struct eventpipe_session *session,
+		       const struct nettrace_block *block)
 {
 	struct event_feed *feed = context;
 	struct lane *lane = &feed->lanes[session->slot];
@@ -190,7 +192,8 @@ static void take_block(void *context, struct eventpipe_session *session, const s
 	if (block->kind != NETTRACE_EVENTS)
 		return;
 	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
-		const struct event_schema *schema = nettrace_metadata_find(&session->metadata, rows.row.metadata_id);
+		const struct event_schema *schema =
+			nettrace_metadata_find(&session->metadata, rows.row.metadata_id);
 
 		count_lost(feed, lane, rows.row.capture_tid, rows.row.sequence - 1, true);
 		if (schema && is_kept(schema))
@@ -205,7 +208,8 @@ struct event_feed *event_feed_create(const struct target *target, const struct r
 	feed->recording = recording;
 	feed->endpoint = ENDPOINT_INIT;
 	feed->endpoint.target = target;
-	feed->client = (struct eventpipe_client){ &feed->endpoint, recording->timeout_ns, take_block, feed };
+	feed->client = (struct eventpipe_client){ &feed->endpoint, recording->timeout_ns,
+						  take_block, feed };
 	return feed;
 }
 
@@ -213,9 +217,12 @@ static struct error *receive(struct event_feed *feed)
 {
 	TRY(client_receive(&feed->client));
 	for (const struct lane *lane = feed->lanes; lane < feed->lanes + SESSION_SLOTS; lane++)
-		if (lane->stack_bytes.size + lane->stacks.count * sizeof(uint64_t) > MAX_STACK_BYTES || lane->sequences.count > MAX_THREADS)
-			return error_create(ERROR_FAILED, "it told of more than the limit of 64 MiB of "
-						     "stacks at a time, or a million threads");
+		if (lane->stack_bytes.size + lane->stacks.count * sizeof(uint64_t) >
+			    MAX_STACK_BYTES ||
+		    lane->sequences.count > MAX_THREADS)
+			return error_create(ERROR_FAILED,
+					    "it told of more than the limit of 64 MiB of "
+					    "stacks at a time, or a million threads");
 	return NULL;
 }
 

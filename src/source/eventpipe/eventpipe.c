@@ -1,9 +1,9 @@
 /* eventpipe.c: the engine that asks a .NET runtime for its own events and samples. */
 #include "format/reader.h"
+#include "source/eventpipe/client.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/eventpipe/keywords.h"
 #include "source/eventpipe/recorder.h"
-#include "source/eventpipe/client.h"
 #include "source/mono/launch.h"
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)

@@ -186,8 +186,10 @@ static void take_blocks(struct recorder *r)
 
 	main->is_held = holds_main(r);
 	give_up(r, client_receive(&r->client));
-	if (main->framer.has_header && !main->is_held && wait_now_ns() - main->heard_ns > SILENCE_NS)
-		splice_advance(&r->splice, annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
+	if (main->framer.has_header && !main->is_held &&
+	    wait_now_ns() - main->heard_ns > SILENCE_NS)
+		splice_advance(&r->splice,
+			       annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
 }
 
 static void await(struct recorder *r, uint64_t deadline_ns)
@@ -197,7 +199,9 @@ static void await(struct recorder *r, uint64_t deadline_ns)
 
 	r->fds.count = 0;
 	VEC_PUSH(&r->fds, (struct pollfd){ r->attachment->endpoint.listener, POLLIN, 0 });
-	VEC_PUSH(&r->fds, (struct pollfd){ r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1, POLLIN, 0 });
+	VEC_PUSH(&r->fds,
+		 (struct pollfd){ r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1,
+				  POLLIN, 0 });
 	client_watch(&r->client, &r->fds);
 	wait_poll(r->fds.items, r->fds.count, deadline_ns);
 	if (r->fds.items[LISTENER].revents)
@@ -219,7 +223,7 @@ static void check_for_stop(struct recorder *r)
 	if (!r->client.sessions[SESSION_MAIN].framer.has_header &&
 	    wait_now_ns() - r->started_ns >= r->client.timeout_ns)
 		give_up(r, ipc_stalled(&(struct ipc_step){ "waiting for the trace to begin",
-						       r->client.timeout_ns }));
+							   r->client.timeout_ns }));
 	if (r->splice.is_full)
 		decide_to_stop(r, "The trace has reached --max-size.");
 	if (r->stop_ns || !r->client.sessions[SESSION_MAIN].is_open)
@@ -333,8 +337,8 @@ static struct error *start_main(struct recorder *r)
 	bool is_shown = r->recording->is_profile && r->recording->is_watched;
 
 	r->asked_ns = wait_now_ns();
-	TRY(client_start(&r->client, SESSION_MAIN,
-			  &r->options->providers, is_shown ? 0 : r->options->rundown_keywords));
+	TRY(client_start(&r->client, SESSION_MAIN, &r->options->providers,
+			 is_shown ? 0 : r->options->rundown_keywords));
 	r->started_ns = wait_now_ns();
 	return NULL;
 }
@@ -348,9 +352,8 @@ static struct error *start_names(struct recorder *r)
 		return NULL;
 	names_add_provider(&loads);
 	if (options->resume && !r->attachment->is_fresh)
-		TRY(client_start(&r->client,
-				  SESSION_EARLY_RUNDOWN, &loads,
-				  RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
+		TRY(client_start(&r->client, SESSION_EARLY_RUNDOWN, &loads,
+				 RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
 	if (names_are_covered(&options->providers))
 		return NULL;
 	return client_start(&r->client, SESSION_NAMES, &loads, 0);
@@ -382,7 +385,8 @@ struct error *eventpipe_record(struct attachment *attachment, struct eventpipe_o
 		.attachment = attachment,
 		.options = options,
 		.recording = recording,
-		.client = { &attachment->endpoint, recording->timeout_ns, take_block, &r, attachment->greeting },
+		.client = { &attachment->endpoint, recording->timeout_ns, take_block, &r,
+			    attachment->greeting },
 		.splice = { .max_size = recording->max_size },
 	};
 

@@ -49,7 +49,9 @@ static uint32_t declare(struct splice *s, const struct event_schema *schema)
 		SCOPED(buffer_deinit) struct buffer payload = { 0 };
 
 		v4_describe(&payload, FIRST_METADATA_ID + index, schema);
-		row_writer_add(&s->declarations, &(struct nettrace_row){ .payload = (void *)payload.data, .payload_size = (uint32_t)payload.size });
+		row_writer_add(&s->declarations,
+			       &(struct nettrace_row){ .payload = (void *)payload.data,
+						       .payload_size = (uint32_t)payload.size });
 	}
 	return FIRST_METADATA_ID + index;
 }
@@ -69,7 +71,13 @@ static void write_event(struct splice *s, uint32_t metadata_id, uint64_t ticks, 
 		return;
 	}
 	s->own_ticks = MAX(ticks, MAX(s->own_ticks, s->reached_ticks));
-	row_writer_add(&s->rows, &(struct nettrace_row){ .metadata_id = metadata_id, .sequence = ++s->sequence, .capture_tid = CAPTURE_TID, .tid = CAPTURE_TID, .ticks = s->own_ticks, .payload = payload, .payload_size = (uint32_t)size });
+	row_writer_add(&s->rows, &(struct nettrace_row){ .metadata_id = metadata_id,
+							 .sequence = ++s->sequence,
+							 .capture_tid = CAPTURE_TID,
+							 .tid = CAPTURE_TID,
+							 .ticks = s->own_ticks,
+							 .payload = payload,
+							 .payload_size = (uint32_t)size });
 	if (s->rows.bytes.size >= BLOCK_SIZE)
 		flush_rows(s);
 }
@@ -208,7 +216,7 @@ void splice_finish(struct splice *splice, bool with_kept)
 		write_kept(splice);
 	sequence_point[0] = MAX(splice->own_ticks, splice->reached_ticks) + 1;
 	v4_add_block(&splice->out, splice->written,
-		   &(struct nettrace_block){ NETTRACE_SEQUENCE_POINT, 2, (uint8_t *)sequence_point,
-					     12 });
+		     &(struct nettrace_block){ NETTRACE_SEQUENCE_POINT, 2,
+					       (uint8_t *)sequence_point, 12 });
 	buffer_add_byte(&splice->out, NETTRACE_TAG_NULL);
 }

@@ -112,7 +112,7 @@ static int open_request(const struct target *target, const void *argument)
 struct attaching {
 	const struct perf_source *source;
 	struct request request;
-	struct keeper events;
+	struct fd_holder events;
 	struct idmap tids;
 	int os_errno; /* of the first failure */
 };
@@ -130,7 +130,7 @@ static int open_everywhere(struct attaching *a, const struct target *target)
 			continue;
 		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
 			return errno;
-		keeper_add(&a->events, fd_take(&fd));
+		fd_holder_add(&a->events, fd_take(&fd));
 	}
 	return 0;
 }
@@ -188,12 +188,12 @@ struct error *perf_source_attach(struct perf_source *source, const struct perf_s
 	}
 	idmap_deinit(&a.tids);
 	if (a.os_errno) {
-		keeper_deinit(&a.events);
+		fd_holder_deinit(&a.events);
 		return error_os(a.os_errno, "cannot open perf events");
 	}
-	keeper_seal(&a.events);
+	fd_holder_seal(&a.events);
 	source->may_repeat |= source->events.fds.count || source->events.children.count;
-	keeper_deinit(&source->events);
+	fd_holder_deinit(&source->events);
 	source->events = a.events;
 	source->is_inherited = attributes->inherit;
 	return NULL;
@@ -210,7 +210,7 @@ uint64_t perf_source_fill_ns(const struct perf_source *source)
 
 void perf_source_detach(struct perf_source *source)
 {
-	keeper_deinit(&source->events);
+	fd_holder_deinit(&source->events);
 }
 
 void perf_source_deinit(struct perf_source *source)

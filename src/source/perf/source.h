@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "source/perf/keeper.h"
+#include "source/perf/fd_holder.h"
 #include "source/perf/ring.h"
 #include "target/target.h"
 
@@ -28,7 +28,7 @@ struct perf_source {
 	uint32_t copy_size; /* of each stack, for the next perf_source_attach() */
 	uint32_t max_copy_size; /* that the rings have room for */
 	VEC(struct perf_ring) rings;
-	struct keeper events;
+	struct fd_holder events;
 	bool may_repeat; /* a thread may have two events, and so be sampled twice */
 	bool is_inherited; /* its events belong to threads, and not to processors */
 	uint64_t lost;

@@ -20,7 +20,8 @@ static bool may_connect(const struct companion *c)
 	const struct code_feed *names = c->process->feed;
 
 	return !names || names->state >= FEED_LIVE ||
-	       (c->sampler->written_ns && !names->client.sessions[SESSION_EARLY_RUNDOWN].is_stopping);
+	       (c->sampler->written_ns &&
+		!names->client.sessions[SESSION_EARLY_RUNDOWN].is_stopping);
 }
 
 static void advance(struct companion *self)

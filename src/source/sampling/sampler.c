@@ -415,7 +415,8 @@ static void tell_runtime(struct sampler *s)
 	VEC_EACH (feed, &s->library.feeds) {
 		if (s->knows_runtime || !*(*feed)->client.greeting.version)
 			continue;
-		SCOPED(mem_drop) char *name = mem_printf(".NET %s", (*feed)->client.greeting.version);
+		SCOPED(mem_drop)
+		char *name = mem_printf(".NET %s", (*feed)->client.greeting.version);
 
 		sample_file_property(&s->file, OWN_KEY_RUNTIME, name);
 		s->knows_runtime = true;

@@ -1,27 +1,25 @@
 /*
- * keeper.h: keep more descriptors open than one process may have.
+ * fd_holder.h: keep more descriptors open than one process may have.
  *
  * The kernel wants an event for each thread on each processor, and nothing is ever done with one
  * but to close it. So batches of them are left with idle child processes, which end when we do.
  */
 #pragma once
 
+#include "base/child.h"
 #include "base/mem.h"
 
-#include <sys/types.h>
-
 /** All zeroes is an empty one. */
-struct keeper {
+struct fd_holder {
 	VEC(int) fds;
-	VEC(pid_t) children;
-	int lifeline[2]; /* a pipe, once there is a child */
+	VEC(struct child) children;
 };
 
 /** Take ownership of @fd. */
-void keeper_add(struct keeper *keeper, int fd);
+void fd_holder_add(struct fd_holder *holder, int fd);
 
 /** No more will be added: leave our own descriptors free for other uses. */
-void keeper_seal(struct keeper *keeper);
+void fd_holder_seal(struct fd_holder *holder);
 
 /** Close them all, leaving it empty. */
-void keeper_deinit(struct keeper *keeper);
+void fd_holder_deinit(struct fd_holder *holder);
