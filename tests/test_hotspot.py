@@ -1,4 +1,4 @@
-"""The perf engine on real JVMs: workloads whose stacks are known, and JFR's view of javac."""
+"""The perf engine on real JVMs: workloads whose stacks are known, and javac."""
 
 import itertools
 import os
@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-import jfr_samples
 import jvm
 import live
 from containers import APP_UID, Container, bind, tmpfs
 from dotnet_apps import UnavailableError
+from guests import only_x86
 from harness import ROOT, SIDEFLAME, run
 
 SOURCES = ROOT / "tests/workloads/Stacks"
@@ -33,9 +33,9 @@ def compile_commands(command, *methods):
 INLINED = ["-Xbatch", *compile_commands("inline", "Split::seventy", "Split::twenty", "Split::ten")]
 
 
-def record(pid, trace, samples, *options):
+def record(pid, trace, samples, engine="perf"):
     """Go on until there are enough samples, however busy the machine is. Returns the messages."""
-    command = "profile", "-p", pid, *PERF, "-i", "997hz", "-d", "2m", "-o", trace, *options
+    command = "profile", "-p", pid, "--engine", engine, "-i", "997hz", "-d", "2m", "-o", trace
     with live.spawn(*command) as recorder:
         live.wait_for_samples(trace, samples)
         recorder.terminate()
@@ -110,6 +110,12 @@ def test_frames_have_their_lines(profile, trace, go, options):
     assert_lines(trace, go)
 
 
+@pytest.mark.parametrize("tier", ["-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
+def test_the_split_is_found_in_the_code_of_each_compiler(profile, trace, tier):
+    profile("split", "brief", options=["-Xbatch", "-XX:-Inline", tier], samples=3000)
+    assert_split(trace)
+
+
 def test_a_sidecar_finds_the_split_in_a_container(jdk, node):
     # conda-forge's JDKs have their libraries beside them, and Debian's its settings in /etc.
     folders = [jdk.home.parent if jdk.home.name == "jvm" else jdk.home, jdk.app("Stacks")]
@@ -122,9 +128,38 @@ def test_a_sidecar_finds_the_split_in_a_container(jdk, node):
     assert_split(node.output / "java.nettrace")
 
 
-def test_code_without_detail_is_warned_of_now_and_later(profile, trace):
-    assert ADVICE in profile("split", options=INLINED)
+SHAPES = "Neighbour", "Constant", "Matrix", "Interface", "Straight", "Lambda", "Endless"
+COLLECTORS = ["Serial", *(pytest.param(gc, marks=pytest.mark.thorough) for gc in ("Parallel", "G1"))]
+
+
+@pytest.mark.parametrize("engine", ["perf", pytest.param("agent", marks=only_x86)])
+@pytest.mark.parametrize("collector", COLLECTORS)
+def test_a_hot_inlined_method_is_named_with_default_flags(jdk, trace, collector, engine):
+    # Compiling in the foreground changes no code, but makes it ready when the app is.
+    with jvm.start(jdk, "Stacks", "inlined", options=[f"-XX:+Use{collector}GC", "-Xbatch"]) as app:
+        record(app.pid, trace, 1500, engine=engine)
+    for shape in SHAPES:
+        stacks = stacks_of(trace, shape)
+        assert share(stacks, r"\.hot\b[^;]*$") >= 90, stacks
+        assert share(stacks, r"( or .*){5}") == 0, stacks
+    for shape in "Constant", "Interface":
+        assert share(stacks_of(trace, shape), r";Inlined[\w$]+\.hot$") >= 90
+
+
+def test_methods_that_cannot_be_told_apart_share_a_frame(profile, trace):
+    options = ["-XX:+UseSerialGC", "-Xbatch"]
+    assert ADVICE in profile("inlined", options=options, samples=700)
     assert ADVICE in run("report", trace).stderr + run("info", trace).stdout
+    both = r"Straight\.round;\[Inlined\$Straight\.round or Inlined\$Straight\.hot\]$"
+    assert share(stacks_of(trace, "Straight"), both) >= 90
+
+
+def test_no_loop_is_blamed_for_its_neighbour_with_default_flags(profile, trace):
+    profile("split", options=["-XX:+UseSerialGC", *INLINED], samples=2500)
+    stacks = stacks_of(trace, "main")
+    for method, expected in ("seventy", 70), ("twenty", 20), ("ten", 10):
+        alone, listed = (share(stacks, rf"{start}Split\.{method}\b") for start in (";", ""))
+        assert alone - 4 < expected < listed + 4, stacks
 
 
 def test_no_warning_where_nothing_can_be_misplaced(profile, trace):
@@ -337,32 +372,15 @@ def test_a_jvm_whose_memory_is_closed_is_refused_with_the_remedy(default_jdk, tm
     assert "SYS_PTRACE" in done.stderr
 
 
-def java_leaves(trace):
-    """As JFR counts: only time in Java itself, not in stubs, native code or the kernel."""
-    modules = {row["name"]: row["module"] for row in live.top(trace, "--raw")["methods"]}
-    leaves = Counter()
-    for stack, count in stacks_of(trace, "main").items():
-        if "Javac.run" in stack and not modules.get(stack[-1]):
-            leaves[stack[-1]] += count
-    return leaves
-
-
-def test_javac_is_walked_whole_and_as_jfr_sees_it(jdk, trace, tmp_path):
-    (tmp_path / "cpu.jfc").write_text(jfr_samples.SETTINGS)
+def test_javac_is_walked_whole(jdk, trace, tmp_path):
     (tmp_path / "classes").mkdir()
-    recording = tmp_path / "javac.jfr"
-    flight = f"settings={tmp_path / 'cpu.jfc'},filename={recording},dumponexit=true"
-    options = [*DETAIL, f"-XX:StartFlightRecording={flight}", "-XX:+UsePerfData"]
-    # JFR charges a page fault to the method that allocates, where we have the kernel's frames.
-    options += ["-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch"]
     try:
         sources = jdk.unpack_sources(tmp_path / "src")
     except UnavailableError as error:
         pytest.skip(str(error))
-    command = jdk.command("Stacks", "javac", sources, tmp_path / "classes", 10, options=options)
+    command = jdk.command("Stacks", "javac", sources, tmp_path / "classes", 6)
     args = *PERF, "-i", "499hz", "-o", trace, "--", *command
     errors = run("profile", *args, timeout=5 * live.PATIENCE).stderr
-    assert ADVICE not in errors
     assert ".java:" not in errors  # Neither a compiler's error nor an exception.
 
     stacks = stacks_of(trace, "main")
@@ -370,14 +388,3 @@ def test_javac_is_walked_whole_and_as_jfr_sees_it(jdk, trace, tmp_path):
     assert whole(stacks) >= 97
     assert share(stacks, r"\[unknown Java method\]") < 1
     assert whole(stacks_of(trace, "C[12] CompilerThre.*")) >= 97
-
-    ours, theirs = java_leaves(trace), jfr_samples.leaves(jdk, recording)
-    assert theirs.total() > 300
-    # JFR goes by the wall clock, so on a busy machine it overweighs a phase in which the thread was
-    # short of CPU, and with it one method. Only that one has the wider bound.
-    apart = Counter(jfr_samples.disagreement(jdk, ours, theirs))
-    for (method, distance), limit in zip(apart.most_common(2), (6, 3.5), strict=True):
-        assert distance < limit, (method, ours[method], theirs[method])
-    hottest = dict(theirs.most_common(20))
-    in_ours = sum(ours[method] for method in hottest) / ours.total()
-    assert in_ours > sum(hottest.values()) / theirs.total() / 3

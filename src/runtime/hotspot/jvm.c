@@ -126,6 +126,22 @@ void jvm_refresh(struct jvm *jvm)
 	jvm_check_unloads(jvm);
 }
 
+bool jvm_is_class(struct jvm *jvm, uint64_t address)
+{
+	uint64_t pool = jvm_word(&jvm->memory, address + jvm->layout.klass.pool);
+
+	return address && jvm_word(&jvm->memory, pool + jvm->layout.pool.holder) == address;
+}
+
+uint64_t jvm_method_class(struct jvm *jvm, uint64_t address)
+{
+	uint64_t constant = jvm_word(&jvm->memory, address + jvm->layout.method.constant);
+	uint64_t pool = jvm_word(&jvm->memory, constant + jvm->layout.method.pool);
+	uint64_t klass = jvm_word(&jvm->memory, pool + jvm->layout.pool.holder);
+
+	return jvm_is_class(jvm, klass) ? klass : 0;
+}
+
 bool jvm_symbol(struct jvm *jvm, uint64_t address, struct buffer *out)
 {
 	size_t size = jvm_u16(&jvm->memory, address + jvm->layout.symbol.length);

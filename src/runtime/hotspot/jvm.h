@@ -43,6 +43,12 @@ void jvm_note_unload(struct jvm *jvm);
 /** Bring ->unload_seen_ns up to this instant. */
 void jvm_check_unloads(struct jvm *jvm);
 
+/** Whether @address is that of a class, but not of an array: its constant pool leads back to it. */
+bool jvm_is_class(struct jvm *jvm, uint64_t address);
+
+/** The class of the Method at @address; 0 if there is no method. */
+uint64_t jvm_method_class(struct jvm *jvm, uint64_t address);
+
 /** Replace the contents of @out with the text of the Symbol at @address, which is not empty. */
 bool jvm_symbol(struct jvm *jvm, uint64_t address, struct buffer *out);
 

@@ -17,10 +17,11 @@ struct jvm_layout {
 	} heap;
 	struct {
 		uint64_t name, size, frame_words, frame_complete, code_begin, code_offset;
-		uint64_t data_offset, mutable_data, relocation_size, oop_maps, oop_map_count;
+		uint64_t data_offset, mutable_data, mutable_size, relocation_size;
+		uint64_t oop_maps, oop_map_count;
 	} blob;
 	struct {
-		uint64_t method, compile_id, original_pc, metadata, immutable_data;
+		uint64_t method, compile_id, original_pc, metadata, immutable_data, stubs;
 		uint64_t scopes_begin, scopes_offset, pcs, after_pcs;
 		uint64_t deopt_begin, deopt_offset, handle_deopt_begin, handle_deopt_offset;
 	} nmethod;
@@ -37,10 +38,13 @@ struct jvm_layout {
 		uint64_t constant, header_size, words, flags, pool, code_size, name, signature;
 	} method;
 	struct {
-		uint64_t header_size, length, holder, source_file;
+		uint64_t header_size, length, holder, source_file, classes;
 	} pool;
 	struct {
-		uint64_t name, pool, source_file;
+		uint64_t of_pool, header_size, methods, entry_size, index, first, second;
+	} cache; /* of what a pool's calls were resolved to */
+	struct {
+		uint64_t name, pool, source_file, methods, super, interfaces, subclass;
 	} klass;
 	struct {
 		uint64_t length, body;

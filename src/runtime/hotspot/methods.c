@@ -72,10 +72,8 @@ static bool read_names(struct java_methods *methods, struct jvm *jvm, struct jav
 	const struct jvm_layout *layout = &jvm->layout;
 	uint64_t pool = jvm_word(memory, method->constant + layout->method.pool);
 	uint64_t klass = jvm_word(memory, pool + layout->pool.holder);
-	/* This is another pool if the class has been redefined. */
-	uint64_t current_pool = jvm_word(memory, klass + layout->klass.pool);
 
-	if (!klass || jvm_word(memory, current_pool + layout->pool.holder) != klass ||
+	if (!jvm_is_class(jvm, klass) ||
 	    !jvm_symbol(jvm, jvm_word(memory, klass + layout->klass.name), &methods->class_name) ||
 	    !jvm_pool_symbol(jvm, pool, jvm_u16(memory, method->constant + layout->method.name),
 			     &methods->name) ||
@@ -98,19 +96,6 @@ static bool read_names(struct java_methods *methods, struct jvm *jvm, struct jav
 	method->raw_name = intern(methods, frame.raw_name ? frame.raw_name : frame.name);
 	method->file = read_file_name(methods, jvm, pool, klass);
 	return true;
-}
-
-/* An operand may pass for one of the instructions, which errs on the safe side. */
-static bool has_invoke(const uint8_t *bytecodes, size_t size)
-{
-	for (size_t i = 0; i < size; i++) {
-		/* The five of the specification, and the range of those that HotSpot rewrites to.
-		 */
-		if ((bytecodes[i] >= 0xb6 && bytecodes[i] <= 0xba) ||
-		    (bytecodes[i] >= 0xe2 && bytecodes[i] <= 0xea))
-			return true;
-	}
-	return false;
 }
 
 static uint32_t read_signed(const struct jvm *jvm, struct cursor *c)
@@ -155,7 +140,7 @@ static void read_body(struct java_methods *methods, struct jvm *jvm, struct java
 
 	struct cursor c = cursor_over(methods->body.data, size);
 
-	method->may_call = has_invoke(cursor_bytes(&c, method->code_size), method->code_size);
+	cursor_bytes(&c, method->code_size);
 	if (jvm_u16(memory, method->constant + layout->method.flags) & HAS_LINE_NUMBERS)
 		decode_lines(methods, jvm, &c, method);
 }

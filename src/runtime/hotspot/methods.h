@@ -10,7 +10,6 @@ struct java_method {
 	uint64_t constant; /* its ConstMethod; 0 if there is no method at this address */
 	uint64_t bytecodes;
 	uint32_t code_size;
-	bool may_call; /* and so may have had methods inlined into it */
 
 	uint32_t serial; /* tells apart the methods that one address has held */
 	uint32_t name, raw_name, file;

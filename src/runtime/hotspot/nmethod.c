@@ -25,12 +25,22 @@ static uint64_t records_base(struct jvm *jvm, const struct blob *blob)
 	return pointer_at(jvm, blob, jvm->layout.nmethod.immutable_data) ?: blob->start;
 }
 
-static size_t record_count(struct jvm *jvm, const struct blob *blob)
+size_t nmethod_record_count(struct jvm *jvm, const struct blob *blob)
 {
 	uint32_t start = number_at(jvm, blob, jvm->layout.nmethod.pcs);
 	uint32_t end = number_at(jvm, blob, jvm->layout.nmethod.after_pcs);
 
 	return end > start ? (end - start) / jvm->layout.pc_desc.size : 0;
+}
+
+uint32_t nmethod_record(struct jvm *jvm, const struct blob *blob, size_t index, int32_t *offset_out)
+{
+	__auto_type desc = &jvm->layout.pc_desc;
+	uint64_t record = records_base(jvm, blob) + number_at(jvm, blob, jvm->layout.nmethod.pcs) +
+			  index * desc->size;
+
+	*offset_out = (int32_t)jvm_u32(&jvm->memory, record + desc->pc);
+	return jvm_u32(&jvm->memory, record + desc->scope);
 }
 
 uint32_t nmethod_find_record(struct jvm *jvm, const struct blob *blob, uint64_t address,
@@ -39,7 +49,7 @@ uint32_t nmethod_find_record(struct jvm *jvm, const struct blob *blob, uint64_t 
 	__auto_type desc = &jvm->layout.pc_desc;
 	uint64_t first = records_base(jvm, blob) + number_at(jvm, blob, jvm->layout.nmethod.pcs);
 	int32_t wanted = (int32_t)(address - blob->code);
-	size_t low = 0, count = record_count(jvm, blob);
+	size_t low = 0, count = nmethod_record_count(jvm, blob);
 
 	for (size_t high = count; low < high;) {
 		size_t middle = low + (high - low) / 2;
@@ -70,13 +80,34 @@ uint64_t nmethod_metadata(struct jvm *jvm, const struct blob *blob)
 	return blob->start + number_at(jvm, blob, layout->nmethod.metadata);
 }
 
+static uint64_t scopes_start(struct jvm *jvm, const struct blob *blob)
+{
+	return pointer_at(jvm, blob, jvm->layout.nmethod.scopes_begin) ?:
+		       records_base(jvm, blob) + number_at(jvm, blob, jvm->layout.nmethod.scopes_offset);
+}
+
+size_t nmethod_metadata_count(struct jvm *jvm, const struct blob *blob)
+{
+	const struct jvm_layout *layout = &jvm->layout;
+	uint64_t start = nmethod_metadata(jvm, blob), end = blob->end;
+
+	if (layout->blob.mutable_data != VM_ABSENT)
+		end = pointer_at(jvm, blob, layout->blob.mutable_data) +
+		      number_at(jvm, blob, layout->blob.mutable_size);
+	else if (layout->nmethod.immutable_data == VM_ABSENT)
+		end = scopes_start(jvm, blob);
+	return end > start ? (end - start) / 8 : 0;
+}
+
+uint64_t nmethod_code_end(struct jvm *jvm, const struct blob *blob)
+{
+	return blob->start + number_at(jvm, blob, jvm->layout.nmethod.stubs);
+}
+
 size_t nmethod_scopes(struct jvm *jvm, const struct blob *blob, uint32_t record,
 		      struct scope scopes_out[MAX_SCOPES])
 {
-	__auto_type at = &jvm->layout.nmethod;
-	uint64_t metadata = nmethod_metadata(jvm, blob);
-	uint64_t stream = pointer_at(jvm, blob, at->scopes_begin) ?:
-				  records_base(jvm, blob) + number_at(jvm, blob, at->scopes_offset);
+	uint64_t metadata = nmethod_metadata(jvm, blob), stream = scopes_start(jvm, blob);
 	size_t count = 0;
 
 	while (record && count < MAX_SCOPES) {
@@ -111,7 +142,7 @@ bool nmethod_has_detail(struct jvm *jvm, const struct blob *blob)
 	uint64_t maps = pointer_at(jvm, blob, jvm->layout.blob.oop_maps);
 	size_t safepoints = jvm_u32(&jvm->memory, maps + jvm->layout.blob.oop_map_count);
 
-	return record_count(jvm, blob) > safepoints + SENTINELS;
+	return nmethod_record_count(jvm, blob) > safepoints + SENTINELS;
 }
 
 bool nmethod_is_deopt_handler(struct jvm *jvm, const struct blob *blob, uint64_t address)

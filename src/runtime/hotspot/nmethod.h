@@ -21,8 +21,16 @@ uint64_t nmethod_method(struct jvm *jvm, const struct blob *blob);
 uint32_t nmethod_find_record(struct jvm *jvm, const struct blob *blob, uint64_t address,
 			     bool *is_exact_out);
 
+/** All records in turn, each with its offset in the code. */
+size_t nmethod_record_count(struct jvm *jvm, const struct blob *blob);
+uint32_t nmethod_record(struct jvm *jvm, const struct blob *blob, size_t index, int32_t *offset_out);
+
+/** Where its own instructions end, and stubs and data follow. */
+uint64_t nmethod_code_end(struct jvm *jvm, const struct blob *blob);
+
 /** The array of the Methods and classes that it refers to or depends on. */
 uint64_t nmethod_metadata(struct jvm *jvm, const struct blob *blob);
+size_t nmethod_metadata_count(struct jvm *jvm, const struct blob *blob);
 
 /** Decode a @record, innermost scope first. Returns how many there are; 0 if it makes no sense. */
 size_t nmethod_scopes(struct jvm *jvm, const struct blob *blob, uint32_t record,

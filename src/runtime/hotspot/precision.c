@@ -1,10 +1,10 @@
 #include "runtime/hotspot/precision.h"
 
 #include "base/text.h"
+#include "runtime/hotspot/call_targets.h"
 #include "runtime/hotspot/nmethod.h"
 
 #define FLAG "DebugNonSafepoints"
-#define MAX_METADATA 64
 #define NORMAL_ENTRY UINT32_MAX /* the bytecode index of a method that is entered by a call */
 
 uint64_t precision_flag(struct jvm *jvm)
@@ -21,15 +21,9 @@ void compiled_code_deinit(struct compiled_code *code)
 /* Fails unless @method is one. */
 static bool read_class(struct jvm *jvm, uint64_t method, struct buffer *out)
 {
-	struct jvm_memory *memory = &jvm->memory;
-	const struct jvm_layout *layout = &jvm->layout;
-	uint64_t constant = jvm_word(memory, method + layout->method.constant);
-	uint64_t pool = jvm_word(memory, constant + layout->method.pool);
-	uint64_t klass = jvm_word(memory, pool + layout->pool.holder);
-	uint64_t current_pool = jvm_word(memory, klass + layout->klass.pool);
+	uint64_t klass = jvm_method_class(jvm, method);
 
-	return klass && jvm_word(memory, current_pool + layout->pool.holder) == klass &&
-	       jvm_symbol(jvm, jvm_word(memory, klass + layout->klass.name), out) &&
+	return klass && jvm_symbol(jvm, jvm_word(&jvm->memory, klass + jvm->layout.klass.name), out) &&
 	       *buffer_text(out);
 }
 
@@ -42,10 +36,11 @@ static bool is_basic(const char *name)
 
 static void find_callee(struct jvm *jvm, const struct blob *blob, struct compiled_code *code)
 {
-	uint64_t array = nmethod_metadata(jvm, blob), entry;
+	SCOPED(referenced_deinit) struct referenced referenced = { 0 };
 
-	for (size_t i = 0; i < MAX_METADATA && (entry = jvm_word(&jvm->memory, array + 8 * i)); i++)
-		if (read_class(jvm, entry, &code->callee) && !is_basic(code->callee.data) &&
+	referenced_init(&referenced, jvm, blob);
+	VEC_EACH (method, &referenced.methods)
+		if (read_class(jvm, *method, &code->callee) && !is_basic(code->callee.data) &&
 		    strcmp(code->callee.data, code->class_name.data) != 0)
 			return;
 	code->callee.size = 0;

@@ -8,6 +8,7 @@
 static void clear(struct code_sites *sites)
 {
 	blobs_clear(&sites->blobs);
+	inlining_deinit(&sites->inlining);
 	idmap_deinit(&sites->by_address);
 	sites->list.count = sites->frames.count = 0;
 }
@@ -105,29 +106,94 @@ bool code_sites_push_method(struct code_sites *sites, struct walk *walk,
 	return is_known;
 }
 
-/* Returns whether the frames will hold for as long as the code does. */
-static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code_site *site)
+/* Append the name of @address without its parameters. Fails if it is not known. */
+static bool add_name(struct code_sites *sites, struct walk *walk, uint64_t address, bool is_raw,
+		     struct buffer *out)
+{
+	uint64_t time_ns = walk->capture->time_ns;
+	const struct java_method *method =
+		java_method_at(&sites->methods, &sites->jvm, address, time_ns);
+
+	if (!method || !java_method_is_certain(method, &sites->jvm, time_ns))
+		return false;
+
+	const char *name =
+		strtab_get(&sites->methods.strings, is_raw ? method->raw_name : method->name);
+
+	buffer_add(out, name, strcspn(name, "("));
+	return true;
+}
+
+/* "[shop.Cart.total or shop.Tax.rate]" */
+static bool name_candidates(struct code_sites *sites, struct walk *walk,
+			    const struct inlined_place *place, bool is_raw, struct buffer *out)
+{
+	bool is_known = true;
+
+	buffer_add_text(out, "[");
+	for (size_t i = 0; i < place->candidate_count; i++) {
+		buffer_add_text(out, i ? " or " : "");
+		buffer_add_text(out, place->candidates[i].is_open ? "any " : "");
+		is_known &= add_name(sites, walk, place->candidates[i].method, is_raw, out);
+	}
+	if (!place->candidate_count) {
+		is_known = add_name(sites, walk, place->scopes[0].method, is_raw, out);
+		buffer_add_text(out, " or what it inlines");
+	}
+	buffer_add_text(out, "]");
+	return is_known;
+}
+
+static bool push_candidates(struct code_sites *sites, struct walk *walk,
+			    const struct inlined_place *place)
+{
+	SCOPED(buffer_deinit) struct buffer name = { 0 };
+	SCOPED(buffer_deinit) struct buffer raw_name = { 0 };
+
+	if (!name_candidates(sites, walk, place, false, &name) ||
+	    !name_candidates(sites, walk, place, true, &raw_name))
+		return code_sites_push_method(sites, walk, NULL, BCI_NONE, RUNS_INLINED);
+	walk_push(walk, walk_intern(walk, &(struct frame_text){ FRAME_INLINED, buffer_text(&name),
+								buffer_text(&raw_name) }));
+	return true;
+}
+
+static void find_place(struct code_sites *sites, struct walk *walk, const struct code_site *site,
+		       struct inlined_place *place)
 {
 	struct jvm *jvm = &sites->jvm;
 	const struct blob *blob = code_site_blob(sites, site);
-	struct scope scopes[MAX_SCOPES];
-	size_t count = site->record ? nmethod_scopes(jvm, blob, site->record, scopes) : 1;
-	const struct java_method *method = NULL;
-	bool is_known = true;
 
-	if (!count)
-		return code_sites_push_method(sites, walk, NULL, BCI_NONE, RUNS_COMPILED);
-	if (!site->record)
-		scopes[0] = (struct scope){ nmethod_method(jvm, blob), BCI_NONE };
-	for (size_t i = 0; i < count; i++) {
-		method = java_method_at(&sites->methods, jvm, scopes[i].method,
-					walk->capture->time_ns);
-		is_known &= code_sites_push_method(sites, walk, method, scopes[i].bci,
-						   i + 1 < count ? RUNS_INLINED : RUNS_COMPILED);
+	if (blob->kind == BLOB_COMPILED && !site->is_exact && site->shape == SHAPE_FULL &&
+	    site->address > nmethod_body(jvm, blob) && !nmethod_has_detail(jvm, blob)) {
+		inlining_find(&sites->inlining, jvm, &sites->blobs, blob, site->address,
+			      walk->capture->time_ns, place);
+		return;
 	}
-	site->is_vague = !site->is_exact && blob->kind == BLOB_COMPILED && method &&
-			 method->may_call && site->shape == SHAPE_FULL &&
-			 !nmethod_has_detail(jvm, blob);
+	place->is_exact = true;
+	place->scopes[0] = (struct scope){ nmethod_method(jvm, blob), BCI_NONE };
+	place->scope_count =
+		site->record ? nmethod_scopes(jvm, blob, site->record, place->scopes) : 1;
+}
+
+/* Returns whether the frames will hold for as long as the code does. */
+static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code_site *site)
+{
+	struct inlined_place place;
+
+	find_place(sites, walk, site, &place);
+	if (!place.scope_count)
+		return code_sites_push_method(sites, walk, NULL, BCI_NONE, RUNS_COMPILED);
+	site->is_vague = !place.is_exact;
+
+	bool is_known = place.is_exact || push_candidates(sites, walk, &place);
+
+	for (size_t i = 0; i < place.scope_count; i++)
+		is_known &= code_sites_push_method(
+			sites, walk,
+			java_method_at(&sites->methods, &sites->jvm, place.scopes[i].method,
+				       walk->capture->time_ns),
+			place.scopes[i].bci, i + 1 < place.scope_count ? RUNS_INLINED : RUNS_COMPILED);
 	return is_known;
 }
 

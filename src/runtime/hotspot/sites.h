@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/hotspot/blobs.h"
+#include "runtime/hotspot/inlining.h"
 #include "runtime/hotspot/methods.h"
 #include "runtime/hotspot/shape.h"
 
@@ -19,7 +20,7 @@ struct code_site {
 	bool follows_call : 1;
 	bool is_deopt_handler : 1;
 	bool is_barrier : 1; /* see shape_is_return_barrier() */
-	bool is_vague : 1; /* methods may have been inlined here, and nothing records it */
+	bool is_vague : 1; /* its first frame lists the methods that it may be in */
 };
 
 /** Set up ->jvm and ->blobs; the rest is zeroes. */
@@ -27,6 +28,7 @@ struct code_sites {
 	struct jvm jvm;
 	struct blobs blobs;
 	struct java_methods methods;
+	struct inlining inlining;
 
 	struct idmap by_address;
 	VEC(struct code_site) list;

@@ -6,7 +6,7 @@
 #include "runtime/hotspot/stubs.h"
 #include "runtime/hotspot/threads.h"
 
-/* Below these, what may be misplaced is lost in the noise of sampling. */
+/* Below these, frames that list several methods are lost in the noise of sampling. */
 #define MIN_VAGUE_SAMPLES 10
 #define MIN_VAGUE_PERCENT 5
 
@@ -229,8 +229,8 @@ static char *warning(struct runtime_walker *self)
 	    100 * w->vague_samples < MIN_VAGUE_PERCENT * w->samples)
 		return NULL;
 	return mem_strdup(
-		"hot Java code was compiled without DebugNonSafepoints, so the time of "
-		"inlined methods may show in their callers or neighbours; use --precise, or start the JVM "
+		"frames such as [A or B] list the inlined methods that a sample may be in, since the "
+		"JVM did not record which; to tell them apart, use --precise, or start the JVM "
 		"with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
 }
 

@@ -17,6 +17,7 @@ public class Stacks {
     public static void main(String[] args) throws Throwable {
         switch (args[0]) {
             case "split": Split.run(args.length > 1 ? 1000 : 100_000); break;
+            case "inlined": Inlined.run(); break;
             case "plain": Plain.run(); break;
             case "calls": Calls.run(); break;
             case "library": Library.run(); break;
