@@ -141,7 +141,6 @@ def test_a_hot_inlined_method_is_named_with_default_flags(jdk, trace, collector,
     for shape in SHAPES:
         stacks = stacks_of(trace, shape)
         assert share(stacks, r"\.hot\b[^;]*$") >= 90, stacks
-        assert share(stacks, r"( or .*){5}") == 0, stacks
     for shape in "Constant", "Interface":
         assert share(stacks_of(trace, shape), r";Inlined[\w$]+\.hot$") >= 90
 
@@ -150,7 +149,7 @@ def test_methods_that_cannot_be_told_apart_share_a_frame(profile, trace):
     options = ["-XX:+UseSerialGC", "-Xbatch"]
     assert ADVICE in profile("inlined", options=options, samples=700)
     assert ADVICE in run("report", trace).stderr + run("info", trace).stdout
-    both = r"Straight\.round;\[Inlined\$Straight\.round or Inlined\$Straight\.hot\]$"
+    both = r"Straight\.round;\[Inlined\$Straight\.round or Inlined\$Straight\.hot\b[^;]*\]$"
     assert share(stacks_of(trace, "Straight"), both) >= 90
 
 

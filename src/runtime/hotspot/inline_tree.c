@@ -196,6 +196,7 @@ static bool expand_place(struct expansion *e, uint32_t index, uint16_t bci, stru
 	struct inlined_step step = { index, bci };
 
 	place->entry = next_step(tree);
+	tree->methods.items[index].has_loop |= place->loop_end != 0;
 	if (place->loop_end)
 		flow_graph_add(&tree->flow, add_step(tree, step), place->entry + 1);
 	step.works = kind != BYTECODE_MOVE && kind != BYTECODE_GOTO && kind != BYTECODE_RETURN &&

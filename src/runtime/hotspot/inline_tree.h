@@ -16,6 +16,7 @@ struct inlined_method {
 	uint32_t caller; /* NOWHERE for the first */
 	uint16_t caller_bci, depth;
 	bool is_open; /* see struct call_targets */
+	bool has_loop;
 
 	uint32_t last_callee, previous_sibling, last_safepoint; /* lists, for building */
 };

@@ -46,19 +46,22 @@ static uint32_t ancestor(const struct inline_tree *tree, uint32_t step, unsigned
 	return index;
 }
 
-/* List the methods that @steps are in, down to @depth. Fails if there are too many. */
+/*
+ * List the methods that @steps are in, down to @depth, or with @keeps_loops down to any that has a
+ * loop. Fails if there are too many.
+ */
 static bool list_methods(const struct inline_tree *tree, const id_list *steps, unsigned depth,
-			 struct inlined_place *place)
+			 bool keeps_loops, struct inlined_place *place)
 {
 	struct candidate found[MAX_CANDIDATES];
 	size_t count = 0;
-	int32_t bci;
 
 	VEC_EACH (step, steps) {
-		const struct inlined_method *in =
-			&tree->methods.items[ancestor(tree, *step, depth, &bci)];
+		const struct inlined_method *in = &tree->methods.items[tree->steps.items[*step].method];
 		size_t i = 0;
 
+		while (in->depth > depth && !(keeps_loops && in->has_loop))
+			in = &tree->methods.items[in->caller];
 		while (i < count && (found[i].method != in->method || found[i].is_open != in->is_open))
 			i++;
 		if (i == MAX_CANDIDATES)
@@ -66,6 +69,8 @@ static bool list_methods(const struct inline_tree *tree, const id_list *steps, u
 		found[i] = (struct candidate){ in->method, in->is_open };
 		count = MAX(count, i + 1);
 	}
+	if (count == 1 && !found[0].is_open)
+		return true; /* it tells no more than what is there */
 	memcpy(place->candidates, found, count * sizeof(*found));
 	place->candidate_count = count;
 	return true;
@@ -105,8 +110,10 @@ static void describe(const struct inline_tree *tree, const id_list *steps,
 	place->is_exact = agreed > deepest;
 
 	/* As deep as the list stays short: a method in it then stands for its callees too. */
-	for (unsigned depth = agreed; depth <= deepest && list_methods(tree, steps, depth, place);)
-		depth++;
+	for (int keeps_loops = false; keeps_loops <= true; keeps_loops++)
+		for (unsigned depth = agreed - (unsigned)keeps_loops;
+		     depth <= deepest && list_methods(tree, steps, depth, keeps_loops, place);)
+			depth++;
 }
 
 void inlining_find(struct inlining *inlining, struct jvm *jvm, struct blobs *blobs,
