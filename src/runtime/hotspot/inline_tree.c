@@ -4,8 +4,15 @@
 
 /* Twice what the compilers inline by default. */
 #define MAX_INLINED_SIZE 650
-#define MAX_DEPTH 30
+
 #define MAX_STEPS 50000
+
+/*
+ * Calls in code that was never compiled look just like inlined ones, and lead to ever more. So a
+ * method this far below the last one with a safepoint stands for its callees, as all do in the end.
+ */
+#define MAX_SILENT_DEPTH 4
+#define MAX_STEPS_WITH_SILENT_CALLS 5000
 
 /* A getter or a setter is a single instruction, which counts as its caller's. */
 #define MAX_TRIVIAL_SIZE 6
@@ -34,6 +41,7 @@ static uint32_t add_method(struct inline_tree *tree, uint32_t caller, uint16_t b
 			    tree->methods.items[i].method == method)
 				return i;
 		added.depth = parent->depth + 1;
+		added.silent_depth = tree->steps.count ? parent->silent_depth + 1 : 0;
 		added.previous_sibling = parent->last_callee;
 		parent->last_callee = (uint32_t)tree->methods.count;
 	} else if (tree->methods.count) {
@@ -111,8 +119,7 @@ static bool can_be_inlined(const struct expansion *e, uint32_t caller, uint64_t 
 	uint64_t code;
 	uint32_t size = code_size_of(e->jvm, method, &code);
 
-	if (is_trivial(e->jvm, code, size) || size > MAX_INLINED_SIZE ||
-	    methods[caller].depth >= MAX_DEPTH)
+	if (is_trivial(e->jvm, code, size) || size > MAX_INLINED_SIZE)
 		return false;
 	/* Recursion ends in a real call, so a safepoint names each copy. */
 	for (; caller != NOWHERE; caller = methods[caller].caller)
@@ -130,6 +137,12 @@ static bool has_callee_at(const struct inline_tree *tree, uint32_t caller, uint1
 	return false;
 }
 
+static bool is_leaf(const struct inline_tree *tree, uint32_t index)
+{
+	return tree->methods.items[index].silent_depth >=
+	       (tree->steps.count < MAX_STEPS_WITH_SILENT_CALLS ? MAX_SILENT_DEPTH : 1);
+}
+
 /* Add the methods that may be inlined here and that no safepoint names. */
 static void add_silent_callees(struct expansion *e, uint32_t caller, uint16_t bci,
 			       const struct place *place)
@@ -138,7 +151,7 @@ static void add_silent_callees(struct expansion *e, uint32_t caller, uint16_t bc
 	bool is_explained = place->has_java_call || has_callee_at(tree, caller, bci);
 
 	/* A virtual call can be inlined for two classes of receiver, and be a call for the rest. */
-	if (is_explained && place->kind == BYTECODE_CALL_EXACT)
+	if ((is_explained && place->kind == BYTECODE_CALL_EXACT) || is_leaf(tree, caller))
 		return;
 
 	struct call_targets targets =
@@ -180,7 +193,8 @@ static bool expand_call(struct expansion *e, uint32_t caller, uint16_t bci,
 	}
 	if (next_step(tree) == place->step + 1) {
 		tree->steps.items[place->step].works = true;
-		tree->steps.items[place->step].may_loop = place->kind == BYTECODE_CALL_DYNAMIC;
+		tree->steps.items[place->step].may_loop =
+			place->kind == BYTECODE_CALL_DYNAMIC || is_leaf(tree, caller);
 		VEC_PUSH(&returns, place->step);
 	}
 	VEC_EACH (step, &returns)

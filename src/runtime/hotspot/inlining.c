@@ -3,7 +3,16 @@
 #include "runtime/hotspot/methods.h"
 #include "runtime/hotspot/stretch.h"
 
+#include <time.h>
+
 #define MAX_CACHE_SIZE (16 * MIB)
+
+/*
+ * A large app has thousands of compiled methods, and following one can take milliseconds. That may
+ * use 1/20 of a CPU, after a first 300 ms. The hotter a method, the sooner its turn comes.
+ */
+#define CPU_SHARE 20
+#define CREDIT_NS (300 * NS_PER_MS * CPU_SHARE)
 
 void inlining_deinit(struct inlining *inlining)
 {
@@ -12,10 +21,18 @@ void inlining_deinit(struct inlining *inlining)
 	free(inlining->maps.items);
 	idmap_deinit(&inlining->by_serial);
 	id_list_deinit(&inlining->steps);
-	*inlining = (struct inlining){ 0 };
+	*inlining = (struct inlining){ .paid_ns = inlining->paid_ns };
 }
 
-/* It is empty if the code cannot be followed. */
+static uint64_t cpu_time_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* It is empty if the code cannot be followed, and NULL if there is no time for that now. */
 static const struct safepoint_map *map_of(struct inlining *inlining, struct jvm *jvm,
 					  struct blobs *blobs, const struct blob *blob,
 					  uint64_t time_ns)
@@ -23,13 +40,17 @@ static const struct safepoint_map *map_of(struct inlining *inlining, struct jvm 
 	struct safepoint_map *map =
 		IDMAP_LOOKUP(&inlining->by_serial, &inlining->maps, blob->serial);
 
-	if (map)
+	if (map || inlining->paid_ns > time_ns + CREDIT_NS)
 		return map;
+
+	uint64_t start_ns = cpu_time_ns();
+
 	if (inlining->size > MAX_CACHE_SIZE)
 		inlining_deinit(inlining);
 	map = IDMAP_ITEM(&inlining->by_serial, &inlining->maps, blob->serial);
 	if (!safepoint_map_init(map, jvm, blobs, blob, time_ns))
 		safepoint_map_deinit(map);
+	inlining->paid_ns = MAX(inlining->paid_ns, time_ns) + CPU_SHARE * (cpu_time_ns() - start_ns);
 	inlining->size += map->size + sizeof(*map);
 	return map;
 }
@@ -130,7 +151,8 @@ void inlining_find(struct inlining *inlining, struct jvm *jvm, struct blobs *blo
 
 	const struct safepoint_map *map = map_of(inlining, jvm, blobs, blob, time_ns);
 
-	if (!safepoint_map_find(map, offset, &neighbours))
+	place_out->is_put_off = !map;
+	if (!map || !safepoint_map_find(map, offset, &neighbours))
 		return;
 	stretch_find(&map->tree, &neighbours, &inlining->steps);
 	describe(&map->tree, &inlining->steps, place_out);

@@ -15,6 +15,7 @@ struct inlined_place {
 	 * inlined into it. It is then in one of the candidates, or there are too many and none is set.
 	 */
 	bool is_exact;
+	bool is_put_off; /* a later look may tell more */
 	struct candidate {
 		uint64_t method;
 		bool is_open; /* see struct call_targets */
@@ -28,9 +29,10 @@ struct inlining {
 	VEC(struct safepoint_map) maps;
 	size_t size;
 	id_list steps;
+	uint64_t paid_ns; /* when the CPU time that it has used will be within its share again */
 };
 
-/** Leaves an empty cache. */
+/** Leaves an empty cache, with the same ->paid_ns. */
 void inlining_deinit(struct inlining *inlining);
 
 /** For a thread at @address in the compiled method @blob. That pointer may be stale afterwards. */

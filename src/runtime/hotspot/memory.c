@@ -5,7 +5,7 @@
 
 /* A line lies within one page, so it can be read whole or not at all. */
 #define LINE_SIZE 1024
-#define LINE_BITS 8
+#define LINE_BITS 12
 
 struct memory_line {
 	uint64_t address, since_ns;

@@ -171,6 +171,7 @@ static void find_place(struct code_sites *sites, struct walk *walk, const struct
 		return;
 	}
 	place->is_exact = true;
+	place->is_put_off = false;
 	place->scopes[0] = (struct scope){ nmethod_method(jvm, blob), BCI_NONE };
 	place->scope_count =
 		site->record ? nmethod_scopes(jvm, blob, site->record, place->scopes) : 1;
@@ -194,7 +195,7 @@ static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code
 			java_method_at(&sites->methods, &sites->jvm, place.scopes[i].method,
 				       walk->capture->time_ns),
 			place.scopes[i].bci, i + 1 < place.scope_count ? RUNS_INLINED : RUNS_COMPILED);
-	return is_known;
+	return is_known && !place.is_put_off;
 }
 
 void code_site_push_frames(struct code_sites *sites, struct walk *walk, struct code_site *site)
