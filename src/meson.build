@@ -286,6 +286,7 @@ core_sources = files(
   'symbols/debug_section.c',
   'symbols/demangle.c',
   'symbols/elf_file.c',
+  'symbols/elf_image.c',
   'symbols/extents.c',
   'symbols/frame_rule.c',
   'symbols/frame_table.c',

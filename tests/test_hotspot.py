@@ -129,7 +129,10 @@ def test_a_sidecar_finds_the_split_in_a_container(jdk, node):
 
 
 SHAPES = "Neighbour", "Constant", "Matrix", "Interface", "Straight", "Lambda", "Endless"
-COLLECTORS = ["Serial", *(pytest.param(gc, marks=pytest.mark.thorough) for gc in ("Parallel", "G1"))]
+COLLECTORS = [
+    "Serial",
+    *(pytest.param(gc, marks=pytest.mark.thorough) for gc in ("Parallel", "G1")),
+]
 
 
 @pytest.mark.parametrize("engine", ["perf", pytest.param("agent", marks=only_x86)])

@@ -43,8 +43,8 @@ static uint64_t pool_entry(struct jvm *jvm, uint64_t pool, uint16_t index)
 }
 
 /* Returns the call's index in the pool, or 0 if it has not been resolved. */
-static uint16_t read_cache(struct jvm *jvm, uint64_t pool, enum bytecode_kind kind, uint16_t operand,
-			   uint64_t *exact_out)
+static uint16_t read_cache(struct jvm *jvm, uint64_t pool, enum bytecode_kind kind,
+			   uint16_t operand, uint64_t *exact_out)
 {
 	struct jvm_memory *memory = &jvm->memory;
 	__auto_type at = &jvm->layout.cache;
@@ -66,9 +66,9 @@ static uint16_t read_cache(struct jvm *jvm, uint64_t pool, enum bytecode_kind ki
 	uint64_t second = jvm_word(memory, entry + at->second); /* or an index in the vtable */
 	uint32_t indices = jvm_u32(memory, entry + at->index);
 
-	*exact_out = kind == BYTECODE_CALL_EXACT			   ? first :
+	*exact_out = kind == BYTECODE_CALL_EXACT			  ? first :
 		     kind == BYTECODE_CALL_VIRTUAL && second > UINT16_MAX ? second :
-									     0;
+									    0;
 	return first || indices >> 16 ? (uint16_t)indices : 0;
 }
 
@@ -92,8 +92,9 @@ static bool read_call(struct jvm *jvm, uint64_t caller, enum bytecode_kind kind,
 	call->signature = pool_entry(jvm, pool, (uint16_t)(name_and_type >> 16));
 	call->klass = pool_entry(jvm, pool, (uint16_t)reference);
 	if (layout->pool.classes != VM_ABSENT)
-		call->klass = jvm_word(memory, jvm_word(memory, pool + layout->pool.classes) +
-						       ARRAY_ITEMS + 8 * (call->klass & UINT16_MAX));
+		call->klass =
+			jvm_word(memory, jvm_word(memory, pool + layout->pool.classes) +
+						 ARRAY_ITEMS + 8 * (call->klass & UINT16_MAX));
 	return jvm_is_class(jvm, call->klass);
 }
 

@@ -26,5 +26,6 @@ void flow_graph_finish(struct flow_graph *graph, size_t count);
 
 /** Point @next at each instruction that can come right after @at, or right before it. */
 #define FLOW_EACH(next, graph, at, direction) \
-	for (const uint32_t *next = (graph)->neighbours[direction] + (graph)->starts[direction][at]; \
+	for (const uint32_t *next = \
+		     (graph)->neighbours[direction] + (graph)->starts[direction][at]; \
 	     next < (graph)->neighbours[direction] + (graph)->starts[direction][(at) + 1]; next++)

@@ -29,8 +29,12 @@ void inline_tree_deinit(struct inline_tree *tree)
 
 static uint32_t add_method(struct inline_tree *tree, uint32_t caller, uint16_t bci, uint64_t method)
 {
-	struct inlined_method added = { method, caller, bci, .last_callee = NOWHERE,
-					.previous_sibling = NOWHERE, .last_safepoint = NOWHERE };
+	struct inlined_method added = { method,
+					caller,
+					bci,
+					.last_callee = NOWHERE,
+					.previous_sibling = NOWHERE,
+					.last_safepoint = NOWHERE };
 
 	if (caller != NOWHERE) {
 		struct inlined_method *parent = &tree->methods.items[caller];
@@ -154,9 +158,9 @@ static void add_silent_callees(struct expansion *e, uint32_t caller, uint16_t bc
 	if ((is_explained && place->kind == BYTECODE_CALL_EXACT) || is_leaf(tree, caller))
 		return;
 
-	struct call_targets targets =
-		call_targets_find(e->jvm, &e->referenced, tree->methods.items[caller].method,
-				  place->kind, place->operand);
+	struct call_targets targets = call_targets_find(e->jvm, &e->referenced,
+							tree->methods.items[caller].method,
+							place->kind, place->operand);
 
 	if (targets.is_open && targets.count && !is_explained) {
 		uint32_t index = add_method(tree, caller, bci, targets.methods[0]);
@@ -193,8 +197,8 @@ static bool expand_call(struct expansion *e, uint32_t caller, uint16_t bci,
 	}
 	if (next_step(tree) == place->step + 1) {
 		tree->steps.items[place->step].works = true;
-		tree->steps.items[place->step].may_loop =
-			place->kind == BYTECODE_CALL_DYNAMIC || is_leaf(tree, caller);
+		tree->steps.items[place->step].may_loop = place->kind == BYTECODE_CALL_DYNAMIC ||
+							  is_leaf(tree, caller);
 		VEC_PUSH(&returns, place->step);
 	}
 	VEC_EACH (step, &returns)
@@ -252,7 +256,7 @@ static void place_safepoint(struct inline_tree *tree, struct safepoint *safepoin
 		return;
 	/* A trap at the head of a loop is for a check that was moved in front of it. */
 	safepoint->step = safepoint->kind == SAFEPOINT_TRAP || safepoint->bci < 0 ? place->entry :
-										      place->step;
+										    place->step;
 	if (safepoint->kind == SAFEPOINT_JAVA_CALL && bytecode_is_call(place->kind))
 		safepoint->step = place->step + 1;
 	if (safepoint->kind == SAFEPOINT_INLINE)
@@ -277,7 +281,8 @@ static bool expand_method(struct expansion *e, uint32_t index, id_list *returns)
 									.may_loop = true }));
 		return true;
 	}
-	if (tree->steps.count > MAX_STEPS || !jvm_read_buffer(&e->jvm->memory, address, size, &code))
+	if (tree->steps.count > MAX_STEPS ||
+	    !jvm_read_buffer(&e->jvm->memory, address, size, &code))
 		return false;
 
 	SCOPED(mem_drop) struct place *places = mem_alloc(size, sizeof(*places));
@@ -285,12 +290,14 @@ static bool expand_method(struct expansion *e, uint32_t index, id_list *returns)
 
 	if (!read_places(&c, places, &jumps))
 		return false;
-	EACH_SAFEPOINT (i, tree, index) {
+	EACH_SAFEPOINT(i, tree, index)
+	{
 		const struct safepoint *safepoint = &tree->safepoints.items[i];
 
 		if (safepoint->bci >= (int32_t)size)
 			return false;
-		places[MAX(safepoint->bci, 0)].has_java_call |= safepoint->kind == SAFEPOINT_JAVA_CALL;
+		places[MAX(safepoint->bci, 0)].has_java_call |= safepoint->kind ==
+								SAFEPOINT_JAVA_CALL;
 	}
 	for (uint32_t bci = 0; bci < size; bci++)
 		if (places[bci].is_start &&
@@ -303,11 +310,12 @@ static bool expand_method(struct expansion *e, uint32_t index, id_list *returns)
 	}
 	for (const struct place *head = places; head < places + size; head++)
 		if (head->loop_end)
-			VEC_PUSH(&tree->loops,
-				 (struct step_range){ head->step, places[head->loop_end - 1].step });
-	EACH_SAFEPOINT (i, tree, index)
-		place_safepoint(tree, &tree->safepoints.items[i],
-				&places[MAX(tree->safepoints.items[i].bci, 0)]);
+			VEC_PUSH(
+				&tree->loops,
+				(struct step_range){ head->step, places[head->loop_end - 1].step });
+	EACH_SAFEPOINT(i, tree, index)
+	place_safepoint(tree, &tree->safepoints.items[i],
+			&places[MAX(tree->safepoints.items[i].bci, 0)]);
 	return true;
 }
 

@@ -15,7 +15,8 @@ struct inlined_method {
 	uint64_t method;
 	uint32_t caller; /* NOWHERE for the first */
 	uint16_t caller_bci, depth;
-	uint16_t silent_depth; /* below the nearest caller that a safepoint names; 0 if one names it */
+	uint16_t silent_depth; /* below the nearest caller that a safepoint names; 0 if one names it
+				*/
 	bool is_open; /* see struct call_targets */
 	bool has_loop;
 

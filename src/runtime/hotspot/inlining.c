@@ -50,7 +50,8 @@ static const struct safepoint_map *map_of(struct inlining *inlining, struct jvm 
 	map = IDMAP_ITEM(&inlining->by_serial, &inlining->maps, blob->serial);
 	if (!safepoint_map_init(map, jvm, blobs, blob, time_ns))
 		safepoint_map_deinit(map);
-	inlining->paid_ns = MAX(inlining->paid_ns, time_ns) + CPU_SHARE * (cpu_time_ns() - start_ns);
+	inlining->paid_ns =
+		MAX(inlining->paid_ns, time_ns) + CPU_SHARE * (cpu_time_ns() - start_ns);
 	inlining->size += map->size + sizeof(*map);
 	return map;
 }
@@ -78,12 +79,14 @@ static bool list_methods(const struct inline_tree *tree, const id_list *steps, u
 	size_t count = 0;
 
 	VEC_EACH (step, steps) {
-		const struct inlined_method *in = &tree->methods.items[tree->steps.items[*step].method];
+		const struct inlined_method *in =
+			&tree->methods.items[tree->steps.items[*step].method];
 		size_t i = 0;
 
 		while (in->depth > depth && !(keeps_loops && in->has_loop))
 			in = &tree->methods.items[in->caller];
-		while (i < count && (found[i].method != in->method || found[i].is_open != in->is_open))
+		while (i < count &&
+		       (found[i].method != in->method || found[i].is_open != in->is_open))
 			i++;
 		if (i == MAX_CANDIDATES)
 			return false;
@@ -127,7 +130,8 @@ static void describe(const struct inline_tree *tree, const id_list *steps,
 	while (agreed < MAX_SCOPES && agree(tree, steps, agreed, &outermost_first[agreed]))
 		agreed++;
 	for (place->scope_count = 0; place->scope_count < agreed; place->scope_count++)
-		place->scopes[place->scope_count] = outermost_first[agreed - 1 - place->scope_count];
+		place->scopes[place->scope_count] =
+			outermost_first[agreed - 1 - place->scope_count];
 	place->is_exact = agreed > deepest;
 
 	/* As deep as the list stays short: a method in it then stands for its callees too. */

@@ -12,7 +12,8 @@ struct inlined_place {
 
 	/*
 	 * Unless it is exact, the thread is in the first of the scopes or in something that was
-	 * inlined into it. It is then in one of the candidates, or there are too many and none is set.
+	 * inlined into it. It is then in one of the candidates, or there are too many and none is
+	 * set.
 	 */
 	bool is_exact;
 	bool is_put_off; /* a later look may tell more */

@@ -83,7 +83,8 @@ uint64_t nmethod_metadata(struct jvm *jvm, const struct blob *blob)
 static uint64_t scopes_start(struct jvm *jvm, const struct blob *blob)
 {
 	return pointer_at(jvm, blob, jvm->layout.nmethod.scopes_begin) ?:
-		       records_base(jvm, blob) + number_at(jvm, blob, jvm->layout.nmethod.scopes_offset);
+									 records_base(jvm, blob) +
+			       number_at(jvm, blob, jvm->layout.nmethod.scopes_offset);
 }
 
 size_t nmethod_metadata_count(struct jvm *jvm, const struct blob *blob)

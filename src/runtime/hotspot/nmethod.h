@@ -23,7 +23,8 @@ uint32_t nmethod_find_record(struct jvm *jvm, const struct blob *blob, uint64_t 
 
 /** All records in turn, each with its offset in the code. */
 size_t nmethod_record_count(struct jvm *jvm, const struct blob *blob);
-uint32_t nmethod_record(struct jvm *jvm, const struct blob *blob, size_t index, int32_t *offset_out);
+uint32_t nmethod_record(struct jvm *jvm, const struct blob *blob, size_t index,
+			int32_t *offset_out);
 
 /** Where its own instructions end, and stubs and data follow. */
 uint64_t nmethod_code_end(struct jvm *jvm, const struct blob *blob);

@@ -23,7 +23,8 @@ static bool read_class(struct jvm *jvm, uint64_t method, struct buffer *out)
 {
 	uint64_t klass = jvm_method_class(jvm, method);
 
-	return klass && jvm_symbol(jvm, jvm_word(&jvm->memory, klass + jvm->layout.klass.name), out) &&
+	return klass &&
+	       jvm_symbol(jvm, jvm_word(&jvm->memory, klass + jvm->layout.klass.name), out) &&
 	       *buffer_text(out);
 }
 

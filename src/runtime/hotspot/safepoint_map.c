@@ -26,7 +26,7 @@ static uint32_t instruction_at(const struct safepoint_map *map, uint64_t offset)
 	size_t count = VEC_COUNT_UP_TO(&map->instructions, offset, offset);
 
 	return count && map->instructions.items[count - 1].offset == offset ? (uint32_t)count - 1 :
-									       NOWHERE;
+									      NOWHERE;
 }
 
 /* The last instruction that this adds stands for the end of the code. */
@@ -72,7 +72,7 @@ static enum safepoint_kind kind_of_call(struct jvm *jvm, struct blobs *blobs, ui
 	if (strstr(name, "resolve_"))
 		return SAFEPOINT_JAVA_CALL;
 	return strstr(name, "UncommonTrap") || strstr(name, "throw_") ? SAFEPOINT_TRAP :
-									 SAFEPOINT_RUNTIME;
+									SAFEPOINT_RUNTIME;
 }
 
 static bool add_safepoints(struct safepoint_map *map, struct jvm *jvm, struct blobs *blobs,
@@ -97,10 +97,10 @@ static bool add_safepoints(struct safepoint_map *map, struct jvm *jvm, struct bl
 		/* A call's record is for its return address. */
 		if (at && map->instructions.items[at - 1].flow == FLOW_CALL) {
 			at--;
-			kind = kind_of_call(jvm, blobs,
-					    shape_call_target(&jvm->memory,
-							      blob->code + (uint32_t)offset),
-					    time_ns);
+			kind = kind_of_call(
+				jvm, blobs,
+				shape_call_target(&jvm->memory, blob->code + (uint32_t)offset),
+				time_ns);
 		}
 		map->instructions.items[at].safepoint =
 			inline_tree_add_safepoint(&map->tree, scopes, depth, kind);
@@ -189,7 +189,8 @@ static void search(const struct safepoint_map *map, uint32_t start, enum directi
 	for (size_t i = 0; i < queue.count; i++) {
 		uint32_t at = queue.items[i];
 
-		FLOW_EACH (next, &map->flow, at, direction) {
+		FLOW_EACH(next, &map->flow, at, direction)
+		{
 			if (is_seen[*next])
 				continue;
 			is_seen[*next] = true;
@@ -211,7 +212,8 @@ bool safepoint_map_find(const struct safepoint_map *map, uint64_t offset,
 	if (at == NOWHERE)
 		return false;
 	/* An interrupt waits for the slow instruction, so the time is the previous one's. */
-	FLOW_EACH (before, &map->flow, at, BACKWARD) {
+	FLOW_EACH(before, &map->flow, at, BACKWARD)
+	{
 		previous = *before;
 		ways_in++;
 	}

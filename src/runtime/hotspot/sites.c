@@ -173,8 +173,8 @@ static void find_place(struct code_sites *sites, struct walk *walk, const struct
 	place->is_exact = true;
 	place->is_put_off = false;
 	place->scopes[0] = (struct scope){ nmethod_method(jvm, blob), BCI_NONE };
-	place->scope_count =
-		site->record ? nmethod_scopes(jvm, blob, site->record, place->scopes) : 1;
+	place->scope_count = site->record ? nmethod_scopes(jvm, blob, site->record, place->scopes) :
+					    1;
 }
 
 /* Returns whether the frames will hold for as long as the code does. */
@@ -194,7 +194,8 @@ static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code
 			sites, walk,
 			java_method_at(&sites->methods, &sites->jvm, place.scopes[i].method,
 				       walk->capture->time_ns),
-			place.scopes[i].bci, i + 1 < place.scope_count ? RUNS_INLINED : RUNS_COMPILED);
+			place.scopes[i].bci,
+			i + 1 < place.scope_count ? RUNS_INLINED : RUNS_COMPILED);
 	return is_known && !place.is_put_off;
 }
 

@@ -45,7 +45,8 @@ static bool flood(struct pair *p, enum direction direction)
 	while (p->pending.count) {
 		uint32_t at = p->pending.items[--p->pending.count];
 
-		FLOW_EACH (next, &p->tree->flow, at, direction) {
+		FLOW_EACH(next, &p->tree->flow, at, direction)
+		{
 			if (!holds(&p->window, *next) || p->marks[*next] & mark)
 				continue;
 			p->marks[*next] |= mark;
@@ -167,7 +168,8 @@ void stretch_find(const struct inline_tree *tree, const struct neighbours *neigh
 	if (!out->count)
 		try_pairs(&pair, neighbours, BETWEEN, out);
 	/* The compiler has reordered the code, but it is still that of the safepoints' methods. */
-	for (int direction = BACKWARD, is_lost = !out->count; is_lost && direction >= 0; direction--)
+	for (int direction = BACKWARD, is_lost = !out->count; is_lost && direction >= 0;
+	     direction--)
 		for (size_t i = 0; i < neighbours->counts[direction]; i++)
 			VEC_PUSH(out, neighbours->steps[direction][i]);
 	if (!out->count)

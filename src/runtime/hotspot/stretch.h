@@ -4,4 +4,5 @@
 #include "runtime/hotspot/safepoint_map.h"
 
 /** Replace @out with those steps of @tree. There is at least one. */
-void stretch_find(const struct inline_tree *tree, const struct neighbours *neighbours, id_list *out);
+void stretch_find(const struct inline_tree *tree, const struct neighbours *neighbours,
+		  id_list *out);

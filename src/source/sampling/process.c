@@ -7,6 +7,7 @@
 #include "runtime/mono/walker.h"
 #include "runtime/perf_map_walker.h"
 #include "source/mono/module.h"
+#include "symbols/elf_image.h"
 #include "symbols/module.h"
 #include "target/access.h"
 
@@ -115,6 +116,8 @@ static int open_mapped(const struct sampled_process *process, const struct mappi
 	int fd = process->target ? mapping_open(process->target, mapping) : -1;
 	struct stat status;
 
+	if (fd < 0 && mapping->is_deleted)
+		fd = elf_image_copy(&process->access, mapping->start, mapping->offset);
 	if (fd >= 0 || (process->target && target_is_alive(process->target)))
 		return fd;
 	fd = open_at_home(process->library, mapping->path);
