@@ -117,6 +117,7 @@ core_sources = files(
   'model/heap/graph.c',
   'model/heap/seal.c',
   'model/info.c',
+  'model/kind.c',
   'model/lanes.c',
   'model/merge.c',
   'model/method_weights.c',

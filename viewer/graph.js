@@ -250,12 +250,13 @@ function boxDetails(box) {
   const own = (side) => children.reduce((rest, child) => rest - child[side], box[side]);
   const samples = Math.max(Math.round((box.weight / series.weight) * series.samples), 1);
   const zoomed = zoomedBox();
-  /** @type {(weight: number) => string} */
-  const spell = (weight) => amount(weight, series.unit);
   return [
     ["Total", describeWeight(box.weight, box.before)],
     ["Self", state.view === "inverted" ? "" : describeWeight(own("weight"), own("before"))],
-    ["Measured", baseline ? `${spell(box.before)} → ${spell(box.weight)}` : ""],
+    [
+      "Measured",
+      baseline ? `${amount(box.before, baseline.unit)} → ${amount(box.weight, series.unit)}` : "",
+    ],
     ["Of zoomed", zoomed.parent && box.depth > zoomed.depth ? percent(box.size / zoomed.size) : ""],
     ["Samples", series.isTimed && !baseline ? `about ${amount(samples, "count")}` : ""],
     ["Module", module],

@@ -113,7 +113,7 @@ export function showHeader() {
   }
   element("order").hidden = state.view === "table" || state.view === "inverted";
   element("width").hidden = state.view === "table" || !baseline;
-  element("rows").hidden = state.view !== "table" || shownSeries().isTimed;
+  element("rows").hidden = state.view !== "table" || !shownSeries().hasTypes;
   control("thread").value = shownGroup()?.name ?? (isByThread() ? "each" : "");
   if (control("search").value !== state.search) control("search").value = state.search;
   element("matched").textContent = describeMatches();

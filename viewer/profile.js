@@ -26,7 +26,8 @@ import { inflate, unpackCells, unpackTree } from "./unpack.js";
  * @property {string} event
  * @property {string} measure
  * @property {import("./amounts.js").Unit} unit
- * @property {boolean} isTimed else a stack may end in a label, which names a type
+ * @property {boolean} isTimed a timer took the samples
+ * @property {boolean} hasTypes a stack may end in a label, which names a type
  * @property {number} samples
  * @property {string} title
  * @property {{label: string, text: string, warning: boolean}[]} facts

@@ -98,7 +98,7 @@ export const shownBoxes = remembered(
 export const shownSums = remembered(
   () => [shownEntries()],
   () => {
-    const [entries, hasTypes] = [shownEntries(), !shownSeries().isTimed];
+    const [entries, hasTypes] = [shownEntries(), shownSeries().hasTypes];
     const now = new MethodSums(entries, entries.weight, hasTypes);
     return { now, before: baseline && new MethodSums(entries, entries.before, hasTypes) };
   },

@@ -106,7 +106,7 @@ function weightColumns(id, heading, now, before) {
 
 /** @returns {boolean} */
 function listsTypes() {
-  return state.rows === "types" && !shownSeries().isTimed;
+  return state.rows === "types" && shownSeries().hasTypes;
 }
 
 /** @returns {TableColumn[]} */
@@ -150,10 +150,10 @@ const tableMethods = remembered(
   () => {
     const [{ now, before }, matches, { id, isReversed }] = [shownSums(), shownMatches(), sorting()];
     const { value } = /** @type {TableColumn} */ (tableColumns().find((each) => each.id === id));
-    const { isTimed } = shownSeries();
+    const { hasTypes } = shownSeries();
     const sign = (id === "name" || id === "module") === isReversed ? -1 : 1;
     return weightyMethods(now.total, before?.total)
-      .filter((method) => isTimed || isLabel(method) === listsTypes())
+      .filter((method) => !hasTypes || isLabel(method) === listsTypes())
       .filter((method) => !matches || matches.frames[method])
       .map((method) => ({ method, key: value(method) }))
       .sort((a, b) => sign * (Number(a.key > b.key) - Number(a.key < b.key)))
@@ -236,7 +236,7 @@ function showDetails(method) {
   for (const side of /** @type {const} */ (["self", "total"])) {
     element(side).textContent = describeWeight(now[side][method], before?.[side][method] ?? 0);
   }
-  element("callees-heading").textContent = shownSeries().isTimed ? "Callees" : "Callees and types";
+  element("callees-heading").textContent = shownSeries().hasTypes ? "Callees and types" : "Callees";
   showNeighbours("callers", method);
   showNeighbours("callees", method);
 }

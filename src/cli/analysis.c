@@ -30,16 +30,17 @@ void analysis_deinit(struct analysis *analysis)
 
 static struct error *parse_kind(const char *name, enum sample_kind *kind_out)
 {
+	SCOPED(buffer_deinit) struct buffer names = { 0 };
 	/* async-profiler's names for its CPU timers. */
-	if (!strcasecmp(name, "itimer") || !strcasecmp(name, "ctimer"))
-		name = sample_kinds[SAMPLE_CPU].name;
-	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
-		if (strcasecmp(name, sample_kinds[kind].name) != 0)
-			continue;
-		*kind_out = kind;
+	bool is_timer = !strcasecmp(name, "itimer") || !strcasecmp(name, "ctimer");
+
+	*kind_out = is_timer ? SAMPLE_CPU : sample_kind_find(name);
+	if (*kind_out != SAMPLE_OWN)
 		return NULL;
-	}
-	return usage_error("unknown event '%s'; use cpu, wall, alloc, lock or exception", name);
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (sample_kinds[kind].origin != ORIGIN_FILE)
+			buffer_printf(&names, "%s%s", kind ? ", " : "", sample_kinds[kind].name);
+	return usage_error("unknown event '%s'; use %s", name, buffer_text(&names));
 }
 
 static struct error *parse_kinds(struct analysis *analysis)
@@ -65,13 +66,15 @@ static struct error *prepare(const struct analysis *analysis, struct profile *pr
 	TRY(filter_attach(profile, &analysis->filter));
 	for (enum sample_kind kind = 0; analysis->with_samples && kind < SAMPLE_KINDS; kind++) {
 		bool is_asked_for = analysis->kinds & 1U << kind;
+		bool may_replace_cpu = analysis->kind == SAMPLE_CPU && sample_kinds[kind].shows_cpu;
 
 		/* Without -e the others are there to fall back on; a pipe cannot be read again. */
-		if (is_asked_for || !analysis->event || analysis->is_survey)
+		if (is_asked_for || may_replace_cpu || !analysis->event || analysis->is_survey)
 			profile_want(profile, kind, analysis->details);
 		profile->series[kind].is_named = is_asked_for && analysis->event;
-		profile->series[kind].is_fallback = !is_asked_for && !analysis->event &&
-						    !analysis->wants_all_kinds;
+		profile->series[kind].is_fallback =
+			!is_asked_for &&
+			(analysis->event ? may_replace_cpu : !analysis->wants_all_kinds);
 	}
 	return NULL;
 }
@@ -180,12 +183,12 @@ struct error *analysis_read_all(struct analysis *analysis, const char *const *pa
 static struct error *explain_absent(const struct trace_info *info, const struct series *series,
 				    const char *name)
 {
-	if (info->samples && info->has_only_cpu)
+	if (info->samples && info->has_only_cpu && !series->why_empty)
 		return error_create(ERROR_FAILED,
 				    "%s: its samples are read as CPU time only; use -e cpu", name);
 	if (series->why_empty || !sample_kind_is_timed(series->kind))
 		return error_create(ERROR_FAILED, "%s: no profile of %s: %s%s%s", name,
-				    sample_kinds[series->kind].measure,
+				    series_kind(series)->measure,
 				    info->damage      ? "" :
 				    series->why_empty ?:
 							"it has no such events",
@@ -207,6 +210,7 @@ static struct error *explain_filtered(const struct profile *profile, const struc
 {
 	SCOPED(mem_drop) char *options = filter_spell(profile);
 	SCOPED(buffer_deinit) struct buffer hint = { 0 };
+	SCOPED(mem_drop) char *total = series_describe(series, series->unfiltered_weight);
 	bool has_thread = false;
 
 	VEC_EACH (thread, &profile->threads)
@@ -218,9 +222,8 @@ static struct error *explain_filtered(const struct profile *profile, const struc
 			      units_time(profile->info.duration_ns).text);
 	else if (filter_has_frames(profile))
 		buffer_add_text(&hint, "; a frame is matched by whole words, unless * is used");
-	return error_create(ERROR_FAILED, "%s: %s leaves nothing of its %s of %s%s", name, options,
-			    facts_weight(series, series->unfiltered_weight).text,
-			    sample_kinds[series->kind].measure, buffer_text(&hint));
+	return error_create(ERROR_FAILED, "%s: %s leaves nothing of its %s%s", name, options, total,
+			    buffer_text(&hint));
 }
 
 struct error *analysis_explain_empty(const struct profile *profile, const struct series *series,
@@ -240,21 +243,26 @@ static struct error *choose_series(struct analysis *analysis, const char *name)
 		return NULL;
 	for (struct series *series = all; series < all + SAMPLE_KINDS; series++)
 		if (!chosen->weight && !analysis->is_survey &&
+		    (!analysis->event || series->is_named || series_kind(series)->shows_cpu) &&
 		    (chosen->unfiltered_weight ? series->weight && !series->is_fallback :
 						 series->weight || series->unfiltered_weight))
 			chosen = series;
 	if (!chosen->weight)
 		return analysis_explain_empty(analysis->profile, chosen, name);
 	analysis->series = chosen;
-	if (chosen->is_fallback || (chosen != first && !analysis->event && analysis->is_drawn))
+	/* In a file of page faults or of plain counts, nobody misses CPU time. */
+	bool is_expected = !first->unfiltered_weight && !sample_kind_is_timed(chosen->kind) &&
+			   !sample_kind_is_from_runtime(chosen->kind);
+
+	if (!is_expected &&
+	    (chosen->is_fallback || (chosen != first && !analysis->event && analysis->is_drawn)))
 		message_warning("%s: %s, so this is %s (-e %s)", name,
 				first->unfiltered_weight ? "the filter leaves no CPU time" :
 				first->why_empty	 ?:
 							   "no sample shows a running thread",
-				sample_kinds[chosen->kind].measure,
-				sample_kinds[chosen->kind].name);
+				series_kind(chosen)->measure, series_kind(chosen)->name);
 	for (struct series *series = all; series < all + SAMPLE_KINDS; series++) {
-		if (!series->is_named || series->weight)
+		if (!series->is_named || series->weight || (series == first && chosen->is_fallback))
 			continue;
 		struct error *why = analysis_explain_empty(analysis->profile, series, name);
 
@@ -272,7 +280,7 @@ static void note_lacking(struct analysis *analysis, enum sample_kind kind)
 
 	VEC_PUSH(&analysis->profile->info.caveats,
 		 mem_printf("not every input has samples of %s: %s has none",
-			    sample_kinds[kind].measure, name));
+			    series_kind(&analysis->profile->series[kind])->measure, name));
 }
 
 static struct error *shape_series(struct analysis *analysis)

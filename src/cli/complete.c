@@ -63,10 +63,7 @@ static bool is_engine(const char *word)
 
 static bool is_event(const char *word)
 {
-	for (size_t i = 0; i < SAMPLE_KINDS; i++)
-		if (!strcmp(word, sample_kinds[i].name))
-			return true;
-	return false;
+	return sample_kind_find(word) != SAMPLE_OWN;
 }
 
 /* The words of @text that start in lower case and that @accepts, if it is given. */
@@ -106,7 +103,8 @@ static void add_values(struct buffer *out, const struct option *option)
 			add_word(out, slice_of(engines[i]->name), "");
 	if (slice_is(kind, "EVENT") && !add_named(out, option->help, is_event))
 		for (size_t i = 0; i < SAMPLE_KINDS; i++)
-			add_word(out, slice_of(sample_kinds[i].name), "");
+			if (is_event(sample_kinds[i].name))
+				add_word(out, slice_of(sample_kinds[i].name), "");
 	if (slice_is(kind, "PID") || strstr(option->names, "-n, --name"))
 		add_processes(out, !slice_is(kind, "PID"));
 }

@@ -71,14 +71,34 @@ static struct error *plan(struct diff *diff, const string_list *inputs, const st
 	return NULL;
 }
 
+/* Only shares are compared, so CPU time, cycles and plain counts can stand for one another. */
+static const struct series *find_comparable(const struct profile *earlier,
+					    const struct series *later)
+{
+	const struct series *all = earlier->series, *same = &all[later->kind];
+
+	if (same->weight && sample_kind_equals(series_kind(same), series_kind(later)))
+		return same;
+	for (const struct series *series = all; series < all + SAMPLE_KINDS; series++)
+		if (series->weight && series_kind(series)->shows_cpu &&
+		    series_kind(later)->shows_cpu)
+			return series;
+	return NULL;
+}
+
 static struct error *take_earlier(struct diff *diff)
 {
 	struct profile *profile = diff->analysis.profile;
-	const struct series *series = &diff->earlier->series[diff->analysis.series->kind];
+	const struct series *later = diff->analysis.series;
+	const struct series *series = find_comparable(diff->earlier, later);
+	const struct series *same = &diff->earlier->series[later->kind];
 	const char *name = diff->names[0];
 
-	if (!series->weight)
-		return analysis_explain_empty(diff->earlier, series, name);
+	if (!series && later->kind == SAMPLE_OWN && (same->weight || !same->unfiltered_weight))
+		return error_create(ERROR_FAILED, "%s: it has no %s to compare", name,
+				    series_kind(later)->measure);
+	if (!series)
+		return analysis_explain_empty(diff->earlier, same, name);
 	facts_init(&diff->earlier_facts, diff->earlier, series);
 	VEC_EACH (fact, &diff->earlier_facts.list)
 		if (fact->is_warning)

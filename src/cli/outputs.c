@@ -216,7 +216,7 @@ static struct error *write_one(const struct outputs *outputs, const struct plann
 		return NULL;
 	}
 	view.as_timeline = planned->format->timeline_bytes && outputs->timeline != TRISTATE_FALSE &&
-			   sample_kinds[view.series->kind].unit == UNIT_NANOSECONDS;
+			   series_kind(view.series)->unit == UNIT_NANOSECONDS;
 	uint64_t bytes = view.as_timeline ? planned->format->timeline_bytes(&view) : 0;
 
 	if (bytes > TIMELINE_MAX_BYTES && outputs->timeline != TRISTATE_TRUE) {

@@ -15,18 +15,6 @@ static void add(struct facts *facts, const char *label, bool is_warning, char *t
 		VEC_PUSH(&facts->list, (struct fact){ label, text, is_warning });
 }
 
-struct label facts_weight(const struct series *series, uint64_t weight)
-{
-	switch (sample_kinds[series->kind].unit) {
-	case UNIT_NANOSECONDS:
-		return units_time(weight);
-	case UNIT_BYTES:
-		return units_size(weight);
-	default:
-		return units_count(weight);
-	}
-}
-
 static void weigh_gaps(struct facts *facts, const struct profile *profile,
 		       const struct series *series)
 {
@@ -56,11 +44,11 @@ static void describe_series(struct facts *facts, const struct profile *profile,
 			    const struct series *series)
 {
 	const struct trace_info *info = &profile->info;
+	SCOPED(mem_drop) char *total = series_describe_total(series, "");
 
 	add(facts, "Measured", false,
-	    mem_printf("%s of %s in %s samples%s%s", facts_weight(series, series->weight).text,
-		       sample_kinds[series->kind].measure, units_count(series->count).text,
-		       series->estimate ? ", an estimate " : "", series->estimate ?: ""));
+	    mem_printf("%s%s%s", total, series->estimate ? ", an estimate " : "",
+		       series->estimate ?: ""));
 	if (series->kind == SAMPLE_CPU && info->process_cpu_ns)
 		add(facts, "Process CPU", false,
 		    mem_printf("%s in all, with threads and moments that no sample shows",
@@ -182,6 +170,6 @@ char *facts_title(const struct profile *profile, const struct series *series)
 {
 	SCOPED(mem_drop) char *name = application_name(profile->info.command ?: "");
 
-	return mem_printf("%s: %s%s", *name ? name : "Profile", sample_kinds[series->kind].measure,
+	return mem_printf("%s: %s%s", *name ? name : "Profile", series_kind(series)->measure,
 			  series->estimate ? " (estimate)" : "");
 }

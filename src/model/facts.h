@@ -1,7 +1,6 @@
 /* facts.h: what every output says of its profile: what was measured, how, and what is missing. */
 #pragma once
 
-#include "base/units.h"
 #include "model/profile.h"
 
 struct fact {
@@ -21,9 +20,6 @@ struct facts {
 /** Describe @series, or only the trace if that is NULL. */
 void facts_init(struct facts *facts, const struct profile *profile, const struct series *series);
 void facts_deinit(struct facts *facts);
-
-/** @weight in the unit of @series, for people. */
-struct label facts_weight(const struct series *series, uint64_t weight);
 
 /** A title for the profile, such as "Shop.dll: CPU time". The caller frees it. */
 char *facts_title(const struct profile *profile, const struct series *series);

@@ -1,7 +1,6 @@
 #include "model/filter.h"
 
 #include "base/text.h"
-#include "model/facts.h"
 
 #include <fnmatch.h>
 
@@ -14,10 +13,8 @@ void filter_options_deinit(struct filter_options *options)
 	string_list_deinit(&options->excludes);
 }
 
-void filter_destroy(struct filter *filter)
+static void filter_destroy(struct filter *filter)
 {
-	if (!filter)
-		return;
 	VEC_EACH (name, &filter->thread_names)
 		free(*name);
 	VEC_EACH (pattern, &filter->patterns)
@@ -65,6 +62,11 @@ struct error *filter_attach(struct profile *profile, const struct filter_options
 	struct filter *filter = profile->filter = NEW(struct filter);
 
 	filter->options = options;
+	profile->destroy_filter = filter_destroy;
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
+		profile->series[kind].by_thread = filter_has_threads(profile);
+		profile->series[kind].range = filter_has_range(profile) ? &filter->range : NULL;
+	}
 	TRY(time_range_parse(&filter->range, options->from, options->to, &profile->info));
 	VEC_EACH (list, &options->threads)
 		TRY(parse_threads(filter, *list));
@@ -307,7 +309,7 @@ char *filter_describe(const struct profile *profile, const struct series *series
 		return MOVE(options);
 	return mem_printf("%s kept %.2f%% of %s", options,
 			  units_percent(series->weight, series->unfiltered_weight),
-			  facts_weight(series, series->unfiltered_weight).text);
+			  series_amount(series, series->unfiltered_weight).text);
 }
 
 void filter_print_json(struct json *json, const struct profile *profile,

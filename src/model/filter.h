@@ -40,7 +40,6 @@ void filter_options_deinit(struct filter_options *options);
 /** Set the ->filter of @profile, unless @options ask for nothing. Call it before profile_want(). */
 MUST_CHECK struct error *filter_attach(struct profile *profile,
 				       const struct filter_options *options);
-void filter_destroy(struct filter *filter);
 
 static inline bool filter_has_range(const struct profile *profile)
 {

@@ -138,7 +138,7 @@ void grid_init(struct grid *grid, const struct grid_source *source)
 								 0,
 	};
 
-	*grid = (struct grid){ .is_time = sample_kinds[series->kind].unit == UNIT_NANOSECONDS };
+	*grid = (struct grid){ .is_time = series_kind(series)->unit == UNIT_NANOSECONDS };
 	if (series_has_times(series))
 		grid->axis = source->axis;
 	lanes_init(&grid->lanes, profile, series);

@@ -133,23 +133,29 @@ static void list_once(char **list, const char *separator, const char *text)
 		*list = mem_strdup(text);
 }
 
-static const char *keep_text(struct profile *profile, const char *text)
-{
-	return text ? strtab_get(&profile->strings, profile_string(profile, text)) : NULL;
-}
-
 static void merge_estimates(struct profile *whole, struct series *sum, const struct series *series)
 {
 	SCOPED(mem_drop) char *list = sum->estimate ? mem_strdup(sum->estimate) : NULL;
 
 	if (!sum->why_empty)
-		sum->why_empty = keep_text(whole, series->why_empty);
+		sum->why_empty = profile_keep(whole, series->why_empty);
 	if (!series->weight)
 		return;
 	list_once(&list, ", or ", series->estimate);
 	if (sum->weight && !sum->estimate != !series->estimate)
 		list_once(&list, ", ", "in some of the inputs");
-	sum->estimate = keep_text(whole, list);
+	sum->estimate = profile_keep(whole, list);
+}
+
+static struct error *merge_own_kind(struct profile *whole, struct series *sum,
+				    const struct sample_kind_info *kind)
+{
+	if (sum->unfiltered_weight && !sample_kind_equals(series_kind(sum), kind))
+		return error_create(ERROR_FAILED, "it measures %s, and an earlier input %s",
+				    kind->measure, series_kind(sum)->measure);
+	sum->own_kind = *kind;
+	sum->own_kind.name = sum->own_kind.measure = profile_keep(whole, kind->name);
+	return NULL;
 }
 
 static struct error *add_series(struct merger *m, struct series *sum)
@@ -160,6 +166,8 @@ static struct error *add_series(struct merger *m, struct series *sum)
 	if (unfiltered > MAX_TOTAL - MIN(sum->unfiltered_weight, MAX_TOTAL))
 		return error_create(ERROR_BAD_INPUT,
 				    "the weights add up to more than the limit of 2^63");
+	if (unfiltered && sum->kind == SAMPLE_OWN)
+		TRY(merge_own_kind(m->whole, sum, series_kind(series)));
 	merge_estimates(m->whole, sum, series);
 	sum->unfiltered_weight += unfiltered;
 	VEC_EACH (sample, &series->samples)

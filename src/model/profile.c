@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "model/filter.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -10,6 +9,7 @@
 /* Real stacks differ too much to compress to half a byte for each distinct frame. */
 #define FREE_STACK_NODES 2000000
 #define STACK_NODES_PER_BYTE 2
+#define MAX_KIND_NAME 60
 
 struct profile *profile_create(void)
 {
@@ -24,7 +24,8 @@ void profile_destroy(struct profile *profile)
 {
 	if (!profile)
 		return;
-	filter_destroy(profile->filter);
+	if (profile->filter)
+		profile->destroy_filter(profile->filter);
 	trace_info_deinit(&profile->info);
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		series_deinit(&profile->series[kind]);
@@ -46,8 +47,7 @@ void profile_want(struct profile *profile, enum sample_kind kind, unsigned detai
 	struct series *series = &profile->series[kind];
 
 	series->wanted = true;
-	series->by_thread = details & DETAIL_THREADS || filter_has_threads(profile);
-	series->range = filter_has_range(profile) ? &profile->filter->range : NULL;
+	series->by_thread |= !!(details & DETAIL_THREADS);
 	series->has_whole_samples = profile->raw;
 	if (details & DETAIL_TIMELINE && !series->timeline)
 		series->timeline = timeline_create();
@@ -76,6 +76,25 @@ uint32_t profile_string(struct profile *profile, const char *text)
 	buffer_reserve(&clean, length + 4);
 	text_clean(&clean, text, length);
 	return strtab_intern(&profile->strings, clean.data, clean.size);
+}
+
+const char *profile_keep(struct profile *profile, const char *text)
+{
+	return text ? strtab_get(&profile->strings, profile_string(profile, text)) : NULL;
+}
+
+struct series *profile_own_series(struct profile *profile, const char *name, enum weight_unit unit)
+{
+	struct series *series = &profile->series[SAMPLE_OWN];
+	SCOPED(mem_drop) char *plain = mem_strndup(*name ? name : "samples", MAX_KIND_NAME);
+
+	/* Writers put the names of kinds into JSON and HTML as they are. */
+	for (char *c = plain; (c = strpbrk(c, "\"\\<>&|"));)
+		*c = '_';
+	name = profile_keep(profile, plain);
+	series->own_kind = (struct sample_kind_info){ name, name, unit };
+	series->own_kind.shows_cpu = unit == UNIT_COUNT && text_starts_with(name, "samples");
+	return series;
 }
 
 /* A module's id would need 2^28 strings to reach the kind's bits. */

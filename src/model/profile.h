@@ -39,6 +39,7 @@ struct profile {
 	const char *sample_index; /* the column of a pprof file to read; NULL: all that are known */
 	uint64_t file_size; /* of the input as stored, or as far as a pipe is read; 0 if live */
 	struct filter *filter; /* owned; NULL if everything is kept: see filter.h */
+	void (*destroy_filter)(struct filter *filter);
 	struct overlap *overlap; /* borrowed; NULL unless it is one of several inputs */
 	struct trace_info info;
 	struct series series[SAMPLE_KINDS];
@@ -81,6 +82,13 @@ MUST_CHECK struct error *profile_check_stack_nodes(const struct profile *profile
 
 /** The id of @text, cleaned. */
 uint32_t profile_string(struct profile *profile, const char *text);
+
+/** A clean copy of @text that lasts as long as @profile; NULL for NULL. */
+const char *profile_keep(struct profile *profile, const char *text);
+
+/** The series for what a file measures, if the table of kinds has no row for it. */
+struct series *profile_own_series(struct profile *profile, const char *name, enum weight_unit unit);
+
 uint32_t profile_frame(struct profile *profile, const char *name, const char *module,
 		       enum frame_kind kind);
 

@@ -2,21 +2,39 @@
 
 #define MIN_PERIOD_NS 100000
 
-const char *const weight_unit_names[WEIGHT_UNITS] = { "nanoseconds", "bytes", "count" };
-
-const struct sample_kind_info sample_kinds[SAMPLE_KINDS] = {
-	[SAMPLE_CPU] = { "cpu", "CPU time", UNIT_NANOSECONDS },
-	[SAMPLE_WALL] = { "wall", "wall-clock time", UNIT_NANOSECONDS },
-	[SAMPLE_ALLOC] = { "alloc", "allocated bytes", UNIT_BYTES },
-	[SAMPLE_LOCK] = { "lock", "time waiting for locks", UNIT_NANOSECONDS },
-	[SAMPLE_EXCEPTION] = { "exception", "exceptions", UNIT_COUNT },
-};
-
 void series_deinit(struct series *series)
 {
 	free(series->samples.items);
 	idmap_deinit(&series->index);
 	timeline_destroy(series->timeline);
+}
+
+struct label series_amount(const struct series *series, uint64_t weight)
+{
+	enum weight_unit unit = series_kind(series)->unit;
+
+	return unit == UNIT_NANOSECONDS ? units_time(weight) :
+	       unit == UNIT_BYTES	? units_size(weight) :
+					  units_count(weight);
+}
+
+char *series_describe(const struct series *series, uint64_t weight)
+{
+	const struct sample_kind_info *kind = series_kind(series);
+
+	return mem_printf("%s %s%s", series_amount(series, weight).text,
+			  kind->unit == UNIT_COUNT ? "" : "of ", kind->measure);
+}
+
+char *series_describe_total(const struct series *series, const char *note)
+{
+	const struct sample_kind_info *kind = series_kind(series);
+	SCOPED(mem_drop) char *total = series_describe(series, series->weight);
+
+	if (kind->unit == UNIT_COUNT && series->count == series->weight)
+		return mem_printf("%s%s", total, note);
+	return mem_printf("%s%s in %s %s", total, note, units_count(series->count).text,
+			  kind->counted ?: "samples");
 }
 
 void series_clear(struct series *series)
@@ -61,7 +79,7 @@ static void add_in_range(struct series *series, const struct sample *sample, uin
 	struct sample part = { sample->thread, sample->stack };
 	uint64_t begin_ns = 0, end_ns;
 
-	if (sample_kinds[series->kind].unit == UNIT_NANOSECONDS && sample->weight) {
+	if (series_kind(series)->unit == UNIT_NANOSECONDS && sample->weight) {
 		time_range_clip(series->range, start_ns, sample->weight, &begin_ns, &end_ns);
 		part.count = count_begun(sample, end_ns) - count_begun(sample, begin_ns);
 		part.weight = end_ns - begin_ns;
@@ -129,6 +147,7 @@ void series_count_by_divisor(struct series *series, uint64_t divisor_ns)
 void series_copy_sums(struct series *copy, const struct series *series)
 {
 	*copy = (struct series){ .kind = series->kind,
+				 .own_kind = series->own_kind,
 				 .estimate = series->estimate,
 				 .unfiltered_weight = series->unfiltered_weight };
 	VEC_EACH (sample, &series->samples)

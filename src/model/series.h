@@ -2,35 +2,9 @@
 #pragma once
 
 #include "base/idmap.h"
+#include "model/kind.h"
 #include "model/time_range.h"
 #include "model/timeline.h"
-
-enum sample_kind {
-	SAMPLE_CPU,
-	SAMPLE_WALL,
-	SAMPLE_ALLOC,
-	SAMPLE_LOCK,
-	SAMPLE_EXCEPTION,
-	SAMPLE_KINDS,
-};
-
-enum weight_unit { UNIT_NANOSECONDS, UNIT_BYTES, UNIT_COUNT, WEIGHT_UNITS };
-
-extern const char *const weight_unit_names[WEIGHT_UNITS];
-
-struct sample_kind_info {
-	const char *name; /* as -e takes it */
-	const char *measure; /* for people */
-	enum weight_unit unit;
-};
-
-extern const struct sample_kind_info sample_kinds[SAMPLE_KINDS];
-
-/** Whether a timer takes such samples. Else each is an event, whose class may be a label on top. */
-static inline bool sample_kind_is_timed(enum sample_kind kind)
-{
-	return kind == SAMPLE_CPU || kind == SAMPLE_WALL;
-}
 
 /**
  * The thread of samples outside the time range. They stay until filter_apply(), so that a reader
@@ -45,6 +19,7 @@ struct sample {
 
 struct series {
 	enum sample_kind kind;
+	struct sample_kind_info own_kind; /* see profile_own_series(); else all zeroes */
 	bool wanted; /* readers fill only these */
 	bool is_fallback; /* wanted only if there are no CPU samples */
 	bool is_named; /* by -e */
@@ -63,6 +38,21 @@ struct series {
 };
 
 void series_deinit(struct series *series);
+
+/** What @series measures. Use this rather than the table, which lacks a file's own kind. */
+static inline const struct sample_kind_info *series_kind(const struct series *series)
+{
+	return series->own_kind.name ? &series->own_kind : &sample_kinds[series->kind];
+}
+
+/** @weight in the unit of @series: "1.50 s" or "5,000". */
+struct label series_amount(const struct series *series, uint64_t weight);
+
+/** "1.50 s of CPU time" or "5,000 exceptions". The caller frees it. */
+char *series_describe(const struct series *series, uint64_t weight);
+
+/** The same for the total, then @note, then " in 150 samples" unless that is the same number. */
+char *series_describe_total(const struct series *series, const char *note);
 
 /** Forget the samples, of which there is no timeline. */
 void series_clear(struct series *series);

@@ -93,11 +93,10 @@ char *changes_describe(const struct changes_side *side)
 {
 	const struct series *series = side->series;
 	uint64_t duration_ns = filter_duration_ns(side->profile);
+	SCOPED(mem_drop)
+	char *total = series_describe_total(series, series->estimate ? " (estimate)" : "");
 
-	return mem_printf("%s: %s of %s%s in %s samples%s%s", side->name,
-			  facts_weight(series, series->weight).text,
-			  sample_kinds[series->kind].measure, series->estimate ? " (estimate)" : "",
-			  units_count(series->count).text, duration_ns ? ", over " : "",
+	return mem_printf("%s: %s%s%s", side->name, total, duration_ns ? ", over " : "",
 			  duration_ns ? units_time(duration_ns).text : "");
 }
 
@@ -196,7 +195,7 @@ static void print_list(struct json *json, const char *key, const struct changes 
 
 void changes_print_json(struct buffer *out, const struct changes *changes)
 {
-	const struct sample_kind_info *kind = &sample_kinds[changes->after.series->kind];
+	const struct sample_kind_info *kind = series_kind(changes->after.series);
 	struct json json = { .out = out };
 
 	json_open(&json, NULL, '{');

@@ -23,7 +23,7 @@ static struct label per_second(const struct hottest *h, uint64_t weight)
 {
 	double rate = h->sum->span_ns ? (double)weight / (double)h->sum->span_ns : 0;
 
-	return facts_weight(h->series, (uint64_t)(rate * NS_PER_S));
+	return series_amount(h->series, (uint64_t)(rate * NS_PER_S));
 }
 
 static void print_share(struct buffer *out, uint64_t part, uint64_t whole, const char *what)
@@ -36,6 +36,7 @@ void hottest_print_header(struct buffer *out, const struct hottest *h)
 {
 	const struct trace_info *info = &h->profile->info;
 	const struct recent_sum *sum = h->sum;
+	SCOPED(mem_drop) char *total = series_describe(h->series, sum->weight);
 
 	buffer_printf(out, "%s", info->engine ?: "jfr");
 	if (interval_ns(h))
@@ -44,11 +45,9 @@ void hottest_print_header(struct buffer *out, const struct hottest *h)
 		      units_count(info->lost_events).text, h->process, info->runtime ? ", " : "",
 		      info->runtime ?: "", h->elapsed_ns / NS_PER_S / 60,
 		      h->elapsed_ns / NS_PER_S % 60);
-	buffer_printf(out, "Last %.1f s: %s of %s%s (%s/s) in %s samples",
-		      (double)sum->span_ns / 1e9, facts_weight(h->series, sum->weight).text,
-		      sample_kinds[h->series->kind].measure,
-		      h->series->estimate ? ", estimated" : "", per_second(h, sum->weight).text,
-		      units_count(sum->count).text);
+	buffer_printf(out, "Last %.1f s: %s%s (%s/s) in %s samples", (double)sum->span_ns / 1e9,
+		      total, h->series->estimate ? ", estimated" : "",
+		      per_second(h, sum->weight).text, units_count(sum->count).text);
 	print_share(out, sum->unnamed_weight, sum->weight, "unnamed");
 	print_share(out, sum->cut_weight, sum->weight, "cut");
 	SCOPED(mem_drop) char *filter = filter_spell(h->profile);
@@ -161,7 +160,7 @@ static void print_rows_json(struct json *json, const struct hottest *h, size_t r
 
 void hottest_print_json(struct buffer *out, const struct hottest *h, size_t rows)
 {
-	const struct sample_kind_info *kind = &sample_kinds[h->series->kind];
+	const struct sample_kind_info *kind = series_kind(h->series);
 	struct json json = { .out = out, .is_one_line = true };
 
 	json_open(&json, NULL, '{');

@@ -92,7 +92,8 @@ static void print_row(struct sheet *s, const struct thread_rows *rows, const str
 		  TEXT_CELL("name", "Name", figures_text(f, row->thread.name)),
 		  TEXT_CELL("method", "Mostly in", figures_text(f, row->method)),
 		  TEXT_CELL("method_event", NULL,
-			    row->method ? sample_kinds[row->method_kind].name : NULL));
+			    row->method ? series_kind(&f->profile->series[row->method_kind])->name :
+					  NULL));
 }
 
 static void print_tables(struct sheet *s, struct figures *f)

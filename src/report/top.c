@@ -74,14 +74,14 @@ void top_print_table(struct buffer *out, const struct profile *profile, const st
 					0;
 
 	buffer_printf(out, "Top %zu by %s %s%s\n", rows.count,
-		      options->inclusive ? "inclusive" : "exclusive",
-		      sample_kinds[series->kind].measure, series->estimate ? " (estimate)" : "");
+		      options->inclusive ? "inclusive" : "exclusive", series_kind(series)->measure,
+		      series->estimate ? " (estimate)" : "");
 	buffer_printf(out, "%9s  %9s  %10s  %s\n", "Exclusive", "Inclusive", "Weight", "Method");
 	VEC_EACH (row, &rows) {
 		buffer_printf(out, "%8.2f%%  %8.2f%%  %10s  ",
 			      units_percent(row->self, series->weight),
 			      units_percent(row->total, series->weight),
-			      facts_weight(series, row->rank_by).text);
+			      series_amount(series, row->rank_by).text);
 		top_add_name(out, row->name, width);
 		buffer_add_byte(out, '\n');
 	}
@@ -93,8 +93,8 @@ void top_add_json(struct json *json, const struct profile *profile, const struct
 {
 	row_list rows = rank(profile, series, options);
 
-	json_string(json, "event", sample_kinds[series->kind].name);
-	json_string(json, "unit", weight_unit_names[sample_kinds[series->kind].unit]);
+	json_string(json, "event", series_kind(series)->name);
+	json_string(json, "unit", weight_unit_names[series_kind(series)->unit]);
 	json_string(json, "estimate", series->estimate);
 	json_string(json, "engine", profile->info.engine);
 	json_number(json, "interval_ns", profile->info.interval_ns);

@@ -65,7 +65,7 @@ static void write_chromium(const struct view *view, struct output *output)
 {
 	struct profile *profile = view->profile;
 	struct writer w = { .output = output,
-			    .is_time = sample_kinds[view->series->kind].unit == UNIT_NANOSECONDS };
+			    .is_time = series_kind(view->series)->unit == UNIT_NANOSECONDS };
 	struct buffer *out = &output->buffer;
 	SCOPED(tracks_deinit) struct tracks tracks;
 
@@ -91,7 +91,7 @@ static void write_chromium(const struct view *view, struct output *output)
 		w.thread.size = 0;
 		buffer_printf(&w.thread,
 			      ",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64 ",\"cat\":\"%s\",\"name\":",
-			      profile->info.pid, tid, sample_kinds[view->series->kind].name);
+			      profile->info.pid, tid, series_kind(view->series)->name);
 		tracks_walk(&tracks, track, &(struct track_visitor){ open_frame, close_frame, &w });
 	}
 	uint64_t left_out = view->as_timeline ? chromium_records_write(profile, output) : 0;

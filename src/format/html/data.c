@@ -205,7 +205,7 @@ static void write_series(const struct page *page, const struct series *series,
 			 const uint32_t *sample_nodes)
 {
 	struct profile *profile = page->view->profile;
-	const struct sample_kind_info *kind = &sample_kinds[series->kind];
+	const struct sample_kind_info *kind = series_kind(series);
 	struct buffer *out = &page->output->buffer;
 	SCOPED(mem_drop)
 	uint32_t *nodes = mem_alloc(stacks_count(&profile->stacks), sizeof(*nodes));
@@ -221,9 +221,10 @@ static void write_series(const struct page *page, const struct series *series,
 	grid_init(&grid, &(struct grid_source){ profile, series, nodes, page->axis, budget });
 	buffer_printf(out,
 		      "{\"event\":\"%s\",\"measure\":\"%s\",\"unit\":\"%s\",\"isTimed\":%s,"
-		      "\"samples\":%" PRIu64 ",",
+		      "\"hasTypes\":%s,\"samples\":%" PRIu64 ",",
 		      kind->name, kind->measure, weight_unit_names[kind->unit],
-		      sample_kind_is_timed(series->kind) ? "true" : "false", series->count);
+		      sample_kind_is_timed(series->kind) ? "true" : "false",
+		      sample_kind_is_from_runtime(series->kind) ? "true" : "false", series->count);
 	describe_series(out, page->view, series);
 	write_lanes(out, profile, &grid,
 		    series_has_threads(series) && !profile->info.lacks_threads);

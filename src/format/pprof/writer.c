@@ -196,10 +196,10 @@ static void write_mapping(struct writer *w, uint64_t id, const struct mapping *m
 
 static void write_header(struct writer *w, const struct view *view)
 {
-	const struct sample_kind_info *kind = &sample_kinds[view->series->kind];
+	const struct sample_kind_info *kind = series_kind(view->series);
 
 	for (size_t i = 0; i < w->series_count; i++) {
-		const struct sample_kind_info *column = &sample_kinds[w->series[i]->kind];
+		const struct sample_kind_info *column = series_kind(w->series[i]);
 		SCOPED(mem_drop) char *counted = mem_printf("%s_samples", column->name);
 
 		write_type(w, PROFILE_SAMPLE_TYPE, i ? counted : "samples", "count");

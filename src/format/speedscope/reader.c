@@ -3,9 +3,11 @@
 #include "format/speedscope/frames.h"
 #include "format/text/lines.h"
 
+#include <ctype.h>
 #include <math.h>
 
-#define ESTIMATE_KEY " samples, an estimate "
+#define MEASURED_KEY " | Measured: "
+#define ESTIMATE_KEY ", an estimate "
 
 static const struct {
 	const char *name;
@@ -56,26 +58,36 @@ static struct error *advance(struct reader *reader)
 	return profile_check_stack_nodes(r->profile, stacks_count(&r->document.tree));
 }
 
-/* Our own files tell in their name what was measured: "... | Measured: 4 ms of CPU time in ...". */
-static void take_own_kind(struct speedscope_reader *r)
+/* Our own files tell it in their name: "... | Measured: 4 ms of CPU time in 4 samples | ...". */
+static void take_own_kind(struct speedscope_reader *r, enum weight_unit unit)
 {
-	const char *fact = strstr(text_at(r, r->document.name), " | Measured: ") ?: "";
-	const char *measure = strstr(fact, " of "), *estimate = strstr(fact, ESTIMATE_KEY);
+	const char *start = strstr(text_at(r, r->document.name), MEASURED_KEY);
 
-	for (enum sample_kind kind = 0; measure && kind < SAMPLE_KINDS; kind++)
-		if (text_starts_with(measure + strlen(" of "), sample_kinds[kind].measure))
-			r->kind = kind;
-	if (sample_kinds[r->kind].unit != UNIT_NANOSECONDS)
-		r->scale = 1;
-	struct series *series = &r->profile->series[r->kind];
-
-	if (!estimate || series->estimate)
+	if (!start)
 		return;
-	estimate += strlen(ESTIMATE_KEY);
-	SCOPED(mem_drop) char *text = mem_strndup(estimate, strcspn(estimate, "|"));
-	uint32_t kept = profile_string(r->profile, text_trim(text));
+	start += strlen(MEASURED_KEY);
+	SCOPED(mem_drop) char *fact = mem_strndup(start, strcspn(start, "|"));
+	char *measure = strchrnul(text_trim(fact), ' '), *estimate = strstr(fact, ESTIMATE_KEY);
 
-	series->estimate = strtab_get(&r->profile->strings, kept);
+	if (estimate)
+		*estimate = '\0';
+	if (unit != UNIT_COUNT || text_starts_with(measure, " of "))
+		measure = strstr(measure, " of ") ? strstr(measure, " of ") + strlen(" of") :
+						    measure;
+	for (char *in = measure; (in = strstr(in, " in ")); in++)
+		if (isdigit((unsigned char)in[strlen(" in ")]))
+			*in = '\0';
+	measure = text_trim(measure);
+	for (r->kind = 0;
+	     r->kind < SAMPLE_OWN && strcmp(measure, sample_kinds[r->kind].measure) != 0;)
+		r->kind++;
+	if (r->kind == SAMPLE_OWN)
+		profile_own_series(r->profile, measure, unit);
+	if (unit != UNIT_NANOSECONDS)
+		r->scale = 1;
+	if (estimate)
+		r->profile->series[r->kind].estimate =
+			profile_keep(r->profile, estimate + strlen(ESTIMATE_KEY));
 }
 
 static void choose_kind(struct speedscope_reader *r, const char *unit)
@@ -87,7 +99,7 @@ static void choose_kind(struct speedscope_reader *r, const char *unit)
 	r->kind = i < ARRAY_SIZE(units) ? units[i].kind : SAMPLE_CPU;
 	r->scale = i < ARRAY_SIZE(units) ? units[i].scale : TEXT_GUESSED_INTERVAL_NS;
 	if (r->frames.is_ours) {
-		take_own_kind(r);
+		take_own_kind(r, i < ARRAY_SIZE(units) ? sample_kinds[r->kind].unit : UNIT_COUNT);
 	} else if (i == ARRAY_SIZE(units)) {
 		r->profile->series[SAMPLE_CPU].estimate =
 			"that takes each count for 1 ms on a processor";
@@ -164,7 +176,8 @@ static struct error *add_profile(struct speedscope_reader *r, const struct speed
 
 	choose_kind(r, text_at(r, p->unit));
 	r->thread = find_thread(r, text_at(r, p->name), (size_t)(p - r->document.profiles.items));
-	bool has_times = p->is_evented && sample_kinds[r->kind].unit == UNIT_NANOSECONDS;
+	bool has_times = p->is_evented &&
+			 series_kind(&r->profile->series[r->kind])->unit == UNIT_NANOSECONDS;
 
 	/* The counts differ only in the last profile of a damaged file. */
 	for (uint64_t i = 0; i < MIN(p->stack_count, p->number_count); i++) {

@@ -30,7 +30,7 @@ static uint32_t frame_number(struct writer *w, uint32_t frame)
 /* Times are in milliseconds, as dotnet-trace has them. */
 static void add_weight(struct writer *w, uint64_t weight)
 {
-	bool is_time = sample_kinds[w->view->series->kind].unit == UNIT_NANOSECONDS;
+	bool is_time = series_kind(w->view->series)->unit == UNIT_NANOSECONDS;
 
 	buffer_add_decimal(&w->output->buffer, weight, is_time ? 6 : 0);
 }
@@ -165,7 +165,7 @@ static void write_speedscope(const struct view *view, struct output *output)
 		buffer_add_text(out, track == tracks.list.items ? "\n{\"name\":" : ",\n{\"name\":");
 		text_json(out, profile_thread_label(profile, track->thread));
 		buffer_printf(out, ",\"unit\":\"%s\",\"startValue\":0,",
-			      units[sample_kinds[view->series->kind].unit]);
+			      units[series_kind(view->series)->unit]);
 		if (view->as_timeline)
 			write_evented(&w, &tracks, track);
 		else

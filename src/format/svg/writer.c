@@ -80,7 +80,7 @@ static void write_frame(const struct view *view, const struct tree_node *node,
 
 	buffer_add_text(out, "<g><title>");
 	text_xml(out, name);
-	buffer_printf(out, " (%s, %.2f%%", facts_weight(view->series, node->total).text, percent);
+	buffer_printf(out, " (%s, %.2f%%", series_amount(view->series, node->total).text, percent);
 	if (baseline) {
 		double before = units_percent(baseline[node->stack], view->baseline->weight);
 

@@ -133,7 +133,7 @@ static void want_afresh(struct relay *r)
 		r->profile->series[kind] =
 			(struct series){ .kind = kind,
 					 .is_named = recording_wants(&r->recording, kind) };
-		if (!sample_kind_is_timed(kind))
+		if (sample_kind_is_from_runtime(kind))
 			profile_want(r->profile, kind, DETAIL_TIMELINE | DETAIL_RECORDS);
 	}
 }

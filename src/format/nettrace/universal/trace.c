@@ -188,7 +188,7 @@ static void take_sample(struct universal_trace *trace, const struct event *event
 
 	trace->occurrences.has_timed_samples |= !is_own;
 	++*(is_own ? &trace->others : is_cpu ? &trace->cpu_samples : &trace->switches);
-	bool is_wanted = kind < SAMPLE_KINDS && trace->series[kind].wanted;
+	bool is_wanted = kind < SAMPLE_OWN && trace->series[kind].wanted;
 
 	if (!sample.weight || !(is_wanted || (is_cpu && wall->wanted)))
 		return;
