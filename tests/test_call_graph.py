@@ -17,6 +17,7 @@ from sampling import is_whole, native, sample, share_of
 SAMPLES = {"perf": 6000, "agent": 600}  # The agent's timers fire only at the kernel's ticks.
 OWN_FRAME = re.compile(r"Graph\.(\w+)\(.*\)|(F\dx\d|Fail|main)")
 GAPS = "[frames skipped]", "[stack cut]", "[broken stack]"
+HANDLER_CALLER = re.compile(r"CallCatch|CallEHFunclet|^libcoreclr\.so\+")
 THOROUGH_SEEDS = [pytest.param(seed, marks=pytest.mark.thorough) for seed in (2, 3)]
 
 
@@ -42,7 +43,7 @@ def own_frames(stack):
             found.append(name)
         elif frame in GAPS:
             found.append(None)
-        is_handler = frame.startswith(("RhpCallCatchFunclet", "libcoreclr.so+"))
+        is_handler = HANDLER_CALLER.search(frame)
     return found
 
 
