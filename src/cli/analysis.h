@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/args.h"
-#include "format/input.h"
+#include "format/input/input.h"
 #include "model/facts.h"
 #include "model/filter.h"
 #include "model/overlap.h"

@@ -2,7 +2,7 @@
 #include "cli/message.h"
 #include "cli/outputs.h"
 #include "cli/verbs.h"
-#include "format/input.h"
+#include "format/input/input.h"
 #include "model/merge.h"
 #include "report/changes.h"
 

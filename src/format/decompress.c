@@ -10,15 +10,15 @@
 #define GZIP_WRAPPER 16
 #define ZSTD_BLOCK_HEADER_SIZE 3
 
-struct zlib_source {
-	struct source source;
-	z_stream stream;
+struct zlib_stream {
+	struct stream stream;
+	z_stream state;
 	bool is_gzip, at_member_end;
 };
 
-struct zstd_source {
-	struct source source;
-	ZSTD_DStream *stream;
+struct zstd_stream {
+	struct stream stream;
+	ZSTD_DStream *state;
 	bool at_frame_end;
 	size_t wanted; /* by the decoder: the rest of a block, and the next one's header */
 };
@@ -35,108 +35,108 @@ bool decompress_is_zstd(struct bytes head)
 	       BYTES_START_WITH(head, "\x50\x2a\x4d\x18");
 }
 
-static size_t zlib_produce(struct source *source, uint8_t *data, size_t size)
+static size_t zlib_produce(struct stream *stream, uint8_t *data, size_t size)
 {
-	struct zlib_source *z = (struct zlib_source *)source;
+	struct zlib_stream *z = (struct zlib_stream *)stream;
 
-	z->stream.next_out = data;
-	z->stream.avail_out = (uInt)size;
-	while (z->stream.avail_out == size && !source->ended) {
-		struct bytes input = source_peek(source->inner, 3);
+	z->state.next_out = data;
+	z->state.avail_out = (uInt)size;
+	while (z->state.avail_out == size && !stream->ended) {
+		struct bytes input = stream_peek(stream->inner, 3);
 
 		if (z->at_member_end) {
 			if (!z->is_gzip || !decompress_is_gzip(input))
 				break;
-			inflateReset(&z->stream);
+			inflateReset(&z->state);
 		}
-		z->stream.next_in = input.data;
-		z->stream.avail_in = (uInt)input.size;
-		int status = inflate(&z->stream, Z_NO_FLUSH);
-		source_consume(source->inner, input.size - z->stream.avail_in);
+		z->state.next_in = input.data;
+		z->state.avail_in = (uInt)input.size;
+		int status = inflate(&z->state, Z_NO_FLUSH);
+		stream_consume(stream->inner, input.size - z->state.avail_in);
 		z->at_member_end = status == Z_STREAM_END;
 		if (status == Z_BUF_ERROR)
-			source_fail(source, "the %s data is cut short", source->compression);
+			stream_fail(stream, "the %s data is cut short", stream->compression);
 		else if (status != Z_OK && status != Z_STREAM_END)
-			source_fail(source, "the %s data is damaged (%s)", source->compression,
-				    z->stream.msg ?: zError(status));
+			stream_fail(stream, "the %s data is damaged (%s)", stream->compression,
+				    z->state.msg ?: zError(status));
 	}
-	return size - z->stream.avail_out;
+	return size - z->state.avail_out;
 }
 
-static void zlib_release(struct source *source)
+static void zlib_release(struct stream *stream)
 {
-	inflateEnd(&((struct zlib_source *)source)->stream);
+	inflateEnd(&((struct zlib_stream *)stream)->state);
 }
 
-static struct source *zlib_open(struct source *inner, bool is_gzip)
+static struct stream *zlib_open(struct stream *inner, bool is_gzip)
 {
-	struct zlib_source *z = NEW(struct zlib_source);
+	struct zlib_stream *z = NEW(struct zlib_stream);
 
-	z->source = (struct source){ .produce = zlib_produce,
+	z->stream = (struct stream){ .produce = zlib_produce,
 				     .release = zlib_release,
 				     .inner = inner,
 				     .compression = is_gzip ? "gzip" : "zip" };
 	z->is_gzip = is_gzip;
-	if (inflateInit2(&z->stream, is_gzip ? MAX_WBITS + GZIP_WRAPPER : -MAX_WBITS) != Z_OK)
-		source_fail(&z->source, "zlib could not be started");
-	return &z->source;
+	if (inflateInit2(&z->state, is_gzip ? MAX_WBITS + GZIP_WRAPPER : -MAX_WBITS) != Z_OK)
+		stream_fail(&z->stream, "zlib could not be started");
+	return &z->stream;
 }
 
-struct source *decompress_gzip(struct source *inner)
+struct stream *decompress_gzip(struct stream *inner)
 {
 	return zlib_open(inner, true);
 }
 
-struct source *decompress_deflate(struct source *inner)
+struct stream *decompress_deflate(struct stream *inner)
 {
 	return zlib_open(inner, false);
 }
 
-static size_t zstd_produce(struct source *source, uint8_t *data, size_t size)
+static size_t zstd_produce(struct stream *stream, uint8_t *data, size_t size)
 {
-	struct zstd_source *z = (struct zstd_source *)source;
+	struct zstd_stream *z = (struct zstd_stream *)stream;
 	ZSTD_outBuffer out = { data, size, 0 };
 
 	while (!out.pos) {
-		struct bytes input = source_peek(source->inner, 1);
+		struct bytes input = stream_peek(stream->inner, 1);
 		/* A call that meets damage yields nothing, so give it at most one block. */
 		size_t step = MAX(z->wanted, ZSTD_BLOCK_HEADER_SIZE + 1) - ZSTD_BLOCK_HEADER_SIZE;
 		ZSTD_inBuffer in = { input.data, MIN(input.size, step), 0 };
 
 		if (!input.size && z->at_frame_end)
 			break;
-		size_t status = ZSTD_decompressStream(z->stream, &out, &in);
-		source_consume(source->inner, in.pos);
+		size_t status = ZSTD_decompressStream(z->state, &out, &in);
+		stream_consume(stream->inner, in.pos);
 		z->at_frame_end = !status;
 		z->wanted = status;
 		if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge)
-			return source_pass_limit(source,
+			return stream_pass_limit(stream,
 						 "its zstd window takes too much memory, over the "
 						 "limit of 128 MiB; decompress it first");
 		if (ZSTD_isError(status))
-			return source_fail(source, "the zstd data cannot be read (%s)",
+			return stream_fail(stream, "the zstd data cannot be read (%s)",
 					   ZSTD_getErrorName(status));
 		if (!input.size && !out.pos && status)
-			return source_fail(source, "the zstd data is cut short");
+			return stream_fail(stream, "the zstd data is cut short");
 	}
 	return out.pos;
 }
 
-static void zstd_release(struct source *source)
+static void zstd_release(struct stream *stream)
 {
-	ZSTD_freeDStream(((struct zstd_source *)source)->stream);
+	ZSTD_freeDStream(((struct zstd_stream *)stream)->state);
 }
 
-struct source *decompress_zstd(struct source *inner)
+struct stream *decompress_zstd(struct stream *inner)
 {
-	struct zstd_source *z = NEW(struct zstd_source);
+	struct zstd_stream *z = NEW(struct zstd_stream);
 
-	z->source = (struct source){ .produce = zstd_produce,
+	z->stream = (struct stream){ .produce = zstd_produce,
 				     .release = zstd_release,
 				     .inner = inner,
 				     .compression = "zstd" };
-	z->stream = ZSTD_createDStream();
-	if (!z->stream)
-		source_fail(&z->source, "zstd could not be started");
-	return &z->source;
+	z->state = ZSTD_createDStream();
+	if (!z->state)
+		stream_fail(&z->stream, "zstd could not be started");
+	return &z->stream;
 }

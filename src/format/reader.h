@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "format/source.h"
+#include "format/stream.h"
 #include "model/profile.h"
 
 struct reader {
@@ -52,8 +52,13 @@ static inline void reader_drop(struct reader **reader)
 		(*reader)->destroy(*reader);
 }
 
-extern const struct read_format nettrace_format, jfr_format, pprof_input_format;
+/** The format of a file that starts with @head, or NULL. Text takes whole lines to recognize. */
+const struct read_format *read_format_by_content(struct bytes head, bool is_text);
 
-/** Text has no magic number: recognizing these takes whole lines. */
-extern const struct read_format speedscope_input_format, perf_script_format, thread_dump_format,
-	differential_text_format, collapsed_text_format;
+/** The format of collapsed stacks with two counts, whose columns are "before" and "after". */
+#define DIFFERENTIAL_FORMAT_NAME "differential"
+
+/** table.c lists them. */
+extern const struct read_format nettrace_format, jfr_format, pprof_input_format,
+	speedscope_input_format, perf_script_format, thread_dump_format, differential_text_format,
+	collapsed_text_format;

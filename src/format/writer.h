@@ -63,5 +63,6 @@ const struct write_format *write_format_by_path(const char *path);
 /** "html, svg, ...", for messages. */
 void write_format_list(struct buffer *out);
 
+/** table.c lists them. */
 extern const struct write_format html_format, svg_format, speedscope_format, chromium_format,
 	pprof_format, collapsed_format, ctf_format, nettrace_copy_format, jfr_copy_format;

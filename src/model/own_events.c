@@ -235,8 +235,7 @@ static void apply_to_samples(struct profile *profile, const char *key, const cha
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (text_starts_with(key, OWN_KEY_ESTIMATE) &&
 		    !strcmp(key + strlen(OWN_KEY_ESTIMATE), sample_kinds[kind].name))
-			profile->series[kind].estimate =
-				strtab_get(&profile->strings, profile_string(profile, value));
+			profile->series[kind].estimate = profile_keep(profile, value);
 	if (!profile->records)
 		return;
 	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++)

@@ -2,7 +2,6 @@
 
 #include "base/command.h"
 #include "base/text.h"
-#include "model/own_events.h"
 #include "model/value.h"
 
 #define HIDDEN "<needs --with-arguments>"
@@ -15,7 +14,7 @@ struct rule {
 };
 
 static const struct rule rules[] = {
-	{ OWN_PROVIDER, "Property", "Value" },
+	{ "Sideflame", "Property", "Value" },
 	{ "Microsoft-DotNETCore-EventPipe", "ProcessInfo", "CommandLine" },
 	{ "Microsoft-Windows-DotNETRuntime", "RuntimeInformation", "CommandLine" },
 	{ "DotNETRuntime", "RuntimeInformation", "CommandLine" },
@@ -82,9 +81,8 @@ static bool is_other_property(const struct event *event)
 {
 	SCOPED(buffer_deinit) struct buffer key = { 0 };
 
-	return !strcmp(event->schema->provider, OWN_PROVIDER) &&
-	       event_field_text(event, "Key", &key) &&
-	       strcmp(buffer_text(&key), OWN_KEY_COMMAND) != 0;
+	return !strcmp(event->schema->provider, "Sideflame") &&
+	       event_field_text(event, "Key", &key) && strcmp(buffer_text(&key), "command") != 0;
 }
 
 void redact_payload(const struct event *event, bool keeps_size, struct buffer *out)

@@ -1,7 +1,7 @@
 #include "watch/sum.h"
 
 #include "base/fd.h"
-#include "format/input.h"
+#include "format/input/input.h"
 #include "format/writer.h"
 #include "model/merge.h"
 #include "watch/labels.h"

@@ -4,7 +4,7 @@
  */
 #include "base/fd.h"
 #include "format/event_lines/writer.h"
-#include "format/input.h"
+#include "format/input/input.h"
 #include "format/writer.h"
 #include "fuzz.h"
 #include "model/merge.h"

@@ -2,7 +2,6 @@
  * reader.c: "root;...;leaf COUNT" lines, from stackcollapse scripts, async-profiler or us; and
  * "root;...;leaf BEFORE AFTER", from difffolded.pl.
  */
-#include "format/input.h"
 #include "format/text/lines.h"
 
 #include <ctype.h>

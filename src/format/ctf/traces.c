@@ -48,21 +48,21 @@ static char *scratch_name(const struct ctf_traces *traces, const char *prefix, s
 	return mem_printf("%s/%s%zu-%s", traces->scratch.path, prefix, number, kind);
 }
 
-static struct error *copy_out(struct source *from, uint64_t size, const char *path)
+static struct error *copy_out(struct stream *from, uint64_t size, const char *path)
 {
 	SCOPED(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	bool is_good = fd >= 0;
 
-	for (struct bytes data; is_good && size && (data = source_peek(from, CHUNK_SIZE)).size;) {
+	for (struct bytes data; is_good && size && (data = stream_peek(from, CHUNK_SIZE)).size;) {
 		data.size = MIN(data.size, size);
 		is_good = fd_write_all(fd, data.data, data.size);
-		source_consume(from, data.size);
+		stream_consume(from, data.size);
 		size -= data.size;
 	}
 	return is_good ? NULL : error_os(errno, "cannot write %s (TMPDIR chooses where)", path);
 }
 
-struct error *ctf_traces_unpack(struct ctf_traces *traces, const char *name, struct source *member)
+struct error *ctf_traces_unpack(struct ctf_traces *traces, const char *name, struct stream *member)
 {
 	const char *base = text_basename(name);
 	uint32_t id = strtab_intern(&traces->unpacked, name, (size_t)(base - name) - (base > name));
@@ -133,12 +133,12 @@ static struct error *fill_mended(DIR *folder, const char *from, const char *to)
 	for (const struct dirent *entry; (entry = readdir(folder));) {
 		SCOPED(mem_drop) char *original = mem_printf("%s/%s", from, entry->d_name);
 		SCOPED(mem_drop) char *copy = mem_printf("%s/%s", to, entry->d_name);
-		SCOPED(source_drop) struct source *source = NULL;
+		SCOPED(stream_drop) struct stream *stream = NULL;
 		uint64_t whole;
 
 		if (is_cut(folder, entry->d_name, &whole)) {
-			TRY(source_open_file(original, &source));
-			TRY(copy_out(source, whole, copy));
+			TRY(stream_open_file(original, &stream));
+			TRY(copy_out(stream, whole, copy));
 		} else if (*entry->d_name != '.' && strcmp(entry->d_name, "index") != 0 &&
 			   symlink(original, copy)) {
 			return error_os(errno, "cannot write %s", copy);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/scratch.h"
-#include "format/source.h"
+#include "format/stream.h"
 #include "model/profile.h"
 
 struct ctf_traces {
@@ -21,7 +21,7 @@ bool ctf_is_stream(struct bytes head);
 
 /** Take an archive's @member, which is metadata or a stream, and has the path @name there. */
 MUST_CHECK struct error *ctf_traces_unpack(struct ctf_traces *traces, const char *name,
-					   struct source *member);
+					   struct stream *member);
 
 /** Read the traces into @profile; of a stream that was cut short, the whole packets. */
 MUST_CHECK struct error *ctf_traces_read(struct ctf_traces *traces, struct profile *profile);

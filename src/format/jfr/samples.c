@@ -497,8 +497,7 @@ static void describe_series(struct jfr_samples *samples)
 	series[SAMPLE_CPU].estimate = cpu_estimate(samples);
 	series[SAMPLE_ALLOC].estimate = "from a sample of the allocations";
 	if (settings->lock_threshold_ns)
-		series[SAMPLE_LOCK].estimate =
-			strtab_get(&profile->strings, profile_string(profile, lock));
+		series[SAMPLE_LOCK].estimate = profile_keep(profile, lock);
 	else if (settings->is_async_profiler)
 		series[SAMPLE_LOCK].estimate = "that leaves out short waits that were not sampled";
 	if (samples->has_only_errors)

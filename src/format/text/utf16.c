@@ -5,8 +5,8 @@
 
 #include <unistd.h>
 
-struct utf16_source {
-	struct source source;
+struct utf16_stream {
+	struct stream stream;
 	bool is_big_endian;
 	struct buffer text;
 };
@@ -31,29 +31,29 @@ bool utf16_convert_head(struct bytes head, struct buffer *out)
 	       convert(head, *head.data == 0xfe, out);
 }
 
-static size_t produce(struct source *source, uint8_t *data, size_t size)
+static size_t produce(struct stream *stream, uint8_t *data, size_t size)
 {
-	struct utf16_source *u = (struct utf16_source *)source;
+	struct utf16_stream *u = (struct utf16_stream *)stream;
 
 	if (!u->text.size)
-		source_consume(source->inner,
-			       convert(source_peek(source->inner, 4), u->is_big_endian, &u->text));
+		stream_consume(stream->inner,
+			       convert(stream_peek(stream->inner, 4), u->is_big_endian, &u->text));
 	size = MIN(size, u->text.size);
 	memcpy(data, buffer_text(&u->text), size);
 	buffer_shift(&u->text, size);
 	return size;
 }
 
-static void release(struct source *source)
+static void release(struct stream *stream)
 {
-	buffer_deinit(&((struct utf16_source *)source)->text);
+	buffer_deinit(&((struct utf16_stream *)stream)->text);
 }
 
-struct source *utf16_source(struct source *inner)
+struct stream *utf16_stream(struct stream *inner)
 {
-	struct utf16_source *u = NEW(struct utf16_source);
+	struct utf16_stream *u = NEW(struct utf16_stream);
 
-	u->source = (struct source){ produce, release, inner, inner->compression };
-	u->is_big_endian = *source_peek(inner, 1).data == 0xfe;
-	return &u->source;
+	u->stream = (struct stream){ produce, release, inner, inner->compression };
+	u->is_big_endian = *stream_peek(inner, 1).data == 0xfe;
+	return &u->stream;
 }

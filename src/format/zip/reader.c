@@ -20,8 +20,8 @@
 #define MAX_SKIPPED (4096 * MIB)
 
 struct member {
-	struct source source; /* ->inner is the archive, or a decompressor over it */
-	struct source *archive;
+	struct stream stream; /* ->inner is the archive, or a decompressor over it */
+	struct stream *archive;
 	uint16_t flags, method;
 	uint32_t stated_crc, crc;
 	uint64_t stored_size;
@@ -35,7 +35,7 @@ bool zip_is_zip(struct bytes head)
 /* Stored data of unknown size ends where a descriptor states the size reached so far. */
 static size_t size_before_descriptor(struct member *member, size_t limit)
 {
-	struct bytes data = source_peek(member->archive, 2 * (size_t)DESCRIPTOR_MAX_SIZE);
+	struct bytes data = stream_peek(member->archive, 2 * (size_t)DESCRIPTOR_MAX_SIZE);
 	size_t pos = 0;
 
 	if (data.size < DESCRIPTOR_MIN_SIZE)
@@ -45,7 +45,7 @@ static size_t size_before_descriptor(struct member *member, size_t limit)
 
 		memcpy(&size, data.data + pos + 8, sizeof(size));
 		if (!memcmp(data.data + pos, DESCRIPTOR_MAGIC, 4) &&
-		    size == (uint32_t)(member->source.produced + pos))
+		    size == (uint32_t)(member->stream.produced + pos))
 			break;
 	}
 	return pos;
@@ -54,7 +54,7 @@ static size_t size_before_descriptor(struct member *member, size_t limit)
 static void check_ending(struct member *member)
 {
 	if (member->flags & FLAG_DESCRIPTOR) {
-		struct bytes next = source_peek(member->archive, DESCRIPTOR_MAX_SIZE + 2);
+		struct bytes next = stream_peek(member->archive, DESCRIPTOR_MAX_SIZE + 2);
 		struct cursor c = cursor_over(next.data, next.size);
 
 		if (BYTES_START_WITH(next, DESCRIPTOR_MAGIC))
@@ -63,24 +63,24 @@ static void check_ending(struct member *member)
 		cursor_bytes(&c, 8);
 		if (cursor_left(&c) >= 2 && memcmp(c.data + c.pos, "PK", 2) != 0)
 			cursor_bytes(&c, 8); /* the sizes were of 64 bits */
-		source_consume(member->archive, c.pos);
+		stream_consume(member->archive, c.pos);
 	}
 	if (member->crc == member->stated_crc)
 		return;
-	source_fail(&member->source, source_peek(member->archive, 1).size ?
+	stream_fail(&member->stream, stream_peek(member->archive, 1).size ?
 					     "the zip data is damaged (wrong checksum)" :
 					     "the zip data is cut short");
 }
 
-static size_t member_produce(struct source *source, uint8_t *data, size_t size)
+static size_t member_produce(struct stream *stream, uint8_t *data, size_t size)
 {
-	struct member *member = (struct member *)source;
+	struct member *member = (struct member *)stream;
 
 	if (member->method == METHOD_STORED)
 		size = member->flags & FLAG_DESCRIPTOR ?
 			       size_before_descriptor(member, size) :
-			       MIN(size, member->stored_size - source->produced);
-	size_t done = size ? source_read(source->inner, data, size) : 0;
+			       MIN(size, member->stored_size - stream->produced);
+	size_t done = size ? stream_read(stream->inner, data, size) : 0;
 
 	member->crc = (uint32_t)crc32(member->crc, data, (uInt)done);
 	if (!done)
@@ -88,9 +88,9 @@ static size_t member_produce(struct source *source, uint8_t *data, size_t size)
 	return done;
 }
 
-static void member_release(struct source *source)
+static void member_release(struct stream *stream)
 {
-	(void)source;
+	(void)stream;
 }
 
 static uint64_t zip64_stored_size(struct cursor extra, uint64_t size)
@@ -107,11 +107,11 @@ static uint64_t zip64_stored_size(struct cursor extra, uint64_t size)
 	return size;
 }
 
-/* Replace *@source with the member that it is at. A header that is cut short gives no name. */
-static struct error *enter_member(struct source **source, char **name_out)
+/* Replace *@stream with the member that it is at. A header that is cut short gives no name. */
+static struct error *enter_member(struct stream **stream, char **name_out)
 {
-	struct source *archive = *source;
-	struct bytes header = source_peek(archive, LOCAL_HEADER_SIZE + 2 * (size_t)UINT16_MAX);
+	struct stream *archive = *stream;
+	struct bytes header = stream_peek(archive, LOCAL_HEADER_SIZE + 2 * (size_t)UINT16_MAX);
 	struct cursor c = cursor_over(header.data, header.size);
 	struct member parsed = { .archive = archive };
 
@@ -135,55 +135,55 @@ static struct error *enter_member(struct source **source, char **name_out)
 			"this zip file uses compression method %u, not deflate; unpack it first",
 			parsed.method);
 	*name_out = mem_strndup(name.size ? (const char *)name.data : "", name.size);
-	source_consume(archive, c.pos);
+	stream_consume(archive, c.pos);
 
 	struct member *member = NEW(struct member);
 	*member = parsed;
-	member->source = (struct source){
+	member->stream = (struct stream){
 		.produce = member_produce,
 		.release = member_release,
 		.inner = parsed.method == METHOD_DEFLATE ? decompress_deflate(archive) : archive,
 		.compression = "zip",
 	};
-	*source = &member->source;
+	*stream = &member->stream;
 	return NULL;
 }
 
-/* Release the member in *@source, and put its archive back there. */
-static void leave_member(struct source **source)
+/* Release the member in *@stream, and put its archive back there. */
+static void leave_member(struct stream **stream)
 {
-	struct source *archive = ((struct member *)*source)->archive, *layer = *source;
+	struct stream *archive = ((struct member *)*stream)->archive, *layer = *stream;
 
 	while (layer->inner != archive)
 		layer = layer->inner;
 	layer->inner = NULL;
-	source_close(*source);
-	*source = archive;
+	stream_close(*stream);
+	*stream = archive;
 }
 
-struct error *zip_walk(struct source **source, zip_visitor *visit, void *context, char **damage_out)
+struct error *zip_walk(struct stream **stream, zip_visitor *visit, void *context, char **damage_out)
 {
-	for (uint64_t skipped = 0; zip_is_zip(source_peek(*source, 4)); leave_member(source)) {
+	for (uint64_t skipped = 0; zip_is_zip(stream_peek(*stream, 4)); leave_member(stream)) {
 		SCOPED(mem_drop) char *name = NULL;
 		bool is_chosen = false;
 
-		TRY(enter_member(source, &name));
+		TRY(enter_member(stream, &name));
 		if (!name)
 			break;
-		TRY(visit(context, name, *source, &is_chosen));
+		TRY(visit(context, name, *stream, &is_chosen));
 		if (is_chosen)
 			return NULL;
-		skipped += source_skip(*source, MAX_SKIPPED - skipped);
+		skipped += stream_skip(*stream, MAX_SKIPPED - skipped);
 		if (skipped == MAX_SKIPPED)
 			return error_create(ERROR_BAD_INPUT,
 					    "this zip file holds over 4 GiB that is no trace");
-		if (source_damage(*source)) {
-			*damage_out = mem_strdup(source_damage(*source));
-			leave_member(source);
+		if (stream_damage(*stream)) {
+			*damage_out = mem_strdup(stream_damage(*stream));
+			leave_member(stream);
 			return NULL;
 		}
 	}
-	if (!BYTES_START_WITH(source_peek(*source, 4), DIRECTORY_MAGIC))
+	if (!BYTES_START_WITH(stream_peek(*stream, 4), DIRECTORY_MAGIC))
 		*damage_out = mem_strdup("this zip file is cut short");
 	return NULL;
 }

@@ -6,18 +6,18 @@
  */
 #pragma once
 
-#include "format/source.h"
+#include "format/stream.h"
 
 bool zip_is_zip(struct bytes head);
 
 /** May read from @member, or set *@is_chosen_out. */
-typedef struct error *zip_visitor(void *context, const char *name, struct source *member,
+typedef struct error *zip_visitor(void *context, const char *name, struct stream *member,
 				  bool *is_chosen_out);
 
 /**
- * Show each member of the zip file *@source to @visit, and replace *@source with the one that it
- * chooses. If none is, *@damage_out is NULL or why the file ended early. The caller owns *@source
+ * Show each member of the zip file *@stream to @visit, and replace *@stream with the one that it
+ * chooses. If none is, *@damage_out is NULL or why the file ended early. The caller owns *@stream
  * and *@damage_out.
  */
-MUST_CHECK struct error *zip_walk(struct source **source, zip_visitor *visit, void *context,
+MUST_CHECK struct error *zip_walk(struct stream **stream, zip_visitor *visit, void *context,
 				  char **damage_out);

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "model/profile.h"
-
-/** The format of collapsed stacks with two counts, whose columns are "before" and "after". */
-#define DIFFERENTIAL_FORMAT_NAME "differential"
+#include "format/reader.h"
 
 struct input_options {
 	/** Called now and then with the bytes read and the file's size, which is 0 for a pipe. */

@@ -1,10 +1,10 @@
-#include "format/input.h"
+#include "format/input/input.h"
 
 #include "base/text.h"
-#include "format/bundle.h"
 #include "format/decompress.h"
-#include "format/identify.h"
-#include "format/mangled.h"
+#include "format/input/bundle.h"
+#include "format/input/identify.h"
+#include "format/input/mangled.h"
 #include "format/reader.h"
 #include "format/text/utf16.h"
 #include "format/zip/reader.h"
@@ -15,9 +15,6 @@
 #define TEXT_SNIFF_SIZE MIB
 #define CHUNK_SIZE (256 * KIB)
 #define MAX_LAYERS 4
-
-static const struct read_format *const formats[] = { &nettrace_format, &jfr_format,
-						     &pprof_input_format };
 
 const char *input_name(const char *path)
 {
@@ -40,46 +37,25 @@ struct error *input_check_not_replaced(const string_list *paths, const char *out
 	return NULL;
 }
 
-static const struct read_format *find_format(struct bytes head)
+static struct error *refuse(struct stream *stream, struct bytes head)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		if (formats[i]->recognize(head))
-			return formats[i];
-	return NULL;
-}
-
-static const struct read_format *find_text_format(struct bytes head)
-{
-	static const struct read_format *const text_formats[] = {
-		&speedscope_input_format,  &thread_dump_format,	   &perf_script_format,
-		&differential_text_format, &collapsed_text_format,
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(text_formats); i++)
-		if (text_formats[i]->recognize(head))
-			return text_formats[i];
-	return NULL;
-}
-
-static struct error *refuse(struct source *source, struct bytes head)
-{
-	if (!head.size && source_damage(source))
-		return error_create(ERROR_BAD_INPUT, "%s", source_damage(source));
-	if (source->compression)
+	if (!head.size && stream_damage(stream))
+		return error_create(ERROR_BAD_INPUT, "%s", stream_damage(stream));
+	if (stream->compression)
 		return error_create(ERROR_BAD_INPUT, "inside the %s compression, this is %s",
-				    source->compression, identify_foreign(head));
+				    stream->compression, identify_foreign(head));
 	return error_create(ERROR_BAD_INPUT, "this is %s", identify_foreign(head));
 }
 
-static struct error *pump(struct source *source, struct reader *reader,
+static struct error *pump(struct stream *stream, struct reader *reader,
 			  const struct input_options *options, struct profile *profile)
 {
-	const struct source *file = source_file(source);
+	const struct stream *file = stream_file(stream);
 
 	while (!reader->done || options->copy) {
 		size_t wanted = options->copy ? CHUNK_SIZE : MAX(CHUNK_SIZE, reader->bytes_wanted);
 		char *room = buffer_reserve(reader->input, wanted);
-		size_t size = source_read(source, room, wanted);
+		size_t size = stream_read(stream, room, wanted);
 
 		if (!size)
 			break;
@@ -99,10 +75,10 @@ static struct error *pump(struct source *source, struct reader *reader,
 			options->progress(options->context, file->produced, file->total_size);
 	}
 	/* A compressed file's checksum comes after the trace's end. */
-	if (source->compression)
-		source_skip(source, CHUNK_SIZE);
-	TRY(source_check_limits(source));
-	TRY(reader->finish(reader, source_damage(source)));
+	if (stream->compression)
+		stream_skip(stream, CHUNK_SIZE);
+	TRY(stream_check_limits(stream));
+	TRY(reader->finish(reader, stream_damage(stream)));
 	return profile_check_stack_nodes(profile, stacks_count(&profile->stacks));
 }
 
@@ -114,21 +90,21 @@ static struct error *check_copy(const struct input_options *options, const char 
 			    options->copy_format, options->copy_format);
 }
 
-static struct error *read_source(struct source *source, const struct read_format *format,
+static struct error *read_stream(struct stream *stream, const struct read_format *format,
 				 const struct input_options *options, struct profile *profile)
 {
 	SCOPED(reader_drop) struct reader *reader = format->create(profile);
 
 	TRY(check_copy(options, format->name));
 	if (reader->preview)
-		reader->preview(reader, source_plain_fd(source));
-	TRY(pump(source, reader, options, profile));
+		reader->preview(reader, stream_plain_fd(stream));
+	TRY(pump(stream, reader, options, profile));
 	return event_sink_finish(profile->events);
 }
 
-static struct error *read_samples(struct bundle *bundle, struct source *source)
+static struct error *read_samples(struct bundle *bundle, struct stream *stream)
 {
-	return read_source(source, &perf_script_format, bundle->context, bundle->profile);
+	return read_stream(stream, &perf_script_format, bundle->context, bundle->profile);
 }
 
 static struct error *finish_bundle(struct bundle *bundle, const char *damage)
@@ -141,66 +117,66 @@ static struct error *finish_bundle(struct bundle *bundle, const char *damage)
 /* In an archive, a log or a read-me must not pass for stacks. */
 static bool is_trace_text(struct bytes head)
 {
-	const struct read_format *format = find_text_format(head);
+	const struct read_format *format = read_format_by_content(head, true);
 
 	return format && (format != &collapsed_text_format || memchr(head.data, ';', head.size));
 }
 
-static struct error *visit_member(void *context, const char *name, struct source *member,
+static struct error *visit_member(void *context, const char *name, struct stream *member,
 				  bool *is_chosen_out)
 {
 	struct bundle *bundle = context;
 
 	TRY(bundle_take_member(bundle, name, member));
-	struct bytes head = source_peek(member, TEXT_SNIFF_SIZE);
+	struct bytes head = stream_peek(member, TEXT_SNIFF_SIZE);
 
 	*is_chosen_out = !bundle->has_parts &&
-			 (find_format(head) || decompress_is_gzip(head) ||
+			 (read_format_by_content(head, false) || decompress_is_gzip(head) ||
 			  decompress_is_zstd(head) ||
 			  (!text_ends_with(name, ".log") && !text_ends_with(name, ".map") &&
 			   is_trace_text(head)));
 	return NULL;
 }
 
-static struct error *unmangle(struct source **source, struct trace_info *info)
+static struct error *unmangle(struct stream **stream, struct trace_info *info)
 {
-	struct bytes head = source_peek(*source, SNIFF_SIZE);
+	struct bytes head = stream_peek(*stream, SNIFF_SIZE);
 	bool is_packed = decompress_is_gzip(head) || decompress_is_zstd(head) || zip_is_zip(head);
 
 	if (!is_packed && !nettrace_format.recognize(head) && !jfr_format.recognize(head))
 		return NULL;
-	if (mangled_into_utf8(*source))
+	if (mangled_into_utf8(*stream))
 		return error_create(ERROR_BAD_INPUT, "this is " MANGLED_INTO("UTF-8"));
-	if (!mangled_by_terminal(*source))
+	if (!mangled_by_terminal(*stream))
 		return NULL;
-	*source = mangled_repair(*source);
+	*stream = mangled_repair(*stream);
 	VEC_PUSH(&info->caveats,
 		 mem_strdup("it came through a terminal, whose line ends have been undone; with "
 			    "kubectl or docker, leave out -t"));
 	return NULL;
 }
 
-/* Afterwards *@source is the trace itself, unless @bundle has parts. */
-static struct error *unwrap(struct source **source, struct bundle *bundle, char **damage_out)
+/* Afterwards *@stream is the trace itself, unless @bundle has parts. */
+static struct error *unwrap(struct stream **stream, struct bundle *bundle, char **damage_out)
 {
 	for (int layer = 0; layer <= MAX_LAYERS; layer++) {
-		struct bytes head = source_peek(*source, SNIFF_SIZE);
-		const struct source *archive = *source;
+		struct bytes head = stream_peek(*stream, SNIFF_SIZE);
+		const struct stream *archive = *stream;
 
 		if (decompress_is_gzip(head))
-			*source = decompress_gzip(*source);
+			*stream = decompress_gzip(*stream);
 		else if (decompress_is_zstd(head))
-			*source = decompress_zstd(*source);
+			*stream = decompress_zstd(*stream);
 		else if (zip_is_zip(head))
-			TRY(zip_walk(source, visit_member, bundle, damage_out));
+			TRY(zip_walk(stream, visit_member, bundle, damage_out));
 		else
 			return NULL;
-		TRY(source_check_limits(*source));
+		TRY(stream_check_limits(*stream));
 		if (bundle->has_parts)
 			return NULL;
-		if (*source == archive && *damage_out)
+		if (*stream == archive && *damage_out)
 			return error_create(ERROR_BAD_INPUT, "%s before any trace", *damage_out);
-		if (*source == archive)
+		if (*stream == archive)
 			return error_create(ERROR_BAD_INPUT,
 					    "this zip file holds no trace that sideflame reads");
 	}
@@ -208,18 +184,18 @@ static struct error *unwrap(struct source **source, struct bundle *bundle, char 
 			    MAX_LAYERS);
 }
 
-static const struct read_format *open_text(struct source **source)
+static const struct read_format *open_text(struct stream **stream)
 {
 	SCOPED(buffer_deinit) struct buffer narrow = { 0 };
-	struct bytes head = source_peek(*source, TEXT_SNIFF_SIZE);
+	struct bytes head = stream_peek(*stream, TEXT_SNIFF_SIZE);
 
 	if (!utf16_convert_head(head, &narrow))
-		return find_text_format(head);
+		return read_format_by_content(head, true);
 	const struct read_format *format =
-		find_text_format((struct bytes){ (uint8_t *)narrow.data, narrow.size });
+		read_format_by_content((struct bytes){ (uint8_t *)narrow.data, narrow.size }, true);
 
 	if (format)
-		*source = utf16_source(*source);
+		*stream = utf16_stream(*stream);
 	return format;
 }
 
@@ -227,24 +203,25 @@ static struct error *read_path(const char *path, const struct input_options *opt
 			       struct profile *profile)
 {
 	SCOPED(bundle_deinit) struct bundle bundle = { profile, read_samples, options };
-	SCOPED(source_drop) struct source *source = NULL;
+	SCOPED(stream_drop) struct stream *stream = NULL;
 	SCOPED(mem_drop) char *damage = NULL;
 	struct stat status;
 
 	if (strcmp(path, "-") != 0 && !stat(path, &status) && S_ISDIR(status.st_mode))
 		return bundle_take_folder(&bundle, path) ?: finish_bundle(&bundle, NULL);
-	TRY(source_open_file(path, &source));
-	TRY(unmangle(&source, &profile->info));
-	TRY(unwrap(&source, &bundle, &damage));
-	profile->info.compression = bundle.has_parts ? "zip" : source->compression;
+	TRY(stream_open_file(path, &stream));
+	TRY(unmangle(&stream, &profile->info));
+	TRY(unwrap(&stream, &bundle, &damage));
+	profile->info.compression = bundle.has_parts ? "zip" : stream->compression;
 	if (bundle.has_parts)
 		return finish_bundle(&bundle, damage);
 
-	const struct read_format *format = find_format(source_peek(source, SNIFF_SIZE)) ?:
-						   open_text(&source);
+	const struct read_format *format =
+		read_format_by_content(stream_peek(stream, SNIFF_SIZE), false) ?:
+										 open_text(&stream);
 
-	return format ? read_source(source, format, options, profile) :
-			refuse(source, source_peek(source, SNIFF_SIZE));
+	return format ? read_stream(stream, format, options, profile) :
+			refuse(stream, stream_peek(stream, SNIFF_SIZE));
 }
 
 struct error *input_read(const char *path, const struct input_options *options,

@@ -1,4 +1,4 @@
-#include "format/mangled.h"
+#include "format/input/mangled.h"
 
 #include "base/mem.h"
 
@@ -11,32 +11,32 @@
 #define UTF8_LOOK (4 * KIB)
 
 /* A pipe is awaited only for as long as the question is open. */
-static int byte_at(struct source *source, size_t pos)
+static int byte_at(struct stream *stream, size_t pos)
 {
-	struct bytes head = source_peek(source, pos + 1);
+	struct bytes head = stream_peek(stream, pos + 1);
 
 	return pos < head.size ? head.data[pos] : -1;
 }
 
-bool mangled_by_terminal(struct source *source)
+bool mangled_by_terminal(struct stream *stream)
 {
 	size_t lines = 0, text_lines = 0, pos = 1;
 
-	for (int byte; pos < MAX_LOOK && (byte = byte_at(source, pos)) >= 0; pos++) {
+	for (int byte; pos < MAX_LOOK && (byte = byte_at(stream, pos)) >= 0; pos++) {
 		if (byte != '\n')
 			continue;
-		if (byte_at(source, pos - 1) != '\r')
+		if (byte_at(stream, pos - 1) != '\r')
 			return false;
 		lines++;
-		text_lines += pos >= 2 && isprint(byte_at(source, pos - 2));
+		text_lines += pos >= 2 && isprint(byte_at(stream, pos - 2));
 	}
 	/* An archive may hold Windows text as it is. */
 	return lines - text_lines >= ENOUGH_LINES && 4 * text_lines < 3 * lines;
 }
 
-static size_t produce(struct source *source, uint8_t *data, size_t size)
+static size_t produce(struct stream *stream, uint8_t *data, size_t size)
 {
-	struct bytes in = source_peek(source->inner, 2);
+	struct bytes in = stream_peek(stream->inner, 2);
 	size_t taken = 0, done = 0;
 
 	/* What the last byte is depends on the next, if there is one. */
@@ -44,29 +44,29 @@ static size_t produce(struct source *source, uint8_t *data, size_t size)
 		taken += in.size > 1 && in.data[taken] == '\r' && in.data[taken + 1] == '\n';
 		data[done++] = in.data[taken];
 	}
-	source_consume(source->inner, taken);
+	stream_consume(stream->inner, taken);
 	return done;
 }
 
-static void release(struct source *source)
+static void release(struct stream *stream)
 {
-	(void)source;
+	(void)stream;
 }
 
-struct source *mangled_repair(struct source *inner)
+struct stream *mangled_repair(struct stream *inner)
 {
-	struct source *source = NEW(struct source);
+	struct stream *stream = NEW(struct stream);
 
-	*source = (struct source){ produce, release, inner };
-	return source;
+	*stream = (struct stream){ produce, release, inner };
+	return stream;
 }
 
 /* Any real header has a time in it, and soon a byte that no UTF-8 has there. */
-bool mangled_into_utf8(struct source *source)
+bool mangled_into_utf8(struct stream *stream)
 {
 	size_t characters = 0, awaited = 0, pos = 0;
 
-	for (int byte; pos < UTF8_LOOK && (byte = byte_at(source, pos)) >= 0; pos++) {
+	for (int byte; pos < UTF8_LOOK && (byte = byte_at(stream, pos)) >= 0; pos++) {
 		if (awaited ? (byte & 0xc0) != 0x80 : byte >= 0x80 && (byte < 0xc2 || byte > 0xf4))
 			return false;
 		characters += !awaited && byte >= 0x80;

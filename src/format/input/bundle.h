@@ -9,8 +9,8 @@
 struct bundle {
 	struct profile *profile;
 
-	/** Read a whole source of `perf script` text into ->profile. */
-	struct error *(*read_samples)(struct bundle *bundle, struct source *source);
+	/** Read a whole stream of `perf script` text into ->profile. */
+	struct error *(*read_samples)(struct bundle *bundle, struct stream *stream);
 	const void *context;
 
 	struct ctf_traces traces;
@@ -24,7 +24,7 @@ static inline void bundle_deinit(struct bundle *bundle)
 
 /** Take an archive's @member, if it is a part of a bundle. */
 MUST_CHECK struct error *bundle_take_member(struct bundle *bundle, const char *name,
-					    struct source *member);
+					    struct stream *member);
 
 /** Take the parts in and below the folder @path. */
 MUST_CHECK struct error *bundle_take_folder(struct bundle *bundle, const char *path);

@@ -1,7 +1,7 @@
-#include "format/identify.h"
+#include "format/input/identify.h"
 
+#include "format/input/mangled.h"
 #include "format/jfr/header.h"
-#include "format/mangled.h"
 #include "format/nettrace/framer.h"
 
 #define SIGNATURE(offset, literal, what) \

@@ -1,4 +1,4 @@
-#include "format/bundle.h"
+#include "format/input/bundle.h"
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -16,19 +16,19 @@
 #define MAX_ENTRIES 200000
 
 /* The samples have a clock of their own, so they are not among the events. */
-static struct error *take_samples(struct bundle *bundle, struct source *source)
+static struct error *take_samples(struct bundle *bundle, struct stream *stream)
 {
 	struct event_sink *events = MOVE(bundle->profile->events);
-	struct error *err = bundle->read_samples(bundle, source);
+	struct error *err = bundle->read_samples(bundle, stream);
 
 	bundle->profile->events = events;
 	bundle->has_parts = bundle->has_samples = true;
 	return error_wrap(err, SAMPLES_NAME);
 }
 
-struct error *bundle_take_member(struct bundle *bundle, const char *name, struct source *member)
+struct error *bundle_take_member(struct bundle *bundle, const char *name, struct stream *member)
 {
-	struct bytes head = source_peek(member, MAGIC_SIZE);
+	struct bytes head = stream_peek(member, MAGIC_SIZE);
 
 	if (!strcmp(text_basename(name), SAMPLES_NAME) && head.size && !bundle->has_samples)
 		return take_samples(bundle, member);
@@ -41,15 +41,15 @@ struct error *bundle_take_member(struct bundle *bundle, const char *name, struct
 
 static struct error *take_file(struct bundle *bundle, const char *folder, const char *path)
 {
-	SCOPED(source_drop) struct source *source = NULL;
+	SCOPED(stream_drop) struct stream *stream = NULL;
 
-	TRY(error_wrap(source_open_file(path, &source), "%s", path));
-	if (ctf_is_metadata(path, source_peek(source, MAGIC_SIZE))) {
+	TRY(error_wrap(stream_open_file(path, &stream), "%s", path));
+	if (ctf_is_metadata(path, stream_peek(stream, MAGIC_SIZE))) {
 		bundle->has_parts = true;
 		VEC_PUSH(&bundle->traces.folders, mem_strdup(folder));
 		return NULL;
 	}
-	return text_ends_with(path, SAMPLES_NAME) ? bundle_take_member(bundle, path, source) : NULL;
+	return text_ends_with(path, SAMPLES_NAME) ? bundle_take_member(bundle, path, stream) : NULL;
 }
 
 static struct error *search(struct bundle *bundle, const char *path, int depth, size_t *entries)
