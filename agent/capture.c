@@ -1,8 +1,12 @@
 #include "capture.h"
 
+#include "stack_room.h"
+
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <ucontext.h>
+
+int capture_stopped_timer;
 
 static struct agent_ring *ring;
 static int memory_fd;
@@ -82,14 +86,23 @@ static void capture(const mcontext_t *context, uint64_t intervals)
 
 static void handle(int number, siginfo_t *info, void *context)
 {
+	const mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+	uint64_t value = (uintptr_t)info->si_value.sival_ptr;
+
 	(void)number;
-	if (info->si_code != SI_TIMER || info->si_value.sival_int != CAPTURE_COOKIE)
+	if (info->si_code != SI_TIMER || (value & ~CAPTURE_FLOOR_BITS) != CAPTURE_COOKIE)
 		return;
+	/* The next signal might not fit. */
+	if (machine_register(machine, AGENT_SP) - (value & CAPTURE_FLOOR_BITS) < STACK_MARGIN) {
+		static const struct itimerspec never;
+
+		KERNEL(timer_settime, info->si_timerid, 0, &never, NULL);
+		__atomic_store_n(&capture_stopped_timer, info->si_timerid + 1, __ATOMIC_RELAXED);
+	}
 	__atomic_add_fetch(&handlers, 1, __ATOMIC_SEQ_CST);
 	/* CPU timers expire only at the kernel's ticks, and count what they have missed. */
 	if (__atomic_load_n(&is_open, __ATOMIC_SEQ_CST))
-		capture(&((ucontext_t *)context)->uc_mcontext,
-			1 + (uint64_t)MAX(info->si_overrun, 0));
+		capture(machine, 1 + (uint64_t)MAX(info->si_overrun, 0));
 	__atomic_sub_fetch(&handlers, 1, __ATOMIC_SEQ_CST);
 }
 

@@ -12,8 +12,12 @@
  */
 #define CAPTURE_SIGNAL SIGURG
 
-/** The value of a signal that asks for a capture. */
-#define CAPTURE_COOKIE 0x51def1a3
+/** The value of a signal that asks for a capture: this, plus the end of the thread's stack. */
+#define CAPTURE_COOKIE (0xf1a3ULL << 48)
+#define CAPTURE_FLOOR_BITS ((1ULL << 48) - 1)
+
+/** The timer that was last stopped for want of stack, plus one. Whoever sees to it clears this. */
+extern int capture_stopped_timer;
 
 /** Whether nobody handles the signal. */
 bool capture_signal_is_free(void);

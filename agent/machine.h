@@ -11,6 +11,7 @@
 
 #define MACHINE_AUDIT AUDIT_ARCH_AARCH64
 #define MACHINE_ENTRY
+#define MACHINE_GLIBC_WITH_CLONE3 38
 
 static inline long machine_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -21,6 +22,17 @@ static inline long machine_call(long number, long a, long b, long c, long d, lon
 	__asm__ volatile("svc 0"
 			 : "+r"(x0)
 			 : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+			 : "memory");
+	return x0;
+}
+
+static inline long machine_clone(long number, long a, long b, void (*run)(void))
+{
+	register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+
+	__asm__ volatile("svc 0; cbnz x0, 1f; blr %3; 1:"
+			 : "+r"(x0)
+			 : "r"(x8), "r"(x1), "r"(run)
 			 : "memory");
 	return x0;
 }
@@ -40,6 +52,7 @@ static inline uint64_t machine_register(const mcontext_t *context, size_t number
 #else
 
 #define MACHINE_AUDIT AUDIT_ARCH_X86_64
+#define MACHINE_GLIBC_WITH_CLONE3 34
 
 /** For the function at which a program starts, which no call has led to. */
 #define MACHINE_ENTRY __attribute__((force_align_arg_pointer))
@@ -54,6 +67,16 @@ static inline long machine_call(long number, long a, long b, long c, long d, lon
 			 : "a"(number), "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
 			 : "rcx", "r11", "memory");
 	return result;
+}
+
+/** A call that starts a child on a new stack. The child calls @run, which must not return. */
+static inline long machine_clone(long number, long a, long b, void (*run)(void))
+{
+	__asm__ volatile("syscall; test %%rax, %%rax; jnz 1f; call *%%rbx; 1:"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "b"(run)
+			 : "rcx", "r11", "memory", "cc");
+	return number;
 }
 
 static inline uint64_t machine_control_block(void)

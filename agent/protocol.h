@@ -11,7 +11,7 @@
 
 /** The collector replaces this text in the agent's image with the path at which it is to listen. */
 #define AGENT_PATH_MARK "@the path of the agent's socket@"
-#define AGENT_PATH_SIZE 108
+#define AGENT_PATH_SIZE 256
 
 /** The agent looks this often whether its socket is still there. */
 #define AGENT_SOCKET_CHECK_NS 2000000000ULL
@@ -55,7 +55,7 @@ struct agent_reply {
 };
 
 enum agent_record_kind {
-	AGENT_RAN, /* for ->weight intervals */
+	AGENT_RAN, /* for ->weight intervals; with no registers if it was not safe to signal */
 	AGENT_ASLEEP, /* for ->weight nanoseconds; it has only SP and IP */
 	AGENT_STILL_ASLEEP, /* the same, where it was last */
 	AGENT_ENDED,

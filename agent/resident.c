@@ -4,6 +4,7 @@
  */
 #include "capture.h"
 #include "jvm.h"
+#include "seccomp.h"
 #include "session.h"
 
 #include <errno.h>
@@ -24,7 +25,11 @@
 /* A connection that cannot be accepted stays readable. */
 #define ACCEPT_RETRY_NS (100 * NS_PER_MS)
 
-static struct sockaddr_un address = { AF_UNIX, AGENT_PATH_MARK };
+/* So many turns in a row, each this short, show that the thread is not let to wait. */
+#define SPIN_TURNS 1000
+#define SPIN_TURN_NS 50000
+
+static char path[AGENT_PATH_SIZE] = AGENT_PATH_MARK;
 static long owner; /* the process that has the thread, which a forked child has not */
 static struct held listener, collector, memory;
 
@@ -32,6 +37,44 @@ union rights {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(sizeof(int))];
 };
+
+/* A path too long for an address is reached through a descriptor of its folder. */
+static long bind_to_path(int socket)
+{
+	struct sockaddr_un address = { AF_UNIX, "/proc/self/fd/" };
+	size_t length = 0, name = 0, end = 0;
+	long folder = -1;
+
+	for (; path[length]; length++)
+		if (path[length] == '/')
+			name = length;
+	if (length < sizeof(address.sun_path)) {
+		name = 0;
+	} else {
+		path[name] = '\0';
+		folder = KERNEL(openat, AT_FDCWD, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		path[name] = '/';
+		if (folder < 0)
+			return folder;
+		end = sizeof("/proc/self/fd/") - 1;
+		for (long unit = 1000000000; unit; unit /= 10)
+			if (folder >= unit || unit == 1)
+				address.sun_path[end++] = (char)('0' + folder / unit % 10);
+	}
+	while (end < sizeof(address.sun_path) && (address.sun_path[end++] = path[name++]))
+		;
+	long result = KERNEL(bind, socket, &address, sizeof(address));
+
+	if (folder >= 0)
+		KERNEL(close, folder);
+	return result;
+}
+
+static void stop_listening(void)
+{
+	held_close(&listener);
+	KERNEL(unlinkat, AT_FDCWD, path);
+}
 
 static long listen_anew(void)
 {
@@ -41,10 +84,10 @@ static long listen_anew(void)
 
 	if (result)
 		return result;
-	KERNEL(unlinkat, AT_FDCWD, address.sun_path);
+	KERNEL(unlinkat, AT_FDCWD, path);
 	/* The file gets the socket's mode, so it is never open to others. */
 	result = KERNEL(fchmod, listener.fd, 0600)			      ?:
-			 KERNEL(bind, listener.fd, &address, sizeof(address)) ?:
+			 bind_to_path(listener.fd) ?:
 			 KERNEL(listen, listener.fd, 8);
 	if (result)
 		held_close(&listener);
@@ -149,15 +192,17 @@ static void *reside(void *unused)
 
 	KERNEL(prctl, PR_SET_NAME, "sideflame");
 	KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof(mask));
-	for (uint64_t check_due_ns = 0;;) {
+	for (uint64_t check_due_ns = 0, turn_ns = 0, short_turns = 0; short_turns < SPIN_TURNS;) {
 		uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC), idle_ns = session_work();
 		uint64_t wanted = idle_ns == UINT64_MAX ? 0 : 1ULL << (CAPTURE_SIGNAL - 1);
 		struct timespec timeout = kernel_timespec(MIN(idle_ns, AGENT_SOCKET_CHECK_NS));
 
+		short_turns = now_ns - turn_ns < SPIN_TURN_NS ? short_turns + 1 : 0;
+		turn_ns = now_ns;
 		/* Temporary folders get cleaned. */
 		if (now_ns >= check_due_ns) {
 			if (held_fd(&listener) < 0 ||
-			    KERNEL(newfstatat, AT_FDCWD, address.sun_path, &(struct stat){ 0 }))
+			    KERNEL(newfstatat, AT_FDCWD, path, &(struct stat){ 0 }))
 				listen_anew();
 			check_due_ns = now_ns + AGENT_SOCKET_CHECK_NS;
 		}
@@ -166,16 +211,23 @@ static void *reside(void *unused)
 
 		if (collector.fd && fds[0].fd < 0)
 			hang_up();
-		KERNEL(ppoll, fds, 2, &timeout, &(uint64_t){ mask & ~wanted }, sizeof(mask));
+		long result = KERNEL(ppoll, fds, 2, &timeout, &(uint64_t){ mask & ~wanted }, sizeof(mask));
+
+		if (result < 0 && result != -EINTR)
+			break;
 		if (fds[0].revents)
 			serve_collector();
 		if (fds[1].revents)
 			accept_caller();
 	}
+	/* It cannot wait, as under a seccomp filter that came later, and must not spin. */
+	hang_up();
+	stop_listening();
+	owner = 0;
 	return unused;
 }
 
-/* Returns 0, or an errno. */
+/* Returns 0, an errno, or an answer of calls.h. */
 static int move_in(void)
 {
 	sigset_t all, before;
@@ -183,28 +235,23 @@ static int move_in(void)
 
 	if (owner)
 		return 0;
-	int result = (int)-listen_anew();
-
-	if (result)
-		return result;
-	/* None of the program's signals may be handled on this thread. */
+	/* None of the program's signals may be handled on the new thread, or in the child. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	result = pthread_create(&thread, NULL, reside, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (result) {
-		held_close(&listener);
-		KERNEL(unlinkat, AT_FDCWD, address.sun_path);
-	} else {
+	int result = seccomp_check() ?: (int)-listen_anew();
+
+	if (!result && (result = pthread_create(&thread, NULL, reside, NULL)))
+		stop_listening();
+	if (!result)
 		owner = KERNEL(getpid);
-	}
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return result;
 }
 
 __attribute__((destructor)) static void move_out(void)
 {
-	if (owner == KERNEL(getpid))
-		KERNEL(unlinkat, AT_FDCWD, address.sun_path);
+	if (owner && owner == KERNEL(getpid))
+		KERNEL(unlinkat, AT_FDCWD, path);
 }
 
 EXPORTED int Agent_OnAttach(void *vm, char *options, void *reserved);

@@ -67,7 +67,7 @@ static void visit(uint64_t now_ns)
 static bool has_a_timer(void)
 {
 	for (size_t i = 0; i < timers.count; i++)
-		if (timers.threads[i].timer >= 0)
+		if (timers.threads[i].timer >= 0 || timers.threads[i].is_spared)
 			return true;
 	return false;
 }
@@ -85,6 +85,8 @@ struct agent_reply session_start(const struct agent_request *request, int ring_f
 	if (result)
 		return (struct agent_reply){ AGENT_NO_RING, (uint32_t)-result };
 	memory = memory_file;
+	timers.memory_fd = memory->fd;
+	timers.main_stack_top = request->main_stack_top;
 	timer = request->timer;
 	faults_begin();
 	capture_begin(ring, memory->fd, request->main_stack_top);

@@ -1,6 +1,7 @@
 #include "timers.h"
 
 #include "capture.h"
+#include "stack_room.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -27,7 +28,7 @@ long timers_init(struct timers *timers, uint64_t interval_ns)
 		return table;
 	/* Each timer holds a queued signal, and .NET needs those to stop threads for a collection.
 	 */
-	KERNEL(getrlimit, RLIMIT_SIGPENDING, &signals);
+	KERNEL(prlimit64, 0, RLIMIT_SIGPENDING, NULL, &signals);
 	*timers = (struct timers){ .interval_ns = interval_ns,
 				   .random = kernel_clock_ns(CLOCK_MONOTONIC),
 				   .threads = (void *)table, // NOLINT(performance-no-int-to-ptr)
@@ -53,9 +54,10 @@ uint64_t timers_random(struct timers *timers, uint64_t limit)
 }
 
 /* Returns the timer, or -1. */
-static int start_timer(struct timers *timers, clockid_t clock, int tid, int cookie)
+static int start_timer(struct timers *timers, clockid_t clock, int tid, uint64_t cookie)
 {
-	struct sigevent event = { .sigev_value.sival_int = cookie,
+	// NOLINTNEXTLINE(performance-no-int-to-ptr)
+	struct sigevent event = { .sigev_value.sival_ptr = (void *)cookie,
 				  .sigev_signo = CAPTURE_SIGNAL,
 				  .sigev_notify = SIGEV_THREAD_ID,
 				  ._sigev_un._tid = tid };
@@ -94,6 +96,41 @@ static struct timed_thread *find(struct timers *timers, int tid)
 	return NULL;
 }
 
+static void spare(struct timers *timers, struct timed_thread *thread)
+{
+	if (thread->timer >= 0)
+		KERNEL(timer_delete, thread->timer);
+	thread->timer = -1;
+	thread->is_spared = true;
+	thread->counted_cpu_ns = kernel_clock_ns(thread_clock(thread->tid)) -
+				 timers_random(timers, timers->interval_ns);
+}
+
+static void arm(struct timers *timers, struct timed_thread *thread)
+{
+	uint64_t floor = stack_room_floor(thread->tid, timers->memory_fd, timers->main_stack_top);
+
+	if (floor == 1)
+		spare(timers, thread);
+	else
+		thread->timer = start_timer(timers, thread_clock(thread->tid), thread->tid,
+					    CAPTURE_COOKIE | (floor & CAPTURE_FLOOR_BITS));
+}
+
+/* Its CPU time still counts, with no stack. */
+static void count_spared(const struct timers *timers, struct timed_thread *thread)
+{
+	uint64_t cpu_ns = kernel_clock_ns(thread_clock(thread->tid));
+	uint64_t intervals = cpu_ns ? (cpu_ns - thread->counted_cpu_ns) / timers->interval_ns : 0;
+	struct agent_record *record = intervals ? capture_reserve(0, 0) : NULL;
+
+	if (!record)
+		return;
+	record->registers[AGENT_IP] = 0;
+	capture_commit(record, AGENT_RAN, thread->tid, intervals);
+	thread->counted_cpu_ns += intervals * timers->interval_ns;
+}
+
 static void meet(struct timers *timers, int tid)
 {
 	struct timed_thread *thread = find(timers, tid);
@@ -104,12 +141,12 @@ static void meet(struct timers *timers, int tid)
 						 .timer = -1,
 						 .visited_ns = kernel_clock_ns(CLOCK_MONOTONIC) };
 	}
-	if (thread && thread->timer < 0)
-		thread->timer = start_timer(timers, thread_clock(tid), tid, CAPTURE_COOKIE);
+	if (thread && thread->timer < 0 && !thread->is_spared)
+		arm(timers, thread);
 	if (thread)
 		thread->is_listed = true;
 	/* One that has just ended has no clock either. */
-	if ((!thread || thread->timer < 0) && kernel_clock_ns(thread_clock(tid)))
+	if ((!thread || (thread->timer < 0 && !thread->is_spared)) && kernel_clock_ns(thread_clock(tid)))
 		timers->untimed++;
 }
 
@@ -162,7 +199,14 @@ static bool seem_unchanged(const struct timers *timers, uint64_t now_ns)
 void timers_scan(struct timers *timers, uint64_t now_ns)
 {
 	size_t kept = 0, known = timers->count;
+	int stopped = __atomic_exchange_n(&capture_stopped_timer, 0, __ATOMIC_RELAXED);
 
+	for (size_t i = 0; i < timers->count; i++) {
+		if (stopped && timers->threads[i].timer == stopped - 1)
+			spare(timers, &timers->threads[i]);
+		if (timers->threads[i].is_spared)
+			count_spared(timers, &timers->threads[i]);
+	}
 	if (seem_unchanged(timers, now_ns))
 		return;
 	timers->untimed = 0;

@@ -10,6 +10,8 @@ struct timed_thread {
 	int tid;
 	int timer; /* -1 if it has none */
 	bool is_listed;
+	bool is_spared; /* its stack has no room for a signal */
+	uint64_t counted_cpu_ns; /* of a spared thread, its CPU time that the collector knows of */
 
 	/* For sleepers.c. */
 	uint64_t visited_ns;
@@ -19,6 +21,8 @@ struct timed_thread {
 
 struct timers {
 	uint64_t interval_ns, random;
+	uint64_t main_stack_top;
+	int memory_fd;
 	struct timed_thread *threads;
 	size_t count, capacity, cursor;
 	size_t untimed; /* at the last scan */

@@ -206,6 +206,8 @@ void agent_record_capture(const struct agent_record *record, const uint8_t *stac
 					 .is_partial = record->stack_size == AGENT_MAX_STACK };
 	registers->known = record->kind == AGENT_RAN ? ALL_REGISTERS :
 						       REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_IP);
+	if (!record->registers[AGENT_IP])
+		registers->known = 0;
 	for (size_t i = 0; i < REGISTER_COUNT; i++)
 		registers->value[i] = registers->known & REGISTER_BIT(i) ? record->registers[i] : 0;
 }

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "calls.h"
 #include "protocol/dotnet/endpoint.h"
 #include "protocol/jvm/attach.h"
 #include "protocol/jvm/flags.h"
@@ -10,10 +11,12 @@
 #include "source/agent/image.h"
 #include "source/eventpipe/diagnose.h"
 #include "target/access.h"
+#include "target/cost.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #define RETRY_NS (50 * NS_PER_MS)
@@ -24,6 +27,10 @@
 
 /* A copy that could not start cannot be unloaded either. */
 #define MAX_COPIES 3
+
+/* The ring is charged to us. A JVM may have to start its attach listener too. */
+static const struct cost loading_cost = { .memory = MIB, .descriptors = 7, .threads = 3 };
+static const struct cost session_cost = { .memory = MIB, .descriptors = 3 };
 
 bool agent_is_loadable(const struct process *process)
 {
@@ -85,6 +92,57 @@ static bool diagnose_process(struct diagnosis *d, const struct target *target)
 	       agent_diagnose_problem(d, AGENT_NO_MEMORY_FILE, EACCES);
 }
 
+static char *socket_folder(const struct process *process)
+{
+	char *path = agent_socket_path(process, "");
+
+	*strrchr(path, '/') = '\0';
+	return path;
+}
+
+static bool diagnose_socket(struct diagnosis *d, const struct process *process)
+{
+	SCOPED(mem_drop) char *folder = socket_folder(process), *name = agent_image_new_name();
+	SCOPED(mem_drop) char *path = agent_socket_path(process, name);
+
+	if (strlen(path) < AGENT_PATH_SIZE)
+		return diagnose_tmpdir(d, process->target, folder);
+	return diagnosis_blame(d, "no-writable-tmp",
+			       "the process's TMPDIR has %zu bytes, too many for a socket",
+			       strlen(folder));
+}
+
+static bool blame_seccomp(struct diagnosis *d, const char *call)
+{
+	return diagnosis_blame(d, "seccomp",
+			       "the process's seccomp filter forbids %s, which the agent needs",
+			       call) &&
+	       diagnosis_advise(
+		       d, mem_strdup("use --no-agent, or allow that call and restart the application"),
+		       NULL, NULL);
+}
+
+/* A JVM quotes what the agent's entry returned in decimal, and .NET as an HRESULT. */
+static bool has_answered(const struct error *answer, size_t code)
+{
+	SCOPED(mem_drop) char *decimal = mem_printf(" %zu", code);
+	SCOPED(mem_drop) char *hresult = mem_printf("8007%04zx", code);
+
+	return strstr(answer->message, decimal) || strcasestr(answer->message, hresult);
+}
+
+static bool diagnose_answer(struct diagnosis *d, const struct error *answer)
+{
+#define NAME(name, ...) #name,
+	static const char *const calls[] = { AGENT_CALLS(NAME) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		if (has_answered(answer, AGENT_FORBIDDEN_CALL + i))
+			return blame_seccomp(d, calls[i]);
+	return has_answered(answer, AGENT_CALLS_UNTRIED) &&
+	       blame_seccomp(d, "a child process in which to try its system calls");
+}
+
 static struct error *refusal(void)
 {
 	return error_create(ERROR_REFUSED, "the agent cannot be loaded");
@@ -98,7 +156,7 @@ static struct error *look(const struct process *process, name_list *copies, stru
 		return refusal();
 	}
 	if (agent_image_find(process->target, copies))
-		return diagnose_halted(d, process->target) ? refusal() : NULL;
+		return diagnose_halted(d, process->target) || (copies->count && diagnose_cost(d, process->target, "the agent", &session_cost)) ? refusal() : NULL;
 	if (!diagnose_credentials(d, process->target))
 		diagnosis_blame(d, "access-denied", "the process's mappings cannot be read");
 	return refusal();
@@ -139,10 +197,10 @@ static struct error *check_loading(const struct process *process, const name_lis
 	if (copies->count >= MAX_COPIES)
 		diagnosis_blame(
 			d, "agent-failed",
-			"the agent has been loaded %zu times, and could not start or listen",
-			copies->count);
+			"the agent has been loaded %zu times, and could not start or listen%s",
+			copies->count, process->target->credentials.has_seccomp ? "; its seccomp filter may forbid that" : "");
 	return d->cause || diagnose_runtime(d, process) || diagnose_settings(d, process) ||
-			       diagnose_process(d, process->target) ?
+			       diagnose_process(d, process->target) || diagnose_socket(d, process) || diagnose_cost(d, process->target, "the agent", &loading_cost) ?
 		       refusal() :
 		       NULL;
 }
@@ -254,13 +312,30 @@ static struct error *load(struct agent_channel *channel, const struct process *p
 		return err;
 	}
 	error_destroy(err);
-	if (answer->kind == ERROR_REFUSED && !d->cause)
+	if (answer->kind == ERROR_REFUSED && !d->cause && !diagnose_answer(d, answer))
 		diagnosis_blame(
 			d, "agent-not-loaded",
 			"%s; the process needs /proc, room for one more thread, and leave from any "
 			"security module to map a memfd",
 			answer->message);
 	return answer;
+}
+
+/*
+ * Collectors in different containers share only the target's files, so they take turns by a lock on
+ * its temporary folder. Anyone can hold that, so it is not waited for beyond @timeout_ns.
+ */
+static int await_turn(const struct process *process, uint64_t timeout_ns)
+{
+	SCOPED(mem_drop) char *path = socket_folder(process);
+	SCOPED(fd_close) int folder = target_open_path(process->target, path);
+	int lock = folder < 0 ? -1 : target_open_in(process->target, folder, ".");
+	uint64_t deadline_ns = wait_now_ns() + timeout_ns;
+
+	while (flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && wait_now_ns() < deadline_ns &&
+	       wait_for(-1, 0, wait_now_ns() + RETRY_NS) != WAIT_INTERRUPTED)
+		;
+	return lock;
 }
 
 struct error *agent_reach(struct agent_channel *channel, const struct process *process,
@@ -275,6 +350,17 @@ struct error *agent_reach(struct agent_channel *channel, const struct process *p
 	if (!err || err->os_errno != ENOENT)
 		return err;
 	error_destroy(err);
+	SCOPED(fd_close) int lock = await_turn(process, recording->timeout_ns);
+	size_t known = copies.count;
+
+	name_list_deinit(&copies);
+	TRY(look(process, &copies, diagnosis));
+	if (copies.count > known) {
+		err = reconnect(channel, process, &copies, diagnosis);
+		if (!err || err->os_errno != ENOENT)
+			return err;
+		error_destroy(err);
+	}
 	TRY(check_loading(process, &copies, diagnosis));
 	return load(channel, process, recording, diagnosis);
 }
