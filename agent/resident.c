@@ -86,9 +86,9 @@ static long listen_anew(void)
 		return result;
 	KERNEL(unlinkat, AT_FDCWD, path);
 	/* The file gets the socket's mode, so it is never open to others. */
-	result = KERNEL(fchmod, listener.fd, 0600)			      ?:
+	result = KERNEL(fchmod, listener.fd, 0600) ?:
 			 bind_to_path(listener.fd) ?:
-			 KERNEL(listen, listener.fd, 8);
+						     KERNEL(listen, listener.fd, 8);
 	if (result)
 		held_close(&listener);
 	return result;
@@ -211,7 +211,8 @@ static void *reside(void *unused)
 
 		if (collector.fd && fds[0].fd < 0)
 			hang_up();
-		long result = KERNEL(ppoll, fds, 2, &timeout, &(uint64_t){ mask & ~wanted }, sizeof(mask));
+		long result = KERNEL(ppoll, fds, 2, &timeout, &(uint64_t){ mask & ~wanted },
+				     sizeof(mask));
 
 		if (result < 0 && result != -EINTR)
 			break;

@@ -146,7 +146,8 @@ static void meet(struct timers *timers, int tid)
 	if (thread)
 		thread->is_listed = true;
 	/* One that has just ended has no clock either. */
-	if ((!thread || (thread->timer < 0 && !thread->is_spared)) && kernel_clock_ns(thread_clock(tid)))
+	if ((!thread || (thread->timer < 0 && !thread->is_spared)) &&
+	    kernel_clock_ns(thread_clock(tid)))
 		timers->untimed++;
 }
 

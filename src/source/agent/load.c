@@ -118,7 +118,8 @@ static bool blame_seccomp(struct diagnosis *d, const char *call)
 			       "the process's seccomp filter forbids %s, which the agent needs",
 			       call) &&
 	       diagnosis_advise(
-		       d, mem_strdup("use --no-agent, or allow that call and restart the application"),
+		       d,
+		       mem_strdup("use --no-agent, or allow that call and restart the application"),
 		       NULL, NULL);
 }
 
@@ -156,7 +157,12 @@ static struct error *look(const struct process *process, name_list *copies, stru
 		return refusal();
 	}
 	if (agent_image_find(process->target, copies))
-		return diagnose_halted(d, process->target) || (copies->count && diagnose_cost(d, process->target, "the agent", &session_cost)) ? refusal() : NULL;
+		return diagnose_halted(d, process->target) ||
+				       (copies->count &&
+					diagnose_cost(d, process->target, "the agent",
+						      &session_cost)) ?
+			       refusal() :
+			       NULL;
 	if (!diagnose_credentials(d, process->target))
 		diagnosis_blame(d, "access-denied", "the process's mappings cannot be read");
 	return refusal();
@@ -198,9 +204,14 @@ static struct error *check_loading(const struct process *process, const name_lis
 		diagnosis_blame(
 			d, "agent-failed",
 			"the agent has been loaded %zu times, and could not start or listen%s",
-			copies->count, process->target->credentials.has_seccomp ? "; its seccomp filter may forbid that" : "");
+			copies->count,
+			process->target->credentials.has_seccomp ?
+				"; its seccomp filter may forbid that" :
+				"");
 	return d->cause || diagnose_runtime(d, process) || diagnose_settings(d, process) ||
-			       diagnose_process(d, process->target) || diagnose_socket(d, process) || diagnose_cost(d, process->target, "the agent", &loading_cost) ?
+			       diagnose_process(d, process->target) ||
+			       diagnose_socket(d, process) ||
+			       diagnose_cost(d, process->target, "the agent", &loading_cost) ?
 		       refusal() :
 		       NULL;
 }
@@ -332,7 +343,8 @@ static int await_turn(const struct process *process, uint64_t timeout_ns)
 	int lock = folder < 0 ? -1 : target_open_in(process->target, folder, ".");
 	uint64_t deadline_ns = wait_now_ns() + timeout_ns;
 
-	while (flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && wait_now_ns() < deadline_ns &&
+	while (flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK &&
+	       wait_now_ns() < deadline_ns &&
 	       wait_for(-1, 0, wait_now_ns() + RETRY_NS) != WAIT_INTERRUPTED)
 		;
 	return lock;
@@ -350,7 +362,8 @@ struct error *agent_reach(struct agent_channel *channel, const struct process *p
 	if (!err || err->os_errno != ENOENT)
 		return err;
 	error_destroy(err);
-	SCOPED(fd_close) int lock = await_turn(process, recording->timeout_ns);
+	SCOPED(fd_close)
+	__attribute__((unused)) int lock = await_turn(process, recording->timeout_ns);
 	size_t known = copies.count;
 
 	name_list_deinit(&copies);

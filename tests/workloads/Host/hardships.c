@@ -14,7 +14,7 @@ static size_t size, room;
 
 __attribute__((noinline)) static void count(volatile char *counter)
 {
-	++*counter;
+	*counter = 1;
 }
 
 static void *compute(void *unused)
@@ -34,6 +34,7 @@ __attribute__((constructor)) static void begin(void)
 {
 	unsigned action, number;
 
+	// NOLINTNEXTLINE(cert-err34-c)
 	if (sscanf(getenv("FILTER") ?: "", "%x %u", &action, &number) == 2) {
 		struct sock_filter rules[] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
 					       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
@@ -44,6 +45,7 @@ __attribute__((constructor)) static void begin(void)
 		    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, rules }))
 			abort();
 	}
+	// NOLINTNEXTLINE(cert-err34-c)
 	if (sscanf(getenv("STACK") ?: "", "%zu %zu", &size, &room) == 2) {
 		pthread_attr_t attributes;
 		pthread_t thread;
