@@ -50,18 +50,11 @@ static bool wants_zip(const struct lttng_request *request)
 
 bool collect_lttng_is_meant(const struct live *live, const struct lttng_request *request)
 {
-	const struct subject subject = {
-		.process = live->port || live->args.command ? NULL :
-							      live->selection.processes.items,
-		.command = live->args.command,
-		.port = live->port,
-	};
-
 	if (wants_zip(request) || request->tracepoints)
 		return true;
 	if (engine_find(live->engine))
 		return engine_find(live->engine) == &lttng_engine;
-	return lttng_engine.fit(&subject, NULL) == ENGINE_FIT;
+	return lttng_engine.fit(&live->subject, NULL) == ENGINE_FIT;
 }
 
 static struct error *check_request(const struct live *live, const struct lttng_request *request)

@@ -15,24 +15,19 @@
 
 #define MIN_MAX_SIZE 100000
 #define COMMAND_GRACE_NS (30 * NS_PER_S) /* as a pod has */
+#define COMMAND_POLL_NS (20 * NS_PER_MS)
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 
 void live_deinit(struct live *live)
 {
 	reader_drop(&live->reader);
-	attachment_deinit(&live->attachment);
+	subject_deinit(&live->subject);
 	free(live->found_port);
 	eventpipe_options_deinit(&live->eventpipe);
 	outputs_deinit(&live->outputs);
 	analysis_deinit(&live->analysis);
 	selection_deinit(&live->selection);
 	args_deinit(&live->args);
-}
-
-static const struct process *chosen_process(const struct live *live)
-{
-	return live->selection.processes.count && !live->port ? live->selection.processes.items :
-								NULL;
 }
 
 static struct error *check_options(struct live *live)
@@ -50,7 +45,8 @@ static struct error *check_options(struct live *live)
 static bool find_unseen(struct live *live)
 {
 	const struct selection *selection = &live->selection;
-	const struct process *process = chosen_process(live);
+	const struct process *process = selection->processes.count ? selection->processes.items :
+								     NULL;
 
 	if (selection->selector.name || selection->selector.container ||
 	    (process && (process->runtime.kind || process->runtime.is_guess)))
@@ -66,7 +62,7 @@ static bool find_unseen(struct live *live)
 	return true;
 }
 
-struct error *live_choose_target(struct live *live)
+static struct error *find_target(struct live *live)
 {
 	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
 
@@ -82,9 +78,18 @@ struct error *live_choose_target(struct live *live)
 	return process_view_explain(err, &diagnosis) ?: selection_expect_one(&live->selection);
 }
 
+struct error *live_choose_target(struct live *live)
+{
+	TRY(find_target(live));
+	live->subject.process = live->port ? NULL : live->selection.processes.items;
+	live->subject.command = live->args.command;
+	live->subject.port = live->port;
+	return NULL;
+}
+
 static char *target_name(const struct live *live, bool by_application)
 {
-	const struct process *process = chosen_process(live);
+	const struct process *process = live->subject.process;
 	char **command = live->args.command;
 
 	if (process)
@@ -102,7 +107,7 @@ static char *target_name(const struct live *live, bool by_application)
 char *live_describe_target(const struct live *live)
 {
 	SCOPED(mem_drop) char *name = target_name(live, true);
-	const struct process *process = chosen_process(live);
+	const struct process *process = live->subject.process;
 
 	if (process)
 		mem_replace(&name, mem_printf("%s (pid %d)", name, process->target->pid));
@@ -162,34 +167,20 @@ static void show_progress(void *context, const char *text)
 		message_progress("%s", text);
 }
 
-static struct subject subject_of(struct live *live)
-{
-	enum launch_io shown = live->keeps_stdout || outputs_use_stdout(&live->outputs) ?
-				       LAUNCH_IO_NO_STDOUT :
-				       LAUNCH_IO_SHARED;
-
-	return (struct subject){ chosen_process(live), live->args.command, live->port,
-				 live->shows_child_io ? shown : LAUNCH_IO_HIDDEN,
-				 &live->attachment };
-}
-
 bool live_is_for_jfr(struct live *live)
 {
-	struct subject subject = subject_of(live);
-
 	return engine_find(live->engine) ? engine_find(live->engine) == &jfr_engine :
-					   jfr_engine.fit(&subject, NULL) == ENGINE_FIT;
+					   jfr_engine.fit(&live->subject, NULL) == ENGINE_FIT;
 }
 
 /* An output that takes the trace itself rules out the engines that write another format. */
 static enum engine_fit fit_of(struct live *live, const struct engine *engine)
 {
-	struct subject subject = subject_of(live);
 	const char *format = outputs_trace_format(&live->outputs);
 
 	if (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0))
 		return ENGINE_UNFIT;
-	enum engine_fit fit = engine->fit(&subject, &live->recording);
+	enum engine_fit fit = engine->fit(&live->subject, &live->recording);
 
 	if (live->recording.is_precise && engine != &agent_engine)
 		return ENGINE_UNFIT;
@@ -226,7 +217,7 @@ static const struct engine *next_engine(struct live *live, const struct engine *
 
 static struct error *no_engine_fits(const struct live *live)
 {
-	const struct process *process = chosen_process(live);
+	const struct process *process = live->subject.process;
 	const struct recording *recording = &live->recording;
 	SCOPED(buffer_deinit) struct buffer kinds = { 0 };
 
@@ -262,8 +253,7 @@ static void note_fallback(const struct engine *from, const struct engine *to,
 /* Record with the first engine that can. If none can, the last one's failure is explained. */
 static struct error *record(struct live *live, bool *has_ended_out)
 {
-	const struct subject subject = subject_of(live);
-	const struct process *process = subject.process;
+	const struct process *process = live->subject.process;
 	const struct engine *engine = next_engine(live, NULL), *next;
 	SCOPED(diagnosis_deinit) struct diagnosis own = { 0 };
 
@@ -281,7 +271,7 @@ static struct error *record(struct live *live, bool *has_ended_out)
 		live->reader = engine->format ? engine->format->create(live->analysis.profile) :
 						NULL;
 		struct error *err =
-			engine->record(&subject, &live->recording, &diagnosis, has_ended_out);
+			engine->record(&live->subject, &live->recording, &diagnosis, has_ended_out);
 
 		if (!err || live->has_begun || err->kind == ERROR_USAGE)
 			return err;
@@ -290,7 +280,7 @@ static struct error *record(struct live *live, bool *has_ended_out)
 			return error_create(ERROR_FAILED, "process %d has ended",
 					    process->target->pid);
 		}
-		bool is_final = err->kind == ERROR_INTERRUPTED || live->attachment.launch.pid;
+		bool is_final = err->kind == ERROR_INTERRUPTED || live->subject.launch.pid;
 
 		if (process && !diagnosis.cause && !is_final)
 			engine->diagnose(process, DIAGNOSIS_TIMEOUT_NS, &diagnosis);
@@ -305,25 +295,40 @@ static struct error *record(struct live *live, bool *has_ended_out)
 	return no_engine_fits(live);
 }
 
+/* Returns whether the command has ended. Runtimes that it starts meanwhile are told to carry on. */
+static bool wait_for_command(struct subject *subject, uint64_t deadline_ns)
+{
+	while (!launch_wait(&subject->launch, 0) && wait_now_ns() < deadline_ns) {
+		enum wait_result result = wait_for(subject->endpoint.listener, POLLIN,
+						   wait_now_ns() + COMMAND_POLL_NS);
+
+		if (result == WAIT_INTERRUPTED)
+			break;
+		if (result == WAIT_READY)
+			endpoint_accept(&subject->endpoint);
+	}
+	return subject->launch.has_ended;
+}
+
 /* A script may go on after its .NET step; it runs to its end unless the recording's time is up. */
 static void await_command(struct live *live, uint64_t deadline_ns)
 {
-	struct attachment *attachment = &live->attachment;
+	struct subject *subject = &live->subject;
 
-	if (!attachment_await_command(attachment, wait_now_ns() + NS_PER_S) && !wait_interrupts()) {
+	if (!wait_for_command(subject, wait_now_ns() + NS_PER_S) && !wait_interrupts()) {
 		message_note("The .NET process has ended; waiting for the rest of the command.");
-		attachment_await_command(attachment, deadline_ns);
+		wait_for_command(subject, deadline_ns);
 	}
-	if (!attachment->launch.has_ended)
+	if (!subject->launch.has_ended)
 		return;
-	live->child_status = attachment->launch.status;
+	live->child_status = subject->launch.status;
 	message_note("The command exited with status %d.", live->child_status);
 }
 
 /* An exec takes the runtime away just as an exit does. */
 static void note_end(const struct live *live, const struct exit_watch *exit_watch)
 {
-	const struct process *process = chosen_process(live);
+	const struct process *process = live->subject.process;
 	SCOPED(mem_drop) char *how = exit_watch_describe(exit_watch);
 
 	if (process && target_has_new_command(process->target))
@@ -334,15 +339,15 @@ static void note_end(const struct live *live, const struct exit_watch *exit_watc
 
 static void end_command(struct live *live)
 {
-	struct attachment *attachment = &live->attachment;
+	struct subject *subject = &live->subject;
 
-	if (!attachment->launch.pid || attachment_await_command(attachment, 0))
+	if (!subject->launch.pid || wait_for_command(subject, 0))
 		return;
 	message_note("Ending the command with SIGTERM.");
-	launch_signal(&attachment->launch, SIGTERM);
-	if (!attachment_await_command(attachment, wait_now_ns() + COMMAND_GRACE_NS))
+	launch_signal(&subject->launch, SIGTERM);
+	if (!wait_for_command(subject, wait_now_ns() + COMMAND_GRACE_NS))
 		message_warning("the command is still running, and gets SIGKILL");
-	launch_end(&attachment->launch);
+	launch_end(&subject->launch);
 }
 
 static struct error *write_outputs(struct live *live)
@@ -387,11 +392,15 @@ struct error *live_record(struct live *live)
 	recording->eventpipe = &live->eventpipe;
 	recording->with_arguments = live->analysis.with_arguments;
 	recording->symbols = &live->analysis.symbols;
+	if (live->shows_child_io)
+		live->subject.launch.io = live->keeps_stdout || outputs_use_stdout(&live->outputs) ?
+						  LAUNCH_IO_NO_STDOUT :
+						  LAUNCH_IO_SHARED;
 
 	set_patience(live, recording->timeout_ns);
 	wait_catch_interrupts();
-	if (chosen_process(live))
-		exit_watch_init(&exit_watch, chosen_process(live)->target);
+	if (live->subject.process)
+		exit_watch_init(&exit_watch, live->subject.process->target);
 	struct error *err = record(live, &has_ended);
 
 	if (has_ended && live->args.command)

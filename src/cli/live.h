@@ -26,14 +26,13 @@ struct live {
 	struct error *(*conclude)(void *context);
 
 	char *found_port; /* of a process that only a shared temporary folder shows us */
-	struct attachment attachment;
+	struct subject subject;
 	struct reader *reader;
 	bool has_begun;
 	int child_status; /* of a launched command that ended by itself; else 0 */
 };
 
-#define LIVE_INIT \
-	((struct live){ .recording.timeout_ns = 10 * NS_PER_S, .attachment = ATTACHMENT_INIT })
+#define LIVE_INIT ((struct live){ .recording.timeout_ns = 10 * NS_PER_S, .subject = SUBJECT_INIT })
 
 #define LIVE_SETTINGS_OPTION(l, help) \
 	{ \

@@ -7,6 +7,13 @@ const struct engine *const engines[] = { &jcmd_engine,	&proc_engine, &perf_engin
 					 &lttng_engine };
 const size_t engine_count = ARRAY_SIZE(engines);
 
+void subject_deinit(struct subject *subject)
+{
+	launch_end(&subject->launch);
+	endpoint_deinit(&subject->endpoint);
+	target_close(subject->found);
+}
+
 void recording_set_kinds(struct recording *recording, unsigned kinds)
 {
 	recording->is_profile = true;

@@ -2,27 +2,39 @@
 #pragma once
 
 #include "model/series.h"
+#include "protocol/dotnet/endpoint.h"
 #include "symbols/options.h"
 #include "target/diagnosis.h"
 #include "target/discover.h"
 #include "target/launch.h"
 
-struct attachment;
 struct eventpipe_options;
 struct lttng_options;
 struct read_format;
 struct segments;
 
-/** What is to be recorded. Exactly one of the first three is set. */
+/** What is to be recorded. Exactly one of the first three is set. Start from SUBJECT_INIT. */
 struct subject {
 	const struct process *process;
 	char **command;
 	const char *port; /* a .NET diagnostic port */
-	enum launch_io io; /* for the command */
 
-	/** The engine launches the command into ->launch of this; its caller ends it. */
-	struct attachment *attachment;
+	/* An engine fills these, and they outlast its recording. */
+	struct launch launch;
+	struct target *found; /* the runtime's process in the command or at the port; or NULL */
+	struct endpoint endpoint; /* any runtime that calls at its listener must be answered */
 };
+
+#define SUBJECT_INIT ((struct subject){ .endpoint = ENDPOINT_INIT })
+
+/** Kills a launched command that still runs. */
+void subject_deinit(struct subject *subject);
+
+/** NULL if no process is known, or not yet. */
+static inline const struct target *subject_target(const struct subject *subject)
+{
+	return subject->process ? subject->process->target : subject->found;
+}
 
 /** The agent's timer, if the user has named one. */
 enum cpu_timer { TIMER_ANY, TIMER_THREAD, TIMER_PROCESS };
@@ -105,7 +117,7 @@ struct engine {
 	 * After a failure that came before any byte was written or command launched, the next
 	 * engine may be tried; the engine fills @diagnosis if it knows more than ->diagnose would.
 	 */
-	struct error *(*record)(const struct subject *subject, const struct recording *recording,
+	struct error *(*record)(struct subject *subject, const struct recording *recording,
 				struct diagnosis *diagnosis, bool *has_ended_out);
 };
 

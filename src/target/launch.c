@@ -26,11 +26,11 @@ static void redirect(enum launch_io io)
 		dup2(null, fd);
 }
 
-struct error *launch_start(struct launch *launch, char **argv, enum launch_io io,
-			   const char *variable, const char *value)
+struct error *launch_start(struct launch *launch, char **argv, const char *variable,
+			   const char *value)
 {
 	/* Ctrl-C reaches a hidden command only through us, so the trace is closed in good order. */
-	bool has_group = io == LAUNCH_IO_HIDDEN;
+	bool has_group = launch->io == LAUNCH_IO_HIDDEN;
 	struct child child;
 	int os_errno = 0;
 
@@ -42,7 +42,7 @@ struct error *launch_start(struct launch *launch, char **argv, enum launch_io io
 		signal(SIGPIPE, SIG_DFL);
 		signal(SIGXFSZ, SIG_DFL);
 		fd_restore_limit();
-		redirect(io);
+		redirect(launch->io);
 		if (!variable || !setenv(variable, value, true))
 			execvp(argv[0], argv);
 		os_errno = errno;
@@ -51,7 +51,7 @@ struct error *launch_start(struct launch *launch, char **argv, enum launch_io io
 	}
 	fd_read(child.channel, &os_errno, sizeof(os_errno));
 	close(child.channel);
-	*launch = (struct launch){ .pid = child.pid, .has_group = has_group };
+	*launch = (struct launch){ launch->io, argv[0], child.pid };
 	if (os_errno)
 		launch_wait(launch, WAIT_FOREVER);
 	return os_errno ? error_os(os_errno, "cannot run %s", argv[0]) : NULL;
@@ -76,9 +76,22 @@ bool launch_wait(struct launch *launch, uint64_t deadline_ns)
 	return launch->has_ended;
 }
 
+struct error *launch_expect(struct launch *launch, const char *awaited)
+{
+	if (wait_interrupts())
+		return error_create(ERROR_INTERRUPTED, "interrupted while waiting for %s",
+				    launch->program);
+	if (!launch_wait(launch, 0))
+		return NULL;
+	return error_create(ERROR_FAILED, "%s ended with status %d before %s%s", launch->program,
+			    launch->status, awaited,
+			    launch->io == LAUNCH_IO_HIDDEN ? "; --show-child-io shows its output" :
+							     "");
+}
+
 void launch_signal(const struct launch *launch, int number)
 {
-	kill(launch->has_group ? -launch->pid : launch->pid, number);
+	kill(launch->io == LAUNCH_IO_HIDDEN ? -launch->pid : launch->pid, number);
 }
 
 void launch_end(struct launch *launch)

@@ -11,18 +11,24 @@ enum launch_io {
 	LAUNCH_IO_NO_STDOUT, /* shared, but what it prints goes to standard error */
 };
 
+/** Set ->io, and leave the rest zero. */
 struct launch {
+	enum launch_io io;
+	const char *program; /* borrowed from the arguments */
 	pid_t pid; /* 0 if nothing was launched */
-	bool has_group, has_ended;
+	bool has_ended;
 	int status; /* as a shell reports it, once it has ended */
 };
 
 /** Start @argv with @variable set to @value, if that is not NULL. */
-MUST_CHECK struct error *launch_start(struct launch *launch, char **argv, enum launch_io io,
-				      const char *variable, const char *value);
+MUST_CHECK struct error *launch_start(struct launch *launch, char **argv, const char *variable,
+				      const char *value);
 
 /** Whether it has ended by @deadline_ns. */
 bool launch_wait(struct launch *launch, uint64_t deadline_ns);
+
+/** For a loop that waits until @awaited happens: fails if the command ended, or on an interrupt. */
+MUST_CHECK struct error *launch_expect(struct launch *launch, const char *awaited);
 
 /** Send @number to the command, and to its group if it has one. */
 void launch_signal(const struct launch *launch, int number);

@@ -5,7 +5,7 @@
 #include "base/wait.h"
 #include "format/reader.h"
 #include "source/eventpipe/recorder.h"
-#include "source/sampling/segments.h"
+#include "source/segments.h"
 #include "target/cgroup.h"
 #include "target/cost.h"
 #include "target/exit_watch.h"
@@ -252,14 +252,13 @@ static struct error *take_cut(void *context)
 
 static struct error *run_engine(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
 {
-	SCOPED(attachment_deinit) struct attachment attachment = ATTACHMENT_INIT;
+	SCOPED(subject_deinit) struct subject subject = SUBJECT_INIT;
 	SCOPED(eventpipe_options_deinit) struct eventpipe_options eventpipe = { 0 };
 
+	subject.process = &w->process;
 	eventpipe_options_for_profile(&eventpipe);
 	w->recording.eventpipe = &eventpipe;
-	struct error *err =
-		w->engine->record(&(struct subject){ &w->process, .attachment = &attachment },
-				  &w->recording, diagnosis, has_ended_out);
+	struct error *err = w->engine->record(&subject, &w->recording, diagnosis, has_ended_out);
 
 	w->recording.eventpipe = NULL;
 	return err;

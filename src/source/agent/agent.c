@@ -20,7 +20,7 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 	return agent_is_loadable(process) ? ENGINE_FIT : ENGINE_ON_REQUEST;
 }
 
-static struct error *record(const struct subject *subject, const struct recording *recording,
+static struct error *record(struct subject *subject, const struct recording *recording,
 			    struct diagnosis *diagnosis, bool *has_ended_out)
 {
 	uint64_t interval_ns = recording->interval_ns ?: AGENT_DEFAULT_INTERVAL_NS;

@@ -375,7 +375,7 @@ static struct error *finish(struct recorder *r, uint64_t end_ns, bool has_ended)
 	return sampler_finish(sampler);
 }
 
-struct error *agent_record(const struct subject *subject, const struct recording *recording,
+struct error *agent_record(struct subject *subject, const struct recording *recording,
 			   struct diagnosis *diagnosis, bool *has_ended_out)
 {
 	SCOPED(recorder_deinit)

@@ -6,6 +6,5 @@
 #define AGENT_DEFAULT_INTERVAL_NS (NS_PER_S / 99)
 
 /** See ->record of struct engine. */
-MUST_CHECK struct error *agent_record(const struct subject *subject,
-				      const struct recording *recording,
+MUST_CHECK struct error *agent_record(struct subject *subject, const struct recording *recording,
 				      struct diagnosis *diagnosis, bool *has_ended_out);

@@ -38,12 +38,13 @@ static void emit_property(struct annotator *annotator, const char *key, const ch
 }
 
 void annotator_init(struct annotator *annotator, struct splice *splice,
-		    const struct attachment *attachment, bool with_samples)
+		    const struct subject *subject, const char *version, bool with_samples)
 {
-	*annotator = (struct annotator){ .splice = splice, .attachment = attachment };
-	if (!attachment->target)
+	*annotator = (struct annotator){ splice, subject, version };
+	if (!subject_target(subject))
 		return;
-	annotator->watcher = (struct watcher){ attachment->target, with_samples, emit, annotator };
+	annotator->watcher =
+		(struct watcher){ subject_target(subject), with_samples, emit, annotator };
 	watcher_init(&annotator->watcher);
 }
 
@@ -54,8 +55,8 @@ void annotator_deinit(struct annotator *annotator)
 
 static void describe_process(struct annotator *annotator)
 {
-	const struct target *target = annotator->attachment->target;
-	const char *version = annotator->attachment->greeting.version;
+	const struct target *target = subject_target(annotator->subject);
+	const char *version = annotator->version;
 	struct runtime_identity runtime = { 0 };
 	struct utsname machine;
 
@@ -104,7 +105,7 @@ void annotator_tell_records(struct annotator *annotator, unsigned kinds)
 
 static const char *fate_of_process(const struct annotator *annotator)
 {
-	const struct target *target = annotator->attachment->target;
+	const struct target *target = subject_target(annotator->subject);
 	uint64_t deadline_ns = wait_now_ns() + DEATH_WAIT_NS;
 
 	while (target && target_is_alive(target) && wait_now_ns() < deadline_ns)
@@ -114,7 +115,7 @@ static const char *fate_of_process(const struct annotator *annotator)
 	if (watcher_saw_oom_kill(&annotator->watcher))
 		return "the process died before its closing rundown, just as the kernel killed for "
 		       "lack of memory in its cgroup";
-	if (annotator->attachment->launch.pid && wait_interrupts())
+	if (annotator->subject->launch.pid && wait_interrupts())
 		return "the interrupt ended the command before its closing rundown";
 	return "the process was killed, or crashed, before its closing rundown";
 }

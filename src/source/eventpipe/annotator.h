@@ -1,13 +1,14 @@
 /* annotator.h: add to a recording what only we know of it, as events of the Sideflame provider. */
 #pragma once
 
-#include "source/eventpipe/attach.h"
+#include "source/engine.h"
 #include "source/eventpipe/splice.h"
 #include "source/watcher.h"
 
 struct annotator {
 	struct splice *splice;
-	const struct attachment *attachment;
+	const struct subject *subject;
+	const char *version; /* as the runtime gave it; may be "" */
 	struct watcher watcher; /* its ->target is NULL if we cannot see the process */
 	bool with_arguments;
 	struct nettrace_header header;
@@ -16,7 +17,7 @@ struct annotator {
 
 /** @annotator must stay where it is. Threads' CPU times are of use only @with_samples. */
 void annotator_init(struct annotator *annotator, struct splice *splice,
-		    const struct attachment *attachment, bool with_samples);
+		    const struct subject *subject, const char *version, bool with_samples);
 void annotator_deinit(struct annotator *annotator);
 
 /** The trace has begun with @header, at some time between @asked_ns and @started_ns. */

@@ -1,5 +1,6 @@
 /* eventpipe.c: the engine that asks a .NET runtime for its own events and samples. */
 #include "format/reader.h"
+#include "source/dotnet_attach.h"
 #include "source/eventpipe/client.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/eventpipe/keywords.h"
@@ -28,41 +29,31 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 		       ENGINE_ON_REQUEST;
 }
 
-static struct error *attach(const struct subject *subject, const struct recording *recording)
-{
-	const struct process *process = subject->process;
-
-	if (subject->command)
-		return attach_by_launch(subject->attachment, subject->command, subject->io,
-					recording);
-	if (!process)
-		return attach_to_port(subject->attachment, subject->port, recording);
-	TRY(client_check_cost(process->target));
-	TRY(attach_to_process(subject->attachment, process->target, recording));
-	recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
-			 process->target->pid);
-	return NULL;
-}
-
-static struct error *record(const struct subject *subject, const struct recording *recording,
+static struct error *record(struct subject *subject, const struct recording *recording,
 			    struct diagnosis *diagnosis, bool *has_ended_out)
 {
+	const struct process *process = subject->process;
+	struct runtime_greeting greeting;
+
 	if (recording->interval_ns)
 		recording_notice(
 			recording, true,
 			"the interval is ignored: the eventpipe engine samples at the runtime's own rate");
-	TRY(attach(subject, recording));
-	const struct attachment *attachment = subject->attachment;
+	if (process)
+		TRY(client_check_cost(process->target));
+	TRY(dotnet_attach(subject, recording, &greeting));
+	if (process)
+		recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
+				 process->target->pid);
+	const struct target *target = subject_target(subject);
 
 	if (recording->is_profile)
-		keywords_plan_session(&recording->eventpipe->providers, recording,
-				      attachment->greeting.major);
-	if (recording->is_profile && sample_kind_is_timed(recording->kind) && attachment->target &&
-	    eventpipe_diagnose_sampler(runtime_identify(attachment->target, false).kind,
-				       attachment->greeting.major, diagnosis))
+		keywords_plan_session(&recording->eventpipe->providers, recording, greeting.major);
+	if (recording->is_profile && sample_kind_is_timed(recording->kind) && target &&
+	    eventpipe_diagnose_sampler(runtime_identify(target, false).kind, greeting.major,
+				       diagnosis))
 		return error_create(ERROR_FAILED, "the runtime would send no samples");
-	return eventpipe_record(subject->attachment, recording->eventpipe, recording,
-				has_ended_out);
+	return eventpipe_record(subject, &greeting, recording->eventpipe, recording, has_ended_out);
 }
 
 const struct engine eventpipe_engine = {

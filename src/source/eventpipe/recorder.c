@@ -5,11 +5,12 @@
 #include "format/nettrace/redactor.h"
 #include "format/nettrace/rows.h"
 #include "runtime/dotnet/events.h"
+#include "source/dotnet_attach.h"
 #include "source/eventpipe/annotator.h"
 #include "source/eventpipe/aot_namer.h"
 #include "source/eventpipe/keywords.h"
 #include "source/eventpipe/names.h"
-#include "source/sampling/segments.h"
+#include "source/segments.h"
 #include "target/cost.h"
 
 #include <unistd.h>
@@ -23,7 +24,7 @@
 #define MAX_HELD_SIZE (16 * MIB)
 
 struct recorder {
-	struct attachment *attachment;
+	struct subject *subject;
 	struct eventpipe_options *options;
 	const struct recording *recording;
 	struct eventpipe_client client;
@@ -198,14 +199,14 @@ static void await(struct recorder *r, uint64_t deadline_ns)
 	char line[256];
 
 	r->fds.count = 0;
-	VEC_PUSH(&r->fds, (struct pollfd){ r->attachment->endpoint.listener, POLLIN, 0 });
+	VEC_PUSH(&r->fds, (struct pollfd){ r->subject->endpoint.listener, POLLIN, 0 });
 	VEC_PUSH(&r->fds,
 		 (struct pollfd){ r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1,
 				  POLLIN, 0 });
 	client_watch(&r->client, &r->fds);
 	wait_poll(r->fds.items, r->fds.count, deadline_ns);
 	if (r->fds.items[LISTENER].revents)
-		endpoint_accept(&r->attachment->endpoint);
+		endpoint_accept(&r->subject->endpoint);
 	if (r->fds.items[KEYBOARD].revents && read(STDIN_FILENO, line, sizeof(line)) >= 0)
 		decide_to_stop(r, NULL);
 }
@@ -300,7 +301,7 @@ static struct error *finish(struct recorder *r)
 /* The buffer is in the target, and counts against its memory limit. */
 static uint32_t choose_buffer(const struct recorder *r)
 {
-	const struct target *target = r->attachment->target;
+	const struct target *target = subject_target(r->subject);
 	uint64_t room = target ? cost_memory_room(target) : UINT64_MAX,
 		 asked_mb = r->options->buffer_mb;
 	uint64_t most_mb = r->options->most_buffer_mb ?: EVENTPIPE_DEFAULT_BUFFER_MB;
@@ -321,16 +322,6 @@ static uint32_t choose_buffer(const struct recorder *r)
 	return (uint32_t)(asked_mb ?: fitting_mb);
 }
 
-static struct error *resume(struct recorder *r)
-{
-	struct ipc_step step =
-		ipc_step_begin("resuming the runtime (ResumeRuntime)", r->client.timeout_ns);
-
-	SCOPED(buffer_deinit) struct buffer payload = { 0 };
-
-	return endpoint_call(r->client.endpoint, IPC_RESUME_RUNTIME, &payload, &step);
-}
-
 static struct error *start_main(struct recorder *r)
 {
 	/* Samples that have been shown already gain nothing from a closing rundown. */
@@ -346,12 +337,14 @@ static struct error *start_main(struct recorder *r)
 static struct error *start_names(struct recorder *r)
 {
 	const struct eventpipe_options *options = r->options;
+	/* A launched runtime that waits at start-up has loaded nothing yet. */
+	bool is_suspended = r->subject->command && r->subject->endpoint.has_runtime;
 	SCOPED(providers_deinit) struct providers loads = { 0 };
 
 	if (!(options->rundown_keywords & KEYWORD_JIT))
 		return NULL;
 	names_add_provider(&loads);
-	if (options->resume && !r->attachment->is_fresh)
+	if (options->resume && !is_suspended)
 		TRY(client_start(&r->client, SESSION_EARLY_RUNDOWN, &loads,
 				 RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
 	if (names_are_covered(&options->providers))
@@ -369,33 +362,33 @@ static struct error *start(struct recorder *r)
 	struct eventpipe_session *early = &r->client.sessions[SESSION_EARLY_RUNDOWN];
 	bool is_3_1 = !r->client.greeting.major;
 
-	TRY(client_start_guard(&r->client, r->attachment->target, true));
+	TRY(client_start_guard(&r->client, subject_target(r->subject), true));
 	TRY(is_3_1 ? start_main(r) : start_names(r));
 	TRY(is_3_1 ? start_names(r) : start_main(r));
 	if (r->options->resume && !is_3_1)
-		TRY(resume(r));
+		TRY(dotnet_resume(r->subject, r->recording));
 	return early->is_open ? client_stop_next(&r->client) : NULL;
 }
 
-struct error *eventpipe_record(struct attachment *attachment, struct eventpipe_options *options,
-			       const struct recording *recording, bool *has_ended_out)
+struct error *eventpipe_record(struct subject *subject, const struct runtime_greeting *greeting,
+			       struct eventpipe_options *options, const struct recording *recording,
+			       bool *has_ended_out)
 {
 	SCOPED(recorder_deinit)
 	struct recorder r = {
-		.attachment = attachment,
+		.subject = subject,
 		.options = options,
 		.recording = recording,
-		.client = { &attachment->endpoint, recording->timeout_ns, take_block, &r,
-			    attachment->greeting },
+		.client = { &subject->endpoint, recording->timeout_ns, take_block, &r, *greeting },
 		.splice = { .max_size = recording->max_size },
 	};
 
-	annotator_init(&r.annotator, &r.splice, attachment,
+	annotator_init(&r.annotator, &r.splice, subject, greeting->version,
 		       providers_find(&options->providers, DOTNET_SAMPLER_PROVIDER));
 	r.annotator.with_arguments = recording->with_arguments;
 	r.client.buffer_mb = choose_buffer(&r);
 	if (options->rundown_keywords)
-		r.aot = aot_namer_create(attachment->target, recording->symbols, &r.splice);
+		r.aot = aot_namer_create(subject_target(subject), recording->symbols, &r.splice);
 	TRY(start(&r));
 	run(&r);
 	*has_ended_out = !r.stop_ns;

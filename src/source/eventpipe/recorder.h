@@ -1,7 +1,7 @@
 /* recorder.h: make an EventPipe recording, from its first session to the end of its file. */
 #pragma once
 
-#include "source/eventpipe/attach.h"
+#include "source/engine.h"
 #include "source/eventpipe/providers.h"
 #include "source/eventpipe/stop_rule.h"
 
@@ -26,6 +26,7 @@ void eventpipe_options_for_profile(struct eventpipe_options *options);
  * session has begun, trouble with the target is no error: the trace is closed, and says what
  * happened.
  */
-MUST_CHECK struct error *eventpipe_record(struct attachment *attachment,
+MUST_CHECK struct error *eventpipe_record(struct subject *subject,
+					  const struct runtime_greeting *greeting,
 					  struct eventpipe_options *options,
 					  const struct recording *recording, bool *has_ended_out);

@@ -29,7 +29,7 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 		jvm_diagnose_attach(d, process->target);
 }
 
-static struct error *record(const struct subject *subject, const struct recording *recording,
+static struct error *record(struct subject *subject, const struct recording *recording,
 			    struct diagnosis *diagnosis, bool *has_ended_out)
 {
 	const struct target *target = subject->process->target;

@@ -5,7 +5,6 @@
 #include "format/reader.h"
 #include "protocol/jvm/attach.h"
 #include "protocol/jvm/attach_check.h"
-#include "source/eventpipe/attach.h"
 #include "source/jfr/budget.h"
 #include "source/jfr/recorder.h"
 
@@ -86,14 +85,13 @@ static struct target *find_launched(pid_t ancestor)
 	return NULL;
 }
 
-static struct error *launch(const struct subject *subject, const struct recording *recording)
+static struct error *launch(struct subject *subject, const struct recording *recording)
 {
-	struct attachment *attachment = subject->attachment;
 	uint64_t deadline_ns = wait_now_ns() + recording->timeout_ns;
 
-	TRY(launch_start(&attachment->launch, subject->command, subject->io, NULL, NULL));
-	while (!(attachment->own_target = find_launched(attachment->launch.pid))) {
-		if (launch_wait(&attachment->launch, wait_now_ns() + POLL_NS))
+	TRY(launch_start(&subject->launch, subject->command, NULL, NULL));
+	while (!(subject->found = find_launched(subject->launch.pid))) {
+		if (launch_wait(&subject->launch, wait_now_ns() + POLL_NS))
 			return error_create(ERROR_FAILED, TOO_SHORT);
 		if (wait_interrupts())
 			return error_create(ERROR_INTERRUPTED,
@@ -106,7 +104,7 @@ static struct error *launch(const struct subject *subject, const struct recordin
 	return NULL;
 }
 
-static struct error *record(const struct subject *subject, const struct recording *recording,
+static struct error *record(struct subject *subject, const struct recording *recording,
 			    struct diagnosis *diagnosis, bool *has_ended_out)
 {
 	if (recording->interval_ns &&
@@ -115,8 +113,7 @@ static struct error *record(const struct subject *subject, const struct recordin
 				 sample_kinds[recording->kind].name);
 	if (subject->command)
 		TRY(launch(subject, recording));
-	const struct target *target = subject->process ? subject->process->target :
-							 subject->attachment->own_target;
+	const struct target *target = subject_target(subject);
 	SCOPED(mem_drop) char *folder = NULL;
 	struct error *err = jfr_attach(target, recording->timeout_ns, diagnosis, &folder);
 
@@ -128,7 +125,7 @@ static struct error *record(const struct subject *subject, const struct recordin
 				 &(struct jfr_job){ folder, .is_continuous = recording->segments },
 				 has_ended_out);
 	if (!err || err->kind == ERROR_USAGE || subject->process || *has_ended_out ||
-	    !launch_wait(&subject->attachment->launch, wait_now_ns() + NS_PER_S))
+	    !launch_wait(&subject->launch, wait_now_ns() + NS_PER_S))
 		return err;
 	error_destroy(err);
 	diagnosis_deinit(diagnosis);

@@ -11,7 +11,7 @@
 #include "source/jfr/reserve.h"
 #include "source/jfr/session.h"
 #include "source/jfr/settings.h"
-#include "source/sampling/segments.h"
+#include "source/segments.h"
 #include "target/access.h"
 #include "target/cost.h"
 

@@ -6,7 +6,7 @@
 #include "base/folder.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "source/eventpipe/recorder.h"
+#include "source/dotnet_attach.h"
 #include "source/lttng/diagnose.h"
 #include "source/lttng/held_files.h"
 #include "source/lttng/keeper.h"
@@ -29,7 +29,7 @@
 #define METADATA_FLUSH_US "200000"
 
 struct job {
-	const struct subject *subject;
+	struct subject *subject;
 	const struct recording *recording;
 	struct lttng_options *options;
 	struct diagnosis *diagnosis;
@@ -86,8 +86,7 @@ static struct error *launch_coreclr(struct job *job)
 	/* Where it heeds this, it does not do the work of every keyword, heap walks included. */
 	if (tracepoints->keywords.size && !job->options->has_own_names)
 		setenv("COMPlus_LTTngConfig", buffer_text(&tracepoints->keywords), false);
-	return attach_by_launch(job->subject->attachment, job->subject->command, job->subject->io,
-				job->recording);
+	return dotnet_attach(job->subject, job->recording, &(struct runtime_greeting){ 0 });
 }
 
 static struct error *launch_mono(struct job *job)
@@ -99,30 +98,16 @@ static struct error *launch_mono(struct job *job)
 
 static struct error *launch(struct job *job)
 {
-	const struct attachment *attachment = job->subject->attachment;
 	struct target *target;
 
 	TRY(mono_is_command(job->subject->command) ? launch_mono(job) : launch_coreclr(job));
-	if (!attachment->target)
+	if (!job->subject->found)
 		return error_create(ERROR_FAILED,
 				    "the runtime that the command started cannot be seen");
-	TRY(target_open(attachment->target->pid, &target));
+	TRY(target_open(job->subject->found->pid, &target));
 	process_init(&job->launched, target);
 	job->process = &job->launched;
 	return NULL;
-}
-
-static struct error *resume(struct job *job)
-{
-	struct attachment *attachment = job->subject->attachment;
-	struct ipc_step step =
-		ipc_step_begin("resuming the runtime (ResumeRuntime)", job->recording->timeout_ns);
-	SCOPED(buffer_deinit) struct buffer payload = { 0 };
-
-	mono_launch_resume(&job->mono);
-	if (!attachment->endpoint.has_runtime)
-		return NULL;
-	return endpoint_call(&attachment->endpoint, IPC_RESUME_RUNTIME, &payload, &step);
 }
 
 /* It is the daemon that writes the trace, and it would make the path anew in its own container. */
@@ -276,13 +261,15 @@ static struct error *begin(struct job *job)
 			 job->process->name, job->process->target->pid, job->session,
 			 job->keeper.has_started_daemon ? ", with a daemon of its own" : "");
 	TRY(job->recording->write(job->recording->context, "", 0));
-	return resume(job);
+	mono_launch_resume(&job->mono);
+	return job->subject->endpoint.has_runtime ? dotnet_resume(job->subject, job->recording) :
+						    NULL;
 }
 
 /* Returns whether the user pressed Enter. Runtimes that a command starts later must be let go. */
 static bool sleep_until(struct job *job, uint64_t deadline_ns)
 {
-	struct endpoint *endpoint = &job->subject->attachment->endpoint;
+	struct endpoint *endpoint = &job->subject->endpoint;
 	struct pollfd fds[] = { { job->recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN, 0 },
 				{ endpoint->listener, POLLIN, 0 } };
 	char line[256];
@@ -384,7 +371,7 @@ static struct error *finish(struct job *job)
 		keywords ? " that its LTTngConfig variable allows" : "");
 }
 
-static struct error *record(const struct subject *subject, const struct recording *recording,
+static struct error *record(struct subject *subject, const struct recording *recording,
 			    struct diagnosis *diagnosis, bool *has_ended_out)
 {
 	SCOPED(job_deinit)

@@ -69,7 +69,6 @@ static struct error *write_text(struct profile *profile, const struct process *p
 static _Noreturn void run(const struct process *process, const struct recording *parent,
 			  const char *path, int ready)
 {
-	struct attachment attachment = ATTACHMENT_INIT;
 	struct eventpipe_options eventpipe = { 0 };
 	struct diagnosis diagnosis = { 0 };
 	struct profile *profile = profile_create();
@@ -92,7 +91,7 @@ static _Noreturn void run(const struct process *process, const struct recording 
 					     .context = &child };
 	struct error *err =
 		output_open_unfollowed(path, &output) ?:
-			perf_engine.record(&(struct subject){ process, .attachment = &attachment }, &recording, &diagnosis, &has_ended) ?:
+			perf_engine.record(&(struct subject){ process }, &recording, &diagnosis, &has_ended) ?:
 			child.reader->finish(child.reader, NULL) ?:
 			write_text(profile, process, output);
 

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "source/eventpipe/attach.h"
 #include "source/mono/module.h"
 #include "target/access.h"
 
@@ -130,12 +129,12 @@ struct error *mono_launch_prepare(struct mono_launch *launch)
 	return place_module(launch, folder);
 }
 
-struct error *mono_launch_run(struct mono_launch *launch, const struct subject *subject)
+struct error *mono_launch_run(struct mono_launch *launch, struct subject *subject)
 {
-	struct launch *command = &subject->attachment->launch;
+	struct launch *command = &subject->launch;
 
 	if (launch->folder_fd < 0)
-		return launch_start(command, subject->command, subject->io, NULL, NULL);
+		return launch_start(command, subject->command, NULL, NULL);
 	const char *options = getenv(MONO_OPTIONS_VARIABLE) ?: "";
 	const char *libraries = getenv(LIBRARY_VARIABLE) ?: "";
 	SCOPED(mem_drop)
@@ -147,8 +146,8 @@ struct error *mono_launch_run(struct mono_launch *launch, const struct subject *
 
 	setenv(MONO_OPTIONS_VARIABLE, all_options, true);
 	fcntl(launch->folder_fd, F_SETFD, 0);
-	struct error *err = launch_start(command, subject->command, subject->io, LIBRARY_VARIABLE,
-					 all_libraries);
+	struct error *err =
+		launch_start(command, subject->command, LIBRARY_VARIABLE, all_libraries);
 
 	fd_close(&launch->folder_fd);
 	return err;
@@ -162,25 +161,14 @@ pid_t mono_launch_take(struct mono_launch *launch)
 	return launch->held < 0 ? 0 : socket_peer(launch->held);
 }
 
-struct error *mono_launch_await(struct mono_launch *launch, const struct subject *subject,
+struct error *mono_launch_await(struct mono_launch *launch, struct subject *subject,
 				uint64_t timeout_ns)
 {
-	struct attachment *attachment = subject->attachment;
 	uint64_t deadline_ns = wait_now_ns() + timeout_ns;
 	pid_t pid;
 
 	while (!(pid = mono_launch_take(launch))) {
-		if (wait_interrupts())
-			return error_create(ERROR_INTERRUPTED, "interrupted while waiting for %s",
-					    subject->command[0]);
-		if (launch_wait(&attachment->launch, 0))
-			return error_create(
-				ERROR_FAILED,
-				"%s ended with status %d before a Mono loaded the module%s",
-				subject->command[0], attachment->launch.status,
-				subject->io == LAUNCH_IO_HIDDEN ?
-					"; --show-child-io shows its output" :
-					"");
+		TRY(launch_expect(&subject->launch, "a Mono loaded the module"));
 		if (wait_now_ns() >= deadline_ns)
 			return error_create(
 				ERROR_TIMEOUT,
@@ -191,9 +179,7 @@ struct error *mono_launch_await(struct mono_launch *launch, const struct subject
 		wait_for(launch->listener, POLLIN, wait_now_ns() + POLL_NS);
 	}
 	fd_close(&launch->listener);
-	TRY(target_open(pid, &attachment->own_target));
-	attachment->target = attachment->own_target;
-	return NULL;
+	return target_open(pid, &subject->found);
 }
 
 void mono_launch_resume(struct mono_launch *launch)

@@ -23,14 +23,14 @@ MUST_CHECK struct error *mono_launch_prepare(struct mono_launch *launch);
  * Launch the subject's command. If @launch was prepared, each Mono that starts in it or its
  * children waits, before any managed code, until it has been taken and resumed.
  */
-MUST_CHECK struct error *mono_launch_run(struct mono_launch *launch, const struct subject *subject);
+MUST_CHECK struct error *mono_launch_run(struct mono_launch *launch, struct subject *subject);
 
 /** The pid of a Mono that waits; 0 if none does. */
 pid_t mono_launch_take(struct mono_launch *launch);
 
-/** Wait for the first Mono, and take it as the attachment's target. Later ones will not wait. */
-MUST_CHECK struct error *mono_launch_await(struct mono_launch *launch,
-					   const struct subject *subject, uint64_t timeout_ns);
+/** Wait for the first Mono, and store it as @subject->found. Later ones will not wait. */
+MUST_CHECK struct error *mono_launch_await(struct mono_launch *launch, struct subject *subject,
+					   uint64_t timeout_ns);
 
 /** Let the one that was taken go on, if there is one. */
 void mono_launch_resume(struct mono_launch *launch);

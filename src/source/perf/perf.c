@@ -120,7 +120,7 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 			"only user frames, and no -e wall: the kernel's part takes CAP_PERFMON");
 }
 
-static struct error *record(const struct subject *subject, const struct recording *recording,
+static struct error *record(struct subject *subject, const struct recording *recording,
 			    struct diagnosis *d, bool *has_ended_out)
 {
 	const struct target *target = subject->process ? subject->process->target : NULL;

@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/wait.h"
-#include "source/eventpipe/attach.h"
 #include "source/mono/launch.h"
 #include "source/perf/records.h"
 #include "source/perf/tuning.h"
@@ -102,7 +101,7 @@ static struct error *start_sampling(struct recorder *r)
 
 static struct error *start(struct recorder *r)
 {
-	const struct subject *subject = r->run.subject;
+	struct subject *subject = r->run.subject;
 
 	if (!r->run.target && mono_is_command(subject->command))
 		TRY(mono_launch_prepare(&r->mono));
@@ -218,7 +217,7 @@ static struct error *finish(struct recorder *r, uint64_t end_ns)
 	return sampler_finish(&r->run.sampler);
 }
 
-struct error *perf_record(const struct subject *subject, const struct recording *recording,
+struct error *perf_record(struct subject *subject, const struct recording *recording,
 			  bool with_kernel, bool *has_ended_out)
 {
 	const struct target *target = subject->process ? subject->process->target : NULL;

@@ -8,9 +8,8 @@
 #define PERF_MAX_INTERVAL_NS NS_PER_S
 
 /** See ->record of struct engine. The kernel's part is sampled only @with_kernel. */
-MUST_CHECK struct error *perf_record(const struct subject *subject,
-				     const struct recording *recording, bool with_kernel,
-				     bool *has_ended_out);
+MUST_CHECK struct error *perf_record(struct subject *subject, const struct recording *recording,
+				     bool with_kernel, bool *has_ended_out);
 
 /** Whether it needs context switches. A snapshot reads its sleepers through /proc instead. */
 static inline bool perf_follows_waits(const struct recording *recording)

@@ -3,7 +3,6 @@
 #include "base/command.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "source/eventpipe/attach.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/mono/module.h"
 
@@ -14,7 +13,7 @@
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 #define MAX_COMMAND_LENGTH 500
 
-void sampling_run_init(struct sampling_run *run, const struct subject *subject,
+void sampling_run_init(struct sampling_run *run, struct subject *subject,
 		       const struct recording *recording, const struct target *home)
 {
 	run->subject = subject;
@@ -112,7 +111,7 @@ struct error *sampling_run_adopt(struct sampling_run *run)
 
 void sampling_run_begin(struct sampling_run *run, const char *engine, uint64_t interval_ns)
 {
-	pid_t pid = run->target ? run->target->inner_pid : run->subject->attachment->launch.pid;
+	pid_t pid = run->target ? run->target->inner_pid : run->subject->launch.pid;
 
 	sampling_run_read_maps(run);
 	sampler_begin(&run->sampler,
@@ -153,7 +152,7 @@ static bool await(struct sampling_run *r, const struct sampling_source *source, 
 static bool has_ended(struct sampling_run *r, bool is_due)
 {
 	if (!r->target)
-		return launch_wait(&r->subject->attachment->launch, 0);
+		return launch_wait(&r->subject->launch, 0);
 	return (is_due || !census_process(&r->sampler.census, r->target->pid)) &&
 	       !target_is_alive(r->target);
 }

@@ -19,7 +19,7 @@ struct sampling_source {
 };
 
 struct sampling_run {
-	const struct subject *subject;
+	struct subject *subject;
 	const struct recording *recording;
 	const struct target *target; /* NULL for a command */
 
@@ -30,7 +30,7 @@ struct sampling_run {
 };
 
 /** @run is all zeroes. For @home, see struct code_library. */
-void sampling_run_init(struct sampling_run *run, const struct subject *subject,
+void sampling_run_init(struct sampling_run *run, struct subject *subject,
 		       const struct recording *recording, const struct target *home);
 void sampling_run_deinit(struct sampling_run *run);
 

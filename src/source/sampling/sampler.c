@@ -1,8 +1,8 @@
 #include "source/sampling/sampler.h"
 
 #include "base/wait.h"
-#include "source/sampling/segments.h"
 #include "source/sampling/sleeper.h"
+#include "source/segments.h"
 #include "target/threads.h"
 #include "version.h"
 
