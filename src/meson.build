@@ -141,6 +141,7 @@ core_sources = files(
   'protocol/jvm/attach_check.c',
   'protocol/jvm/counters.c',
   'protocol/jvm/flags.c',
+  'protocol/jvm/seccomp.c',
   'report/changes.c',
   'report/figures.c',
   'report/hottest.c',

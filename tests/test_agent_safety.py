@@ -10,14 +10,15 @@ from pathlib import Path
 import pytest
 
 import jvm
-from guests import AGENT, assert_unharmed, copies_in, only_x86, record, refusal
+from guests import AGENT, assert_unharmed, copies_in, only_x86, record, refusal, status_of
 from harness import ROOT, run, start
 from live import children_of, spawn, stacks
 
 pytestmark = only_x86
 
 ACTIONS = {"kill": "80000000", "trap": "30000", "refuse": "50001"}
-CALLS = {"timer_create": 222, "fchmod": 91, "ppoll": 271, "getsockopt": 55, "acct": 163}
+CALLS = {"timer_create": 222, "fchmod": 91, "ppoll": 271, "getsockopt": 55, "chown": 92}
+UNUSED_CALL = 163  # acct
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +58,19 @@ def test_a_forbidden_call_is_named(guest, kind, action, call, tmp_path):
         assert not children_of(app.pid)
 
 
+@pytest.mark.parametrize("call", ["getsockopt", "chown"])
+def test_a_jvm_that_attaching_would_kill_is_left_alone(guest, call, tmp_path):
+    if os.geteuid() or status_of("self", "Seccomp:") != "0":
+        pytest.skip("reading a seccomp filter takes root with no filter")
+    with guest("jvm", FILTER=f"{ACTIONS['kill']} {CALLS[call]}") as app:
+        assert f"forbids {call}" in refusal(app.pid, "seccomp", tmp_path)
+        run("profile", app.pid, "-e", "alloc", "-d", 1, "-o", tmp_path / "a.html", check=False)
+        run("watch", app.pid, "-d", 1, "--dir", tmp_path / "watch", "--listen", "off", check=False)
+        assert_unharmed(app)
+
+
 def test_it_works_under_a_filter_that_kills_for_other_calls(guest, tmp_path):
-    with guest("jvm", FILTER=f"{ACTIONS['kill']} {CALLS['acct']}") as app:
+    with guest("jvm", FILTER=f"{ACTIONS['kill']} {UNUSED_CALL}") as app:
         record(app.pid, tmp_path / "a.nettrace")
         assert_unharmed(app)
 

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "base/wait.h"
 #include "protocol/jvm/attach_check.h"
+#include "protocol/jvm/seccomp.h"
 #include "target/access.h"
 #include "target/cost.h"
 
@@ -28,6 +29,10 @@ int jvm_connect(const struct target *target)
 
 	if (file < 0 || fstat(file, &status))
 		return -1;
+	if (jvm_lethal_attach_call(target)) {
+		errno = EPERM;
+		return -1;
+	}
 	/* A listener that cannot accept again ends, and no tool can attach to that JVM any more. */
 	if (cost_descriptor_room(target) < MIN_DESCRIPTORS) {
 		errno = EMFILE;
@@ -93,9 +98,22 @@ static struct error *start_listener(const struct target *target, uint64_t timeou
 	return err;
 }
 
+static bool diagnose_filter(struct diagnosis *d, const struct target *target)
+{
+	const char *call = jvm_lethal_attach_call(target);
+
+	return call &&
+	       diagnosis_blame(d, "seccomp",
+			       "the process's seccomp filter forbids %s, and would kill the JVM when a tool attaches",
+			       call) &&
+	       diagnosis_advise(d, mem_strdup("allow that call, and restart the application"), NULL, NULL);
+}
+
 struct error *jvm_attach(const struct target *target, uint64_t timeout_ns,
 			 struct diagnosis *diagnosis)
 {
+	if (diagnose_filter(diagnosis, target))
+		return error_create(ERROR_REFUSED, "cannot attach to it");
 	TRY(await_consent(target, wait_now_ns() + timeout_ns, diagnosis));
 	if (may_listen(target))
 		return NULL;
@@ -208,6 +226,8 @@ bool jvm_diagnose_attach(struct diagnosis *d, const struct target *target)
 	SCOPED(fd_close) int fd = jvm_connect(target);
 	int os_errno = fd < 0 ? errno : 0;
 
+	if (diagnose_filter(d, target))
+		return true;
 	if (!os_errno || os_errno == EAGAIN)
 		return false;
 	if (os_errno == EMFILE)
