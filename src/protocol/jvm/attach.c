@@ -103,10 +103,12 @@ static bool diagnose_filter(struct diagnosis *d, const struct target *target)
 	const char *call = jvm_lethal_attach_call(target);
 
 	return call &&
-	       diagnosis_blame(d, "seccomp",
-			       "the process's seccomp filter forbids %s, and would kill the JVM when a tool attaches",
-			       call) &&
-	       diagnosis_advise(d, mem_strdup("allow that call, and restart the application"), NULL, NULL);
+	       diagnosis_blame(
+		       d, "seccomp",
+		       "the process's seccomp filter forbids %s, and would kill the JVM when a tool attaches",
+		       call) &&
+	       diagnosis_advise(d, mem_strdup("allow that call, and restart the application"), NULL,
+				NULL);
 }
 
 struct error *jvm_attach(const struct target *target, uint64_t timeout_ns,

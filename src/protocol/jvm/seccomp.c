@@ -18,7 +18,13 @@
 
 #define TIMEOUT_NS (2 * NS_PER_S)
 #define UNKNOWN UINT8_MAX
-#define CALL(name, ...) { #name, SYS_##name, { __VA_ARGS__ } }
+#define CALL(name, ...) \
+	{ \
+#name, SYS_##name, \
+		{ \
+			__VA_ARGS__ \
+		} \
+	}
 
 #ifdef __aarch64__
 #define ARCHITECTURE AUDIT_ARCH_AARCH64
@@ -50,14 +56,16 @@ static const struct {
 };
 
 /* It knows the instructions that libseccomp writes. Any other gives no verdict. */
-static uint32_t evaluate(const struct sock_filter *rules, long count, const struct seccomp_data *data)
+static uint32_t evaluate(const struct sock_filter *rules, long count,
+			 const struct seccomp_data *data)
 {
 	uint32_t value = 0;
 
 	for (const struct sock_filter *r = rules; r < rules + count; r++)
 		switch (r->code) {
 		case BPF_LD | BPF_W | BPF_ABS:
-			memcpy(&value, (const char *)data + MIN(r->k, sizeof(*data) - sizeof(value)),
+			memcpy(&value,
+			       (const char *)data + MIN(r->k, sizeof(*data) - sizeof(value)),
 			       sizeof(value));
 			break;
 		case BPF_ALU | BPF_AND:
@@ -104,8 +112,8 @@ static uint8_t read_filters(pid_t pid)
 			memcpy(data.args, calls[c].arguments, sizeof(calls[c].arguments));
 			uint32_t action = evaluate(rules, count, &data);
 
-			if (action == SECCOMP_RET_KILL_PROCESS || action == SECCOMP_RET_KILL_THREAD ||
-			    action == SECCOMP_RET_TRAP)
+			if (action == SECCOMP_RET_KILL_PROCESS ||
+			    action == SECCOMP_RET_KILL_THREAD || action == SECCOMP_RET_TRAP)
 				found = (uint8_t)c;
 		}
 	/* It may have stopped for a signal of its own, which it must still get. */

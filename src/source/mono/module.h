@@ -1,7 +1,7 @@
 /* module.h: the Mono profiler module that this program carries, and whether a process has it. */
 #pragma once
 
-#include "format/source.h"
+#include "format/reader.h"
 #include "target/diagnosis.h"
 #include "target/discover.h"
 
