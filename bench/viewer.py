@@ -32,7 +32,7 @@ ACTIONS = {
 
 
 def generated_trace() -> Path:
-    generator = ROOT / "tests/big_profile.py"
+    generator = ROOT / "tests/support/big_profile.py"
 
     def generate(path: Path) -> None:
         subprocess.run([sys.executable, generator, path, str(STACKS), str(SAMPLES)], check=True)

@@ -6,6 +6,7 @@ import contextlib
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import java_apps
 from dotnet_apps import BUILD, ROOT
@@ -21,7 +22,11 @@ def fuzz(name: str, options: list[str]) -> bool:
     corpus = FOLDER / f"corpus-{name}"
     corpus.mkdir(exist_ok=True)
     if not any(corpus.iterdir()):
-        subprocess.run([sys.executable, ROOT / "tests/fuzz_seeds.py", name, corpus], check=True)
+        folders = [
+            str(ROOT / folder) for folder in ("scripts", "tests", "tests/support", "tests/format")
+        ]
+        command: list[str | Path] = [sys.executable, ROOT / "tests/fuzz/seeds.py", name, corpus]
+        subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": ":".join(folders)})
     program = FOLDER / "tests/fuzz" / f"fuzz_{'input' if name in FORMATS else name}"
     defaults = ["-max_total_time=60", "-timeout=10", f"-artifact_prefix={FOLDER}/{name}-"]
     env = dict(os.environ)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -42,10 +43,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: too slow for any run but --runtimes=all")
+    config.addinivalue_line("markers", "sanitized: a path that every sanitizer run must take")
     # nohup and a script's & ignore these, and the programs that tests signal would inherit that.
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def is_among_few(item):
+    """Adding or moving a test does not change which others are taken."""
+    return item.get_closest_marker("sanitized") or zlib.crc32(item.name.encode()) % LIVE_STRIDE == 0
 
 
 def pytest_collection_modifyitems(config, items):
@@ -57,7 +64,7 @@ def pytest_collection_modifyitems(config, items):
         leave_out({item for item in items if item.get_closest_marker("thorough")})
     if config.getoption("few_live"):
         live = [item for item in items if LIVE_FIXTURES & set(item.fixturenames)]
-        leave_out(set(live) - set(live[::LIVE_STRIDE]))
+        leave_out({item for item in live if not is_among_few(item)})
 
 
 def pytest_generate_tests(metafunc):

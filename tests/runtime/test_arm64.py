@@ -17,10 +17,11 @@ from guests import AGENT, PATH_MARK
 from harness import BUILD, ROOT, Runtime, run
 from jfr_builder import busy
 from live import info, stacks, wait_for_samples, wait_until
+from packages import assert_has_notices, make, unpack
 from published import publish
 from sampling import is_whole, share_of
+from split import assert_split
 from test_hotspot import CALLEES
-from test_packages import assert_has_notices, make, unpack
 
 pytestmark = pytest.mark.thorough
 
@@ -136,10 +137,8 @@ def matching(found, pattern, under=None):
     return share_of(found, lambda stack: is_whole(stack) and re.search(pattern, ";".join(stack)))
 
 
-def assert_split(found, pattern, under):
-    for name, percent in ("seventy", 70), ("twenty", 20), ("ten", 10):
-        share = matching(found, "(?i)" + pattern.format(name), under)
-        assert share == pytest.approx(percent, abs=8), found
+def assert_split_under(found, pattern, under):
+    assert_split(lambda name: matching(found, "(?i)" + pattern.format(name), under), 8)
 
 
 BUILDS = {
@@ -159,7 +158,7 @@ def compile_shapes(folder, build):
 @pytest.mark.parametrize("build", BUILDS)
 def test_the_agent_gives_whole_stacks_and_true_shares(record, build, tmp_path):
     found = stacks(record(compile_shapes(tmp_path, build), "split"))
-    assert_split(found, "^_start;.*;main;split;{}$", "split")
+    assert_split_under(found, "^_start;.*;main;split;{}$", "split")
 
 
 def test_callbacks_and_signal_frames(record, tmp_path):
@@ -190,7 +189,7 @@ def test_hotspot_frames_have_their_true_callers(record, default_jdk, tier):
 def test_coreclr_under_a_replaced_method(record):
     found = stacks(record(publish("Shapes", Runtime.of_sdk().version, "aarch64"), "loops"))
     pattern = r"Program\.Main.*;Shapes\.Loops\.Forever\(\);Shapes\.Loops\.{}\(\);"
-    assert_split(found, pattern, "Shapes.Loops.Spin(int)")
+    assert_split_under(found, pattern, "Shapes.Loops.Spin(int)")
 
 
 def test_nativeaot(record):
@@ -211,4 +210,4 @@ def test_mono_with_its_module(record, mono_app, tmp_path):
     mono = runtimes() / "usr/bin/mono-sgen"
     found = stacks(record(mono, "--profile=sideflame", program, "split", 1000000, env=module))
     pattern = r"mono_main;.*;Tally\.Program\.Split\(\);Tally\.Program\.{}\(\);"
-    assert_split(found, pattern, "Tally.Program.Burn(int)")
+    assert_split_under(found, pattern, "Tally.Program.Burn(int)")

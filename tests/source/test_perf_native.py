@@ -27,17 +27,15 @@ from live import (
     wait_until,
 )
 from sampling import holds, is_whole, native, sample, share_of, with_frame
+from split import assert_split
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
 FAST = "-i", "1999hz"
-SPLIT = {"seventy": 70, "twenty": 20, "ten": 10}
 
 
-def assert_split(found, tolerance=3):
-    for name, percent in SPLIT.items():
-        measured = share_of(found, lambda stack, name=name: holds(stack, "split", name))
-        assert measured == pytest.approx(percent, abs=tolerance)
+def assert_shapes_split(found, tolerance=3):
+    assert_split(lambda name: share_of(found, lambda stack: holds(stack, "split", name)), tolerance)
 
 
 def native_container(node, shapes, mode):
@@ -50,7 +48,7 @@ def test_a_program_with_no_frame_pointers(shapes, tmp_path):
     trace = tmp_path / "split.nettrace"
     with native(shapes, "split") as app:
         sample(app.pid, trace, 5000, "-i", "5000hz")
-    assert_split(stacks(trace))
+    assert_shapes_split(stacks(trace))
     assert share_of(stacks(trace), lambda s: s[0] == "_start" and holds(s, "main", "split")) > 99.5
     assert info(trace)["interval_ns"] == 200_000
     if not info(trace)["lost_events"] and not info(trace)["caveats"]:
@@ -150,7 +148,7 @@ def test_a_thousand_threads_without_privilege_or_limits_to_spare(
     wait_until(lambda: not any(map(is_running, keepers)), "the helpers have ended too")
     found = stacks(trace, "-t")
     assert share_of(found, lambda s: "(late worker)" in s[0] and "late_work" in s) > 95
-    assert_split(found, tolerance=9)
+    assert_shapes_split(found, tolerance=9)
     assert "user frames only" in info(trace)["caveats"][0]
     assert all(method["module"] != "[kernel]" for method in top(trace)["methods"])
 

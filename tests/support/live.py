@@ -149,5 +149,19 @@ def wait_for_cpu(pid, seconds):
     wait_until(lambda: int(stat_of(pid)[11]) > goal, f"{pid} has had {seconds} s of CPU time")
 
 
+def wait_until_idle(pid):
+    """Return once its threads have all slept through a quarter of a second."""
+
+    def clocks():
+        return [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+
+    def is_idle():
+        before = clocks()
+        time.sleep(0.25)
+        return clocks() == before
+
+    wait_until(is_idle, f"{pid} is idle")
+
+
 def children_of(pid):
     return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]

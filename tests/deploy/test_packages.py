@@ -5,27 +5,17 @@ import platform
 import re
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
 from harness import BUILD, ROOT, run, start
 from live import shares
 from lttng import require
+from packages import assert_has_notices, make, output, unpack
 from published import running
 
 CPU = platform.machine()
 MODULE = "lib/libmono-profiler-sideflame.so"
-
-
-def output(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def make(*words, folder=ROOT):
-    return output("make", "-C", folder, *words)
 
 
 def files_in(folder):
@@ -40,17 +30,6 @@ def assert_profiles(command, runtime, folder):
     with start(runtime, "Lab", "split") as app:
         output(*command, "profile", str(app.pid), "-d", "2", "-o", "lab.nettrace", cwd=folder)
     assert any("Seventy" in name for name in shares(folder / "lab.nettrace"))
-
-
-def assert_has_notices(prefix, cpu):
-    """Each library that the static build links is named, with a licence that is there."""
-    folder = prefix / "share/doc/sideflame/licenses"
-    listing = (folder / "README").read_text().split(f"sideflame-linux-{cpu}:\n")[1].split("\n\n")[0]
-    rows = {name: rest for name, *rest in map(str.split, listing.splitlines())}
-    assert {f"lib{name}.a" for name in ("c", "z", "zstd", "elf", "dw", "iberty")} <= set(rows)
-    for licence, source in rows.values():
-        assert "copyright" in (folder / licence).read_text().lower() and "=" in source
-    assert "LESSER GENERAL PUBLIC" in (folder / "LGPL-2.1").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -141,13 +120,6 @@ def test_uninstall_removes_only_what_was_installed(prefix, tmp_path):
     assert files_in(copy) == {"bin/other"} and not (copy / "lib/sideflame").exists()
     with pytest.raises(AssertionError, match="is not installed in"):
         make("uninstall", f"PREFIX={copy}")
-
-
-def unpack(archive, folder):
-    with tarfile.open(archive) as opened:
-        (top,) = {name.split("/")[0] for name in opened.getnames()}
-    output("tar", "-C", folder, "-xf", archive)
-    return folder / top
 
 
 @pytest.mark.thorough

@@ -111,3 +111,7 @@ def running(*command, **options):
             yield app
         finally:
             app.kill()
+
+
+def aot(version, name="Aot"):
+    return publish(name, version, PublishAot=True, EventSourceSupport=True)

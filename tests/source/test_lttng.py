@@ -29,6 +29,7 @@ def coreclr(runtime):
     return runtime.dotnet, runtime.app("Tally")
 
 
+@pytest.mark.sanitized
 def test_stock_tools_show_the_events_of_mono(room, mono_app):
     require("babeltrace")
     room.daemon()

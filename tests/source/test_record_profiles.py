@@ -19,8 +19,9 @@ from live import (
     tell,
     top,
     wait_for_samples,
-    wait_until,
+    wait_until_idle,
 )
+from split import assert_split
 
 SPLIT = {"Lab.Split.Seventy()": 70, "Lab.Split.Twenty()": 20, "Lab.Split.Ten()": 10}
 SLEEPER = "Lab.Split.Sleeper(object)"
@@ -51,17 +52,18 @@ def split(runtime, tmp_path_factory):
     return trace, live, *record(runtime, "split", trace, 21 * 1500, "-o", live)
 
 
-def assert_split(trace, sleepers_below):
+def assert_split_leads(trace, sleepers_below):
     methods = top(trace)["methods"]
     assert [method["name"] for method in methods[:3]] == list(SPLIT)
-    for method in methods[:3]:
-        assert method["exclusive_percent"] == pytest.approx(SPLIT[method["name"]], abs=8)
+    percents = {method["name"]: method["exclusive_percent"] for method in methods}
+    assert_split(lambda name: percents[f"Lab.Split.{name.title()}()"], 8)
     assert shares(trace)[SLEEPER] < sleepers_below
 
 
+@pytest.mark.sanitized
 def test_cpu_finds_the_split_and_leaves_the_sleepers_out(runtime, split):
     # Before .NET 6 there is no frame for Sleep, so the sleepers keep the cost of their waking.
-    assert_split(split[0], sleepers_below=2 if runtime.major >= 6 else 10)
+    assert_split_leads(split[0], sleepers_below=2 if runtime.major >= 6 else 10)
     assert "real CPU time" in top(split[0])["estimate"]
 
 
@@ -243,16 +245,8 @@ def test_standard_output_holds_the_profile_and_nothing_else(newest_runtime):
 def test_an_idle_process_is_said_to_be_idle(newest_runtime, tmp_path):
     trace = tmp_path / "idle.nettrace"
     with start(newest_runtime, "Lab", "idle") as app:
-        wait_until(
-            lambda: "Read" in run("profile", *EVENTPIPE, "-d", 0.3, "-o", "-", app.pid).stdout,
-            "it rests",
-        )
-        for _ in range(5):
-            done = run("profile", *EVENTPIPE, "-d", 1, "-o", trace, app.pid)
-            if "wall-clock" in done.stdout:
-                break
-            # Now and then the runtime is caught telling its EventSources of our session.
-            assert all("(.NET EventPipe)" in stack[0] for stack in stacks(trace, "-t"))
+        wait_until_idle(app.pid)
+        done = run("profile", *EVENTPIPE, "-d", 1, "-o", trace, app.pid)
     assert "no sample shows a running thread" in done.stderr and "wall-clock" in done.stdout
     refusal = run("report", trace, "-e", "cpu", check=False)
     assert refusal.returncode == 1 and "-e wall" in refusal.stderr

@@ -18,8 +18,7 @@ import jvm
 from harness import run, start
 from live import info, shares, tell, wait_until
 from lttng import WORK, read_events, variables, with_ust0
-from published import running
-from test_aot import aot
+from published import aot, running
 
 ARGUMENT, PROPERTY, VARIABLE = "hunter2argument", "hunter2property", "hunter2variable"
 ENV = {"DB_PASSWORD": VARIABLE}

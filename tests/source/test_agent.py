@@ -14,6 +14,7 @@ from containers import APP_UID, DOCKER_CAPABILITIES, NO_PERF_EVENTS
 from guests import AGENT, FAST, ask, assert_unharmed, copies_in, only_x86, record, refusal
 from harness import run, start
 from live import children_of, info, shares, spawn, stacks, top, wait_for_samples, wait_until
+from split import SPLIT, assert_split
 
 pytestmark = only_x86
 
@@ -26,12 +27,12 @@ DOTNET_SPLIT = [f"Lab.Split.{name}()" for name in ("Seventy", "Twenty", "Ten")]
 ENOUGH_SAMPLES = 2500
 
 
-def assert_split(trace, methods, points):
+def assert_methods_split(trace, methods, points):
     found = shares(trace)
     total = sum(found[method] for method in methods)
     assert total > 80, found
-    split = [100 * found[method] / total for method in methods]
-    assert split == pytest.approx([70, 20, 10], abs=points)
+    percents = dict(zip(SPLIT, (100 * found[method] / total for method in methods), strict=True))
+    assert_split(percents.get, points)
 
 
 @pytest.fixture
@@ -50,10 +51,11 @@ def split_from_sidecar(node, app, methods, rigour):
         said = process.communicate()[1]
     assert "Using the agent engine" in said and "Loaded the agent" in said
     assert info(trace)["engine"] == "agent" and info(trace)["pid"] == 1
-    assert_split(trace, methods, rigour[1])
+    assert_methods_split(trace, methods, rigour[1])
     return trace
 
 
+@pytest.mark.sanitized
 def test_dotnet_from_a_sidecar_with_no_privilege(node, runtime, rigour):
     app = node.app(runtime, "split")
     app.linux["seccomp"] = NO_PERF_EVENTS
@@ -155,7 +157,7 @@ def test_precise_gives_inlined_methods_their_time(jdk, tmp_path):
         record(app.pid, before, samples=100)
         assert "DebugNonSafepoints" not in record(app.pid, after, "--precise", samples=500)
         assert_unharmed(app)
-    assert_split(after, JAVA_SPLIT, 8)
+    assert_methods_split(after, JAVA_SPLIT, 8)
 
 
 def test_precise_does_not_leave_an_endless_loop_to_the_interpreter(jdk, tmp_path):

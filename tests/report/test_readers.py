@@ -16,7 +16,7 @@ from answers import ask, collapsed, info, speedscope_timelines, timelines, top
 from nettrace_builder import Trace, hostile, hostile_raw_names, shop
 from test_reports import SERVICE
 
-READERS = Path(__file__).parent / "readers"
+READERS = Path(__file__).parents[1] / "readers"
 
 
 def output_of(*command, env=None):

@@ -21,7 +21,7 @@ from answers import ask, collapsed, convert, refusal
 from harness import run
 from live import info_so_far, shares, spawn, stacks, wait_for_samples, wait_until
 from nettrace_builder import RUNDOWN, Trace, utf16
-from published import bare_aot, publish, running
+from published import aot, bare_aot, running
 
 LOAD_ADDRESS = 0x55D0_C0A0_0000
 SPLIT = {f"Shop.Till.Split.{n}()": s for n, s in [("Seventy", 70), ("Twenty", 20), ("Ten", 10)]}
@@ -44,10 +44,6 @@ SHAPES = {
 }
 # What the compiler makes for delegates, reflection and equality. No table has these.
 STUB = re.compile(r"__(Invoke\w+|Get)Thunk$|GetFieldHelper|<DynamicInvoke>|^__st(art|op)_")
-
-
-def aot(version, name="Aot"):
-    return publish(name, version, PublishAot=True, EventSourceSupport=True)
 
 
 @pytest.fixture
@@ -157,6 +153,7 @@ def check_split(trace, *options, within):
         assert 100 * found[name] / total == pytest.approx(share, abs=within), found
 
 
+@pytest.mark.sanitized
 def test_a_stripped_binary_names_every_method_as_its_symbols_do(runtime, program, tmp_path):
     # The compiler of .NET 11 leaves a few out of its tables, most of them delegates' Invoke.
     check_every_method(program, tmp_path, unlisted_percent=0.6 if runtime.major >= 11 else 0)

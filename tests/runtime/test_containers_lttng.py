@@ -20,7 +20,7 @@ from lttng import (
     with_module,
     with_ust0,
 )
-from test_mono_profiles import assert_split
+from test_mono_profiles import assert_burning_splits
 
 SYSTEM = [bind(path, path) for path in ("/usr", "/lib", "/lib64", "/bin") if Path(path).exists()]
 RUNDIR = "/var/run/lttng"
@@ -97,7 +97,7 @@ def test_profiling_mono_in_a_container_that_can_write_nowhere(perf_events, node,
     sidecar = node.sidecar(app, *args)
     del sidecar.linux["seccomp"]
     sidecar.run()
-    assert_split(node.output / "split.nettrace")
+    assert_burning_splits(node.output / "split.nettrace")
 
 
 def test_launching_mono_where_perf_is_refused_and_nothing_may_be_run_from(node, mono_app, shm):

@@ -1,12 +1,14 @@
 """Recordings that earlier releases made must open, whole, in every later one."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from live import info, shares, stacks, top
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
+AS_FIRST_READ = json.loads((STORED / "as-first-read.json").read_text())
 
 
 def test_an_eventpipe_recording_of_0_1_0():
@@ -40,3 +42,10 @@ def test_a_perf_recording_of_0_1_0():
     assert shares(trace, "--raw")["Shapes!Shapes.Kernel.Fill(int)"] > 98
     wall = top(trace, "-e", "wall")["total"]
     assert wall == pytest.approx(facts["threads"] * facts["duration_ns"], rel=0.15)
+
+
+@pytest.mark.parametrize("name", AS_FIRST_READ)
+def test_every_weight_is_what_the_recordings_own_release_read(name):
+    for event, expected in AS_FIRST_READ[name].items():
+        methods = top(STORED / name, "-e", event, "--raw", "--inclusive")["methods"]
+        assert {m["name"]: f"{m['exclusive']} {m['inclusive']}" for m in methods} == expected

@@ -1,4 +1,4 @@
-"""First inputs for each fuzzer. Usage: fuzz_seeds.py NAME FOLDER"""
+"""First inputs for each fuzzer. Usage: seeds.py NAME FOLDER"""
 
 import gzip
 import io

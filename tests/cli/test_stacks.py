@@ -48,6 +48,7 @@ def hung(newest_runtime):
         yield app
 
 
+@pytest.mark.sanitized
 def test_a_dotnet_deadlock_is_seen_and_no_sleep_is_disturbed(runtime):
     with start(runtime, "Hang") as app:
         found = settled(app, "Hang.AwaitJob")

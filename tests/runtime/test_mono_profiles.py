@@ -10,6 +10,7 @@ from conftest import trace_event_program
 from harness import SIDEFLAME, run
 from live import shares, stacks, tell, wait_until
 from lttng import WORK, assert_work, await_line, read_events, with_module, with_ust0
+from split import assert_split
 
 DO = ("Tally.Program.Main(string[])", "Tally.Program.Do(string[])")
 REPEAT = "Tally.Program.Repeat(int, Action)"
@@ -29,22 +30,25 @@ def is_faulty(stack):
     return any(frame.startswith(("[broken", "[stack cut", "[anon")) for frame in stack)
 
 
-def assert_split(trace):
+def assert_burning_splits(trace):
     found = stacks(trace)
     burning = Counter({stack: count for stack, count in found.items() if BURN in stack})
     assert burning.total() > 0.7 * found.total()
-    for name, percent in SPLIT.items():
-        whole = (*DO, REPEAT, "Tally.Program.Split()", f"Tally.Program.{name}()", BURN)
-        exact = share(burning, lambda stack, whole=whole: own_frames(stack) == whole)
-        assert 100 * exact == pytest.approx(percent, abs=5)
+
+    def percent_of(name):
+        whole = (*DO, REPEAT, "Tally.Program.Split()", f"Tally.Program.{name.title()}()", BURN)
+        return 100 * share(burning, lambda stack: own_frames(stack) == whole)
+
+    assert_split(percent_of, 5)
     assert share(burning, is_faulty) == 0
     assert all("mono_main" in stack for stack in burning)
 
 
+@pytest.mark.sanitized
 def test_split_of_a_launched_mono(perf_events, mono_app, tmp_path):
     trace = tmp_path / "split.nettrace"
     run("profile", "-i", "1ms", "-o", trace, "--", "mono", mono_app / "Tally.exe", "split", 600)
-    assert_split(trace)
+    assert_burning_splits(trace)
     assert "Tally!Tally.Program:Seventy ()" in shares(trace, "--raw")
 
 
@@ -60,7 +64,7 @@ def test_split_of_a_mono_attached_later(perf_events, room, mono_app):
     tell(app, "split 600", "done")
     recorder.send_signal(signal.SIGINT)
     recorder.finish()
-    assert_split(trace)
+    assert_burning_splits(trace)
 
 
 def test_frames_of_every_form(perf_events, mono_app, tmp_path):

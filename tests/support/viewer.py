@@ -33,7 +33,7 @@ class Browser:
 
 @pytest.fixture(scope="session")
 def browser(node_modules, chromium):
-    command = ["node", Path(__file__).parent / "readers/flame_html.cjs"]
+    command = ["node", Path(__file__).parents[1] / "readers/flame_html.cjs"]
     env = os.environ | {"NODE_PATH": str(node_modules), "CHROMIUM": str(chromium)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=env, encoding="utf-8", **pipes) as driver:

@@ -141,6 +141,7 @@ def dotnet(request, runtime, tmp_path_factory):
     return made
 
 
+@pytest.mark.sanitized
 def test_dotnet_allocations_are_weighed_by_bytes(dotnet):
     assert_allocations(dotnet)
 

@@ -21,6 +21,7 @@ from live import (
     top,
     wait_for_samples,
     wait_until,
+    wait_until_idle,
 )
 from sampling import PERF, holds, is_whole, sample, share_of, with_frame
 from web_load import web_load
@@ -39,6 +40,7 @@ def in_container(node, runtime, mode, count, *options):
     return trace
 
 
+@pytest.mark.sanitized
 def test_loops_without_calls_are_split_70_20_10(node, runtime):
     trace = in_container(node, runtime, "loops", 4000)
     # On-stack replacement has left two frames of Forever() on the stack.
@@ -157,12 +159,11 @@ def test_wall_clock_time_shows_where_threads_wait(newest_runtime, kernel_events,
 
 
 def test_an_idle_process_is_said_to_be_idle(newest_runtime, tmp_path):
-    def is_idle():
+    # With tiers, the runtime would go on compiling what our own session made it run.
+    with start(newest_runtime, "Lab", "idle", env={"DOTNET_TieredCompilation": "0"}) as app:
+        wait_until_idle(app.pid)
         done = run("profile", app.pid, *PERF, "-d", 0.3, cwd=tmp_path, check=False)
-        return done.returncode == 1 and "-e wall shows where it waits" in done.stderr
-
-    with start(newest_runtime, "Lab", "idle") as app:
-        wait_until(is_idle, "it rests")
+    assert done.returncode == 1 and "-e wall shows where it waits" in done.stderr
 
 
 def test_a_killed_recording_opens_and_leaves_no_session(newest_runtime, tmp_path):

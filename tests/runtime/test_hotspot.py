@@ -16,6 +16,7 @@ from containers import APP_UID, Container, bind, tmpfs
 from dotnet_apps import UnavailableError
 from guests import only_x86
 from harness import ROOT, SIDEFLAME, run
+from split import assert_split
 
 SOURCES = ROOT / "tests/workloads/Stacks"
 DETAIL = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
@@ -75,11 +76,10 @@ def whole(stacks):
     return 100 * sum(n for stack, n in stacks.items() if stack[0] not in CUT) / stacks.total()
 
 
-def assert_split(trace):
+def assert_whole_paths_split(trace):
     stacks = stacks_of(trace, "main")
-    for method, expected in ("seventy", 70), ("twenty", 20), ("ten", 10):
-        path = rf"^Stacks\.main;Split\.run;Split\.round;Split\.{method}(;|$)"
-        assert share(stacks, path) == pytest.approx(expected, abs=3)
+    path = r"^Stacks\.main;Split\.run;Split\.round;Split\.{}(;|$)"
+    assert_split(lambda name: share(stacks, path.format(name)), 3)
 
 
 def source_line(mark):
@@ -98,9 +98,10 @@ def assert_lines(trace, go):
     assert {int(line) - source_line("seventy") for line, _ in pairs} <= {0, 1}
 
 
+@pytest.mark.sanitized
 def test_an_inlined_split_is_found(profile, trace):
     assert ADVICE not in profile("split", options=DETAIL + INLINED, samples=4000)
-    assert_split(trace)
+    assert_whole_paths_split(trace)
     assert "Split.seventy(long, int)" in live.shares(trace)
 
 
@@ -113,7 +114,7 @@ def test_frames_have_their_lines(profile, trace, go, options):
 @pytest.mark.parametrize("tier", ["-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
 def test_the_split_is_found_in_the_code_of_each_compiler(profile, trace, tier):
     profile("split", "brief", options=["-Xbatch", "-XX:-Inline", tier], samples=3000)
-    assert_split(trace)
+    assert_whole_paths_split(trace)
 
 
 def test_a_sidecar_finds_the_split_in_a_container(jdk, node):
@@ -125,7 +126,7 @@ def test_a_sidecar_finds_the_split_in_a_container(jdk, node):
     app = Container(node, command, uid=APP_UID, mounts=[tmpfs("/tmp"), *mounts]).start()
     args = "profile", *PERF, "-i", "1999hz", "-d", "4s", "-o", "java.nettrace"
     node.sidecar(app, *args, capabilities=["PERFMON"]).run()
-    assert_split(node.output / "java.nettrace")
+    assert_whole_paths_split(node.output / "java.nettrace")
 
 
 SHAPES = "Neighbour", "Constant", "Matrix", "Interface", "Straight", "Lambda", "Endless"

@@ -72,6 +72,7 @@ def busy(newest_runtime):
         yield app
 
 
+@pytest.mark.sanitized
 def test_it_follows_the_work_takes_keys_and_survives_resizing(terminal, busy):
     terminal.open("top", busy.pid, *QUICK)
     terminal.expect(r"Method *\n.*Hang\.First\(\)")

@@ -26,6 +26,7 @@ def labels_in(go, folder, app):
 
 
 @pytest.mark.parametrize("engine", ["perf", "agent"])
+@pytest.mark.sanitized
 def test_periods_add_up_as_processes_come_and_go(
     request, engine, newest_runtime, default_jdk, go, tmp_path
 ):

@@ -80,6 +80,7 @@ def ending_in(trace, event, *frames):
     return sum(weight for stack, weight in found.items() if stack[-len(frames) :] == frames)
 
 
+@pytest.mark.sanitized
 def test_cpu_time_is_split_as_the_work_is_and_the_jdk_reads_the_same(jdk, tmp_path):
     trace = tmp_path / "a.jfr"
     with flight(jdk, "spin", 100) as app:
