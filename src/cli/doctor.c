@@ -39,7 +39,7 @@ static void print_heading(struct doctor *d, const struct process *process)
 		return;
 	}
 	buffer_printf(&d->text, "%sProcess %d: %s, %s%s%s, user %s", d->text.size ? "\n" : "",
-		      process->target->pid, process->name, runtime_kind_name(process->runtime.kind),
+		      process->target->pid, process->name, process->runtime.name,
 		      *process->runtime.version ? " " : "", process->runtime.version,
 		      process->user);
 	if (*process->container.id)

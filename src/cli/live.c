@@ -49,7 +49,7 @@ static bool find_unseen(struct live *live)
 								     NULL;
 
 	if (selection->selector.name || selection->selector.container ||
-	    (process && (process->runtime.kind || process->runtime.is_guess)))
+	    (process && (process->runtime.is_managed || process->runtime.is_guess)))
 		return false;
 	SCOPED(mem_drop) char *path = diagnostics_socket_of_unseen((pid_t)selection->pid);
 	if (!path)
@@ -226,13 +226,13 @@ static struct error *no_engine_fits(const struct live *live)
 			buffer_printf(&kinds, "%s%s", kinds.size ? "," : "",
 				      sample_kinds[kind].name);
 	SCOPED(mem_drop)
-	char *job = mem_printf(
-		"%s%s%s%s%s", recording->is_profile ? "profile -e " : "collect events",
-		buffer_text(&kinds),
-		process	   ? " of a " :
-		live->port ? " through a diagnostic port" :
-			     "",
-		process ? runtime_kind_name(process->runtime.kind) : "", process ? " process" : "");
+	char *job = mem_printf("%s%s%s%s%s",
+			       recording->is_profile ? "profile -e " : "collect events",
+			       buffer_text(&kinds),
+			       process	  ? " of a " :
+			       live->port ? " through a diagnostic port" :
+					    "",
+			       process ? process->runtime.name : "", process ? " process" : "");
 	const char *format = outputs_trace_format(&live->outputs);
 
 	if (format)

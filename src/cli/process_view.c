@@ -17,9 +17,8 @@ static struct line describe(const struct process *p, bool with_arguments)
 		mem_printf("%d", p->target->pid),
 		mem_printf("%d", p->target->inner_pid),
 		mem_strdup(p->user),
-		mem_printf("%s%s%s%s", runtime_kind_name(p->runtime.kind),
-			   p->runtime.is_guess ? "?" : "", *p->runtime.version ? " " : "",
-			   p->runtime.version),
+		mem_printf("%s%s%s%s", p->runtime.name, p->runtime.is_guess ? "?" : "",
+			   *p->runtime.version ? " " : "", p->runtime.version),
 		mem_strndup(*p->container.id ? p->container.id : "-", SHORT_ID_LENGTH),
 		mem_printf("%s%s%s", p->pod_namespace ?: "", p->pod_namespace ? "/" : "",
 			   *pod ? pod : "-"),
@@ -72,7 +71,7 @@ static void add_json(struct json *json, const struct process *process, const cha
 	json_number(json, "pid", (uint64_t)process->target->pid);
 	json_number(json, "inner_pid", (uint64_t)process->target->inner_pid);
 	json_string(json, "name", process->name);
-	json_string(json, "runtime", runtime_kind_name(process->runtime.kind));
+	json_string(json, "runtime", process->runtime.name);
 	json_string(json, "version", or_null(process->runtime.version));
 	json_bool(json, "accessible", !process->runtime.is_guess);
 	json_string(json, "user", process->user);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
+#include "runtime/discover.h"
 #include "target/diagnosis.h"
-#include "target/discover.h"
 
 /** One line for each process, cut to @width unless that is 0. */
 void process_view_table(struct buffer *out, const process_list *processes, size_t width,

@@ -74,7 +74,7 @@ static struct error *plan_agent(struct live *live)
 	if (recording->forbids_agent || (engine && engine != &agent_engine))
 		return usage_error("--precise needs the agent");
 	if (live->port || !live->selection.processes.count ||
-	    live->selection.processes.items->runtime.kind != RUNTIME_JVM)
+	    !live->selection.processes.items->runtime.has_jvm_attach)
 		return usage_error("--precise is for a JVM that is running already");
 	return NULL;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/args.h"
+#include "runtime/discover.h"
 #include "target/diagnosis.h"
-#include "target/discover.h"
 
 struct selection {
 	/* Options. */

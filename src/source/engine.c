@@ -33,13 +33,11 @@ bool recording_wants_events(const struct recording *recording)
 
 bool recording_suits_sampling(const struct recording *recording, const struct subject *subject)
 {
-	const struct runtime_identity *runtime = subject->process ? &subject->process->runtime :
-								    NULL;
+	const struct runtime *runtime = subject->process ? &subject->process->runtime : NULL;
 
 	return recording->is_profile && sample_kind_is_timed(recording->kind) &&
-	       (!recording_wants_events(recording) || !runtime ||
-		runtime->kind == RUNTIME_CORECLR || runtime->kind == RUNTIME_NATIVEAOT ||
-		runtime->kind == RUNTIME_JVM);
+	       (!recording_wants_events(recording) || !runtime || runtime->has_eventpipe ||
+		runtime->has_jvm_attach);
 }
 
 void recording_notice(const struct recording *recording, bool is_warning, const char *format, ...)

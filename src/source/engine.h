@@ -3,9 +3,9 @@
 
 #include "model/series.h"
 #include "protocol/dotnet/endpoint.h"
+#include "runtime/discover.h"
 #include "symbols/options.h"
 #include "target/diagnosis.h"
-#include "target/discover.h"
 #include "target/launch.h"
 
 struct eventpipe_options;

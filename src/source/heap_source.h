@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/heap/graph.h"
-#include "target/diagnosis.h"
+#include "runtime/discover.h"
 
 struct heap_request {
 	const struct process *process;

@@ -74,16 +74,6 @@ bool diagnose_visibility(struct diagnosis *d)
 		mem_strdup("shareProcessNamespace: true   (or: kubectl debug --target=APP)"));
 }
 
-bool diagnose_mistaken(struct diagnosis *d, const struct process *process)
-{
-	SCOPED(process_list_deinit) process_list others = { 0 };
-
-	if (process->runtime.kind || process->runtime.is_guess)
-		return false;
-	error_ignore(discover(&(struct selector){ 0 }, &others));
-	return !others.count && diagnose_visibility(d);
-}
-
 static bool blame_ids(struct diagnosis *d, const struct credentials *self,
 		      const struct credentials *other)
 {

@@ -1,7 +1,8 @@
 /* diagnosis.h: why a process cannot be reached, and what to change. */
 #pragma once
 
-#include "target/discover.h"
+#include "base/mem.h"
+#include "target/target.h"
 
 /** Strings are owned, and NULL where there is nothing to say. */
 struct diagnosis {
@@ -30,9 +31,6 @@ bool diagnosis_advise_capability(struct diagnosis *diagnosis, const char *name,
 /** We see no managed process, or not the one asked for. */
 bool diagnose_visibility(struct diagnosis *diagnosis);
 
-/** @process is not managed, and none that is can be seen: in a sidecar, pid 1 may be its own. */
-bool diagnose_mistaken(struct diagnosis *diagnosis, const struct process *process);
-
 /** The kernel does not let us into the target's /proc folder, or to a file of its user. */
 bool diagnose_credentials(struct diagnosis *diagnosis, const struct target *target);
 
@@ -44,3 +42,5 @@ bool diagnose_halted(struct diagnosis *diagnosis, const struct target *target);
 
 /** The target cannot make files in its temporary @folder. */
 bool diagnose_tmpdir(struct diagnosis *diagnosis, const struct target *target, const char *folder);
+
+#include "runtime/discover.h"

@@ -1,7 +1,7 @@
 /* choice.h: the selectors that say which processes are watched. All zeroes chooses every one. */
 #pragma once
 
-#include "target/discover.h"
+#include "runtime/discover.h"
 
 struct term {
 	char *key, *pattern;

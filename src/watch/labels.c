@@ -1,8 +1,8 @@
 #include "watch/labels.h"
 
 #include "base/text.h"
+#include "runtime/pod.h"
 #include "target/access.h"
-#include "target/pod.h"
 
 #include <ctype.h>
 
@@ -55,7 +55,7 @@ void labels_describe(struct buffer *labels, const struct process *process, const
 							 "PYROSCOPE_APPLICATION_NAME" };
 	SCOPED(pod_deinit) struct pod pod;
 	SCOPED(mem_drop) char *id = mem_strndup(process->container.id, SHORT_ID);
-	SCOPED(mem_drop) char *runtime = mem_strdup(runtime_kind_name(process->runtime.kind));
+	SCOPED(mem_drop) char *runtime = mem_strdup(process->runtime.name);
 	SCOPED(mem_drop) char *pid = mem_printf("%d", process->target->pid);
 
 	for (size_t i = 0; i < ARRAY_SIZE(service_variables); i++) {

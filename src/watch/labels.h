@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "target/discover.h"
+#include "runtime/discover.h"
 
 #define LABELS_MAX_OWN 20 /* Pyroscope takes 30 in all */
 #define LABELS_MAX_CHARACTERS 253 /* as a pod's name may have */

@@ -414,12 +414,12 @@ static enum note_kind examine(struct worker *w)
 	const struct watch_options *options = w->options;
 	pid_t pid = w->assignment->pid;
 
-	if (error_ignore(target_open(pid, &target)) || !runtime_identify(target, false).kind)
+	if (error_ignore(target_open(pid, &target)) || !runtime_identify(target, false).is_managed)
 		return NOTE_UNMANAGED;
 	process_init(&w->process, MOVE(target));
 	buffer_add(&w->labels, options->labels.data, options->labels.size);
 	labels_describe(&w->labels, &w->process, options->pod_logs);
-	if (!w->process.runtime.kind)
+	if (!w->process.runtime.is_managed)
 		return NOTE_UNMANAGED;
 	if (!choice_admits(&options->choice, &(struct suspect){ pid, &w->labels, &w->process }))
 		return NOTE_UNCHOSEN;

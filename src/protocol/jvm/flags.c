@@ -6,8 +6,7 @@
 #include "runtime/hotspot/vmstructs.h"
 #include "symbols/symbol_table.h"
 #include "target/access.h"
-
-#include <unistd.h>
+#include "target/memory.h"
 
 #define FLAG "DisableAttachMechanism"
 #define MAX_FILE_SIZE (2 * MIB)
@@ -27,18 +26,10 @@ static enum jvm_attach ask_counters(const struct target *target, const struct ma
 }
 
 struct image {
-	int memory_fd;
+
 	struct elf_file *file;
 	uint64_t start;
 };
-
-static bool read_memory(void *context, uint64_t address, void *data, size_t size)
-{
-	const struct image *image = context;
-
-	return address <= INT64_MAX &&
-	       pread(image->memory_fd, data, size, (off_t)address) == (ssize_t)size;
-}
 
 static uint64_t find_export(void *context, const char *name)
 {
@@ -64,14 +55,14 @@ static enum jvm_attach search_flags(struct jvm_memory *memory, struct vmstructs 
 static enum jvm_attach ask_memory(const struct target *target, const struct mappings *mappings)
 {
 	const struct mapping *library = mappings_find(mappings, "libjvm.so");
-	SCOPED(fd_close) int fd = library ? target_open_proc(target, "mem") : -1;
+	SCOPED(fd_close) int fd = library ? target_memory_open(target) : -1;
 	SCOPED(elf_file_drop)
 	struct elf_file *file = fd < 0 ? NULL : elf_file_open(mapping_open(target, library));
 
 	if (!file)
 		return JVM_ATTACH_UNKNOWN;
-	struct image image = { fd, file, library->start - library->offset };
-	const struct process_access access = { .read = read_memory, .context = &image };
+	struct image image = { file, library->start - library->offset };
+	const struct process_access access = target_memory_access(&fd);
 	SCOPED(jvm_memory_deinit) struct jvm_memory memory = { &access };
 	SCOPED(vmstructs_deinit) struct vmstructs tables = { 0 };
 

@@ -57,7 +57,7 @@ static void describe_process(struct annotator *annotator)
 {
 	const struct target *target = subject_target(annotator->subject);
 	const char *version = annotator->version;
-	struct runtime_identity runtime = { 0 };
+	struct runtime runtime = { 0 };
 	struct utsname machine;
 
 	if (!uname(&machine))
@@ -73,8 +73,7 @@ static void describe_process(struct annotator *annotator)
 	version = *version ? version : runtime.version;
 	if (!*version)
 		return;
-	const char *flavour = runtime.kind == RUNTIME_NATIVEAOT ? " NativeAOT" : "";
-	SCOPED(mem_drop) char *name = mem_printf(".NET %s%s", version, flavour);
+	SCOPED(mem_drop) char *name = mem_printf(".NET %s%s", version, runtime.variant ?: "");
 
 	emit_property(annotator, OWN_KEY_RUNTIME, name);
 }

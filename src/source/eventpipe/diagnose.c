@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "protocol/dotnet/socket.h"
-#include "runtime/aot/recorded.h"
 #include "source/eventpipe/client.h"
 #include "target/access.h"
 
@@ -16,12 +15,12 @@
 
 static bool diagnose_runtime(struct diagnosis *d, const struct process *process)
 {
-	enum runtime_kind kind = process->runtime.kind;
+	const struct runtime *runtime = &process->runtime;
 
-	if (kind == RUNTIME_JVM)
+	if (runtime->has_jvm_attach)
 		return diagnosis_blame(d, "wrong-runtime",
 				       "the process runs a JVM, which has no EventPipe");
-	if (kind == RUNTIME_MONO)
+	if (runtime->takes_mono_module)
 		return diagnosis_blame(d, "wrong-runtime",
 				       "the process runs Mono, which has no EventPipe") &&
 		       diagnosis_advise(
@@ -29,7 +28,7 @@ static bool diagnose_runtime(struct diagnosis *d, const struct process *process)
 			       mem_strdup(
 				       "use the perf engine to profile it, and 'sideflame collect' for its events"),
 			       NULL, NULL);
-	if (kind != RUNTIME_NONE || process->runtime.is_guess)
+	if (runtime->is_managed || runtime->is_guess)
 		return false;
 	if (diagnose_mistaken(d, process))
 		return true;
@@ -83,9 +82,9 @@ static bool diagnose_deleted(struct diagnosis *d, const struct target *target)
 		NULL, NULL);
 }
 
-bool eventpipe_diagnose_sampler(enum runtime_kind kind, unsigned major, struct diagnosis *d)
+bool eventpipe_diagnose_sampler(const struct runtime *runtime, unsigned major, struct diagnosis *d)
 {
-	if (kind != RUNTIME_NATIVEAOT || !major || major >= AOT_FIRST_WITH_SAMPLER)
+	if (!major || major >= runtime->first_with_sampler)
 		return false;
 	diagnosis_blame(d, "no-sampler",
 			"NativeAOT of .NET %u has no sampler, and gives only events", major);
@@ -96,7 +95,7 @@ bool eventpipe_diagnose_sampler(enum runtime_kind kind, unsigned major, struct d
 
 bool eventpipe_diagnose_build(const struct process *process, struct diagnosis *d)
 {
-	if (process->runtime.kind != RUNTIME_NATIVEAOT)
+	if (!process->runtime.may_omit_eventpipe)
 		return false;
 	SCOPED(mem_drop) char *socket = diagnostics_socket_bound_path(process->target);
 
@@ -104,7 +103,7 @@ bool eventpipe_diagnose_build(const struct process *process, struct diagnosis *d
 		return diagnosis_blame(d, "no-socket",
 				       "this NativeAOT program has no diagnostics socket") &&
 		       diagnosis_advise(d, mem_strdup(ADD_EVENT_SOURCE_SUPPORT), NULL, NULL);
-	return eventpipe_diagnose_sampler(process->runtime.kind,
+	return eventpipe_diagnose_sampler(&process->runtime,
 					  (unsigned)strtoul(process->runtime.version, NULL, 10), d);
 }
 
@@ -116,7 +115,7 @@ static void diagnose_missing_socket(struct diagnosis *d, const struct process *p
 	if (diagnose_disabled(d, process) || diagnose_long_tmpdir(d, folder) ||
 	    diagnose_deleted(d, target) || diagnose_tmpdir(d, target, folder))
 		return;
-	if (process->runtime.kind == RUNTIME_NATIVEAOT) {
+	if (process->runtime.may_omit_eventpipe) {
 		diagnosis_blame(
 			d, "no-event-source-support",
 			"this NativeAOT program was built without EventPipe, so it has no diagnostics socket");
@@ -182,7 +181,7 @@ static void diagnose_by_asking(struct diagnosis *d, const struct process *proces
 				"it serves one tool at a time: end any that is stuck, or try a longer --timeout"),
 			NULL, NULL);
 	} else {
-		eventpipe_diagnose_sampler(process->runtime.kind, client.greeting.major, d);
+		eventpipe_diagnose_sampler(&process->runtime, client.greeting.major, d);
 	}
 	error_destroy(err);
 }
@@ -191,7 +190,7 @@ void eventpipe_diagnose(const struct process *process, uint64_t timeout_ns, stru
 {
 	const struct target *target = process->target;
 
-	if (process->runtime.kind != RUNTIME_JVM && client_diagnose_cost(d, target))
+	if (!process->runtime.has_jvm_attach && client_diagnose_cost(d, target))
 		return;
 	SCOPED(fd_close) int fd = diagnostics_socket_connect(target);
 	int os_errno = fd < 0 ? errno : 0;

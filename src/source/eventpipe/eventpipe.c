@@ -9,24 +9,19 @@
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
 {
-	const struct runtime_identity *runtime = subject->process ? &subject->process->runtime :
-								    NULL;
+	const struct runtime *runtime = subject->process ? &subject->process->runtime : NULL;
 
-	if (runtime && runtime->kind == RUNTIME_JVM)
+	if (runtime && runtime->has_jvm_attach)
 		return ENGINE_UNFIT;
 	if (!recording || !recording->is_profile)
 		return ENGINE_FIT;
 	if (runtime && !runtime->is_guess && recording_wants_events(recording))
-		return runtime->kind == RUNTIME_CORECLR || runtime->kind == RUNTIME_NATIVEAOT ?
-			       ENGINE_FIT :
-			       ENGINE_UNFIT;
+		return runtime->has_eventpipe ? ENGINE_FIT : ENGINE_UNFIT;
 	/* For other processes, what helps is to hear why the engines before this one failed. */
 	if (subject->command && mono_is_command(subject->command))
 		return ENGINE_ON_REQUEST;
-	return !runtime || runtime->is_guess || runtime->kind == RUNTIME_CORECLR ||
-			       runtime->kind == RUNTIME_NATIVEAOT ?
-		       ENGINE_FIT :
-		       ENGINE_ON_REQUEST;
+	return !runtime || runtime->is_guess || runtime->has_eventpipe ? ENGINE_FIT :
+									 ENGINE_ON_REQUEST;
 }
 
 static struct error *record(struct subject *subject, const struct recording *recording,
@@ -49,10 +44,12 @@ static struct error *record(struct subject *subject, const struct recording *rec
 
 	if (recording->is_profile)
 		keywords_plan_session(&recording->eventpipe->providers, recording, greeting.major);
-	if (recording->is_profile && sample_kind_is_timed(recording->kind) && target &&
-	    eventpipe_diagnose_sampler(runtime_identify(target, false).kind, greeting.major,
-				       diagnosis))
-		return error_create(ERROR_FAILED, "the runtime would send no samples");
+	if (recording->is_profile && sample_kind_is_timed(recording->kind) && target) {
+struct runtime runtime = runtime_identify(target, false);
+
+if (eventpipe_diagnose_sampler(&runtime, greeting.major, diagnosis))
+return error_create(ERROR_FAILED, "the runtime would send no samples");
+}
 	return eventpipe_record(subject, &greeting, recording->eventpipe, recording, has_ended_out);
 }
 

@@ -9,7 +9,7 @@
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
 {
 	return recording && recording->is_snapshot && subject->process &&
-			       subject->process->runtime.kind == RUNTIME_JVM ?
+			       subject->process->runtime.has_jvm_attach ?
 		       ENGINE_FIT :
 		       ENGINE_UNFIT;
 }

@@ -18,7 +18,7 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 	if (subject->port || (recording && recording->is_profile && recording->kind == SAMPLE_WALL))
 		return ENGINE_UNFIT;
 	if (subject->process)
-		return subject->process->runtime.kind == RUNTIME_JVM ? ENGINE_FIT : ENGINE_UNFIT;
+		return subject->process->runtime.has_jvm_attach ? ENGINE_FIT : ENGINE_UNFIT;
 	return strcmp(text_basename(subject->command[0]), "java") ? ENGINE_ON_REQUEST : ENGINE_FIT;
 }
 
@@ -71,7 +71,7 @@ static struct target *find_launched(pid_t ancestor)
 
 	/* Most often it is the command itself, and then no other process need be looked at. */
 	if (!error_ignore(target_open(ancestor, &target)) &&
-	    runtime_identify(target, false).kind == RUNTIME_JVM)
+	    runtime_identify(target, false).has_jvm_attach)
 		return target;
 	bool is_java = target && !strcmp(target->name, "java");
 
@@ -79,7 +79,7 @@ static struct target *find_launched(pid_t ancestor)
 	if (!is_java)
 		error_ignore(discover(&(struct selector){ 0 }, &list));
 	VEC_EACH (process, &list)
-		if (process->runtime.kind == RUNTIME_JVM &&
+		if (process->runtime.has_jvm_attach &&
 		    pid_descends_from(process->target->pid, ancestor))
 			return MOVE(process->target);
 	return NULL;

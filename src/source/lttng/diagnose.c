@@ -237,8 +237,8 @@ bool diagnose_lttng_process(struct diagnosis *d, const struct process *process,
 	if (!mappings_read(&mappings, target))
 		return diagnose_credentials(d, target) ||
 		       diagnosis_blame(d, "access-denied", "the process's mappings cannot be read");
-	if (process->runtime.kind == RUNTIME_MONO ? diagnose_mono(d, target, &mappings) :
-						    diagnose_coreclr(d, process, &mappings))
+	if (process->runtime.takes_mono_module ? diagnose_mono(d, target, &mappings) :
+						 diagnose_coreclr(d, process, &mappings))
 		return true;
 	return diagnose_halted(d, target) || diagnose_rundir(d, target, daemon) ||
 	       diagnose_namespace(d, target, daemon) || diagnose_protocol(d, &mappings, daemon) ||

@@ -1,9 +1,9 @@
 /* diagnose.h: why a process's events would not reach an LTTng session of ours. */
 #pragma once
 
+#include "runtime/discover.h"
 #include "source/lttng/daemon.h"
 #include "target/diagnosis.h"
-#include "target/discover.h"
 
 /* Checks as in diagnosis.h. */
 

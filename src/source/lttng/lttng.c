@@ -65,10 +65,9 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 
 	if (subject->port || (recording && !recording->lttng))
 		return ENGINE_UNFIT;
-	if (process ? process->runtime.kind == RUNTIME_MONO : mono_is_command(subject->command))
+	if (process ? process->runtime.takes_mono_module : mono_is_command(subject->command))
 		return ENGINE_FIT;
-	return !process || process->runtime.kind == RUNTIME_CORECLR ? ENGINE_ON_REQUEST :
-								      ENGINE_UNFIT;
+	return !process || process->runtime.reports_jit_code ? ENGINE_ON_REQUEST : ENGINE_UNFIT;
 }
 
 static struct error *no_events(void)

@@ -9,6 +9,7 @@
 #include "source/sampling/snapshot.h"
 #include "symbols/cpu.h"
 #include "target/access.h"
+#include "target/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -55,21 +56,6 @@ static bool diagnose_system(struct diagnosis *d)
 			       strerror(os_errno));
 }
 
-/* Yama lets a process be sampled whose memory it does not let us read. */
-static bool diagnose_jvm(struct diagnosis *d, const struct process *process)
-{
-	if (process->runtime.kind != RUNTIME_JVM)
-		return false;
-	SCOPED(fd_close) int memory = target_open_proc(process->target, "mem");
-
-	return memory < 0 &&
-	       diagnosis_blame(
-		       d, "missing-capability",
-		       "the JVM's memory, which has its methods' names, cannot be read (%s)",
-		       strerror(errno)) &&
-	       diagnosis_advise_capability(d, "SYS_PTRACE", "set kernel.yama.ptrace_scope=0");
-}
-
 static bool diagnose_target(struct diagnosis *d, const struct target *target)
 {
 	int os_errno = perf_probe(target, false);
@@ -96,7 +82,9 @@ static bool diagnose_refusal(struct diagnosis *d, const struct process *process)
 	if (is_self)
 		return diagnosis_blame(d, "not-managed", "that process is sideflame itself");
 	return diagnose_system(d) || diagnose_target(d, process->target) ||
-	       diagnose_jvm(d, process);
+	       (process->runtime.has_jvm_attach &&
+		diagnose_memory(d, process->target,
+				"the JVM's memory, which has its methods' names"));
 }
 
 static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
@@ -105,7 +93,7 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 
 	if (diagnose_refusal(d, process))
 		return;
-	if (process->runtime.kind == RUNTIME_CORECLR)
+	if (process->runtime.reports_jit_code)
 		eventpipe_diagnose(process, timeout_ns, &names);
 	SCOPED(mem_drop) char *mono = mono_module_warning(process);
 

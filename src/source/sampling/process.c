@@ -10,6 +10,7 @@
 #include "symbols/elf_image.h"
 #include "symbols/module.h"
 #include "target/access.h"
+#include "target/memory.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -58,10 +59,9 @@ static bool read_memory(void *context, uint64_t address, void *data, size_t size
 		process->memory_fd = fcntl(*library->home_memory_fd, F_DUPFD_CLOEXEC, 0);
 	/* After an exec, the file would show the next program's. */
 	else if (!process->has_tried_memory && process->target && process->living)
-		process->memory_fd = target_open_proc(process->target, "mem");
+		process->memory_fd = target_memory_open(process->target);
 	process->has_tried_memory = true;
-	return process->memory_fd >= 0 && address <= INT64_MAX &&
-	       pread(process->memory_fd, data, size, (off_t)address) == (ssize_t)size;
+	return target_memory_read(process->memory_fd, address, data, size) == size;
 }
 
 struct sampled_process *sampled_process_create(struct code_library *library, pid_t pid)

@@ -55,12 +55,12 @@ static char *describe_command(const struct sampling_run *r)
 static void describe(struct sampling_run *r)
 {
 	struct sampler *sampler = &r->sampler;
-	const struct runtime_identity *runtime = r->target ? &r->subject->process->runtime : NULL;
+	const struct runtime *runtime = r->target ? &r->subject->process->runtime : NULL;
 	SCOPED(mem_drop) char *command = describe_command(r);
 
 	command[text_prefix_size(command, MAX_COMMAND_LENGTH)] = '\0';
 	sample_file_property(&sampler->file, OWN_KEY_COMMAND, command);
-	if (runtime && runtime->kind) {
+	if (runtime && runtime->is_managed) {
 		SCOPED(mem_drop) char *name = runtime_describe(runtime);
 
 		sample_file_property(&sampler->file, OWN_KEY_RUNTIME, name);

@@ -173,7 +173,7 @@ struct sampled_process *sampler_adopt(struct sampler *sampler, const struct proc
 	VEC_EACH (thread, &sampler->census.threads)
 		if (*thread)
 			(*thread)->predates_us = true;
-	if (process->runtime.kind == RUNTIME_CORECLR)
+	if (process->runtime.reports_jit_code)
 		sampled_process_follow_dotnet(sampled);
 	if (sampled->feed)
 		sampler->recording->progress(sampler->recording->context,

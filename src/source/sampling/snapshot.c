@@ -1,11 +1,8 @@
 #include "source/sampling/snapshot.h"
 
-#include "base/fd.h"
 #include "base/wait.h"
 #include "source/sampling/sleeper.h"
-#include "target/access.h"
-
-#include <errno.h>
+#include "target/memory.h"
 
 #define FIRST_COPY (16 * KIB)
 #define MAX_COPY (8 * MIB)
@@ -13,18 +10,8 @@
 
 bool snapshot_diagnose(struct diagnosis *diagnosis, const struct target *target)
 {
-	SCOPED(fd_close) int memory = target_open_proc(target, "mem");
-	int os_errno = errno;
-
-	if (memory >= 0)
-		return false;
-	if (diagnose_credentials(diagnosis, target))
-		return true;
-	diagnosis_blame(diagnosis, "missing-capability",
-			"the process's memory, which has its threads' stacks, cannot be read (%s)",
-			strerror(os_errno));
-	return diagnosis_advise_capability(diagnosis, "SYS_PTRACE",
-					   "set kernel.yama.ptrace_scope=0");
+	return diagnose_memory(diagnosis, target,
+			       "the process's memory, which has its threads' stacks");
 }
 
 /* Nothing tells where a stack ends, so the copy grows until a trial walk stays within it. */

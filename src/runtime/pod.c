@@ -1,4 +1,4 @@
-#include "target/pod.h"
+#include "runtime/pod.h"
 
 #include "base/fd.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 /* pod.h: what Kubernetes calls a process's pod and container, found without the API server. */
 #pragma once
 
-#include "target/discover.h"
+#include "runtime/discover.h"
 
 /** Strings are owned, not clean, and NULL where unknown. */
 struct pod {

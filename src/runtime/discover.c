@@ -1,4 +1,4 @@
-#include "target/discover.h"
+#include "runtime/discover.h"
 
 #include "base/command.h"
 #include "base/fd.h"
@@ -106,7 +106,7 @@ static bool is_named(const char *wanted, const char *name, bool is_pattern, bool
 bool process_has_name(const struct process *process, const char *name, bool is_pattern)
 {
 	SCOPED(mem_drop) char *program = target_program(process->target);
-	const char *dot = process->runtime.kind == RUNTIME_JVM ? strrchr(process->name, '.') : NULL;
+	const char *dot = process->runtime.has_jvm_attach ? strrchr(process->name, '.') : NULL;
 
 	return is_named(name, process->name, is_pattern, true) ||
 	       is_named(name, program, is_pattern, false) ||
@@ -147,10 +147,10 @@ struct error *discover(const struct selector *selector, process_list *list)
 
 		if (!units_parse_number(entry->d_name, 1, INT32_MAX, &pid) ||
 		    error_ignore(target_open((pid_t)pid, &target)) ||
-		    !runtime_identify(target, false).kind)
+		    !runtime_identify(target, false).is_managed)
 			continue;
 		process_init(&process, MOVE(target));
-		if (process.runtime.kind &&
+		if (process.runtime.is_managed &&
 		    (!selector->name || process_has_name(&process, selector->name, false)) &&
 		    (!selector->container || matches_container(&process, selector->container)))
 			VEC_PUSH(list, process);
@@ -159,4 +159,14 @@ struct error *discover(const struct selector *selector, process_list *list)
 	}
 	VEC_SORT(list, by_pid);
 	return NULL;
+}
+
+bool diagnose_mistaken(struct diagnosis *d, const struct process *process)
+{
+	SCOPED(process_list_deinit) process_list others = { 0 };
+
+	if (process->runtime.is_managed || process->runtime.is_guess)
+		return false;
+	error_ignore(discover(&(struct selector){ 0 }, &others));
+	return !others.count && diagnose_visibility(d);
 }

@@ -1,0 +1,47 @@
+/*
+ * runtime.h: the table of runtimes, and which of them a process runs.
+ *
+ * Code outside this folder asks what a runtime can do, and never which one it is.
+ */
+#pragma once
+
+#include "runtime/version.h"
+#include "target/target.h"
+
+enum runtime_kind { RUNTIME_NONE, RUNTIME_CORECLR, RUNTIME_NATIVEAOT, RUNTIME_MONO, RUNTIME_JVM };
+const char *runtime_kind_name(enum runtime_kind kind);
+
+struct runtime {
+	const char *name; /* "CoreCLR", as ps shows it */
+	const char *product, *variant; /* before and after the version in a recording; optional */
+	enum runtime_kind kind;
+
+	/* Abilities. */
+	bool is_managed;
+	bool has_eventpipe; /* and the .NET diagnostics socket */
+	bool may_omit_eventpipe; /* a program has it only if it was published with it */
+	bool reports_jit_code; /* EventPipe names its methods, and LTTng can have the same events */
+	bool has_jvm_attach; /* and so diagnostic commands, Flight Recorder and JVMTI */
+	bool loads_agent; /* while it runs */
+	bool takes_mono_module; /* which names its methods and fires LTTng events */
+	unsigned first_with_sampler; /* the major version from which EventPipe samples stacks */
+
+	/* How it is detected. All are optional. */
+	const char *libraries[2]; /* prefixes of file names */
+	const char *section, *symbol; /* of a program that has it linked in */
+	const char *threads[2]; /* prefixes of thread names; a newline ends a whole name */
+	version_finder *find_version;
+
+	/* Of one process, from runtime_identify(). */
+	runtime_version version; /* "" if unknown */
+	bool is_guess; /* we may not read its mappings, and went by its threads' names */
+};
+
+/** A copy of its row, or "native". Finding the version means searching the runtime's binary. */
+struct runtime runtime_identify(const struct target *target, bool with_version);
+
+/** Whether it reads settings that start with DOTNET_, which then win over those with COMPlus_. */
+bool runtime_knows_dotnet_prefix(const struct runtime *runtime);
+
+/** ".NET 8.0.1", ".NET 10.0.0 NativeAOT", "JVM 17.0.2". The caller frees it. */
+char *runtime_describe(const struct runtime *runtime);
