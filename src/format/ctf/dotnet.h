@@ -1,8 +1,8 @@
 /* dotnet.h: the records and the stackless samples in the LTTng events of CoreCLR and Mono. */
 #pragma once
 
-#include "runtime/dotnet/occurrences.h"
-#include "runtime/dotnet/records.h"
+#include "runtime/dotnet_trace/occurrences.h"
+#include "runtime/dotnet_trace/records.h"
 
 /** All zeroes is one that does nothing. */
 struct ctf_dotnet {

@@ -6,7 +6,7 @@
 #include "format/ctf/decoder.h"
 #include "format/ctf/dotnet.h"
 #include "model/event_codec.h"
-#include "runtime/dotnet/trace.h"
+#include "runtime/dotnet_trace/trace.h"
 #include "version.h"
 
 #include <fcntl.h>

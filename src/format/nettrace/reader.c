@@ -5,7 +5,7 @@
 #include "format/nettrace/rows.h"
 #include "format/nettrace/threads.h"
 #include "format/nettrace/universal/trace.h"
-#include "runtime/dotnet/trace.h"
+#include "runtime/dotnet_trace/trace.h"
 
 #include <inttypes.h>
 

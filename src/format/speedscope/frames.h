@@ -3,7 +3,7 @@
 #pragma once
 
 #include "format/speedscope/document.h"
-#include "runtime/dotnet/naming.h"
+#include "runtime/dotnet_trace/naming.h"
 
 struct speedscope_stack {
 	uint32_t stack; /* STACK_EMPTY if no frame of it is code */

@@ -3,7 +3,7 @@
 
 #include "base/slice.h"
 #include "format/reader.h"
-#include "runtime/dotnet/naming.h"
+#include "runtime/dotnet_trace/naming.h"
 
 /** Without a time for each sample, the model's unit still needs one. */
 #define TEXT_GUESSED_INTERVAL_NS NS_PER_MS

@@ -45,11 +45,11 @@ static struct error *record(struct subject *subject, const struct recording *rec
 	if (recording->is_profile)
 		keywords_plan_session(&recording->eventpipe->providers, recording, greeting.major);
 	if (recording->is_profile && sample_kind_is_timed(recording->kind) && target) {
-struct runtime runtime = runtime_identify(target, false);
+		struct runtime runtime = runtime_identify(target, false);
 
-if (eventpipe_diagnose_sampler(&runtime, greeting.major, diagnosis))
-return error_create(ERROR_FAILED, "the runtime would send no samples");
-}
+		if (eventpipe_diagnose_sampler(&runtime, greeting.major, diagnosis))
+			return error_create(ERROR_FAILED, "the runtime would send no samples");
+	}
 	return eventpipe_record(subject, &greeting, recording->eventpipe, recording, has_ended_out);
 }
 

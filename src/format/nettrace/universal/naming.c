@@ -1,7 +1,7 @@
 #include "format/nettrace/universal/naming.h"
 
-#include "runtime/dotnet/naming.h"
 #include "runtime/dotnet/symbol_name.h"
+#include "runtime/dotnet_trace/naming.h"
 #include "runtime/late_names.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include "format/nettrace/universal/naming.h"
 #include "model/own_events.h"
 #include "runtime/dotnet/events.h"
-#include "runtime/dotnet/occurrences.h"
+#include "runtime/dotnet_trace/occurrences.h"
 
 #define MAX_PROCESSES 500000
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "runtime/dotnet/thread_time.h"
+#include "runtime/dotnet_trace/thread_time.h"
 
 /** A stack as one thread had it. */
 struct seen_stack {

@@ -1,4 +1,4 @@
-#include "runtime/dotnet/insides.h"
+#include "runtime/dotnet_trace/insides.h"
 
 #include "base/text.h"
 

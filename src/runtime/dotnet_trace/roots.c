@@ -1,4 +1,4 @@
-#include "runtime/dotnet/roots.h"
+#include "runtime/dotnet_trace/roots.h"
 
 #include "runtime/dotnet/events.h"
 

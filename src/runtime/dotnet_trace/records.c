@@ -1,10 +1,10 @@
-#include "runtime/dotnet/records.h"
+#include "runtime/dotnet_trace/records.h"
 
 #include "base/text.h"
-#include "runtime/dotnet/collections.h"
 #include "runtime/dotnet/csharp.h"
 #include "runtime/dotnet/events.h"
-#include "runtime/dotnet/occurrences.h"
+#include "runtime/dotnet_trace/collections.h"
+#include "runtime/dotnet_trace/occurrences.h"
 
 /* Compiling a method may run a static constructor, which is compiled in turn. */
 #define MAX_NESTED_COMPILATIONS 8

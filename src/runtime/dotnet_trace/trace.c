@@ -1,10 +1,10 @@
-#include "runtime/dotnet/trace.h"
+#include "runtime/dotnet_trace/trace.h"
 
 #include "base/text.h"
-#include "runtime/dotnet/occurrences.h"
-#include "runtime/dotnet/records.h"
-#include "runtime/dotnet/roots.h"
-#include "runtime/dotnet/thread_time.h"
+#include "runtime/dotnet_trace/occurrences.h"
+#include "runtime/dotnet_trace/records.h"
+#include "runtime/dotnet_trace/roots.h"
+#include "runtime/dotnet_trace/thread_time.h"
 
 #include <ctype.h>
 

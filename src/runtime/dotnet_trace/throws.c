@@ -1,6 +1,6 @@
-#include "runtime/dotnet/throws.h"
+#include "runtime/dotnet_trace/throws.h"
 
-#include "runtime/dotnet/insides.h"
+#include "runtime/dotnet_trace/insides.h"
 
 #define MAX_CHAIN 64
 

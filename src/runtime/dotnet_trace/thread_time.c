@@ -1,4 +1,4 @@
-#include "runtime/dotnet/thread_time.h"
+#include "runtime/dotnet_trace/thread_time.h"
 
 #define MAX_HELD_RUNS 4096
 

@@ -8,7 +8,7 @@
 
 #include "model/event.h"
 #include "model/profile.h"
-#include "runtime/dotnet/throws.h"
+#include "runtime/dotnet_trace/throws.h"
 
 enum occurrence_source {
 	SOURCE_ALLOCATION_TICK,

@@ -3,7 +3,7 @@
  * RestartEEEnd. A background one starts the same way, often with a young collection in the same
  * pause; has a second pause of its own; and ends outside any, after other young collections.
  */
-#include "runtime/dotnet/collections.h"
+#include "runtime/dotnet_trace/collections.h"
 
 #include "base/cursor.h"
 #include "runtime/dotnet/events.h"

@@ -1,4 +1,4 @@
-#include "runtime/dotnet/naming.h"
+#include "runtime/dotnet_trace/naming.h"
 
 #include "base/text.h"
 #include "runtime/dotnet/events.h"

@@ -1,9 +1,9 @@
-#include "runtime/dotnet/occurrences.h"
+#include "runtime/dotnet_trace/occurrences.h"
 
 #include "base/text.h"
 #include "runtime/dotnet/csharp.h"
 #include "runtime/dotnet/events.h"
-#include "runtime/dotnet/insides.h"
+#include "runtime/dotnet_trace/insides.h"
 
 #include <math.h>
 #include <xxhash.h>

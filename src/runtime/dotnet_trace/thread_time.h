@@ -6,7 +6,7 @@
 
 #include "model/own_events.h"
 #include "model/profile.h"
-#include "runtime/dotnet/naming.h"
+#include "runtime/dotnet_trace/naming.h"
 
 struct thread_sample {
 	uint64_t time_ns;
