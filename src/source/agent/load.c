@@ -29,8 +29,8 @@
 #define MAX_COPIES 3
 
 /* The ring is charged to us. A JVM may have to start its attach listener too. */
-static const struct cost loading_cost = { .memory = MIB, .descriptors = 7, .threads = 3 };
-static const struct cost session_cost = { .memory = MIB, .descriptors = 3 };
+static const struct cost loading_cost = { .memory = 2 * MIB, .descriptors = 7, .threads = 3 };
+static const struct cost session_cost = { .memory = 2 * MIB, .descriptors = 3 };
 
 bool agent_is_loadable(const struct process *process)
 {
