@@ -108,16 +108,17 @@ static struct error *choose_trace(struct live *live, const struct collect *c,
 	const struct write_format *asked = c->format ? write_format_by_name(c->format) :
 					   c->path   ? write_format_by_path(c->path) :
 						       NULL;
-	bool is_jfr = live_is_for_jfr(live) || (live->args.command && !engine_find(live->engine) &&
-						asked == &jfr_copy_format);
+	bool is_jfr =
+		live_means_engine(live, "jfr") ||
+		(live->args.command && !engine_find(live->engine) && asked == &jfr_copy_format);
 
 	*copy_out = is_jfr ? &jfr_copy_format : &nettrace_copy_format;
 	if (!is_jfr)
-		return live->recording.jfr_settings ? usage_error("--settings is for a JVM") : NULL;
+		return live->jfr.settings ? usage_error("--settings is for a JVM") : NULL;
 	if (c->providers.count || c->profiles.count || c->clr_events || c->stop_provider)
 		return usage_error(
 			"providers, profiles and stopping events are for .NET; choose a JVM's events with --settings");
-	live->recording.jfr_settings = live->recording.jfr_settings ?: "profile";
+	live->jfr.settings = live->jfr.settings ?: "profile";
 	return NULL;
 }
 

@@ -50,11 +50,7 @@ static bool wants_zip(const struct lttng_request *request)
 
 bool collect_lttng_is_meant(const struct live *live, const struct lttng_request *request)
 {
-	if (wants_zip(request) || request->tracepoints)
-		return true;
-	if (engine_find(live->engine))
-		return engine_find(live->engine) == &lttng_engine;
-	return lttng_engine.fit(&live->subject, NULL) == ENGINE_FIT;
+	return wants_zip(request) || request->tracepoints || live_means_engine(live, "lttng");
 }
 
 static struct error *check_request(const struct live *live, const struct lttng_request *request)
@@ -63,7 +59,7 @@ static struct error *check_request(const struct live *live, const struct lttng_r
 		request->path && !request->format ? write_format_by_path(request->path) : NULL;
 	const char *format = request->format ?: named ? named->name : "ctf";
 
-	if (engine_find(live->engine) && engine_find(live->engine) != &lttng_engine)
+	if (engine_find(live->engine) && !live_means_engine(live, "lttng"))
 		return usage_error("%s needs the lttng engine",
 				   request->tracepoints ? "--tracepoints" : "perfcollect's zip");
 	if (live->eventpipe.stop_rule.provider)
@@ -240,15 +236,15 @@ struct error *collect_lttng(struct live *live, const struct lttng_request *reque
 	TRY(analysis_start(&live->analysis, false, 0));
 	plan.options.folder = plan.trace;
 	plan.options.samples = plan.samples;
-	live->engine = lttng_engine.name;
-	live->recording.lttng = &plan.options;
+	live->engine = "lttng";
+	live->lttng = &plan.options;
 	live->keeps_stdout = plan.zip && !plan.zip->path;
 	message_set_quiet(live->shows_child_io);
 
 	struct error *err = live_record(live);
 
 	*status_out = live->child_status;
-	if (live->has_begun)
+	if (live->session.has_begun)
 		err = keep_both(err, keep_result(&plan));
 	if (!err && live->analysis.strict &&
 	    (plan.options.totals.lost_events || plan.options.is_cut_short))

@@ -3,7 +3,7 @@
 #include "base/slice.h"
 #include "format/writer.h"
 #include "model/series.h"
-#include "source/engine.h"
+#include "session/session.h"
 #include "source/eventpipe/providers.h"
 #include "target/discover.h"
 

@@ -4,8 +4,8 @@
 #include "cli/process_view.h"
 #include "cli/select.h"
 #include "cli/verbs.h"
-#include "source/engine.h"
-#include "target/cost.h"
+#include "session/session.h"
+#include "target/cgroup.h"
 
 #define DEFAULT_TIMEOUT_NS (3 * NS_PER_S)
 
@@ -86,8 +86,7 @@ static bool examine(struct doctor *d, const struct process *process)
 			     engines[i]->fit(&(struct subject){ .process = process }, NULL) ==
 				     ENGINE_UNFIT)
 			continue;
-		if (!diagnose_own_cost(&diagnosis, process->target))
-			engines[i]->diagnose(process, d->timeout_ns, &diagnosis);
+		session_diagnose(engines[i], process, d->timeout_ns, &diagnosis);
 		print_engine(d, engines[i], &diagnosis);
 		works |= !diagnosis.cause;
 	}

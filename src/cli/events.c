@@ -121,7 +121,7 @@ static struct error *print_file(struct events *e, const char *path)
 	const char *name = input_name(path);
 
 	if (e->profiles.count || e->clr_events || e->clr_level || e->live.recording.duration_ns ||
-	    e->live.engine || e->live.recording.jfr_settings)
+	    e->live.engine || e->live.jfr.settings)
 		return usage_error(
 			"--profile, --clrevents, --settings, --duration and --engine are for a live process; "
 			"choose among a file's events with --event, --providers and --to");
@@ -171,11 +171,11 @@ static struct error *follow(struct events *e)
 	TRY(start(e));
 	TRY(choose_providers(e, &e->live.eventpipe));
 	TRY(live_choose_target(&e->live));
-	e->is_jvm = live_is_for_jfr(&e->live);
+	e->is_jvm = live_means_engine(&e->live, "jfr");
 	if (e->is_jvm && (e->providers.count || e->profiles.count || e->clr_events))
 		return usage_error(
 			"providers and profiles are for .NET; choose a JVM's events with --settings and --event");
-	if (!e->is_jvm && e->live.recording.jfr_settings)
+	if (!e->is_jvm && e->live.jfr.settings)
 		return usage_error("--settings is for a JVM");
 	e->output->patience_ns = e->live.recording.timeout_ns;
 	e->live.recording.is_watched = true;

@@ -5,7 +5,6 @@
 #include "cli/message.h"
 #include "cli/process_view.h"
 #include "protocol/dotnet/socket.h"
-#include "target/cost.h"
 #include "target/exit_watch.h"
 
 #include <ctype.h>
@@ -16,12 +15,11 @@
 #define MIN_MAX_SIZE 100000
 #define COMMAND_GRACE_NS (30 * NS_PER_S) /* as a pod has */
 #define COMMAND_POLL_NS (20 * NS_PER_MS)
-#define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 
 void live_deinit(struct live *live)
 {
 	reader_drop(&live->reader);
-	subject_deinit(&live->subject);
+	session_deinit(&live->session);
 	free(live->found_port);
 	eventpipe_options_deinit(&live->eventpipe);
 	outputs_deinit(&live->outputs);
@@ -81,15 +79,15 @@ static struct error *find_target(struct live *live)
 struct error *live_choose_target(struct live *live)
 {
 	TRY(find_target(live));
-	live->subject.process = live->port ? NULL : live->selection.processes.items;
-	live->subject.command = live->args.command;
-	live->subject.port = live->port;
+	live->session.subject.process = live->port ? NULL : live->selection.processes.items;
+	live->session.subject.command = live->args.command;
+	live->session.subject.port = live->port;
 	return NULL;
 }
 
 static char *target_name(const struct live *live, bool by_application)
 {
-	const struct process *process = live->subject.process;
+	const struct process *process = live->session.subject.process;
 	char **command = live->args.command;
 
 	if (process)
@@ -107,7 +105,7 @@ static char *target_name(const struct live *live, bool by_application)
 char *live_describe_target(const struct live *live)
 {
 	SCOPED(mem_drop) char *name = target_name(live, true);
-	const struct process *process = live->subject.process;
+	const struct process *process = live->session.subject.process;
 
 	if (process)
 		mem_replace(&name, mem_printf("%s (pid %d)", name, process->target->pid));
@@ -137,9 +135,13 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 	struct live *live = context;
 	struct output *trace = outputs_trace(&live->outputs);
 
-	if (!live->has_begun && trace)
+	if (!live->session.has_begun && trace)
 		message_note("Recording to %s", trace->name);
-	live->has_begun = true;
+	const struct read_format *format = live->session.engine->format;
+
+	if (!live->session.has_begun && format)
+		live->reader = format->create(live->analysis.profile);
+	live->session.has_begun = true;
 	if (live->reader && !live->reader->done) {
 		buffer_add(live->reader->input, data, size);
 		TRY(live->reader->advance(live->reader));
@@ -167,132 +169,41 @@ static void show_progress(void *context, const char *text)
 		message_progress("%s", text);
 }
 
-bool live_is_for_jfr(struct live *live)
+bool live_means_engine(const struct live *live, const char *engine)
 {
-	return engine_find(live->engine) ? engine_find(live->engine) == &jfr_engine :
-					   jfr_engine.fit(&live->subject, NULL) == ENGINE_FIT;
+	const struct engine *named = engine_find(live->engine);
+
+	return named ? !strcmp(named->name, engine) :
+		       engine_find(engine)->fit(&live->session.subject, NULL) == ENGINE_FIT;
 }
 
-/* An output that takes the trace itself rules out the engines that write another format. */
-static enum engine_fit fit_of(struct live *live, const struct engine *engine)
+static void note_fallback(void *context, const struct engine *next, const char *reason)
 {
-	const char *format = outputs_trace_format(&live->outputs);
+	const struct session *session = &((struct live *)context)->session;
+	const char *fix = session->diagnosis.fix;
 
-	if (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0))
-		return ENGINE_UNFIT;
-	enum engine_fit fit = engine->fit(&live->subject, &live->recording);
-
-	if (live->recording.is_precise && engine != &agent_engine)
-		return ENGINE_UNFIT;
-	return format && engine == &jfr_engine && fit == ENGINE_ON_REQUEST ? ENGINE_FIT : fit;
+	if (next)
+		message_note("Using the %s engine, since %s is not possible: %s%s%s.", next->name,
+			     session->engine->name, reason, fix ? "; for it, " : "", fix ?: "");
 }
 
-/* -e itimer and -e ctimer name the agent's timers, so it then changes places with perf. */
-static const struct engine *engine_at(const struct live *live, size_t place)
+static struct error *record(struct live *live)
 {
-	const struct engine *engine = engines[place];
+	struct session *session = &live->session;
+	const struct engine_options options[] = { { "eventpipe", &live->eventpipe },
+						  { "agent", &live->agent },
+						  { "jfr", &live->jfr },
+						  { "lttng", live->lttng },
+						  { 0 } };
 
-	if (!live->recording.timer || (engine != &perf_engine && engine != &agent_engine))
-		return engine;
-	return engine == &perf_engine ? &agent_engine : &perf_engine;
-}
+	session->recording = &live->recording;
+	session->options = options;
+	session->named = engine_find(live->engine);
+	session->refused = note_fallback;
+	struct error *err = session_record(session);
 
-/* The engine to try after @previous, or first if that is NULL. NULL if there is none. */
-static const struct engine *next_engine(struct live *live, const struct engine *previous)
-{
-	bool is_past = !previous;
-
-	for (size_t i = 0; i < engine_count; i++) {
-		const struct engine *engine = engine_at(live, i);
-		enum engine_fit fit = fit_of(live, engine);
-
-		if (is_past && (engine_find(live->engine) ?
-					engine == engine_find(live->engine) && fit != ENGINE_UNFIT :
-					fit == ENGINE_FIT))
-			return engine;
-		is_past |= engine == previous;
-	}
-	return NULL;
-}
-
-static struct error *no_engine_fits(const struct live *live)
-{
-	const struct process *process = live->subject.process;
-	const struct recording *recording = &live->recording;
-	SCOPED(buffer_deinit) struct buffer kinds = { 0 };
-
-	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (recording_wants(recording, kind))
-			buffer_printf(&kinds, "%s%s", kinds.size ? "," : "",
-				      sample_kinds[kind].name);
-	SCOPED(mem_drop)
-	char *job = mem_printf("%s%s%s%s%s",
-			       recording->is_profile ? "profile -e " : "collect events",
-			       buffer_text(&kinds),
-			       process	  ? " of a " :
-			       live->port ? " through a diagnostic port" :
-					    "",
-			       process ? process->runtime.name : "", process ? " process" : "");
-	const char *format = outputs_trace_format(&live->outputs);
-
-	if (format)
-		mem_replace(&job, mem_printf("%s into a .%s file", job, format));
-	return engine_find(live->engine) ?
-		       usage_error("the %s engine cannot %s", live->engine, job) :
-		       error_create(ERROR_FAILED, "no engine can %s", job);
-}
-
-static void note_fallback(const struct engine *from, const struct engine *to,
-			  const struct error *err, const struct diagnosis *diagnosis)
-{
-	message_note("Using the %s engine, since %s is not possible: %s%s%s.", to->name, from->name,
-		     diagnosis->cause ? diagnosis->detail : err->message,
-		     diagnosis->fix ? "; for it, " : "", diagnosis->fix ?: "");
-}
-
-/* Record with the first engine that can. If none can, the last one's failure is explained. */
-static struct error *record(struct live *live, bool *has_ended_out)
-{
-	const struct process *process = live->subject.process;
-	const struct engine *engine = next_engine(live, NULL), *next;
-	SCOPED(diagnosis_deinit) struct diagnosis own = { 0 };
-
-	if (process && diagnose_own_cost(&own, process->target))
-		return process_view_explain(error_create(ERROR_FAILED,
-							 "process %d cannot afford to be recorded",
-							 process->target->pid),
-					    &own);
-	if (process)
-		cost_take_oom_kills(process->target);
-	for (; engine; engine = next) {
-		SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
-
-		reader_drop(&live->reader);
-		live->reader = engine->format ? engine->format->create(live->analysis.profile) :
-						NULL;
-		struct error *err =
-			engine->record(&live->subject, &live->recording, &diagnosis, has_ended_out);
-
-		if (!err || live->has_begun || err->kind == ERROR_USAGE)
-			return err;
-		if (process && !target_is_alive(process->target)) {
-			error_destroy(err);
-			return error_create(ERROR_FAILED, "process %d has ended",
-					    process->target->pid);
-		}
-		bool is_final = err->kind == ERROR_INTERRUPTED || live->subject.launch.pid;
-
-		if (process && !diagnosis.cause && !is_final)
-			engine->diagnose(process, DIAGNOSIS_TIMEOUT_NS, &diagnosis);
-		next = is_final ? NULL : next_engine(live, engine);
-		if (!next)
-			return process_view_explain(
-				process ? error_wrap(err, "process %d", process->target->pid) : err,
-				&diagnosis);
-		note_fallback(engine, next, err, &diagnosis);
-		error_destroy(err);
-	}
-	return no_engine_fits(live);
+	session->options = NULL;
+	return session->has_begun ? err : process_view_explain(err, &session->diagnosis);
 }
 
 /* Returns whether the command has ended. Runtimes that it starts meanwhile are told to carry on. */
@@ -313,7 +224,7 @@ static bool wait_for_command(struct subject *subject, uint64_t deadline_ns)
 /* A script may go on after its .NET step; it runs to its end unless the recording's time is up. */
 static void await_command(struct live *live, uint64_t deadline_ns)
 {
-	struct subject *subject = &live->subject;
+	struct subject *subject = &live->session.subject;
 
 	if (!wait_for_command(subject, wait_now_ns() + NS_PER_S) && !wait_interrupts()) {
 		message_note("The .NET process has ended; waiting for the rest of the command.");
@@ -328,7 +239,7 @@ static void await_command(struct live *live, uint64_t deadline_ns)
 /* An exec takes the runtime away just as an exit does. */
 static void note_end(const struct live *live, const struct exit_watch *exit_watch)
 {
-	const struct process *process = live->subject.process;
+	const struct process *process = live->session.subject.process;
 	SCOPED(mem_drop) char *how = exit_watch_describe(exit_watch);
 
 	if (process && target_has_new_command(process->target))
@@ -339,7 +250,7 @@ static void note_end(const struct live *live, const struct exit_watch *exit_watc
 
 static void end_command(struct live *live)
 {
-	struct subject *subject = &live->subject;
+	struct subject *subject = &live->session.subject;
 
 	if (!subject->launch.pid || wait_for_command(subject, 0))
 		return;
@@ -380,7 +291,6 @@ struct error *live_record(struct live *live)
 	struct recording *recording = &live->recording;
 	uint64_t start_ns = wait_now_ns();
 	SCOPED(exit_watch_deinit) struct exit_watch exit_watch = { 0 };
-	bool has_ended = false;
 
 	recording->write = take_bytes;
 	recording->notice = show_notice;
@@ -389,27 +299,28 @@ struct error *live_record(struct live *live)
 	/* Reading the terminal from the background would stop us, and the session would back up. */
 	recording->stops_on_enter = !(live->args.command && live->shows_child_io) &&
 				    !live->reads_keys && tcgetpgrp(STDIN_FILENO) == getpgrp();
-	recording->eventpipe = &live->eventpipe;
+	recording->format = outputs_trace_format(&live->outputs);
 	recording->with_arguments = live->analysis.with_arguments;
 	recording->symbols = &live->analysis.symbols;
 	if (live->shows_child_io)
-		live->subject.launch.io = live->keeps_stdout || outputs_use_stdout(&live->outputs) ?
-						  LAUNCH_IO_NO_STDOUT :
-						  LAUNCH_IO_SHARED;
+		live->session.subject.launch.io =
+			live->keeps_stdout || outputs_use_stdout(&live->outputs) ?
+				LAUNCH_IO_NO_STDOUT :
+				LAUNCH_IO_SHARED;
 
 	set_patience(live, recording->timeout_ns);
 	wait_catch_interrupts();
-	if (live->subject.process)
-		exit_watch_init(&exit_watch, live->subject.process->target);
-	struct error *err = record(live, &has_ended);
+	if (live->session.subject.process)
+		exit_watch_init(&exit_watch, live->session.subject.process->target);
+	struct error *err = record(live);
 
-	if (has_ended && live->args.command)
+	if (live->session.has_ended && live->args.command)
 		await_command(live, recording->duration_ns ? start_ns + recording->duration_ns :
 							     WAIT_FOREVER);
-	else if (has_ended)
+	else if (live->session.has_ended)
 		note_end(live, &exit_watch);
 	end_command(live);
-	if (err && !live->has_begun)
+	if (err && !live->session.has_begun)
 		return err;
 	/* The target no longer waits on the reader, so only an interrupt need end a stall. */
 	set_patience(live, INT64_MAX);

@@ -4,7 +4,10 @@
 #include "cli/outputs.h"
 #include "cli/select.h"
 #include "format/reader.h"
+#include "session/session.h"
+#include "source/agent/recorder.h"
 #include "source/eventpipe/recorder.h"
+#include "source/jfr/recorder.h"
 
 struct live {
 	struct args args;
@@ -12,6 +15,9 @@ struct live {
 	struct analysis analysis;
 	struct outputs outputs;
 	struct eventpipe_options eventpipe;
+	struct agent_options agent;
+	struct jfr_options jfr;
+	struct lttng_options *lttng; /* NULL unless the outputs are planned for that engine */
 	struct recording recording;
 	const char *engine, *port;
 	bool shows_child_io;
@@ -26,17 +32,16 @@ struct live {
 	struct error *(*conclude)(void *context);
 
 	char *found_port; /* of a process that only a shared temporary folder shows us */
-	struct subject subject;
+	struct session session;
 	struct reader *reader;
-	bool has_begun;
 	int child_status; /* of a launched command that ended by itself; else 0 */
 };
 
-#define LIVE_INIT ((struct live){ .recording.timeout_ns = 10 * NS_PER_S, .subject = SUBJECT_INIT })
+#define LIVE_INIT ((struct live){ .recording.timeout_ns = 10 * NS_PER_S, .session = SESSION_INIT })
 
 #define LIVE_SETTINGS_OPTION(l, help) \
 	{ \
-		"--settings", "NAME|FILE", OPTION_TEXT, &(l)->recording.jfr_settings, help \
+		"--settings", "NAME|FILE", OPTION_TEXT, &(l)->jfr.settings, help \
 	}
 
 #define LIVE_OPTIONS(l) \
@@ -61,8 +66,8 @@ MUST_CHECK struct error *live_choose_target(struct live *live);
 /** "Shop (pid 4242)", clean. The caller frees it. */
 char *live_describe_target(const struct live *live);
 
-/** Whether events would come from the jfr engine. The target has been chosen. */
-bool live_is_for_jfr(struct live *live);
+/** Whether --engine names @engine or, if it names none, the chosen target is made for it. */
+bool live_means_engine(const struct live *live, const char *engine);
 
 /**
  * "NAME_yyyyMMdd_HHmmss" with the extension of @format. NAME is the application's if

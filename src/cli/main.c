@@ -5,7 +5,7 @@
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "format/writer.h"
-#include "source/engine.h"
+#include "session/session.h"
 #include "source/mono/module.h"
 #include "version.h"
 

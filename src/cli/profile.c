@@ -60,19 +60,20 @@ static struct error *plan_outputs(struct live *live, struct destinations *d)
 
 static struct error *plan_agent(struct live *live)
 {
-	struct recording *recording = &live->recording;
 	const struct engine *engine = engine_find(live->engine);
 	const char *events = live->analysis.event ?: "";
 
-	recording->timer = strcasestr(events, "itimer") ? TIMER_PROCESS :
-			   strcasestr(events, "ctimer") ? TIMER_THREAD :
-							  TIMER_ANY;
-	if (recording->forbids_agent && engine == &agent_engine)
+	/* async-profiler's names for the agent's timers. */
+	live->agent.has_process_timer = strcasestr(events, "itimer");
+	if (live->agent.has_process_timer || strcasestr(events, "ctimer"))
+		live->session.preferred = engine_find("agent");
+	if (live->session.forbids_agent && engine && engine->loads_agent)
 		return usage_error("--no-agent rules out --engine agent");
-	if (!recording->is_precise)
+	if (!live->agent.is_precise)
 		return NULL;
-	if (recording->forbids_agent || (engine && engine != &agent_engine))
+	if (live->session.forbids_agent || (engine && !engine->loads_agent))
 		return usage_error("--precise needs the agent");
+	live->engine = "agent";
 	if (live->port || !live->selection.processes.count ||
 	    !live->selection.processes.items->runtime.has_jvm_attach)
 		return usage_error("--precise is for a JVM that is running already");
@@ -122,9 +123,9 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "As in async-profiler: the file, whose format -o may then give" },
 		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live.recording.interval_ns,
 		  "Between samples, for engines that let it be set" },
-		{ "--no-agent", NULL, OPTION_FLAG, &live.recording.forbids_agent,
+		{ "--no-agent", NULL, OPTION_FLAG, &live.session.forbids_agent,
 		  "Load nothing into the process" },
-		{ "--precise", NULL, OPTION_FLAG, &live.recording.is_precise,
+		{ "--precise", NULL, OPTION_FLAG, &live.agent.is_precise,
 		  "Have a JVM recompile its hot code, so that inlined methods get their time" },
 		ANALYSIS_OPTIONS(&live.analysis),
 		OUTPUTS_OPTIONS(&live.outputs),
@@ -139,7 +140,6 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	live.recording.duration_ns = duration_ns;
 	live.shows_child_io = true;
 	live.outputs.are_irreplaceable = true;
-	eventpipe_options_for_profile(&live.eventpipe);
 	TRY(live_choose_target(&live));
 	TRY(plan_agent(&live));
 	TRY(plan_outputs(&live, &d));

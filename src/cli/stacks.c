@@ -160,10 +160,10 @@ static void tell_gaps(const struct stacks_call *s, const struct trace_info *info
 			     info->told_unnamed_reason ?: info->unnamed_reason);
 	if (!s->stackless)
 		return;
-	if (engine == &eventpipe_engine || engine == &jcmd_engine)
+	if (engine && engine->sees_only_managed)
 		message_note("The %s engine shows only managed frames, and some threads have none.",
 			     engine->name);
-	else if (engine == &proc_engine && s->has_unseen_runner)
+	else if (engine && engine->sees_only_sleepers && s->has_unseen_runner)
 		message_warning("a thread that keeps running has no stack with the proc engine");
 	else
 		message_warning("some threads were neither asleep nor sampled; a longer --duration "
@@ -201,16 +201,16 @@ static struct error *look(struct live *live)
 	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
 	struct error *err = live_record(live);
 
-	if (!err || live->has_begun || live->port || engine_find(live->engine) ||
+	if (!err || live->session.has_begun || live->port || engine_find(live->engine) ||
 	    wait_interrupts() || !target_is_alive(live->selection.processes.items->target))
 		return err;
-	proc_engine.diagnose(live->selection.processes.items, 0, &diagnosis);
+	engine_find("proc")->diagnose(live->selection.processes.items, 0, &diagnosis);
 	if (diagnosis.cause)
 		return err;
 	message_note("Using the proc engine, since no other is possible: %s.", err->message);
 	message_block(err->details ?: "");
 	error_destroy(err);
-	live->engine = proc_engine.name;
+	live->engine = "proc";
 	return live_record(live);
 }
 
@@ -231,7 +231,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--json", NULL, OPTION_FLAG, &s.is_json, "Print JSON" },
 		{ "--engine", "ENGINE", OPTION_TEXT, &live->engine,
 		  "auto (default), jcmd, proc, perf, agent or eventpipe" },
-		{ "--no-agent", NULL, OPTION_FLAG, &recording->forbids_agent,
+		{ "--no-agent", NULL, OPTION_FLAG, &live->session.forbids_agent,
 		  "Load nothing into the process" },
 		{ "-d, --duration", "DURATION", OPTION_DURATION, &recording->duration_ns,
 		  "How long to sample threads that are running (default 200ms)" },
@@ -261,7 +261,6 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	analysis->event = "wall,cpu";
 	TRY(analysis_start(analysis, true, DETAIL_THREADS));
 	TRY(live_choose_target(live));
-	eventpipe_options_for_profile(&live->eventpipe);
 	live->reads_keys = true;
 	live->tick = tick;
 	live->conclude = conclude;

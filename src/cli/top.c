@@ -145,7 +145,7 @@ static void tick(void *context)
 
 	if (wait_interrupts())
 		quit(t);
-	if (!t->live.has_begun || t->is_quitting)
+	if (!t->live.session.has_begun || t->is_quitting)
 		return;
 	t->start_ns = t->start_ns ?: now_ns;
 	bool is_due = t->due_ns ? now_ns >= t->due_ns : reached_ns(t) >= t->delay_ns;
@@ -214,7 +214,6 @@ static struct error *follow(struct top *t)
 	t->hottest.sum = &t->sum;
 	t->hottest.process = t->process;
 
-	eventpipe_options_for_profile(&live->eventpipe);
 	live->eventpipe.most_buffer_mb = BUFFER_MB;
 	live->recording.is_profile = live->recording.is_watched = true;
 	live->recording.kind = analysis->kind;
@@ -250,7 +249,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "The methods, and the threads, that those print (default 20)" },
 		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live->recording.interval_ns,
 		  "Between samples, for engines that let it be set" },
-		{ "--no-agent", NULL, OPTION_FLAG, &live->recording.forbids_agent,
+		{ "--no-agent", NULL, OPTION_FLAG, &live->session.forbids_agent,
 		  "Load nothing into the process" },
 		ANALYSIS_OPTIONS(&live->analysis),
 		LIVE_OPTIONS(live),

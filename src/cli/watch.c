@@ -43,7 +43,7 @@ static struct error *check_sampling(struct call *call)
 	o->engine = engine_find(call->engine);
 	if (o->engine && !o->engine->format)
 		return usage_error("the %s engine cannot sample continuously", o->engine->name);
-	if (o->forbids_agent && o->engine == &agent_engine)
+	if (o->forbids_agent && o->engine && o->engine->loads_agent)
 		return usage_error("--no-agent rules out --engine agent");
 	if (o->interval_ns < NS_PER_MS || o->interval_ns > NS_PER_S)
 		return usage_error("--interval must be from 1ms (1000hz) to 1s");

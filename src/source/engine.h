@@ -8,8 +8,7 @@
 #include "target/diagnosis.h"
 #include "target/launch.h"
 
-struct eventpipe_options;
-struct lttng_options;
+struct feed;
 struct read_format;
 struct segments;
 
@@ -27,34 +26,23 @@ struct subject {
 
 #define SUBJECT_INIT ((struct subject){ .endpoint = ENDPOINT_INIT })
 
-/** Kills a launched command that still runs. */
-void subject_deinit(struct subject *subject);
-
 /** NULL if no process is known, or not yet. */
 static inline const struct target *subject_target(const struct subject *subject)
 {
 	return subject->process ? subject->process->target : subject->found;
 }
 
-/** The agent's timer, if the user has named one. */
-enum cpu_timer { TIMER_ANY, TIMER_THREAD, TIMER_PROCESS };
-
 /** What to record for how long, and where it goes. An interrupt ends a recording too. */
 struct recording {
-	bool is_profile; /* samples of ->kind are wanted; else the events that ->eventpipe names */
+	bool is_profile; /* samples of ->kind are wanted; else the events in the engine's options */
 	enum sample_kind kind; /* the timed one, if there is one */
 	unsigned kinds; /* 1 << kind for any others that are recorded with it */
 	bool is_broad; /* collections, locks and the like are kept too, for a summary */
 	bool keeps_pauses; /* collections are, where that is cheap */
 	uint64_t interval_ns; /* between samples; 0 for the engine's default */
-	enum cpu_timer timer;
-	bool forbids_agent;
 	bool with_arguments; /* the target's arguments, environment and properties may be kept */
-	bool is_precise; /* a JVM is to recompile its hot code, which only the agent can ask */
-	struct eventpipe_options *eventpipe;
-	struct lttng_options *lttng; /* NULL unless the outputs are planned for that engine */
 	const struct symbol_options *symbols;
-	const char *jfr_settings; /* for a JVM's events; NULL for those that a person can follow */
+	const char *format; /* the name of the only format that the trace may have; or NULL */
 
 	uint64_t duration_ns; /* 0 for no limit */
 	uint64_t max_size; /* of the trace, in bytes; 0 for no limit */
@@ -88,8 +76,15 @@ bool recording_suits_sampling(const struct recording *recording, const struct su
 PRINTF_LIKE(3, 4)
 void recording_notice(const struct recording *recording, bool is_warning, const char *format, ...);
 
-/** Show how far it has come, with @size bytes written. */
-void recording_show_progress(const struct recording *recording, uint64_t elapsed_ns, uint64_t size);
+/** What an engine is opened with. It outlives the feed. */
+struct request {
+	const struct engine *engine;
+	struct subject *subject;
+	const struct recording *recording;
+	void *options; /* the engine's own struct; NULL for its defaults */
+	struct diagnosis
+		*diagnosis; /* filled on failure, if the engine knows more than ->diagnose */
+};
 
 enum engine_fit {
 	ENGINE_UNFIT, /* it does not do that, or not for such a process */
@@ -101,6 +96,11 @@ struct engine {
 	const char *name;
 	const char *summary; /* what it gives when it works */
 	const struct read_format *format; /* of the bytes that it writes; NULL if it writes none */
+	bool needs_options; /* it has no defaults */
+	bool loads_agent; /* --no-agent rules it out, and it serves one recording at a time */
+	bool sees_kernel; /* its stacks may need the kernel's symbols */
+	bool sees_only_managed, sees_only_sleepers;
+	bool samples_in_bursts; /* it costs too much to run all the time, and has no interval */
 
 	/** Whether it is meant for the job. For doctor, @recording is NULL: any job will do. */
 	enum engine_fit (*fit)(const struct subject *subject, const struct recording *recording);
@@ -112,24 +112,15 @@ struct engine {
 	void (*diagnose)(const struct process *process, uint64_t timeout_ns,
 			 struct diagnosis *diagnosis);
 
+	/** A check as in diagnosis.h, made before anything is asked of @target. May be NULL. */
+	bool (*diagnose_cost)(struct diagnosis *diagnosis, const struct target *target);
+
 	/**
-	 * Record until @recording says to stop or the process ends; *@has_ended_out tells which.
-	 * After a failure that came before any byte was written or command launched, the next
-	 * engine may be tried; the engine fills @diagnosis if it knows more than ->diagnose would.
+	 * Begin to record; see feed.h. It sets *@feed_out as soon as there is anything to release,
+	 * even if it then fails. An engine that is done at once leaves it NULL.
 	 */
-	struct error *(*record)(struct subject *subject, const struct recording *recording,
-				struct diagnosis *diagnosis, bool *has_ended_out);
+	struct error *(*open)(const struct request *request, struct feed **feed_out);
 };
-
-/** The best first. */
-extern const struct engine *const engines[];
-extern const size_t engine_count;
-
-/** The engine called @name, in any letter case; or NULL, as for NULL and "auto". */
-const struct engine *engine_find(const char *name);
-
-/** Fail unless @name is an engine's, "auto" or NULL. */
-MUST_CHECK struct error *engine_check_name(const char *name);
 
 extern const struct engine perf_engine, agent_engine, jfr_engine, eventpipe_engine, lttng_engine;
 

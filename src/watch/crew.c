@@ -33,7 +33,7 @@ void crew_init(struct crew *crew)
 
 	/* Read once, here, so that all workers share the pages. */
 	crew->kernel = kallsyms_open();
-	if ((!engine || engine == &perf_engine) && !perf_probe(NULL, true))
+	if ((!engine || engine->sees_kernel) && !perf_probe(NULL, true))
 		kallsyms_load(crew->kernel);
 	fd_raise_limit();
 }
@@ -188,7 +188,7 @@ struct error *crew_patrol(struct crew *crew, uint64_t now_ns)
 		uint64_t silence_ns = member->is_detailed ? options->trigger.duration_ns :
 							    options->period_ns;
 
-		if (member->engine == &eventpipe_engine &&
+		if (member->engine && member->engine->samples_in_bursts &&
 		    now_ns > member->cut_ns + WORKER_MAX_BURST_GAP_NS)
 			send_cut(member, (struct cut){ now_ns });
 		if (now_ns > member->reached_ns + silence_ns + STUCK_NS)

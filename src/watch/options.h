@@ -1,7 +1,7 @@
 /* options.h: what watch has been asked to do. */
 #pragma once
 
-#include "source/engine.h"
+#include "session/session.h"
 #include "watch/choice.h"
 #include "watch/trigger.h"
 

@@ -4,10 +4,8 @@
 #include "base/output.h"
 #include "base/wait.h"
 #include "format/reader.h"
-#include "source/eventpipe/recorder.h"
 #include "source/segments.h"
 #include "target/cgroup.h"
-#include "target/cost.h"
 #include "target/exit_watch.h"
 #include "watch/labels.h"
 #include "watch/sum.h"
@@ -20,7 +18,6 @@
 #include <unistd.h>
 
 #define TIMEOUT_NS (10 * NS_PER_S)
-#define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 #define MAX_MEMORY (1024 * MIB)
 
 /* Names of code that is long gone pile up, and only a new start drops them. */
@@ -47,10 +44,9 @@ struct worker {
 	struct buffer labels;
 	struct cgroup cgroup;
 
-	const struct engine *engine;
+	struct session session;
 	struct recording recording;
 	struct buffer refusals; /* of the engines before this one */
-	bool has_begun;
 	const char *renewal; /* why it is stopping by itself; or NULL */
 	uint64_t first_memory;
 
@@ -100,7 +96,8 @@ static void ignore_progress(void *context, const char *text)
 static struct error *save_bytes(struct worker *w, const void *data, size_t size)
 {
 	if (!w->output) {
-		SCOPED(mem_drop) char *extension = mem_printf(".%s", w->engine->format->name);
+		SCOPED(mem_drop)
+		char *extension = mem_printf(".%s", w->session.engine->format->name);
 		SCOPED(mem_drop)
 		char *path = shelf_path(&w->folder, wait_unix_ns(), &w->labels, extension);
 
@@ -113,17 +110,17 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 {
 	struct worker *w = context;
 
-	if (!w->has_begun)
-		send_note(w, &(struct note){ NOTE_BEGUN, .engine = w->engine }, w->refusals.data,
-			  w->refusals.size, -1);
-	w->has_begun = true;
+	if (!w->session.has_begun)
+		send_note(w, &(struct note){ NOTE_BEGUN, .engine = w->session.engine },
+			  w->refusals.data, w->refusals.size, -1);
+	w->session.has_begun = true;
 	if (w->assignment->detailed)
 		return save_bytes(w, data, size);
 	if (!w->reader) {
 		w->reader_start_ns = wait_now_ns();
 		w->profile = sum_create_profile();
 		w->profile->symbols = &w->options->symbols;
-		w->reader = w->engine->format->create(w->profile);
+		w->reader = w->session.engine->format->create(w->profile);
 	}
 	if (w->reader->done)
 		return NULL;
@@ -136,7 +133,7 @@ static void take_throttling(struct worker *w, struct resource_limits *limits)
 {
 	struct resource_limits before = w->limits;
 
-	if (w->engine == &eventpipe_engine || limits->periods < before.periods)
+	if (w->session.engine->samples_in_bursts || limits->periods < before.periods)
 		return;
 	w->limits = *limits;
 	limits->periods -= before.periods;
@@ -212,7 +209,7 @@ static void drop_trace(struct worker *w)
 
 static void send_empty_segment(const struct worker *w, struct cut cut)
 {
-	if (w->has_begun && !w->assignment->detailed)
+	if (w->session.has_begun && !w->assignment->detailed)
 		send_note(w, &(struct note){ NOTE_SEGMENT, read_quota(w), .cut = cut }, NULL, 0,
 			  -1);
 }
@@ -250,46 +247,31 @@ static struct error *take_cut(void *context)
 	return end_segment(w, cut);
 }
 
-static struct error *run_engine(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *record_once(struct worker *w)
 {
-	SCOPED(subject_deinit) struct subject subject = SUBJECT_INIT;
-	SCOPED(eventpipe_options_deinit) struct eventpipe_options eventpipe = { 0 };
-
-	subject.process = &w->process;
-	eventpipe_options_for_profile(&eventpipe);
-	w->recording.eventpipe = &eventpipe;
-	struct error *err = w->engine->record(&subject, &w->recording, diagnosis, has_ended_out);
-
-	w->recording.eventpipe = NULL;
-	return err;
-}
-
-static struct error *record_once(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
-{
-	struct error *err = run_engine(w, diagnosis, has_ended_out);
+	struct error *err = session_run_engine(&w->session);
 
 	return error_first(err, end_segment(w, (struct cut){ wait_now_ns(), true }));
 }
 
 /* Returns false only if @deadline_ns came before a cut, an interrupt and the process's end. */
-static bool await_cut(struct worker *w, uint64_t deadline_ns, bool *has_ended_out)
+static bool await_cut(struct worker *w, uint64_t deadline_ns)
 {
-	while (next_cut(w) == WAIT_FOREVER && !wait_interrupts() && !*has_ended_out) {
+	while (next_cut(w) == WAIT_FOREVER && !wait_interrupts() && !w->session.has_ended) {
 		if (wait_now_ns() >= deadline_ns)
 			return false;
 		wait_for(w->channel, POLLIN, MIN(deadline_ns, wait_now_ns() + LIFE_CHECK_NS));
-		*has_ended_out = !target_is_alive(w->process.target);
+		w->session.has_ended = !target_is_alive(w->process.target);
 	}
 	return true;
 }
 
 /* Sample for a share of the @gap_ns since the last burst. Stores for how long it really did. */
-static struct error *take_burst(struct worker *w, uint64_t gap_ns, struct diagnosis *diagnosis,
-				bool *has_ended_out, uint64_t *burst_ns_out)
+static struct error *take_burst(struct worker *w, uint64_t gap_ns, uint64_t *burst_ns_out)
 {
 	w->recording.duration_ns =
 		MAX(MIN(gap_ns, WORKER_MAX_BURST_GAP_NS) / BURST_SHARE, MIN_BURST_NS);
-	TRY(run_engine(w, diagnosis, has_ended_out));
+	TRY(session_run_engine(&w->session));
 	if (!w->reader)
 		return NULL;
 	uint64_t end_ns = MAX(w->cut.time_ns ? w->cut_seen_ns : wait_now_ns(), w->reader_start_ns);
@@ -300,19 +282,18 @@ static struct error *take_burst(struct worker *w, uint64_t gap_ns, struct diagno
 }
 
 /* Each segment begins with a burst. The time of one that is too short for it goes to the next. */
-static struct error *record_in_bursts(struct worker *w, struct diagnosis *diagnosis,
-				      bool *has_ended_out)
+static struct error *record_in_bursts(struct worker *w)
 {
-	for (uint64_t since_ns = 0; !*has_ended_out && !wait_interrupts();) {
+	for (uint64_t since_ns = 0; !w->session.has_ended && !wait_interrupts();) {
 		uint64_t burst_ns = 0, now_ns = wait_now_ns();
 		uint64_t gap_ns = since_ns ? now_ns - w->reader_start_ns : w->options->period_ns;
 		struct error *err = NULL;
 
-		if (!since_ns || !await_cut(w, now_ns + BURST_DELAY_NS, has_ended_out))
-			err = take_burst(w, gap_ns, diagnosis, has_ended_out, &burst_ns);
+		if (!since_ns || !await_cut(w, now_ns + BURST_DELAY_NS))
+			err = take_burst(w, gap_ns, &burst_ns);
 		since_ns = since_ns ?: w->reader_start_ns;
 		if (!err)
-			await_cut(w, WAIT_FOREVER, has_ended_out);
+			await_cut(w, WAIT_FOREVER);
 		struct cut cut = w->cut.time_ns ? w->cut : (struct cut){ wait_now_ns(), true };
 
 		w->cut.time_ns = 0;
@@ -329,15 +310,16 @@ static struct error *record_in_bursts(struct worker *w, struct diagnosis *diagno
 	return NULL;
 }
 
-static struct error *record_with(struct worker *w, struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *record_with(void *context)
 {
+	struct worker *w = context;
 	const struct segments segments = { w->assignment->kernel, w->channel, next_cut, take_cut };
 	const struct shelf *folder = w->assignment->detailed;
 	struct recording *recording = &w->recording;
 	uint64_t interval_ns = folder ? MIN(w->options->interval_ns, DETAILED_INTERVAL_NS) :
 					w->options->interval_ns;
 
-	recording->interval_ns = w->engine == &eventpipe_engine ? 0 : interval_ns;
+	recording->interval_ns = w->session.engine->samples_in_bursts ? 0 : interval_ns;
 	recording->duration_ns = folder ? w->options->trigger.duration_ns : 0;
 	if (folder) {
 		recording->with_arguments = w->options->with_arguments;
@@ -346,64 +328,52 @@ static struct error *record_with(struct worker *w, struct diagnosis *diagnosis, 
 					    folder->max_size, folder->max_age_ns };
 		recording->max_size =
 			MAX(folder->max_size / DETAILED_SHARE_OF_FOLDER, MIN_DETAILED_SIZE);
-		return record_once(w, diagnosis, has_ended_out);
+		return record_once(w);
 	}
 	recording->segments = &segments;
-	struct error *err = w->engine == &eventpipe_engine ?
-				    record_in_bursts(w, diagnosis, has_ended_out) :
-				    record_once(w, diagnosis, has_ended_out);
+	struct error *err = w->session.engine->samples_in_bursts ? record_in_bursts(w) :
+								   record_once(w);
 
 	recording->segments = NULL;
 	return err;
 }
 
-/* The agent serves one recording at a time, so a detailed one must take another engine. */
-static bool suits(const struct worker *w, const struct engine *engine)
+static void note_refusal(void *context, const struct engine *next, const char *reason)
 {
-	const struct engine *named = w->options->engine;
-	enum engine_fit fit = engine->fit(&(struct subject){ &w->process }, &w->recording);
+	struct worker *w = context;
+	const char *fix = w->session.diagnosis.fix;
 
-	if (w->assignment->detailed && named == &agent_engine)
-		named = NULL;
-	return engine->format &&
-	       (named ? engine == named && fit != ENGINE_UNFIT : fit == ENGINE_FIT);
+	(void)next;
+	buffer_printf(&w->refusals, "%s%s is not possible: %s%s%s%s", w->refusals.size ? "; " : "",
+		      w->session.engine->name, reason, fix ? " (" : "", fix ?: "", fix ? ")" : "");
 }
 
-/* With the first engine that can. */
 static struct error *record(struct worker *w)
 {
-	SCOPED(diagnosis_deinit) struct diagnosis halt = { 0 };
-	bool has_ended = false;
+	struct session *session = &w->session;
+	const struct engine *named = w->options->engine;
 
+	*session = (struct session){ SUBJECT_INIT, &w->recording,
+				     .forbids_agent = w->options->forbids_agent, .run = record_with,
+				     .refused = note_refusal };
+	session->subject.process = &w->process;
+	/* The agent is busy with the continuous recording, so a detailed one takes another engine.
+	 */
+	session->named = named && named->loads_agent && w->assignment->detailed ? NULL : named;
 	/* Each engine would otherwise wait out its timeout. */
-	if (diagnose_halted(&halt, w->process.target) ||
-	    diagnose_own_cost(&halt, w->process.target))
-		return error_create(ERROR_FAILED, "%s", halt.detail);
-	cost_take_oom_kills(w->process.target);
-	for (size_t i = 0; i < engine_count; i++) {
-		SCOPED(diagnosis_deinit) struct diagnosis d = { 0 };
+	if (diagnose_halted(&session->diagnosis, w->process.target))
+		return error_create(ERROR_FAILED, "%s", session->diagnosis.detail);
+	struct error *err = session_record(session);
 
-		w->engine = engines[i];
-		if (!suits(w, w->engine))
-			continue;
-		struct error *err = record_with(w, &d, &has_ended);
-
-		if (!err && !has_ended && !wait_interrupts() && !w->output)
-			return error_create(ERROR_FAILED, "the %s engine has lost it",
-					    w->engine->name);
-		if (!err || w->has_begun || wait_interrupts() ||
-		    !target_is_alive(w->process.target))
-			return err;
-		if (!d.cause)
-			w->engine->diagnose(&w->process, DIAGNOSIS_TIMEOUT_NS, &d);
-		buffer_printf(&w->refusals, "%s%s is not possible: %s%s%s%s",
-			      w->refusals.size ? "; " : "", w->engine->name,
-			      d.cause ? d.detail : err->message, d.fix ? " (" : "", d.fix ?: "",
-			      d.fix ? ")" : "");
-		error_destroy(err);
-	}
+	if (!err && !session->has_ended && !wait_interrupts() && !w->output)
+		return error_create(ERROR_FAILED, "the %s engine has lost it",
+				    session->engine->name);
+	if (!err || session->has_begun || (session->engine && !w->refusals.size))
+		return err;
+	error_destroy(err);
 	return error_create(ERROR_FAILED, "%s",
-			    w->refusals.size ? buffer_text(&w->refusals) :
+			    w->refusals.size	      ? buffer_text(&w->refusals) :
+			    session->diagnosis.detail ?:
 					       "no engine that is allowed serves its runtime");
 }
 
@@ -440,7 +410,6 @@ static void work(struct worker *w)
 	}
 	w->recording = (struct recording){ .is_profile = true,
 					   .kind = SAMPLE_CPU,
-					   .forbids_agent = w->options->forbids_agent,
 					   .symbols = &w->options->symbols,
 					   .timeout_ns = TIMEOUT_NS,
 					   .write = take_bytes,

@@ -36,6 +36,7 @@ struct known_thread {
 
 struct recorder {
 	struct sampling_run run;
+	struct agent_options options;
 	struct agent_channel channel;
 	uint64_t interval_ns;
 
@@ -52,8 +53,10 @@ struct recorder {
 	const char *cut_short;
 };
 
-static void recorder_deinit(struct recorder *r)
+static void deinit(struct sampling_run *run)
 {
+	struct recorder *r = (struct recorder *)run;
+
 	agent_channel_deinit(&r->channel);
 	sampling_run_deinit(&r->run);
 	idmap_deinit(&r->inner_tids);
@@ -269,11 +272,11 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	return !r->cut_short;
 }
 
-static uint64_t watch(struct sampling_run *run)
+static uint64_t watch(struct sampling_run *run, poll_list *fds)
 {
 	const struct recorder *r = (struct recorder *)run;
 
-	VEC_PUSH(&run->fds, (struct pollfd){ r->channel.socket, POLLIN, 0 });
+	VEC_PUSH(fds, (struct pollfd){ r->channel.socket, POLLIN, 0 });
 	return r->drained_ns + r->tick_ns;
 }
 
@@ -317,8 +320,7 @@ static void tell_shortfalls(struct recorder *r, uint64_t cpu_ns, uint64_t durati
 		       "samples show only %.0f%% of the CPU time: the rest was in threads that were too "
 		       "new to have a timer%s, or that block SIGURG",
 		       units_percent(sampled_ns, cpu_ns),
-		       r->run.recording->timer == TIMER_PROCESS ? "" :
-								  " (-e itimer finds them sooner)");
+		       r->options.has_process_timer ? "" : " (-e itimer finds them sooner)");
 	if (r->run.recording->kind == SAMPLE_WALL && visits &&
 	    2 * visits * r->interval_ns < duration_ns)
 		caveat(r, "to bound the cost, sleeping threads were looked at only every %s",
@@ -329,31 +331,35 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 {
 	const struct recording *recording = r->run.recording;
 	const struct target *target = r->run.target;
-	enum agent_timer timer = recording->kind == SAMPLE_WALL	   ? AGENT_WALL :
-				 recording->timer == TIMER_PROCESS ? AGENT_ITIMER :
-								     AGENT_CTIMER;
+	enum agent_timer timer = recording->kind == SAMPLE_WALL ? AGENT_WALL :
+				 r->options.has_process_timer	? AGENT_ITIMER :
+								  AGENT_CTIMER;
 
 	TRY(agent_reach(&r->channel, r->run.subject->process, recording, diagnosis));
 	r->run.sampler.library.home_memory_fd = &r->channel.memory_fd;
 	r->run.sampler.find_new_code = find_new_code;
 	r->run.sampler.context = r;
 	TRY(sampling_run_adopt(&r->run));
-	if (recording->is_precise)
+	if (r->options.is_precise)
 		TRY(agent_make_precise(&r->channel,
 				       census_process(&r->run.sampler.census, target->pid),
 				       diagnosis));
 	threads_each(target, list_thread, r);
 	r->first_cpu_ns = threads_total_cpu_ns(target);
-	r->run.start_ns = r->run.checked_ns = r->latest_ns = r->drained_ns = wait_now_ns();
+	r->run.feed.start_ns = r->run.checked_ns = r->latest_ns = r->drained_ns = wait_now_ns();
 	TRY(agent_channel_start(&r->channel, target, timer, r->interval_ns, diagnosis));
-	sampling_run_begin(&r->run, agent_engine.name, r->interval_ns);
+	sampling_run_begin(&r->run, r->interval_ns);
 	return NULL;
 }
 
-static struct error *finish(struct recorder *r, uint64_t end_ns, bool has_ended)
+static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 {
+	struct recorder *r = (struct recorder *)run;
+	bool has_ended = run->feed.has_ended;
 	SCOPED(diagnosis_deinit) struct diagnosis unused = { 0 };
 	struct sampler *sampler = &r->run.sampler;
+
+	r->cut_short = r->cut_short ?: why_it_stopped(r);
 	uint64_t cpu_ns = r->cut_short ? 0 : threads_total_cpu_ns(r->run.target);
 
 	if (!r->cut_short && !has_ended)
@@ -365,7 +371,7 @@ static struct error *finish(struct recorder *r, uint64_t end_ns, bool has_ended)
 	fd_close(&r->channel.socket);
 	sampler_settle(sampler, end_ns);
 	check(&r->run, end_ns);
-	tell_shortfalls(r, cpu_ns - MIN(cpu_ns, r->first_cpu_ns), end_ns - r->run.start_ns);
+	tell_shortfalls(r, cpu_ns - MIN(cpu_ns, r->first_cpu_ns), end_ns - r->run.feed.start_ns);
 	if (r->cut_short && !has_ended)
 		sample_file_property(&sampler->file, OWN_KEY_CUT_SHORT, r->cut_short);
 	/* This last event also gives the recording its length. */
@@ -375,18 +381,20 @@ static struct error *finish(struct recorder *r, uint64_t end_ns, bool has_ended)
 	return sampler_finish(sampler);
 }
 
-struct error *agent_record(struct subject *subject, const struct recording *recording,
-			   struct diagnosis *diagnosis, bool *has_ended_out)
+struct error *agent_open(const struct request *request, struct feed **feed_out)
 {
-	SCOPED(recorder_deinit)
-	struct recorder r = { .channel = AGENT_CHANNEL_INIT,
-			      .interval_ns = recording->interval_ns ?: AGENT_DEFAULT_INTERVAL_NS,
-			      .tick_ns = MIN_TICK_NS };
-	uint64_t end_ns;
+	static const struct sampling_source source = { drain, check, watch, stop, deinit };
+	const struct agent_options *options = request->options;
 
-	sampling_run_init(&r.run, subject, recording, subject->process->target);
-	TRY(start(&r, diagnosis));
-	TRY(sampling_run_loop(&r.run, &(struct sampling_source){ drain, check, watch },
-			      has_ended_out, &end_ns));
-	return finish(&r, end_ns, *has_ended_out);
+	TRY(sampling_check_interval(request->recording));
+	struct recorder *r = NEW(struct recorder);
+
+	*r = (struct recorder){ .options = options ? *options : (struct agent_options){ 0 },
+				.channel = AGENT_CHANNEL_INIT,
+				.interval_ns = request->recording->interval_ns ?:
+						       AGENT_DEFAULT_INTERVAL_NS,
+				.tick_ns = MIN_TICK_NS };
+	sampling_run_init(&r->run, request, &source, request->subject->process->target);
+	*feed_out = &r->run.feed;
+	return start(r, request->diagnosis);
 }

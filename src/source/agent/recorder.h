@@ -5,6 +5,10 @@
 
 #define AGENT_DEFAULT_INTERVAL_NS (NS_PER_S / 99)
 
-/** See ->record of struct engine. */
-MUST_CHECK struct error *agent_record(struct subject *subject, const struct recording *recording,
-				      struct diagnosis *diagnosis, bool *has_ended_out);
+struct agent_options {
+	bool has_process_timer; /* one timer for the process, in place of one for each thread */
+	bool is_precise; /* have a JVM recompile its hot code */
+};
+
+/** See ->open of struct engine. */
+MUST_CHECK struct error *agent_open(const struct request *request, struct feed **feed_out);

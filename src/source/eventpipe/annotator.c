@@ -88,7 +88,7 @@ void annotator_begin(struct annotator *annotator, const struct nettrace_header *
 	annotator->header = *header;
 	annotator->origin_ns = is_our_clock ? header->start_ticks : started_ns;
 	emit_property(annotator, OWN_KEY_RECORDER, "sideflame " SIDEFLAME_VERSION);
-	emit_property(annotator, OWN_KEY_ENGINE, eventpipe_engine.name);
+	emit_property(annotator, OWN_KEY_ENGINE, "eventpipe");
 	if (annotator->watcher.watches_threads)
 		emit_property(annotator, OWN_KEY_THREAD_CPU, "1");
 	describe_process(annotator);

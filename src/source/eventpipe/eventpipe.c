@@ -3,7 +3,6 @@
 #include "source/dotnet_attach.h"
 #include "source/eventpipe/client.h"
 #include "source/eventpipe/diagnose.h"
-#include "source/eventpipe/keywords.h"
 #include "source/eventpipe/recorder.h"
 #include "source/mono/launch.h"
 
@@ -24,9 +23,10 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 									 ENGINE_ON_REQUEST;
 }
 
-static struct error *record(struct subject *subject, const struct recording *recording,
-			    struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *open_feed(const struct request *request, struct feed **feed_out)
 {
+	struct subject *subject = request->subject;
+	const struct recording *recording = request->recording;
 	const struct process *process = subject->process;
 	struct runtime_greeting greeting;
 
@@ -34,30 +34,29 @@ static struct error *record(struct subject *subject, const struct recording *rec
 		recording_notice(
 			recording, true,
 			"the interval is ignored: the eventpipe engine samples at the runtime's own rate");
-	if (process)
-		TRY(client_check_cost(process->target));
 	TRY(dotnet_attach(subject, recording, &greeting));
 	if (process)
 		recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
 				 process->target->pid);
 	const struct target *target = subject_target(subject);
 
-	if (recording->is_profile)
-		keywords_plan_session(&recording->eventpipe->providers, recording, greeting.major);
 	if (recording->is_profile && sample_kind_is_timed(recording->kind) && target) {
 		struct runtime runtime = runtime_identify(target, false);
 
-		if (eventpipe_diagnose_sampler(&runtime, greeting.major, diagnosis))
+		if (eventpipe_diagnose_sampler(&runtime, greeting.major, request->diagnosis))
 			return error_create(ERROR_FAILED, "the runtime would send no samples");
 	}
-	return eventpipe_record(subject, &greeting, recording->eventpipe, recording, has_ended_out);
+	return eventpipe_open(request, &greeting, feed_out);
 }
 
 const struct engine eventpipe_engine = {
 	.name = "eventpipe",
 	.summary = "managed stacks at safepoints, and the runtime's events",
 	.format = &nettrace_format,
+	.sees_only_managed = true,
+	.samples_in_bursts = true,
 	.fit = fit,
 	.diagnose = eventpipe_diagnose,
-	.record = record,
+	.diagnose_cost = client_diagnose_cost,
+	.open = open_feed,
 };

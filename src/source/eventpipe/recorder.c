@@ -10,10 +10,9 @@
 #include "source/eventpipe/aot_namer.h"
 #include "source/eventpipe/keywords.h"
 #include "source/eventpipe/names.h"
+#include "source/feed.h"
 #include "source/segments.h"
 #include "target/cost.h"
-
-#include <unistd.h>
 
 #define TICK_NS (100 * NS_PER_MS)
 
@@ -24,16 +23,17 @@
 #define MAX_HELD_SIZE (16 * MIB)
 
 struct recorder {
+	struct feed feed;
 	struct subject *subject;
-	struct eventpipe_options *options;
+	struct eventpipe_options *options, defaults;
 	const struct recording *recording;
 	struct eventpipe_client client;
-	poll_list fds;
 	struct splice splice;
 	struct annotator annotator;
 	struct aot_namer *aot;
 
-	uint64_t asked_ns, started_ns; /* our clock, before and after the main session began */
+	uint64_t asked_ns; /* our clock before the main session began; ->feed.start_ns is just after
+			    */
 	uint64_t stop_ns; /* when we decided to stop; 0 before */
 	unsigned interrupts_at_stop;
 	uint64_t methods; /* in the rundown that is under way */
@@ -48,18 +48,12 @@ void eventpipe_options_deinit(struct eventpipe_options *options)
 	stop_rule_deinit(&options->stop_rule);
 }
 
-void eventpipe_options_for_profile(struct eventpipe_options *options)
+static void deinit(struct feed *feed)
 {
-	providers_push(&options->providers, DOTNET_SAMPLER_PROVIDER, 0, LEVEL_INFORMATIONAL);
-	names_add_provider(&options->providers);
-	options->rundown_keywords = RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS;
-	options->resume = true;
-}
+	struct recorder *r = (struct recorder *)feed;
 
-static void recorder_deinit(struct recorder *r)
-{
 	client_deinit(&r->client);
-	free(r->fds.items);
+	eventpipe_options_deinit(&r->defaults);
 	splice_deinit(&r->splice);
 	annotator_deinit(&r->annotator);
 	aot_namer_destroy(r->aot);
@@ -134,7 +128,7 @@ static void take_block(void *context, struct eventpipe_session *session,
 	redact(r, session, block);
 	if (session->slot == SESSION_MAIN) {
 		if (block->kind == NETTRACE_HEADER) {
-			annotator_begin(&r->annotator, header_of(r), r->asked_ns, r->started_ns);
+			annotator_begin(&r->annotator, header_of(r), r->asked_ns, r->feed.start_ns);
 			annotator_tell_records(&r->annotator,
 					       keywords_records(&r->options->providers));
 		}
@@ -193,92 +187,83 @@ static void take_blocks(struct recorder *r)
 			       annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
 }
 
-static void await(struct recorder *r, uint64_t deadline_ns)
-{
-	enum { LISTENER, KEYBOARD };
-	char line[256];
-
-	r->fds.count = 0;
-	VEC_PUSH(&r->fds, (struct pollfd){ r->subject->endpoint.listener, POLLIN, 0 });
-	VEC_PUSH(&r->fds,
-		 (struct pollfd){ r->recording->stops_on_enter && !r->stop_ns ? STDIN_FILENO : -1,
-				  POLLIN, 0 });
-	client_watch(&r->client, &r->fds);
-	wait_poll(r->fds.items, r->fds.count, deadline_ns);
-	if (r->fds.items[LISTENER].revents)
-		endpoint_accept(&r->subject->endpoint);
-	if (r->fds.items[KEYBOARD].revents && read(STDIN_FILENO, line, sizeof(line)) >= 0)
-		decide_to_stop(r, NULL);
-}
-
-static void check_for_stop(struct recorder *r)
-{
-	uint64_t duration_ns = r->recording->duration_ns;
-
-	if (r->stop_ns && wait_interrupts() > MAX(r->interrupts_at_stop, 1))
-		give_up(r, error_create(ERROR_INTERRUPTED, "the closing rundown was interrupted"));
-	if (wait_interrupts() || r->write_error ||
-	    segments_cut_is_due(r->recording->segments, r->recording->context) ||
-	    (duration_ns && wait_now_ns() - r->started_ns >= duration_ns))
-		decide_to_stop(r, NULL);
-	if (!r->client.sessions[SESSION_MAIN].framer.has_header &&
-	    wait_now_ns() - r->started_ns >= r->client.timeout_ns)
-		give_up(r, ipc_stalled(&(struct ipc_step){ "waiting for the trace to begin",
-							   r->client.timeout_ns }));
-	if (r->splice.is_full)
-		decide_to_stop(r, "The trace has reached --max-size.");
-	if (r->stop_ns || !r->client.sessions[SESSION_MAIN].is_open)
-		give_up(r, client_stop_next(&r->client));
-}
-
-static void show_progress(const struct recorder *r)
-{
-	const struct recording *recording = r->recording;
-
-	if (!r->stop_ns) {
-		recording_show_progress(recording, wait_now_ns() - r->started_ns,
-					r->splice.written);
-		return;
-	}
-	SCOPED(mem_drop)
-	char *text =
-		mem_printf("Stopping: rundown has named %s methods, %s; Ctrl-C%s skips the rest",
-			   units_count(r->methods).text, units_size(r->splice.written).text,
-			   wait_interrupts() ? " again" : " twice");
-
-	recording->progress(recording->context, text);
-}
-
-static void run(struct recorder *r)
+static bool watches_process(const struct recorder *r)
 {
 	const struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
-	uint64_t end_ns = r->recording->duration_ns ? r->started_ns + r->recording->duration_ns :
-						      WAIT_FOREVER;
 
-	while (client_first_open(&r->client)) {
-		bool watches = r->annotator.watcher.target && main->framer.has_header &&
-			       main->is_open;
-		uint64_t deadline_ns = watches ? r->annotator.watcher.due_ns :
-						 wait_now_ns() + TICK_NS;
+	return r->annotator.watcher.target && main->framer.has_header && main->is_open;
+}
 
-		await(r, r->stop_ns ? deadline_ns : MIN(deadline_ns, end_ns));
-		if (watches)
-			watcher_poll(&r->annotator.watcher, false);
-		take_blocks(r);
-		if (watches && !main->is_open)
-			watcher_poll(&r->annotator.watcher, true);
-		splice_flush(&r->splice);
-		write_out(r);
-		check_for_stop(r);
-		show_progress(r);
+static uint64_t watch(struct feed *feed, poll_list *fds)
+{
+	const struct recorder *r = (struct recorder *)feed;
+
+	client_watch(&r->client, fds);
+	return watches_process(r) ? r->annotator.watcher.due_ns : wait_now_ns() + TICK_NS;
+}
+
+static void receive(struct recorder *r)
+{
+	const struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
+	bool watches = watches_process(r);
+
+	if (watches)
+		watcher_poll(&r->annotator.watcher, false);
+	take_blocks(r);
+	if (watches && !main->is_open)
+		watcher_poll(&r->annotator.watcher, true);
+	splice_flush(&r->splice);
+	write_out(r);
+	if (!main->framer.has_header && wait_now_ns() - r->feed.start_ns >= r->client.timeout_ns)
+		give_up(r, ipc_stalled(&(struct ipc_step){ "waiting for the trace to begin",
+							   r->client.timeout_ns }));
+}
+
+/* The stream tells of the process's end, and of an exec, even if we cannot see the process. */
+static struct error *advance(struct feed *feed, uint64_t now_ns)
+{
+	struct recorder *r = (struct recorder *)feed;
+
+	(void)now_ns;
+	receive(r);
+	feed->size = r->splice.written;
+	feed->is_full = r->splice.is_full;
+	feed->is_done = r->stop_ns || r->write_error || wait_interrupts() ||
+			segments_cut_is_due(r->recording->segments, r->recording->context);
+	feed->has_ended = !feed->is_done && !r->client.sessions[SESSION_MAIN].is_open;
+	return NULL;
+}
+
+static void await_rundown(struct recorder *r)
+{
+	decide_to_stop(r, NULL);
+	for (;;) {
+		if (wait_interrupts() > MAX(r->interrupts_at_stop, 1))
+			give_up(r, error_create(ERROR_INTERRUPTED,
+						"the closing rundown was interrupted"));
+		give_up(r, client_stop_next(&r->client));
+		if (!client_first_open(&r->client))
+			return;
+		SCOPED(mem_drop)
+		char *text = mem_printf(
+			"Stopping: rundown has named %s methods, %s; Ctrl-C%s skips the rest",
+			units_count(r->methods).text, units_size(r->splice.written).text,
+			wait_interrupts() ? " again" : " twice");
+
+		r->recording->progress(r->recording->context, text);
+		feed_wait(&r->feed);
+		receive(r);
 	}
 }
 
-static struct error *finish(struct recorder *r)
+static struct error *stop(struct feed *feed, uint64_t end_ns)
 {
+	struct recorder *r = (struct recorder *)feed;
 	struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
 	struct nettrace_block block;
 
+	(void)end_ns;
+	await_rundown(r);
 	take_blocks(r);
 	if (!main->framer.has_header)
 		return error_create(ERROR_FAILED, "the runtime sent no trace%s%s",
@@ -330,7 +315,7 @@ static struct error *start_main(struct recorder *r)
 	r->asked_ns = wait_now_ns();
 	TRY(client_start(&r->client, SESSION_MAIN, &r->options->providers,
 			 is_shown ? 0 : r->options->rundown_keywords));
-	r->started_ns = wait_now_ns();
+	r->feed.start_ns = wait_now_ns();
 	return NULL;
 }
 
@@ -370,27 +355,33 @@ static struct error *start(struct recorder *r)
 	return early->is_open ? client_stop_next(&r->client) : NULL;
 }
 
-struct error *eventpipe_record(struct subject *subject, const struct runtime_greeting *greeting,
-			       struct eventpipe_options *options, const struct recording *recording,
-			       bool *has_ended_out)
+struct error *eventpipe_open(const struct request *request, const struct runtime_greeting *greeting,
+			     struct feed **feed_out)
 {
-	SCOPED(recorder_deinit)
-	struct recorder r = {
-		.subject = subject,
-		.options = options,
-		.recording = recording,
-		.client = { &subject->endpoint, recording->timeout_ns, take_block, &r, *greeting },
-		.splice = { .max_size = recording->max_size },
-	};
+	static const struct feed_ops ops = { watch, advance, stop, deinit };
+	const struct recording *recording = request->recording;
+	struct subject *subject = request->subject;
+	struct recorder *r = NEW(struct recorder);
+	struct eventpipe_options *options = request->options ?: &r->defaults;
 
-	annotator_init(&r.annotator, &r.splice, subject, greeting->version,
+	*r = (struct recorder){ { &ops, request },
+				subject,
+				options,
+				.recording = recording,
+				.client = { &subject->endpoint, recording->timeout_ns, take_block,
+					    r, *greeting },
+				.splice = { .max_size = recording->max_size } };
+	*feed_out = &r->feed;
+	if (recording->is_profile) {
+		keywords_plan_session(&options->providers, recording, greeting->major);
+		options->rundown_keywords = RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS;
+		options->resume = true;
+	}
+	annotator_init(&r->annotator, &r->splice, subject, r->client.greeting.version,
 		       providers_find(&options->providers, DOTNET_SAMPLER_PROVIDER));
-	r.annotator.with_arguments = recording->with_arguments;
-	r.client.buffer_mb = choose_buffer(&r);
+	r->annotator.with_arguments = recording->with_arguments;
+	r->client.buffer_mb = choose_buffer(r);
 	if (options->rundown_keywords)
-		r.aot = aot_namer_create(subject_target(subject), recording->symbols, &r.splice);
-	TRY(start(&r));
-	run(&r);
-	*has_ended_out = !r.stop_ns;
-	return finish(&r);
+		r->aot = aot_namer_create(subject_target(subject), recording->symbols, &r->splice);
+	return start(r);
 }

@@ -7,6 +7,7 @@
 
 #define EVENTPIPE_DEFAULT_BUFFER_MB 256
 
+/** A profile chooses its own providers and rundown. */
 struct eventpipe_options {
 	struct providers providers;
 	uint64_t rundown_keywords;
@@ -18,15 +19,10 @@ struct eventpipe_options {
 
 void eventpipe_options_deinit(struct eventpipe_options *options);
 
-/** Ask for samples and names, and nothing else. */
-void eventpipe_options_for_profile(struct eventpipe_options *options);
-
 /**
- * Record until @recording says to stop or the process ends; *@has_ended_out tells which. Once the
- * session has begun, trouble with the target is no error: the trace is closed, and says what
- * happened.
+ * See ->open of struct engine; the subject's runtime has sent @greeting. Once the session has
+ * begun, trouble with the target is no error: the trace is closed, and says what happened.
  */
-MUST_CHECK struct error *eventpipe_record(struct subject *subject,
-					  const struct runtime_greeting *greeting,
-					  struct eventpipe_options *options,
-					  const struct recording *recording, bool *has_ended_out);
+MUST_CHECK struct error *eventpipe_open(const struct request *request,
+					const struct runtime_greeting *greeting,
+					struct feed **feed_out);

@@ -14,31 +14,30 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 		       ENGINE_UNFIT;
 }
 
-static bool diagnose_state(struct diagnosis *d, const struct target *target)
+static bool diagnose_dump_cost(struct diagnosis *d, const struct target *target)
 {
-	return diagnose_halted(d, target) ||
-	       diagnose_cost(
-		       d, target, "a thread dump",
-		       &(struct cost){ .memory = jvm_thread_count(target) * MEMORY_PER_THREAD });
+	return diagnose_cost(
+		d, target, "a thread dump",
+		&(struct cost){ .memory = jvm_thread_count(target) * MEMORY_PER_THREAD });
 }
 
 static void diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
 {
 	(void)timeout_ns;
-	if (!diagnose_state(d, process->target))
+	if (!diagnose_halted(d, process->target))
 		jvm_diagnose_attach(d, process->target);
 }
 
-static struct error *record(struct subject *subject, const struct recording *recording,
-			    struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *take_dump(const struct request *request, struct feed **feed_out)
 {
-	const struct target *target = subject->process->target;
+	const struct recording *recording = request->recording;
+	const struct target *target = request->subject->process->target;
 	SCOPED(buffer_deinit) struct buffer reply = { 0 };
 
-	(void)has_ended_out;
-	if (diagnose_state(diagnosis, target))
+	(void)feed_out;
+	if (diagnose_halted(request->diagnosis, target))
 		return error_create(ERROR_REFUSED, "cannot attach to it");
-	TRY(jvm_attach(target, recording->timeout_ns, diagnosis));
+	TRY(jvm_attach(target, recording->timeout_ns, request->diagnosis));
 	/* With -l, the JVM would stay paused while it searched its whole heap for locks. */
 	TRY(jvm_command(target, recording->timeout_ns, &reply, "Thread.print"));
 	return recording->write(recording->context, reply.data, reply.size);
@@ -48,7 +47,9 @@ const struct engine jcmd_engine = {
 	.name = "jcmd",
 	.summary = "the JVM's own thread dump: Java frames, locks and their owners",
 	.format = &thread_dump_format,
+	.sees_only_managed = true,
 	.fit = fit,
 	.diagnose = diagnose,
-	.record = record,
+	.diagnose_cost = diagnose_dump_cost,
+	.open = take_dump,
 };

@@ -11,7 +11,6 @@
 #include <errno.h>
 
 #define POLL_NS (100 * NS_PER_MS)
-#define TOO_SHORT "the command ended before a JVM could be recorded"
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
 {
@@ -19,7 +18,11 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 		return ENGINE_UNFIT;
 	if (subject->process)
 		return subject->process->runtime.has_jvm_attach ? ENGINE_FIT : ENGINE_UNFIT;
-	return strcmp(text_basename(subject->command[0]), "java") ? ENGINE_ON_REQUEST : ENGINE_FIT;
+	/* If the trace must be in its format, no other engine can take the command. */
+	return (recording && recording->format) ||
+			       !strcmp(text_basename(subject->command[0]), "java") ?
+		       ENGINE_FIT :
+		       ENGINE_ON_REQUEST;
 }
 
 static void diagnose_by_asking(struct diagnosis *d, const struct target *target,
@@ -92,7 +95,7 @@ static struct error *launch(struct subject *subject, const struct recording *rec
 	TRY(launch_start(&subject->launch, subject->command, NULL, NULL));
 	while (!(subject->found = find_launched(subject->launch.pid))) {
 		if (launch_wait(&subject->launch, wait_now_ns() + POLL_NS))
-			return error_create(ERROR_FAILED, TOO_SHORT);
+			return error_create(ERROR_FAILED, JFR_TOO_SHORT);
 		if (wait_interrupts())
 			return error_create(ERROR_INTERRUPTED,
 					    "interrupted while waiting for a JVM");
@@ -104,32 +107,18 @@ static struct error *launch(struct subject *subject, const struct recording *rec
 	return NULL;
 }
 
-static struct error *record(struct subject *subject, const struct recording *recording,
-			    struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *open_feed(const struct request *request, struct feed **feed_out)
 {
+	struct subject *subject = request->subject;
+	const struct recording *recording = request->recording;
+
 	if (recording->interval_ns &&
 	    (recording->kind == SAMPLE_ALLOC || recording->kind == SAMPLE_EXCEPTION))
 		recording_notice(recording, true, "the interval is ignored for -e %s",
 				 sample_kinds[recording->kind].name);
 	if (subject->command)
 		TRY(launch(subject, recording));
-	const struct target *target = subject_target(subject);
-	SCOPED(mem_drop) char *folder = NULL;
-	struct error *err = jfr_attach(target, recording->timeout_ns, diagnosis, &folder);
-
-	if (!err && subject->process)
-		recording_notice(recording, false, "Attached to %s (pid %d)",
-				 subject->process->name, target->pid);
-	err = err   ?:
-		      jfr_record(target, recording,
-				 &(struct jfr_job){ folder, .is_continuous = recording->segments },
-				 has_ended_out);
-	if (!err || err->kind == ERROR_USAGE || subject->process || *has_ended_out ||
-	    !launch_wait(&subject->launch, wait_now_ns() + NS_PER_S))
-		return err;
-	error_destroy(err);
-	diagnosis_deinit(diagnosis);
-	return error_create(ERROR_FAILED, TOO_SHORT);
+	return jfr_open(request, feed_out);
 }
 
 const struct engine jfr_engine = {
@@ -139,5 +128,5 @@ const struct engine jfr_engine = {
 	.format = &jfr_format,
 	.fit = fit,
 	.diagnose = diagnose,
-	.record = record,
+	.open = open_feed,
 };

@@ -6,6 +6,7 @@
 #include "base/wait.h"
 #include "protocol/jvm/attach.h"
 #include "protocol/jvm/attach_check.h"
+#include "source/feed.h"
 #include "source/jfr/budget.h"
 #include "source/jfr/repository.h"
 #include "source/jfr/reserve.h"
@@ -14,8 +15,6 @@
 #include "source/segments.h"
 #include "target/access.h"
 #include "target/cost.h"
-
-#include <unistd.h>
 
 #define TICK_NS (100 * NS_PER_MS)
 #define FIRST_LEG_NS (2 * NS_PER_S) /* shows how fast data comes */
@@ -34,7 +33,9 @@
 #define STACK_DEPTH 512
 #define FIRST_START_TIMEOUTS 3 /* it loads and instruments classes */
 
+/* A leg is one of the short recordings that follow each other; see session.h. */
 struct recorder {
+	struct feed feed;
 	const struct target *target;
 	const struct recording *recording;
 	struct jfr_session session;
@@ -46,21 +47,25 @@ struct recorder {
 	int disk; /* a folder on the repository's file system */
 	uint64_t least_disk_room; /* with less left there, we stop */
 	uint64_t leg_size; /* what one recording of the relay should hold at most */
-	uint64_t asked_unix_ns, started_ns, end_ns;
-	uint64_t leg_start_ns, leg_end_ns;
+	uint64_t end_ns;
+	uint64_t leg_start_ns, leg_end_ns, next_leg_ns;
 	size_t slot;
 	unsigned suspensions; /* the guard's count when we last went on */
-	bool is_stopping;
+	bool is_suspended;
+	struct error *trouble; /* with the JVM, as against errors on our side */
 	char *shortage; /* why we stopped early */
 };
 
-static void recorder_deinit(struct recorder *r)
+static void deinit(struct feed *feed)
 {
+	struct recorder *r = (struct recorder *)feed;
+
 	jfr_session_deinit(&r->session);
 	cgroup_deinit(&r->cgroup);
 	jfr_repository_deinit(&r->repository);
 	fd_close(&r->disk);
 	free(r->shortage);
+	error_destroy(r->trouble);
 }
 
 static struct error *ask(struct recorder *r, const char *command)
@@ -73,8 +78,7 @@ static struct error *configure(struct recorder *r)
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 
 	TRY(jfr_settings_text(r->recording, &r->facts, &text));
-	return jfr_session_configure(&r->session, jfr_settings_base(r->recording),
-				     buffer_text(&text));
+	return jfr_session_configure(&r->session, jfr_settings_base(&r->facts), buffer_text(&text));
 }
 
 /* The depth can be set only until Flight Recorder first runs. A depth that was chosen stays. */
@@ -140,9 +144,9 @@ static void reserve(struct recorder *r)
 static struct error *start_leg(struct recorder *r, uint64_t length_ns, uint64_t timeout_ns)
 {
 	uint64_t duration_ns = r->recording->duration_ns;
-	uint64_t left_ns = !duration_ns	 ? UINT64_MAX / 2 :
-			   r->started_ns ? r->end_ns - MIN(wait_now_ns(), r->end_ns) :
-					   duration_ns;
+	uint64_t left_ns = !duration_ns	    ? UINT64_MAX / 2 :
+			   r->feed.start_ns ? r->end_ns - MIN(wait_now_ns(), r->end_ns) :
+					      duration_ns;
 
 	if (r->recording->is_watched)
 		length_ns = MIN_LEG_NS;
@@ -176,20 +180,40 @@ static struct error *stop_leg(struct recorder *r, size_t slot)
 	return err;
 }
 
-static struct error *start(struct recorder *r, const struct jfr_job *job)
+static struct error *attach(struct recorder *r, char **folder_out)
+{
+	const struct process *process = r->feed.request->subject->process;
+	struct diagnosis *diagnosis = r->feed.request->diagnosis;
+
+	if (jvm_diagnose_installation(diagnosis, r->target))
+		return error_create(ERROR_REFUSED, "cannot attach to it");
+	TRY(jvm_attach(r->target, r->session.timeout_ns, diagnosis));
+	if (jfr_diagnose_cost(diagnosis, r->target, r->session.timeout_ns, folder_out))
+		return error_create(ERROR_REFUSED, "Flight Recorder was not started");
+	if (process)
+		recording_notice(r->recording, false, "Attached to %s (pid %d)", process->name,
+				 r->target->pid);
+	return NULL;
+}
+
+static struct error *start(struct recorder *r, const struct jfr_options *options)
 {
 	const struct recording *recording = r->recording;
+	SCOPED(mem_drop) char *folder = NULL;
 
+	TRY(attach(r, &folder));
+	cgroup_init(&r->cgroup, r->target);
+	r->first_limits = cgroup_read(&r->cgroup).limits;
 	/* "JDK 8.0_472" or "JDK 21.0.10" */
 	TRY(ask(r, "VM.version"));
 	r->facts = (struct jfr_setting_facts){
 		(unsigned)text_find_number(r->session.reply.data, "JDK", 10, 0),
-		.may_dump_threads = !job->is_continuous &&
+		.may_dump_threads = !options->is_continuous && !recording->segments &&
 				    jvm_thread_count(r->target) <= MAX_DUMPED_THREADS,
-		.is_first = true
+		.is_first = true, .chosen = options->settings
 	};
-	r->disk = target_open_path(r->target, job->folder);
-	TRY(jfr_session_open(&r->session, r->disk, job->client));
+	r->disk = target_open_path(r->target, folder);
+	TRY(jfr_session_open(&r->session, r->disk, options->client));
 	TRY(configure(r));
 	TRY(deepen_stacks(r));
 	if (recording->is_profile && recording->kind == SAMPLE_CPU)
@@ -197,18 +221,19 @@ static struct error *start(struct recorder *r, const struct jfr_job *job)
 	r->leg_size = choose_leg_size(r);
 	uint64_t asked_unix_ns = wait_unix_ns();
 
-	find_repository(r, job->folder, asked_unix_ns);
+	find_repository(r, folder, asked_unix_ns);
 	TRY(start_leg(r, FIRST_LEG_NS, FIRST_START_TIMEOUTS * recording->timeout_ns));
-	r->started_ns = r->leg_start_ns;
-	r->end_ns = recording->duration_ns ? r->started_ns + recording->duration_ns : WAIT_FOREVER;
+	r->feed.start_ns = r->leg_start_ns;
+	r->end_ns = recording->duration_ns ? r->feed.start_ns + recording->duration_ns :
+					     WAIT_FOREVER;
 	if (!r->repository.folder) /* the first recording makes it */
-		find_repository(r, job->folder, asked_unix_ns);
+		find_repository(r, folder, asked_unix_ns);
 	reserve(r);
 	r->least_disk_room = MIN(cost_disk_room(r->disk) / 3 * 2, AMPLE_DISK_ROOM);
 	r->least_disk_room = MAX(r->least_disk_room, MIN_DISK_ROOM);
 	r->facts.is_first = false;
 	error_ignore(configure(r)); /* the next recording then fails to start */
-	return NULL;
+	return recording->write(recording->context, "", 0);
 }
 
 /* What the JVM is about to run out of; or NULL. */
@@ -230,45 +255,6 @@ static char *find_shortage(const struct recorder *r)
 	return NULL;
 }
 
-static bool was_suspended(const struct recorder *r)
-{
-	return *r->session.guard.suspensions != r->suspensions;
-}
-
-/* Wait a moment, and see whether the recording is to end. */
-static void tick(struct recorder *r, uint64_t until_ns)
-{
-	const struct recording *recording = r->recording;
-	uint64_t now_ns = wait_now_ns();
-	char line[256];
-	SCOPED(mem_drop)
-	char *text =
-		mem_printf("Recording: %s s%s%s; %sCtrl-C stops",
-			   units_count((now_ns - r->started_ns) / NS_PER_S).text,
-			   recording->duration_ns ? " of " : "",
-			   recording->duration_ns ? units_time(recording->duration_ns).text : "",
-			   recording->stops_on_enter ? "Enter or " : "");
-
-	recording->progress(recording->context, text);
-	bool has_line = wait_for(recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN,
-				 MIN(now_ns + TICK_NS, MIN(until_ns, r->end_ns))) == WAIT_READY &&
-			read(STDIN_FILENO, line, sizeof(line)) >= 0;
-
-	r->is_stopping = has_line || wait_interrupts() || wait_now_ns() >= r->end_ns ||
-			 !target_is_alive(r->target) || (r->shortage = find_shortage(r));
-}
-
-static void wait_for_leg(struct recorder *r)
-{
-	do {
-		reserve(r);
-		/* The JVM begins a new chunk by itself when one is full. */
-		jfr_guard_alert(&r->session.guard, r->repository.size > JVM_CHUNK_SIZE / 3 * 2);
-		tick(r, r->leg_end_ns);
-	} while (!r->is_stopping && !was_suspended(r) && wait_now_ns() < r->leg_end_ns &&
-		 !segments_cut_is_due(r->recording->segments, r->recording->context));
-}
-
 static struct error *take_dump(struct recorder *r, size_t slot)
 {
 	bool is_written = !r->session.may_run[slot], is_whole = false;
@@ -288,64 +274,79 @@ static struct error *take_dump(struct recorder *r, size_t slot)
 	return err;
 }
 
-/* The guard has stopped the recording. Take what it holds, and wait until we may go on. */
-static struct error *sit_out_suspension(struct recorder *r, struct error **trouble_out)
+/* The guard has stopped the recording, so take what it holds. */
+static struct error *suspend(struct recorder *r)
 {
-	*trouble_out = stop_leg(r, r->slot);
-	if (*trouble_out)
+	r->is_suspended = true;
+	r->trouble = stop_leg(r, r->slot);
+	if (r->trouble)
 		return NULL;
 	TRY(take_dump(r, r->slot));
 	r->delivery.starts_afresh = true;
-	r->is_stopping = r->delivery.is_full;
-	while (!r->is_stopping && (r->suspensions = *r->session.guard.suspensions) % 2)
-		tick(r, WAIT_FOREVER);
-	if (!r->is_stopping)
-		*trouble_out = start_leg(r, FIRST_LEG_NS, r->session.timeout_ns);
 	return NULL;
 }
 
-/* *@trouble_out is what went wrong with the JVM; the result, what went wrong on our side. */
-static struct error *run(struct recorder *r, struct error **trouble_out)
+static struct error *change_leg(struct recorder *r)
 {
-	struct jfr_session *session = &r->session;
+	uint64_t size = r->delivery.size, leg_start_ns = r->leg_start_ns;
+	size_t slot = r->slot;
 
-	TRY(r->recording->write(r->recording->context, "", 0));
-	for (uint64_t length_ns = FIRST_LEG_NS;;) {
-		uint64_t size = r->delivery.size, leg_start_ns = r->leg_start_ns;
-		size_t slot = r->slot;
+	r->slot = (slot + 1) % JFR_SLOTS;
+	r->trouble = start_leg(r, r->next_leg_ns, r->session.timeout_ns) ?: stop_leg(r, slot);
+	if (r->trouble)
+		return NULL;
+	TRY(take_dump(r, slot));
+	/* The new recording is under way, but it can be ended before its lease does. */
+	double fitting_ns = (double)(r->leg_start_ns - leg_start_ns) * (double)r->leg_size /
+			    (double)MAX(r->delivery.size - size, 1);
 
-		wait_for_leg(r);
-		if (r->is_stopping)
-			return NULL;
-		if (was_suspended(r)) {
-			TRY(sit_out_suspension(r, trouble_out));
-			if (*trouble_out || r->is_stopping)
-				return NULL;
-			continue;
-		}
-		r->slot = (slot + 1) % JFR_SLOTS;
-		*trouble_out = start_leg(r, length_ns, session->timeout_ns) ?: stop_leg(r, slot);
-		if (*trouble_out)
-			return NULL;
-		TRY(take_dump(r, slot));
-		TRY(segments_cut_until(r->recording->segments, r->recording->context,
-				       r->leg_start_ns));
-		if (r->delivery.is_full)
-			return NULL;
-		/* The new recording is under way, but it can be ended before its lease does. */
-		double fitting_ns = (double)(r->leg_start_ns - leg_start_ns) * (double)r->leg_size /
-				    (double)MAX(r->delivery.size - size, 1);
+	r->next_leg_ns = (uint64_t)MAX(MIN(fitting_ns, (double)MAX_LEG_NS), (double)MIN_LEG_NS);
+	r->leg_end_ns = MIN(r->leg_end_ns, r->leg_start_ns + r->next_leg_ns + r->next_leg_ns / 2);
+	return segments_cut_until(r->recording->segments, r->recording->context, r->leg_start_ns);
+}
 
-		length_ns = (uint64_t)MAX(MIN(fitting_ns, (double)MAX_LEG_NS), (double)MIN_LEG_NS);
-		r->leg_end_ns = MIN(r->leg_end_ns, r->leg_start_ns + length_ns + length_ns / 2);
+static struct error *advance(struct feed *feed, uint64_t now_ns)
+{
+	struct recorder *r = (struct recorder *)feed;
+	unsigned suspensions = *r->session.guard.suspensions;
+
+	r->shortage = find_shortage(r);
+	feed->is_done = r->shortage;
+	if (feed->is_done)
+		return NULL;
+	if (r->is_suspended) {
+		r->suspensions = suspensions;
+		r->is_suspended = suspensions % 2;
+		if (!r->is_suspended)
+			r->trouble = start_leg(r, FIRST_LEG_NS, r->session.timeout_ns);
+	} else if (suspensions != r->suspensions) {
+		TRY(suspend(r));
+	} else if (now_ns >= r->leg_end_ns ||
+		   segments_cut_is_due(r->recording->segments, r->recording->context)) {
+		TRY(change_leg(r));
 	}
+	feed->is_done = r->trouble || r->delivery.is_full;
+	if (feed->is_done || r->is_suspended)
+		return NULL;
+	reserve(r);
+	/* The JVM begins a new chunk by itself when one is full. */
+	jfr_guard_alert(&r->session.guard, r->repository.size > JVM_CHUNK_SIZE / 3 * 2);
+	return NULL;
+}
+
+static uint64_t watch(struct feed *feed, poll_list *fds)
+{
+	const struct recorder *r = (struct recorder *)feed;
+
+	(void)fds;
+	return MIN(wait_now_ns() + TICK_NS, r->is_suspended ? WAIT_FOREVER : r->leg_end_ns);
 }
 
 /* A JVM that is shutting down refuses connections, and writes its recordings before it is gone. */
-static bool await_exit(const struct recorder *r, const struct error *trouble)
+static bool await_exit(const struct recorder *r)
 {
 	uint64_t deadline_ns =
-		wait_now_ns() + (trouble && trouble->os_errno ? r->recording->timeout_ns : 0);
+		wait_now_ns() + (r->trouble && r->trouble->os_errno ? r->recording->timeout_ns : 0);
 
 	while (target_is_alive(r->target))
 		if (wait_now_ns() >= deadline_ns ||
@@ -367,8 +368,6 @@ static void tell_outcome(struct recorder *r, const struct error *trouble)
 	if (*r->session.guard.suspensions)
 		recording_notice(r->recording, true,
 				 "the JVM recorded nothing while sideflame was stopped or blocked");
-	if (r->delivery.is_full)
-		recording_notice(r->recording, false, "The trace has reached --max-size.");
 	if (r->delivery.has_gap)
 		recording_notice(
 			r->recording, true,
@@ -384,60 +383,70 @@ static void tell_outcome(struct recorder *r, const struct error *trouble)
 		recording_notice(r->recording, true, "%s", cpu);
 }
 
-static struct error *finish(struct recorder *r, struct error *err, struct error **trouble,
-			    bool *has_ended_out)
+static struct error *finish(struct recorder *r)
 {
 	const size_t slots[JFR_SLOTS] = { (r->slot + 1) % JFR_SLOTS,
 					  r->slot }; /* the older first */
 
 	for (size_t i = 0; i < JFR_SLOTS; i++)
-		if (!*trouble || (*trouble)->kind == ERROR_REFUSED)
-			*trouble = error_first(*trouble, stop_leg(r, slots[i]));
-	*has_ended_out = await_exit(r, *trouble);
-	TRY(err);
+		if (!r->trouble || r->trouble->kind == ERROR_REFUSED)
+			r->trouble = error_first(r->trouble, stop_leg(r, slots[i]));
+	r->feed.has_ended = await_exit(r);
+	if (r->feed.has_failed)
+		return NULL;
 	for (size_t i = 0; i < JFR_SLOTS; i++)
 		TRY(take_dump(r, slots[i]));
-	if (*trouble)
+	if (r->trouble)
 		TRY(jfr_repository_deliver(&r->repository, &r->delivery, true));
-	tell_outcome(r, *has_ended_out || !r->delivery.size ? NULL : *trouble);
+	r->feed.is_full = r->delivery.is_full;
+	tell_outcome(r, r->feed.has_ended || !r->delivery.size ? NULL : r->trouble);
 	if (r->delivery.size)
 		return NULL;
 	if (r->delivery.is_full)
 		return error_create(ERROR_FAILED,
 				    "the first chunk alone is larger than --max-size");
-	if (*has_ended_out)
+	if (r->feed.has_ended)
 		return error_create(ERROR_FAILED,
 				    "the JVM ended without writing what it had recorded");
-	return MOVE(*trouble) ?:
-				error_create(ERROR_FAILED, "the JVM could not write its recording");
+	return MOVE(r->trouble) ?:
+				  error_create(ERROR_FAILED, "the JVM could not write its recording");
 }
 
-struct error *jfr_attach(const struct target *target, uint64_t timeout_ns,
-			 struct diagnosis *diagnosis, char **folder_out)
+/* A JVM that is about to exit refuses commands in many ways, and none of them says why. */
+static struct error *blame_short_command(const struct feed *feed, struct error *err)
 {
-	if (jvm_diagnose_installation(diagnosis, target))
-		return error_create(ERROR_REFUSED, "cannot attach to it");
-	TRY(jvm_attach(target, timeout_ns, diagnosis));
-	return jfr_diagnose_cost(diagnosis, target, timeout_ns, folder_out) ?
-		       error_create(ERROR_REFUSED, "Flight Recorder was not started") :
-		       NULL;
+	struct subject *subject = feed->request->subject;
+
+	if (!err || err->kind == ERROR_USAGE || !subject->command || feed->has_ended ||
+	    !launch_wait(&subject->launch, wait_now_ns() + NS_PER_S))
+		return err;
+	error_destroy(err);
+	diagnosis_deinit(feed->request->diagnosis);
+	return error_create(ERROR_FAILED, JFR_TOO_SHORT);
 }
 
-struct error *jfr_record(const struct target *target, const struct recording *recording,
-			 const struct jfr_job *job, bool *has_ended_out)
+static struct error *stop(struct feed *feed, uint64_t end_ns)
 {
-	SCOPED(recorder_deinit)
-	struct recorder r = { target, recording, JFR_SESSION_INIT, { recording }, .disk = -1 };
-	struct error *trouble = NULL;
+	(void)end_ns;
+	return blame_short_command(feed, finish((struct recorder *)feed));
+}
 
-	r.session.target = target;
-	r.session.timeout_ns = recording->timeout_ns;
-	cgroup_init(&r.cgroup, target);
-	r.first_limits = cgroup_read(&r.cgroup).limits;
-	TRY(start(&r, job));
-	struct error *err = run(&r, &trouble);
+struct error *jfr_open(const struct request *request, struct feed **feed_out)
+{
+	static const struct feed_ops ops = { watch, advance, stop, deinit };
+	const struct target *target = subject_target(request->subject);
+	struct recorder *r = NEW(struct recorder);
 
-	err = finish(&r, err, &trouble, has_ended_out);
-	error_destroy(trouble);
-	return err;
+	*r = (struct recorder){ { &ops, request, .target = target },
+				target,
+				request->recording,
+				JFR_SESSION_INIT,
+				{ request->recording },
+				.disk = -1,
+				.next_leg_ns = FIRST_LEG_NS };
+	r->session.target = target;
+	r->session.timeout_ns = request->recording->timeout_ns;
+	*feed_out = &r->feed;
+	return blame_short_command(&r->feed,
+				   start(r, request->options ?: &(struct jfr_options){ 0 }));
 }

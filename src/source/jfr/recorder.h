@@ -1,25 +1,21 @@
-/* recorder.h: record a JVM that listens on its attach socket, with its own Flight Recorder. */
+/* recorder.h: record a JVM with its own Flight Recorder. */
 #pragma once
 
 #include "source/engine.h"
 
-struct jfr_job {
-	const char *folder; /* from jfr_attach() */
+#define JFR_TOO_SHORT "the command ended before a JVM could be recorded"
+
+struct jfr_options {
+	const char *settings; /* a JDK's name for them, or a .jfc file; NULL for our own */
 	pid_t client; /* the process that we record for; 0 for ourselves */
-	bool is_continuous; /* as under `watch`, which must not pause the JVM for thread dumps */
+	bool is_continuous; /* the client makes segments: don't pause the JVM for thread dumps */
 };
 
 /**
- * Attach, and check that the JVM can afford a recording; if not, @diagnosis says why. The caller
- * frees *@folder_out.
+ * See ->open of struct engine; the subject's JVM is known by now. What a recording costs depends on
+ * the JVM's answers, so that is checked here, after attaching.
+ *
+ * Once something has been recorded, trouble with the JVM is a warning and no error. Nothing is
+ * recorded while we, or the client, are stopped or blocked.
  */
-MUST_CHECK struct error *jfr_attach(const struct target *target, uint64_t timeout_ns,
-				    struct diagnosis *diagnosis, char **folder_out);
-
-/**
- * Record until @recording says to stop or the process ends; *@has_ended_out tells which. Once
- * something has been recorded, trouble with the JVM is a warning and no error. Nothing is
- * recorded while we, or the @job's client, are stopped or blocked.
- */
-MUST_CHECK struct error *jfr_record(const struct target *target, const struct recording *recording,
-				    const struct jfr_job *job, bool *has_ended_out);
+MUST_CHECK struct error *jfr_open(const struct request *request, struct feed **feed_out);

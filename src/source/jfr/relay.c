@@ -5,6 +5,7 @@
 #include "base/wait.h"
 #include "format/reader.h"
 #include "model/own_events.h"
+#include "source/feed.h"
 #include "source/jfr/recorder.h"
 
 #include <inttypes.h>
@@ -17,7 +18,7 @@
 
 struct relay {
 	int socket;
-	struct jfr_job job;
+	struct jfr_options options;
 	struct recording recording;
 	struct profile *profile;
 	struct reader *reader;
@@ -213,12 +214,11 @@ static void check_for_stop(void *context, const char *text)
 
 static struct error *record(struct relay *r, const struct target *target, struct diagnosis *d)
 {
-	SCOPED(mem_drop) char *folder = NULL;
+	struct subject subject = { .found = (struct target *)target };
 	bool has_ended;
 
-	TRY(jfr_attach(target, r->recording.timeout_ns, d, &folder));
-	r->job.folder = folder;
-	TRY(jfr_record(target, &r->recording, &r->job, &has_ended));
+	TRY(feed_record(&(struct request){ &jfr_engine, &subject, &r->recording, &r->options, d },
+			&has_ended));
 	TRY(r->reader->finish(r->reader, NULL));
 	send_news(r);
 	return r->profile->info.damage ?

@@ -13,9 +13,9 @@
 #define MAX_FILE_SIZE MIB
 #define END_TAG "</configuration>"
 
-const char *jfr_settings_base(const struct recording *recording)
+const char *jfr_settings_base(const struct jfr_setting_facts *facts)
 {
-	const char *name = recording->jfr_settings;
+	const char *name = facts->chosen;
 
 	return name && (!strcmp(name, "default") || !strcmp(name, "profile")) ? name : NULL;
 }
@@ -153,7 +153,7 @@ static void compose(struct buffer *out, const struct recording *recording,
 		out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration version=\"2.0\">\n");
 	enable(out, "DataLoss", NULL);
-	if (jfr_settings_base(recording))
+	if (jfr_settings_base(facts))
 		enable_thread_dumps(out, facts);
 	else if (recording->is_profile)
 		enable_for_profile(out, recording, facts);
@@ -166,8 +166,8 @@ struct error *jfr_settings_text(const struct recording *recording,
 				const struct jfr_setting_facts *facts, struct buffer *out)
 {
 	out->size = 0;
-	if (recording->jfr_settings && !jfr_settings_base(recording))
-		TRY(read_file(recording->jfr_settings, out));
+	if (facts->chosen && !jfr_settings_base(facts))
+		TRY(read_file(facts->chosen, out));
 	else
 		compose(out, recording, facts);
 	if (!recording->with_arguments)

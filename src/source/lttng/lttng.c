@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "base/wait.h"
 #include "source/dotnet_attach.h"
+#include "source/feed.h"
 #include "source/lttng/diagnose.h"
 #include "source/lttng/held_files.h"
 #include "source/lttng/keeper.h"
@@ -29,6 +30,7 @@
 #define METADATA_FLUSH_US "200000"
 
 struct job {
+	struct feed feed;
 	struct subject *subject;
 	const struct recording *recording;
 	struct lttng_options *options;
@@ -41,12 +43,16 @@ struct job {
 	struct lttng_keeper keeper;
 	struct lttng_sampler sampler;
 	struct held_files files;
+	struct target *daemon_process; /* NULL if we cannot see it */
+	char *program; /* that the process ran at first */
 	char session[48];
 	uint64_t unwritten; /* what the buffers may yet add to the trace */
 };
 
-static void job_deinit(struct job *job)
+static void deinit(struct feed *feed)
 {
+	struct job *job = (struct job *)feed;
+
 	lttng_sampler_stop(&job->sampler);
 	if (lttng_keeper_release(&job->keeper, &job->daemon))
 		recording_notice(
@@ -57,13 +63,16 @@ static void job_deinit(struct job *job)
 	held_files_deinit(&job->files);
 	mono_launch_deinit(&job->mono);
 	process_deinit(&job->launched);
+	target_close(job->daemon_process);
+	free(job->program);
 }
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
 {
 	const struct process *process = subject->process;
 
-	if (subject->port || (recording && !recording->lttng))
+	(void)recording;
+	if (subject->port)
 		return ENGINE_UNFIT;
 	if (process ? process->runtime.takes_mono_module : mono_is_command(subject->command))
 		return ENGINE_FIT;
@@ -112,10 +121,10 @@ static struct error *launch(struct job *job)
 /* It is the daemon that writes the trace, and it would make the path anew in its own container. */
 static struct error *check_folder(const struct job *job)
 {
-	SCOPED(target_drop) struct target *daemon = NULL;
+	const struct target *daemon = job->daemon_process;
 	const char *folder = job->options->folder;
 
-	if (!job->daemon.pid || error_ignore(target_open(job->daemon.pid, &daemon)))
+	if (!daemon)
 		return NULL;
 	SCOPED(fd_close) int root = target_open_path(daemon, "/");
 
@@ -246,6 +255,8 @@ static struct error *begin(struct job *job)
 	snprintf(job->session, sizeof(job->session), "sideflame-%d-%08x", getpid(), salt);
 	TRY(lttng_daemon_prepare(&job->daemon));
 	TRY(lttng_keeper_start(&job->keeper, &job->daemon, job->session));
+	if (job->daemon.pid)
+		error_ignore(target_open(job->daemon.pid, &job->daemon_process));
 	TRY(check_folder(job));
 	if (!process)
 		TRY(launch(job));
@@ -260,73 +271,62 @@ static struct error *begin(struct job *job)
 			 job->process->name, job->process->target->pid, job->session,
 			 job->keeper.has_started_daemon ? ", with a daemon of its own" : "");
 	TRY(job->recording->write(job->recording->context, "", 0));
+	job->feed.target = job->process->target;
+	job->feed.start_ns = wait_now_ns();
+	job->program = target_program(job->process->target);
 	mono_launch_resume(&job->mono);
 	return job->subject->endpoint.has_runtime ? dotnet_resume(job->subject, job->recording) :
 						    NULL;
 }
 
-/* Returns whether the user pressed Enter. Runtimes that a command starts later must be let go. */
-static bool sleep_until(struct job *job, uint64_t deadline_ns)
+static uint64_t watch(struct feed *feed, poll_list *fds)
 {
-	struct endpoint *endpoint = &job->subject->endpoint;
-	struct pollfd fds[] = { { job->recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN, 0 },
-				{ endpoint->listener, POLLIN, 0 } };
-	char line[256];
-
-	wait_poll(fds, ARRAY_SIZE(fds), deadline_ns);
-	if (fds[1].revents)
-		endpoint_accept(endpoint);
-	return fds[0].revents && (fd_read(STDIN_FILENO, line, sizeof(line)) || true);
+	(void)feed, (void)fds;
+	return wait_now_ns() + POLL_NS;
 }
 
 /* A process may also just rename itself; and a runtime that runs itself anew joins again. */
-static bool has_left(const struct target *target, const char *program)
+static bool runs_another_program(const struct target *target, const char *program)
 {
 	if (!target_has_new_command(target))
-		return !target_is_alive(target);
+		return false;
 	SCOPED(mem_drop) char *now = target_program(target);
 
 	return strcmp(now, program) != 0;
 }
 
-static struct error *follow(struct job *job, bool *has_ended_out)
+static struct error *advance(struct feed *feed, uint64_t now_ns)
 {
-	const struct recording *recording = job->recording;
-	uint64_t start_ns = wait_now_ns();
-	uint64_t end_ns = recording->duration_ns ? start_ns + recording->duration_ns : WAIT_FOREVER;
-	SCOPED(target_drop) struct target *daemon = NULL;
-	SCOPED(mem_drop) char *program = target_program(job->process->target);
+	struct job *job = (struct job *)feed;
+	uint64_t max_size = job->recording->max_size;
 	struct stream_totals totals;
 
-	if (job->daemon.pid)
-		error_ignore(target_open(job->daemon.pid, &daemon));
-	while (!wait_interrupts() && wait_now_ns() < end_ns &&
-	       !sleep_until(job, MIN(end_ns, wait_now_ns() + POLL_NS))) {
-		*has_ended_out = has_left(job->process->target, program);
-		if (*has_ended_out || (daemon && !target_is_alive(daemon)) ||
-		    folder_is_full(job->options->folder))
-			break;
-		held_files_add(&job->files, job->options->folder);
-		struct error *err = streams_measure(job->options->folder, false, &totals);
+	(void)now_ns;
+	feed->has_ended = runs_another_program(feed->target, job->program);
+	feed->is_done = (job->daemon_process && !target_is_alive(job->daemon_process)) ||
+			folder_is_full(job->options->folder);
+	if (feed->has_ended || feed->is_done)
+		return NULL;
+	held_files_add(&job->files, job->options->folder);
+	struct error *err = streams_measure(job->options->folder, false, &totals);
 
-		if (held_files_are_deleted(&job->files)) {
-			error_destroy(err);
-			break;
-		}
-		TRY(err);
-		if (recording->max_size && totals.size + job->unwritten >= recording->max_size) {
-			recording_notice(recording, false, "The trace has reached --max-size.");
-			break;
-		}
-		recording_show_progress(recording, wait_now_ns() - start_ns, totals.size);
+	feed->is_done = held_files_are_deleted(&job->files);
+	if (feed->is_done) {
+		error_destroy(err);
+		return NULL;
 	}
+	TRY(err);
+	feed->size = totals.size;
+	feed->is_full = max_size && totals.size + job->unwritten >= max_size;
 	return NULL;
 }
 
-static struct error *finish(struct job *job)
+static struct error *stop(struct feed *feed, uint64_t end_ns)
 {
+	struct job *job = (struct job *)feed;
 	struct lttng_options *options = job->options;
 
+	(void)end_ns;
 	lttng_sampler_interrupt(&job->sampler);
 	/* This returns once the buffers are in the files. */
 	struct error *err = LTTNG_RUN(&job->daemon, NULL, "destroy", job->session);
@@ -370,28 +370,24 @@ static struct error *finish(struct job *job)
 		keywords ? " that its LTTngConfig variable allows" : "");
 }
 
-static struct error *record(struct subject *subject, const struct recording *recording,
-			    struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *open_feed(const struct request *request, struct feed **feed_out)
 {
-	SCOPED(job_deinit)
-	struct job job = { .subject = subject,
-			   .recording = recording,
-			   .options = recording->lttng,
-			   .diagnosis = diagnosis,
-			   .process = subject->process,
-			   .mono = MONO_LAUNCH_INIT,
-			   .daemon = LTTNG_DAEMON_INIT };
+	static const struct feed_ops ops = { watch, advance, stop, deinit };
+	struct job *job = NEW(struct job);
 
-	TRY(begin(&job));
-	struct error *err = follow(&job, has_ended_out);
-
-	return error_first(err, finish(&job));
+	*job = (struct job){ { &ops, request },	       request->subject,
+			     request->recording,       request->options,
+			     request->diagnosis,       request->subject->process,
+			     .mono = MONO_LAUNCH_INIT, .daemon = LTTNG_DAEMON_INIT };
+	*feed_out = &job->feed;
+	return begin(job);
 }
 
 const struct engine lttng_engine = {
 	.name = "lttng",
 	.summary = "the runtime's events as a CTF trace, without stacks",
+	.needs_options = true,
 	.fit = fit,
 	.diagnose = lttng_diagnose,
-	.record = record,
+	.open = open_feed,
 };

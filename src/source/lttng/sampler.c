@@ -5,7 +5,7 @@
 #include "base/wait.h"
 #include "format/perf_script/writer.h"
 #include "format/reader.h"
-#include "source/eventpipe/recorder.h"
+#include "source/feed.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -69,31 +69,28 @@ static struct error *write_text(struct profile *profile, const struct process *p
 static _Noreturn void run(const struct process *process, const struct recording *parent,
 			  const char *path, int ready)
 {
-	struct eventpipe_options eventpipe = { 0 };
 	struct diagnosis diagnosis = { 0 };
 	struct profile *profile = profile_create();
 	struct output *output = NULL;
 	bool has_ended;
 
 	profile_want(profile, SAMPLE_CPU, DETAIL_THREADS | DETAIL_TIMELINE);
-	eventpipe_options_for_profile(&eventpipe);
-	eventpipe.resume = false;
 	struct sampling_child child = { parent, perf_engine.format->create(profile), ready };
 	const struct recording recording = { .is_profile = true,
 					     .kind = SAMPLE_CPU,
 					     .interval_ns = INTERVAL_NS,
-					     .eventpipe = &eventpipe,
 					     .symbols = parent->symbols,
 					     .timeout_ns = parent->timeout_ns,
 					     .write = take_bytes,
 					     .notice = pass_warning,
 					     .progress = drop_progress,
 					     .context = &child };
-	struct error *err =
-		output_open_unfollowed(path, &output) ?:
-			perf_engine.record(&(struct subject){ process }, &recording, &diagnosis, &has_ended) ?:
-			child.reader->finish(child.reader, NULL) ?:
-			write_text(profile, process, output);
+	const struct request request = { &perf_engine, &(struct subject){ process }, &recording,
+					 NULL, &diagnosis };
+	struct error *err = output_open_unfollowed(path, &output)	     ?:
+				    feed_record(&request, &has_ended)	     ?:
+				    child.reader->finish(child.reader, NULL) ?:
+				    write_text(profile, process, output);
 
 	if (err && child.ready >= 0 && !diagnosis.cause)
 		perf_engine.diagnose(process, parent->timeout_ns, &diagnosis);

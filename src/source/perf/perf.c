@@ -1,11 +1,11 @@
 /* perf.c: the engine that has the kernel sample a process, and why the kernel may refuse. */
 #include "base/fd.h"
-#include "base/units.h"
 #include "format/reader.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/mono/module.h"
 #include "source/perf/recorder.h"
 #include "source/perf/source.h"
+#include "source/sampling/run.h"
 #include "source/sampling/snapshot.h"
 #include "symbols/cpu.h"
 #include "target/access.h"
@@ -108,16 +108,14 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 			"only user frames, and no -e wall: the kernel's part takes CAP_PERFMON");
 }
 
-static struct error *record(struct subject *subject, const struct recording *recording,
-			    struct diagnosis *d, bool *has_ended_out)
+static struct error *open_feed(const struct request *request, struct feed **feed_out)
 {
-	const struct target *target = subject->process ? subject->process->target : NULL;
-	uint64_t interval_ns = recording->interval_ns ?: PERF_DEFAULT_INTERVAL_NS;
+	const struct subject *subject = request->subject;
+	const struct recording *recording = request->recording;
+	struct diagnosis *d = request->diagnosis;
+	const struct target *target = subject_target(subject);
 
-	if (interval_ns < PERF_MIN_INTERVAL_NS || interval_ns > PERF_MAX_INTERVAL_NS)
-		return error_create(ERROR_USAGE,
-				    "the interval must be from 200us (5000hz) to 1s, not %s",
-				    units_time(interval_ns).text);
+	TRY(sampling_check_interval(recording));
 	if (diagnose_refusal(d, subject->process) ||
 	    (recording->is_snapshot && snapshot_diagnose(d, target)))
 		return error_create(ERROR_REFUSED, "the perf engine cannot record");
@@ -129,14 +127,15 @@ static struct error *record(struct subject *subject, const struct recording *rec
 		diagnosis_advise_capability(d, "PERFMON", "set kernel.perf_event_paranoid=1");
 		return error_create(ERROR_REFUSED, "the perf engine cannot record waits");
 	}
-	return perf_record(subject, recording, with_kernel, has_ended_out);
+	return perf_open_feed(request, with_kernel, feed_out);
 }
 
 const struct engine perf_engine = {
 	.name = "perf",
 	.summary = "true CPU time, with managed, native and kernel frames",
 	.format = &nettrace_format,
+	.sees_kernel = true,
 	.fit = fit,
 	.diagnose = diagnose,
-	.record = record,
+	.open = open_feed,
 };

@@ -31,8 +31,10 @@ struct recorder {
 	uint64_t told_throttlings;
 };
 
-static void recorder_deinit(struct recorder *r)
+static void deinit(struct sampling_run *run)
 {
+	struct recorder *r = (struct recorder *)run;
+
 	for (size_t i = 0; i < PERF_SOURCES; i++)
 		perf_source_deinit(&r->sources[i]);
 	perf_reader_deinit(&r->reader);
@@ -118,14 +120,14 @@ static struct error *start(struct recorder *r)
 		return error_create(ERROR_FAILED, "it has ended");
 	if (!r->run.target)
 		TRY(mono_launch_run(&r->mono, subject));
-	sampling_run_begin(&r->run, perf_engine.name, r->sources[SOURCE_CPU].period);
+	sampling_run_begin(&r->run, r->sources[SOURCE_CPU].period);
 	if (!r->sources[SOURCE_CPU].with_kernel && !r->run.recording->is_snapshot)
 		gaps_caveat(
 			&r->run.sampler.gaps, &r->run.sampler.file,
 			"user frames only: time in the kernel is left out, since sampling it takes "
 			"CAP_PERFMON or kernel.perf_event_paranoid=1");
 	if (perf_follows_waits(r->run.recording))
-		sampler_find_sleepers(&r->run.sampler, r->run.start_ns);
+		sampler_find_sleepers(&r->run.sampler, r->run.feed.start_ns);
 	return NULL;
 }
 
@@ -183,11 +185,11 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 }
 
 /* Each processor's ring would wake us by itself. Those that fill slowly are emptied all at once. */
-static uint64_t watch(struct sampling_run *run)
+static uint64_t watch(struct sampling_run *run, poll_list *fds)
 {
 	const struct recorder *r = (struct recorder *)run;
 	uint64_t now_ns = wait_now_ns();
-	bool is_early = may_widen(r) && now_ns - run->start_ns < EARLY_NS;
+	bool is_early = may_widen(r) && now_ns - run->feed.start_ns < EARLY_NS;
 	uint64_t due_ns = run->target && !is_early ? WAIT_FOREVER : now_ns + QUICK_TICK_NS;
 
 	for (size_t i = 0; i < PERF_SOURCES; i++) {
@@ -198,13 +200,15 @@ static uint64_t watch(struct sampling_run *run)
 			continue;
 		}
 		VEC_EACH (ring, &r->sources[i].rings)
-			VEC_PUSH(&run->fds, (struct pollfd){ ring->fd, POLLIN, 0 });
+			VEC_PUSH(fds, (struct pollfd){ ring->fd, POLLIN, 0 });
 	}
 	return due_ns;
 }
 
-static struct error *finish(struct recorder *r, uint64_t end_ns)
+static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 {
+	struct recorder *r = (struct recorder *)run;
+
 	for (size_t i = 0; i < PERF_SOURCES; i++)
 		perf_source_detach(&r->sources[i]);
 	perf_reader_drain(&r->reader, end_ns);
@@ -217,31 +221,30 @@ static struct error *finish(struct recorder *r, uint64_t end_ns)
 	return sampler_finish(&r->run.sampler);
 }
 
-struct error *perf_record(struct subject *subject, const struct recording *recording,
-			  bool with_kernel, bool *has_ended_out)
+struct error *perf_open_feed(const struct request *request, bool with_kernel,
+			     struct feed **feed_out)
 {
-	const struct target *target = subject->process ? subject->process->target : NULL;
+	static const struct sampling_source source = { drain, check, watch, stop, deinit };
+	const struct recording *recording = request->recording;
+	const struct target *target = subject_target(request->subject);
 	struct target *self = NULL;
-	uint64_t end_ns;
 
 	if (!target)
 		TRY(target_open(getpid(), &self));
-	SCOPED(recorder_deinit)
-	struct recorder r = {
+	struct recorder *r = NEW(struct recorder);
+
+	*r = (struct recorder){
 		.self = self,
 		.cgroup_fd = -1,
 		.mono = MONO_LAUNCH_INIT,
 		.sources = { { false, with_kernel,
 			       recording->interval_ns ?: PERF_DEFAULT_INTERVAL_NS },
 			     { true, with_kernel, 1 } },
-		.reader = { &r.run.sampler, r.sources, target ? target->pid : 0 },
+		.reader = { &r->run.sampler, r->sources, target ? target->pid : 0 },
 	};
-
 	fd_raise_limit();
-	sampling_run_init(&r.run, subject, recording, target ?: self);
-	r.run.sampler.lacks_kernel = !with_kernel;
-	TRY(start(&r));
-	TRY(sampling_run_loop(&r.run, &(struct sampling_source){ drain, check, watch },
-			      has_ended_out, &end_ns));
-	return finish(&r, end_ns);
+	sampling_run_init(&r->run, request, &source, target ?: self);
+	r->run.sampler.lacks_kernel = !with_kernel;
+	*feed_out = &r->run.feed;
+	return start(r);
 }

@@ -4,12 +4,10 @@
 #include "source/engine.h"
 
 #define PERF_DEFAULT_INTERVAL_NS (NS_PER_S / 99)
-#define PERF_MIN_INTERVAL_NS (NS_PER_S / 5000)
-#define PERF_MAX_INTERVAL_NS NS_PER_S
 
-/** See ->record of struct engine. The kernel's part is sampled only @with_kernel. */
-MUST_CHECK struct error *perf_record(struct subject *subject, const struct recording *recording,
-				     bool with_kernel, bool *has_ended_out);
+/** See ->open of struct engine. The kernel's part is sampled only @with_kernel. */
+MUST_CHECK struct error *perf_open_feed(const struct request *request, bool with_kernel,
+					struct feed **feed_out);
 
 /** Whether it needs context switches. A snapshot reads its sleepers through /proc instead. */
 static inline bool perf_follows_waits(const struct recording *recording)

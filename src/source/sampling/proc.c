@@ -46,24 +46,24 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 	snapshot_diagnose(d, process->target);
 }
 
-static struct error *record(struct subject *subject, const struct recording *recording,
-			    struct diagnosis *diagnosis, bool *has_ended_out)
+static struct error *take_snapshot(const struct request *request, struct feed **feed_out)
 {
-	const struct target *target = subject->process->target;
-	struct recording own = *recording;
+	const struct target *target = request->subject->process->target;
+	struct recording own = *request->recording;
+	const struct request brief = { request->engine, request->subject, &own };
 	SCOPED(sampling_run_deinit) struct sampling_run run = { 0 };
 
+	(void)feed_out;
 	own.timeout_ns = is_halted(target) ? HALTED_TIMEOUT_NS : own.timeout_ns;
-	sampling_run_init(&run, subject, &own, target);
-	if (snapshot_diagnose(diagnosis, target))
+	sampling_run_init(&run, &brief, NULL, target);
+	if (snapshot_diagnose(request->diagnosis, target))
 		return error_create(ERROR_REFUSED, "its stacks cannot be read");
 	TRY(sampling_run_adopt(&run));
-	sampling_run_begin(&run, proc_engine.name, 0);
+	sampling_run_begin(&run, 0);
 	uint64_t now_ns = wait_now_ns();
 
 	snapshot_take(&run.sampler, now_ns);
 	sampler_settle(&run.sampler, now_ns);
-	*has_ended_out = !target_is_alive(target);
 	return sampler_finish(&run.sampler);
 }
 
@@ -71,7 +71,8 @@ const struct engine proc_engine = {
 	.name = "proc",
 	.summary = "the stacks of sleeping and stopped threads, with managed and native frames",
 	.format = &nettrace_format,
+	.sees_only_sleepers = true,
 	.fit = fit,
 	.diagnose = diagnose,
-	.record = record,
+	.open = take_snapshot,
 };

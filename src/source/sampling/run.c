@@ -2,31 +2,33 @@
 
 #include "base/command.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "base/wait.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/mono/module.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #define CHECK_NS NS_PER_S
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 #define MAX_COMMAND_LENGTH 500
+#define MIN_INTERVAL_NS (NS_PER_S / 5000)
+#define MAX_INTERVAL_NS NS_PER_S
 
-void sampling_run_init(struct sampling_run *run, struct subject *subject,
-		       const struct recording *recording, const struct target *home)
+struct error *sampling_check_interval(const struct recording *recording)
 {
-	run->subject = subject;
-	run->recording = recording;
-	run->target = subject->process ? subject->process->target : NULL;
-	sampler_init(&run->sampler, recording, home);
+	uint64_t interval_ns = recording->interval_ns;
+
+	if (!interval_ns || (interval_ns >= MIN_INTERVAL_NS && interval_ns <= MAX_INTERVAL_NS))
+		return NULL;
+	return error_create(ERROR_USAGE, "the interval must be from 200us (5000hz) to 1s, not %s",
+			    units_time(interval_ns).text);
 }
 
 void sampling_run_deinit(struct sampling_run *run)
 {
 	watcher_deinit(&run->watcher);
 	sampler_deinit(&run->sampler);
-	free(run->fds.items);
 }
 
 static void emit_watched(void *context, enum own_event id, uint64_t time_ns,
@@ -105,17 +107,18 @@ struct error *sampling_run_adopt(struct sampling_run *run)
 	}
 	if (wait_interrupts())
 		return error_create(ERROR_INTERRUPTED, "interrupted before the first sample");
-	run->start_ns = run->checked_ns = wait_now_ns();
+	run->feed.start_ns = run->checked_ns = wait_now_ns();
 	return NULL;
 }
 
-void sampling_run_begin(struct sampling_run *run, const char *engine, uint64_t interval_ns)
+void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns)
 {
 	pid_t pid = run->target ? run->target->inner_pid : run->subject->launch.pid;
 
 	sampling_run_read_maps(run);
 	sampler_begin(&run->sampler,
-		      &(struct v6_header){ run->start_ns, (uint64_t)pid, interval_ns }, engine);
+		      &(struct v6_header){ run->feed.start_ns, (uint64_t)pid, interval_ns },
+		      run->feed.request->engine->name);
 	describe(run);
 	if (run->target) {
 		run->watcher = (struct watcher){ run->target, false, emit_watched, run,
@@ -133,79 +136,79 @@ void sampling_run_tell(struct sampling_run *run, const char *key, uint64_t value
 	sample_file_own_event(&run->sampler.file, OWN_PROPERTY, time_ns, &payload);
 }
 
-/* Returns whether the user pressed Enter. */
-static bool await(struct sampling_run *r, const struct sampling_source *source, uint64_t end_ns)
+static uint64_t watch(struct feed *feed, poll_list *fds)
 {
-	char line[256];
+	struct sampling_run *r = (struct sampling_run *)feed;
+	uint64_t source_due_ns = r->source->watch(r, fds), due_ns = sampler_watch(&r->sampler, fds);
 
-	r->fds.count = 0;
-	VEC_PUSH(&r->fds,
-		 (struct pollfd){ r->recording->stops_on_enter ? STDIN_FILENO : -1, POLLIN, 0 });
-	uint64_t source_due_ns = source->watch(r);
-	uint64_t due_ns = sampler_watch(&r->sampler, &r->fds);
-
-	wait_poll(r->fds.items, r->fds.count, MIN(MIN(due_ns, source_due_ns), end_ns));
-	return r->fds.items[0].revents && read(STDIN_FILENO, line, sizeof(line)) >= 0;
+	return MIN(source_due_ns, due_ns);
 }
 
-/* /proc is asked only when the records say so, or now and then in case they were lost. */
-static bool has_ended(struct sampling_run *r, bool is_due)
+/* The captures usually tell of the end before the loop's next check. */
+static bool has_ended(struct sampling_run *r)
 {
 	if (!r->target)
 		return launch_wait(&r->subject->launch, 0);
-	return (is_due || !census_process(&r->sampler.census, r->target->pid)) &&
-	       !target_is_alive(r->target);
+	return !census_process(&r->sampler.census, r->target->pid) && !target_is_alive(r->target);
 }
 
-static struct error *loop(struct sampling_run *r, const struct sampling_source *source,
-			  uint64_t end_ns, bool *has_ended_out)
+static struct error *advance(struct feed *feed, uint64_t now_ns)
 {
-	const struct recording *recording = r->recording;
+	struct sampling_run *r = (struct sampling_run *)feed;
+	bool is_due = now_ns - r->checked_ns >= CHECK_NS;
 
-	for (;;) {
-		uint64_t now_ns = MIN(wait_now_ns(), end_ns);
-		bool is_due = now_ns - r->checked_ns >= CHECK_NS;
-		bool goes_on = source->drain(r, now_ns);
-
-		if (r->target && (is_due || !r->watcher.last_ns))
-			watcher_poll(&r->watcher, false);
-		*has_ended_out = has_ended(r, is_due || !goes_on);
-		if (*has_ended_out || !goes_on || now_ns == end_ns || wait_interrupts())
-			return NULL;
-		if (is_due && r->watcher.is_short_of_memory && cgroup_is_shared(r->target)) {
-			gaps_caveat(
-				&r->sampler.gaps, &r->sampler.file,
-				"the recording ended early: sideflame shares the process's memory limit, and less than 4 MiB was left");
-			return NULL;
-		}
-		if (is_due) {
-			source->check(r, now_ns);
-			r->checked_ns = now_ns;
-		}
-		TRY(sampler_advance(&r->sampler, now_ns));
-		if (r->sampler.file.is_full) {
-			recording_notice(recording, false, "The trace has reached --max-size.");
-			return NULL;
-		}
-		if (is_due || recording->is_watched || now_ns - r->start_ns < CHECK_NS)
-			recording_show_progress(recording, now_ns - r->start_ns,
-						r->sampler.file.taken);
-		if (await(r, source, end_ns))
-			return NULL;
+	feed->is_done = !r->source->drain(r, now_ns);
+	if (r->target && (is_due || !r->watcher.last_ns))
+		watcher_poll(&r->watcher, false);
+	feed->has_ended = has_ended(r);
+	if (feed->has_ended || feed->is_done)
+		return NULL;
+	if (is_due && r->watcher.is_short_of_memory && cgroup_is_shared(r->target)) {
+		gaps_caveat(
+			&r->sampler.gaps, &r->sampler.file,
+			"the recording ended early: sideflame shares the process's memory limit, and less than 4 MiB was left");
+		feed->is_done = true;
+		return NULL;
 	}
+	if (is_due) {
+		r->source->check(r, now_ns);
+		r->checked_ns = now_ns;
+	}
+	TRY(sampler_advance(&r->sampler, now_ns));
+	feed->is_full = r->sampler.file.is_full;
+	feed->size = r->sampler.file.taken;
+	return NULL;
 }
 
-struct error *sampling_run_loop(struct sampling_run *run, const struct sampling_source *source,
-				bool *has_ended_out, uint64_t *end_ns_out)
+static struct error *stop(struct feed *feed, uint64_t end_ns)
 {
-	uint64_t duration_ns = run->recording->duration_ns;
-	uint64_t end_ns = duration_ns ? run->start_ns + duration_ns : WAIT_FOREVER;
+	struct sampling_run *r = (struct sampling_run *)feed;
 
-	TRY(loop(run, source, end_ns, has_ended_out));
-	uint64_t now_ns = wait_now_ns();
+	if (feed->has_failed)
+		return NULL;
+	if (r->target)
+		watcher_poll(&r->watcher, true);
+	return r->source->stop(r, end_ns);
+}
 
-	*end_ns_out = MIN(now_ns, end_ns);
-	if (run->target)
-		watcher_poll(&run->watcher, true);
-	return NULL;
+static void deinit(struct feed *feed)
+{
+	struct sampling_run *r = (struct sampling_run *)feed;
+
+	r->source->deinit(r);
+}
+
+void sampling_run_init(struct sampling_run *run, const struct request *request,
+		       const struct sampling_source *source, const struct target *home)
+{
+	static const struct feed_ops ops = { watch, advance, stop, deinit };
+
+	run->source = source;
+	run->subject = request->subject;
+	run->recording = request->recording;
+	run->target = subject_target(request->subject);
+	/* Reading a process's state takes the kernel a pass over its threads. */
+	run->feed =
+		(struct feed){ &ops, request, .target = run->target, .life_check_ns = CHECK_NS };
+	sampler_init(&run->sampler, run->recording, home);
 }

@@ -1,0 +1,170 @@
+#include "session/session.h"
+
+#include "base/wait.h"
+#include "format/reader.h"
+#include "source/feed.h"
+#include "target/cost.h"
+
+#define DIAGNOSIS_TIMEOUT_NS NS_PER_S
+
+const struct engine *const engines[] = { &jcmd_engine,	&proc_engine, &perf_engine,
+					 &agent_engine, &jfr_engine,  &eventpipe_engine,
+					 &lttng_engine };
+const size_t engine_count = ARRAY_SIZE(engines);
+
+const struct engine *engine_find(const char *name)
+{
+	for (size_t i = 0; name && i < engine_count; i++)
+		if (!strcasecmp(name, engines[i]->name))
+			return engines[i];
+	return NULL;
+}
+
+struct error *engine_check_name(const char *name)
+{
+	SCOPED(buffer_deinit) struct buffer names = { 0 };
+
+	if (!name || !strcasecmp(name, "auto") || engine_find(name))
+		return NULL;
+	for (size_t i = 0; i < engine_count; i++)
+		buffer_printf(&names, "%s%s", i + 1 < engine_count ? ", " : " or ",
+			      engines[i]->name);
+	return error_create(ERROR_USAGE, "there is no engine '%s'; use auto%s", name,
+			    buffer_text(&names));
+}
+
+void session_deinit(struct session *session)
+{
+	launch_end(&session->subject.launch);
+	endpoint_deinit(&session->subject.endpoint);
+	target_close(session->subject.found);
+	diagnosis_deinit(&session->diagnosis);
+}
+
+static void *options_of(const struct session *session, const struct engine *engine)
+{
+	for (const struct engine_options *o = session->options; o && o->engine; o++)
+		if (!strcmp(o->engine, engine->name))
+			return o->options;
+	return NULL;
+}
+
+static bool may_use(const struct session *session, const struct engine *engine)
+{
+	const char *format = session->recording->format;
+
+	if ((session->named && engine != session->named) ||
+	    (engine->loads_agent && session->forbids_agent) ||
+	    (engine->needs_options && !options_of(session, engine)) ||
+	    (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0)))
+		return false;
+	return engine->fit(&session->subject, session->recording) >=
+	       (session->named ? ENGINE_ON_REQUEST : ENGINE_FIT);
+}
+
+/* The next engine to try, or NULL. *@tried counts the preferred one, and then the table's. */
+static const struct engine *next_engine(const struct session *session, size_t *tried)
+{
+	while (*tried <= engine_count) {
+		size_t place = (*tried)++;
+		const struct engine *engine = place ? engines[place - 1] : session->preferred;
+
+		if (engine && (!place || engine != session->preferred) && may_use(session, engine))
+			return engine;
+	}
+	return NULL;
+}
+
+static struct error *no_engine_fits(const struct session *session)
+{
+	const struct process *process = session->subject.process;
+	const struct recording *recording = session->recording;
+	SCOPED(buffer_deinit) struct buffer kinds = { 0 };
+
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (recording_wants(recording, kind))
+			buffer_printf(&kinds, "%s%s", kinds.size ? "," : "",
+				      sample_kinds[kind].name);
+	SCOPED(mem_drop)
+	char *job = mem_printf("%s%s%s%s%s",
+			       recording->is_profile ? "profile -e " : "collect events",
+			       buffer_text(&kinds),
+			       process		     ? " of a " :
+			       session->subject.port ? " through a diagnostic port" :
+						       "",
+			       process ? process->runtime.name : "", process ? " process" : "");
+	const char *format = recording->format;
+
+	if (format)
+		mem_replace(&job, mem_printf("%s into a .%s file", job, format));
+	return session->named ? error_create(ERROR_USAGE, "the %s engine cannot %s",
+					     session->named->name, job) :
+				error_create(ERROR_FAILED, "no engine can %s", job);
+}
+
+static bool diagnose_engine_cost(struct diagnosis *diagnosis, const struct engine *engine,
+				 const struct process *process)
+{
+	return process && engine->diagnose_cost &&
+	       engine->diagnose_cost(diagnosis, process->target);
+}
+
+void session_diagnose(const struct engine *engine, const struct process *process,
+		      uint64_t timeout_ns, struct diagnosis *diagnosis)
+{
+	if (!diagnose_own_cost(diagnosis, process->target) &&
+	    !diagnose_engine_cost(diagnosis, engine, process))
+		engine->diagnose(process, timeout_ns, diagnosis);
+}
+
+struct error *session_run_engine(struct session *session)
+{
+	const struct engine *engine = session->engine;
+
+	if (diagnose_engine_cost(&session->diagnosis, engine, session->subject.process))
+		return error_create(ERROR_REFUSED, "%s", session->diagnosis.detail);
+	return feed_record(&(struct request){ engine, &session->subject, session->recording,
+					      options_of(session, engine), &session->diagnosis },
+			   &session->has_ended);
+}
+
+struct error *session_record(struct session *session)
+{
+	const struct process *process = session->subject.process;
+	struct diagnosis *diagnosis = &session->diagnosis;
+	void *context = session->recording->context;
+	size_t tried = 0;
+
+	diagnosis_deinit(diagnosis);
+	if (process && diagnose_own_cost(diagnosis, process->target))
+		return error_create(ERROR_FAILED, "process %d cannot afford to be recorded",
+				    process->target->pid);
+	if (process)
+		cost_take_oom_kills(process->target);
+	for (const struct engine *next = next_engine(session, &tried); next;) {
+		diagnosis_deinit(diagnosis);
+		session->engine = next;
+		struct error *err = session->run ? session->run(context) :
+						   session_run_engine(session);
+
+		if (!err || session->has_begun || err->kind == ERROR_USAGE)
+			return err;
+		if (process && !target_is_alive(process->target)) {
+			error_destroy(err);
+			diagnosis_deinit(diagnosis);
+			return error_create(ERROR_FAILED, "process %d has ended",
+					    process->target->pid);
+		}
+		bool is_final = wait_interrupts() || session->subject.launch.pid;
+
+		if (process && !diagnosis->cause && !is_final)
+			next->diagnose(process, DIAGNOSIS_TIMEOUT_NS, diagnosis);
+		next = is_final ? NULL : next_engine(session, &tried);
+		session->refused(context, next,
+				 diagnosis->cause ? diagnosis->detail : err->message);
+		if (!next)
+			return process ? error_wrap(err, "process %d", process->target->pid) : err;
+		error_destroy(err);
+	}
+	return no_engine_fits(session);
+}
