@@ -129,7 +129,7 @@ def test_a_sidecar_finds_the_split_in_a_container(jdk, node):
     assert_whole_paths_split(node.output / "java.nettrace")
 
 
-SHAPES = "Neighbour", "Constant", "Matrix", "Interface", "Straight", "Lambda", "Endless"
+SHAPES = "Neighbour", "Constant", "Matrix", "Interface", "Straight", "Lambda", "Folded", "Endless"
 COLLECTORS = [
     "Serial",
     *(pytest.param(gc, marks=pytest.mark.thorough) for gc in ("Parallel", "G1")),

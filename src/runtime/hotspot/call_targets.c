@@ -3,6 +3,7 @@
 #include "runtime/hotspot/nmethod.h"
 
 #define MAX_REFERENCED 1024
+#define MAX_PROFILE_SIZE (32 * KIB)
 #define MAX_ANCESTORS 64
 #define ARRAY_ITEMS 8 /* in an Array<> of pointers, after the length */
 
@@ -189,6 +190,23 @@ static bool add_target(struct call_targets *targets, struct jvm *jvm, uint64_t m
 	return true;
 }
 
+/* The profile of @caller holds, among its counts, the classes that its calls have met. */
+static bool add_profiled(struct call_targets *targets, struct jvm *jvm, uint64_t caller,
+			 const struct call *call)
+{
+	uint64_t profile = jvm_word(&jvm->memory, caller + jvm->layout.method.profile);
+	uint32_t size = jvm_u32(&jvm->memory, profile + jvm->layout.method.profile_size);
+	bool is_whole = size <= MAX_PROFILE_SIZE;
+
+	for (uint32_t at = 0; is_whole && at < size; at += 8) {
+		uint64_t word = jvm_word(&jvm->memory, profile + at);
+
+		if (word >= MIB && word % 8 == 0 && jvm_is_class(jvm, word))
+			is_whole = add_target(targets, jvm, dispatch(jvm, word, call));
+	}
+	return is_whole;
+}
+
 struct call_targets call_targets_find(struct jvm *jvm, const struct referenced *referenced,
 				      uint64_t caller, enum bytecode_kind kind, uint16_t operand)
 {
@@ -213,6 +231,8 @@ struct call_targets call_targets_find(struct jvm *jvm, const struct referenced *
 					    dispatch(jvm, jvm_method_class(jvm, *method), &call)))
 			is_whole &= add_target(&targets, jvm, *method);
 	/* A receiver that is a constant needs neither a test nor a dependency. */
+	if (!targets.count)
+		is_whole = add_profiled(&targets, jvm, caller, &call);
 	return targets.count && is_whole ?
 		       targets :
 		       (struct call_targets){ { declared }, declared != 0, .is_open = true };

@@ -165,7 +165,7 @@ static void add_silent_callees(struct expansion *e, uint32_t caller, uint16_t bc
 	if (targets.is_open && targets.count && !is_explained) {
 		uint32_t index = add_method(tree, caller, bci, targets.methods[0]);
 
-		tree->methods.items[index].is_open = true;
+		tree->methods.items[index].is_open = tree->methods.items[index].has_loop = true;
 	}
 	for (size_t i = 0; !targets.is_open && i < targets.count; i++)
 		if (can_be_inlined(e, caller, targets.methods[i]))

@@ -18,7 +18,7 @@ struct inlined_method {
 	uint16_t silent_depth; /* below the nearest caller that a safepoint names; 0 if one names it
 				*/
 	bool is_open; /* see struct call_targets */
-	bool has_loop;
+	bool has_loop; /* or may have one */
 
 	uint32_t last_callee, previous_sibling, last_safepoint; /* lists, for building */
 };

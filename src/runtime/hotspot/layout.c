@@ -53,7 +53,9 @@ static const struct {
 	NEED(nmethod.pcs, "nmethod::_scopes_pcs_offset"),
 	NEED(nmethod.after_pcs, "nmethod::_dependencies_offset nmethod::_scopes_data_offset"),
 	WANT(nmethod.deopt_begin, "CompiledMethod::_deopt_handler_begin"),
-	WANT(nmethod.deopt_offset, "nmethod::_deopt_handler_offset nmethod::_deoptimize_offset"),
+	WANT(nmethod.deopt_offset,
+	     "nmethod::_deopt_handler_entry_offset nmethod::_deopt_handler_offset "
+	     "nmethod::_deoptimize_offset"),
 	WANT(nmethod.handle_deopt_begin, "CompiledMethod::_deopt_mh_handler_begin"),
 	WANT(nmethod.handle_deopt_offset,
 	     "nmethod::_deopt_mh_handler_offset nmethod::_deoptimize_mh_offset"),
@@ -80,6 +82,8 @@ static const struct {
 	NEED(method.code_size, "ConstMethod::_code_size"),
 	NEED(method.name, "ConstMethod::_name_index"),
 	NEED(method.signature, "ConstMethod::_signature_index"),
+	WANT(method.profile, "Method::_method_data"),
+	WANT(method.profile_size, "MethodData::_size"),
 
 	NEED(pool.header_size, "ConstantPool"),
 	NEED(pool.length, "ConstantPool::_length"),

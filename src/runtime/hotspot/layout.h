@@ -36,6 +36,7 @@ struct jvm_layout {
 	} stub;
 	struct {
 		uint64_t constant, header_size, words, flags, pool, code_size, name, signature;
+		uint64_t profile, profile_size;
 	} method;
 	struct {
 		uint64_t header_size, length, holder, source_file, classes;

@@ -120,6 +120,21 @@ class Inlined {
         }
     }
 
+    /** Through a constant lambda, whose class the compiled code neither tests nor depends on. */
+    static class Folded {
+        static final LongUnaryOperator STEP = n -> hot((int) n);
+
+        static long hot(int n) {
+            long x = 3;
+            for (int i = 0; i < n; i++) x = x * x + i;
+            return x;
+        }
+
+        static long round(long x, int n) {
+            return x + Long.toHexString(STEP.applyAsLong(n)).length();
+        }
+    }
+
     /** In a caller that never returns, which is compiled while it runs. */
     static class Endless {
         static volatile int size = 20;
@@ -162,6 +177,7 @@ class Inlined {
         start("Interface", Interface::round);
         start("Straight", Straight::round);
         start("Lambda", Lambda::round);
+        start("Folded", Folded::round);
         Stacks.ready();
         while (Stacks.running()) Thread.sleep(100);
     }
