@@ -108,7 +108,6 @@ core_sources = files(
   'format/zip/reader.c',
   'format/zip/writer.c',
   'model/boxes.c',
-  'model/event.c',
   'model/event_codec.c',
   'model/event_queue.c',
   'model/facts.c',

@@ -84,12 +84,3 @@ struct event {
 	uint32_t context_size;
 	const uint8_t *context;
 };
-
-/** Whether the top level of @schema has a field called @name. */
-bool event_schema_has_field(const struct event_schema *schema, const char *name);
-
-/**
- * Append the value of the top-level field @name as .NET would print it: decimal numbers, True and
- * False, bare strings. Returns false if the payload does not reach that field.
- */
-bool event_field_text(const struct event *event, const char *name, struct buffer *out);

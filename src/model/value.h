@@ -64,3 +64,12 @@ const struct value *value_skip(const struct value *value);
  * between commas. Returns value_skip(@value).
  */
 const struct value *value_text(const struct value *value, struct buffer *out);
+
+/** Whether the top level of @schema has a field called @name. */
+bool event_schema_has_field(const struct event_schema *schema, const char *name);
+
+/**
+ * Append the value of the top-level field @name as .NET would print it: decimal numbers, True and
+ * False, bare strings. Returns false if the payload does not reach that field.
+ */
+bool event_field_text(const struct event *event, const char *name, struct buffer *out);

@@ -59,7 +59,7 @@ def test_perf_samples_weigh_their_period_and_keep_their_thread():
     data = PERF.encode()
     assert {name: ms for name, ms in exclusive_ms(data).items() if ms} == {"schedule": 2, "main": 1}
     assert "Thread 43 (worker 2);main" in collapsed(data, "-t")
-    assert {"format": "perf-script", "events": 3, "samples": 2, "pid": 41}.items() <= info(
+    assert {"format": "perf-script", "events": 3, "samples": 3, "pid": 41}.items() <= info(
         data
     ).items()
     last = json_events(data, "--stacks")[-1]
@@ -86,7 +86,7 @@ def test_cycles_weigh_their_period_whatever_the_gaps():
     ramp = [(f"a 1 1.00000{i}: 1 cycles:P:", "wake") for i in range(6)]
     work = [(f"a 1 {2 + i * i}.0: {7000 + i} cycles:P:", "work") for i in range(3)]
     assert weights(perf_text(*ramp, *work)) == {"work": 21003, "wake": 6}
-    assert "each cycle" in top(perf_text(*work))["estimate"]
+    assert top(perf_text(*work))["estimate"] is None
     assert top(perf_text(*work))["interval_ns"] == 0
 
 
@@ -98,7 +98,8 @@ def test_cycles_weigh_their_period_whatever_the_gaps():
         ("cpu/cycles/u", "cpu/cycles/k", True),
         ("cpu-clock", "cpu-clock:u", False),
         ("cpu-clock", "task-clock", False),
-        ("cycles:u", "cpu-clock:k", False),
+        ("cpu-clock:u", "cycles:k", False),
+        ("cycles:u", "cpu-cycles:k", True),
     ],
 )
 def test_events_add_up_unless_they_overlap(first, second, both_count):
@@ -120,7 +121,8 @@ def test_events_add_up_unless_they_overlap(first, second, both_count):
 )
 def test_any_fields_give_the_thread_and_the_period(heading, thread, weight):
     data = perf_text(*[(heading, "f", "main")] * 2)
-    assert collapsed(data, "-t", "--strict") == {f"Thread {thread};main;f": 2}
+    count = 2 * weight if "cycles" in heading else 2
+    assert collapsed(data, "-t", "--strict") == {f"Thread {thread};main;f": count}
     assert weights(data) == {"f": 2 * weight}
 
 
@@ -168,7 +170,7 @@ def test_two_counts_are_both_sides_of_a_diff(tmp_path):
 
 def test_other_events_make_no_cpu_profile():
     data = b"a 1 1.0: 9 cache-misses: 40 f (/a)\n"
-    assert "none is of cpu-clock, task-clock or cycles" in refusal("report", data, "topN")
+    assert "its events are cache-misses" in refusal("report", data, "topN", "-e", "cpu")
 
 
 @pytest.mark.parametrize("format_name", FORMATS)
@@ -202,7 +204,10 @@ def test_other_text_is_not_taken_for_stacks(text):
 
 def test_what_text_cannot_give():
     assert "hold no events" in refusal("events", FOLDED.encode())
-    assert "use -e cpu" in refusal("report", FOLDED.encode(), "topN", "-e", "wall")
+    assert "use -e cpu" in refusal(
+        "report", b"a 1 1.0: 9 cpu-clock: 40 f (/a)\n", "topN", "-e", "wall"
+    )
+    assert "do not say what they count" in refusal("report", FOLDED.encode(), "topN", "-e", "wall")
     assert "only a nettrace file" in refusal("convert", PERF.encode(), "--format", "nettrace")
 
 

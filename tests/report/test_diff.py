@@ -113,8 +113,8 @@ def test_the_picture_is_red_where_a_share_grew(pair, options):
         red, _, blue = bytes.fromhex(group.find(f"{SVG}rect").get("fill")[1:])
         boxes[group.find(f"{SVG}title").text] = red - blue
     tax = "40.00%" if options else "50.00%"
-    assert boxes[f"tax ({'800 ms' if options else '1.00 s'}, {tax}, before 10.00%)"] > 50
-    assert boxes["price (1.00 s, 50.00%, before 70.00%)"] < -30
+    assert boxes[f"tax ({'800' if options else '1,000'}, {tax}, before 10.00%)"] > 50
+    assert boxes["price (1,000, 50.00%, before 70.00%)"] < -30
 
 
 def test_names_stay_text(tmp_path):

@@ -1,6 +1,7 @@
 /* Event fields, from their description in a metadata block to their text. */
 #include "base/text.h"
 #include "format/nettrace/metadata.h"
+#include "model/value.h"
 #include "unit.h"
 
 /* System.TypeCode, and the format's additions to it. */

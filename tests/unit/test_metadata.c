@@ -1,5 +1,6 @@
 /* Version 6's descriptions of event types, and the payloads that they describe. */
 #include "format/nettrace/metadata.h"
+#include "model/value.h"
 #include "unit.h"
 
 #define BYTES(literal) ((struct slice){ literal, sizeof(literal) - 1 })

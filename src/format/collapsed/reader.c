@@ -8,11 +8,10 @@
 #include <math.h>
 
 #define MAX_TOTAL_COUNT 1e27
-#define MIN_TOTAL_NS 1e6
 
 struct collapsed {
 	struct text_reader text;
-	bool has_two_counts, reads_first;
+	bool has_two_counts, reads_first, has_fractions;
 	/* What a count weighs depends on their sum, so they wait for the end. */
 	struct idmap stacks;
 	VEC(double) counts;
@@ -86,35 +85,29 @@ static const char *take_line(struct text_reader *r, struct slice line)
 	}
 	if ((c->total += count) > MAX_TOTAL_COUNT)
 		r->limit = "the counts add up to more than the limit of 10^27";
+	c->has_fractions |= count != floor(count);
 	*IDMAP_ITEM(&c->stacks, &c->counts, stack) += count;
 	return NULL;
 }
 
-/* A count is taken for 1 ms, unless the sum would then be too large to hold or too small to split.
- */
-static double choose_count_ns(struct collapsed *c)
+/* Counts are weights, unless their sum is too large to hold or they have fractions. */
+static double choose_scale(const struct collapsed *c)
 {
-	struct profile *profile = c->text.profile;
-	double count_ns = TEXT_GUESSED_INTERVAL_NS;
+	double scale = c->has_fractions ? TEXT_FRACTION_SCALE : 1;
 
-	while (c->total * count_ns > (double)TEXT_MAX_TOTAL_NS)
-		count_ns /= 1000;
-	while (c->total * count_ns < MIN_TOTAL_NS && count_ns < MAX_TOTAL_COUNT)
-		count_ns *= 1000;
-	SCOPED(mem_drop)
-	char *estimate =
-		mem_printf("that takes each count for %g ms on a processor", count_ns / NS_PER_MS);
-	uint32_t kept = profile_string(profile, estimate);
-
-	profile->series[SAMPLE_CPU].estimate = strtab_get(&profile->strings, kept);
-	return count_ns;
+	while (c->total * scale > (double)TEXT_MAX_TOTAL_NS)
+		scale /= 1000;
+	while (c->has_fractions && c->total * scale < TEXT_FRACTION_SCALE &&
+	       scale < MAX_TOTAL_COUNT)
+		scale *= 1000;
+	return scale;
 }
 
 static void add_samples(struct collapsed *c)
 {
 	struct profile *profile = c->text.profile;
-	struct series *series = &profile->series[SAMPLE_CPU];
-	double count_ns = choose_count_ns(c);
+	double scale = choose_scale(c);
+	struct series *series = text_series_of_counts(profile, scale);
 
 	for (size_t i = 0; i < c->counts.count; i++) {
 		double count = c->counts.items[i], whole = floor(count);
@@ -122,11 +115,11 @@ static void add_samples(struct collapsed *c)
 					 (uint32_t)c->stacks.keys.items[i] };
 
 		/* A product of whole numbers can have more digits than a double holds. */
-		if (count_ns >= 1 && whole >= 1)
-			sample.weight = (uint64_t)whole * (uint64_t)count_ns +
-					(uint64_t)round((count - whole) * count_ns);
+		if (scale >= 1 && whole >= 1)
+			sample.weight = (uint64_t)whole * (uint64_t)scale +
+					(uint64_t)round((count - whole) * scale);
 		else
-			sample.weight = (uint64_t)round(count * count_ns);
+			sample.weight = (uint64_t)round(count * scale);
 		sample.count = (uint64_t)fmin(ceil(count), (double)sample.weight);
 		profile->info.samples += sample.count;
 		if (series->wanted && sample.weight)
@@ -164,6 +157,8 @@ static struct error *finish(struct reader *reader, const char *cause)
 		TRY(text_reader_drain(&c->text));
 	add_samples(c);
 	text_reader_conclude(&c->text, cause);
+	for (enum sample_kind kind = 0; profile->info.samples && kind < SAMPLE_KINDS; kind++)
+		profile->series[kind].why_empty = "collapsed stacks do not say what they count";
 	profile->info.events = profile->info.samples;
 	profile->info.lacks_times = profile->info.lacks_threads = true;
 	trace_info_set(&profile->info.no_samples_reason, "no stack has a usable count");

@@ -1,17 +1,10 @@
 #include "format/perf_script/perf_event.h"
 
+#include "base/slice.h"
+
 /* The modifiers for user, kernel and hypervisor. With none, all are counted. */
 #define LEVEL_LETTERS "ukh"
 #define ALL_LEVELS 7
-
-static const struct {
-	const char *name;
-	enum perf_counter counter;
-} counters[] = {
-	{ "cpu-clock", PERF_CPU_CLOCK }, { "task-clock", PERF_TASK_CLOCK },
-	{ "cycles", PERF_CYCLES },	 { "cpu-cycles", PERF_CYCLES },
-	{ "cpu_cycles", PERF_CYCLES },
-};
 
 /* Of "cycles:u", "cpu_core/cycles:P/" or "cpu-clock/period=1000/k". */
 static struct slice take_part(struct slice *name)
@@ -26,12 +19,14 @@ static struct slice take_part(struct slice *name)
 	return part;
 }
 
-static enum perf_counter find_counter(struct slice part)
+static enum sample_kind find_kind(struct slice counter)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-		if (slice_is(part, counters[i].name))
-			return counters[i].counter;
-	return PERF_OTHER;
+	SCOPED(mem_drop) char *name = mem_strndup(counter.text, counter.size);
+	enum sample_kind kind = sample_kind_find(name);
+
+	if (!strcmp(name, "cpu-clock") || !strcmp(name, "task-clock"))
+		return SAMPLE_CPU;
+	return sample_kind_is_perf_event(kind) ? kind : SAMPLE_OWN;
 }
 
 static uint8_t parse_levels(struct slice rest)
@@ -48,31 +43,36 @@ static uint8_t parse_levels(struct slice rest)
 	return levels ?: ALL_LEVELS;
 }
 
-bool perf_cpu_events_admit(struct perf_cpu_events *events, struct slice name)
+enum sample_kind perf_events_admit(struct perf_events *events, const char *name)
 {
-	struct slice rest = name, pmu = take_part(&rest);
-	enum perf_counter counter = name.size ? find_counter(pmu) : PERF_UNNAMED;
+	struct slice rest = slice_of(name), pmu = { "" }, counter = take_part(&rest);
 
-	if (counter == PERF_OTHER)
-		counter = find_counter(take_part(&rest));
-	else
-		pmu.size = 0;
-	if (counter == PERF_OTHER || (events->counter && events->counter != counter))
-		return false;
-	uint32_t id = strtab_intern(&events->pmus, pmu.text, pmu.size);
+	if (find_kind(counter) == SAMPLE_OWN && name[counter.size] == '/') {
+		pmu = counter;
+		counter = take_part(&rest);
+	}
+	enum sample_kind kind = *name ? find_kind(counter) : SAMPLE_CPU;
+
+	if (kind == SAMPLE_OWN)
+		counter = slice_of(name);
+	else if (kind != SAMPLE_CPU) /* whichever alias it goes by */
+		counter = slice_of(sample_kinds[kind].name);
+	uint32_t id = strtab_intern(&events->names, counter.text, counter.size) + 1;
 	uint8_t levels = parse_levels(rest);
+	uint8_t *counted =
+		IDMAP_ITEM(&events->places, &events->levels,
+			   idmap_pair(kind, strtab_intern(&events->names, pmu.text, pmu.size)));
 
-	while (events->levels.count <= id)
-		VEC_PUSH(&events->levels, 0);
-	if (events->levels.items[id] & levels)
-		return false;
-	events->levels.items[id] |= levels;
-	events->counter = counter;
-	return true;
+	if ((events->counters[kind] && events->counters[kind] != id) || *counted & levels)
+		return SAMPLE_KINDS;
+	*counted |= levels;
+	events->counters[kind] = id;
+	return kind;
 }
 
-void perf_cpu_events_deinit(struct perf_cpu_events *events)
+void perf_events_deinit(struct perf_events *events)
 {
-	strtab_deinit(&events->pmus);
+	strtab_deinit(&events->names);
+	idmap_deinit(&events->places);
 	free(events->levels.items);
 }

@@ -1,21 +1,21 @@
-/* perf_event.h: which of the events in perf's text add up to a profile of the processors' time. */
+/* perf_event.h: which kind of sample each event in perf's text is. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/idmap.h"
 #include "base/strtab.h"
+#include "model/kind.h"
 
-enum perf_counter { PERF_OTHER, PERF_UNNAMED, PERF_CPU_CLOCK, PERF_TASK_CLOCK, PERF_CYCLES };
-
-/** All zeroes has none yet. */
-struct perf_cpu_events {
-	enum perf_counter counter; /* of the first that was admitted */
-	struct strtab pmus;
-	VEC(uint8_t) levels; /* by PMU: the privilege levels that are counted */
+/** All zeroes has seen no event. */
+struct perf_events {
+	struct strtab names;
+	uint32_t counters[SAMPLE_KINDS]; /* the name + 1 of the first event of each kind */
+	struct idmap places; /* a kind and a PMU */
+	VEC(uint8_t) levels; /* by place: the privilege levels that are counted */
 };
 
 /**
- * Whether the event @name, which is new, belongs with those so far: it has the same counter, and
- * covers another privilege level or another kind of core, so that nothing counts twice.
+ * The kind of the new event @name; or SAMPLE_KINDS if it must be left out. Events of one kind add
+ * up only if they have the same counter, at another privilege level or on another kind of core.
  */
-bool perf_cpu_events_admit(struct perf_cpu_events *events, struct slice name);
-void perf_cpu_events_deinit(struct perf_cpu_events *events);
+enum sample_kind perf_events_admit(struct perf_events *events, const char *name);
+void perf_events_deinit(struct perf_events *events);

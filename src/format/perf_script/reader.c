@@ -1,5 +1,4 @@
-/* reader.c: the samples that `perf script` prints, which perfcollect keeps as perf.data.txt.
- */
+/* reader.c: the samples that `perf script` prints, which perfcollect keeps as perf.data.txt. */
 #include "base/text.h"
 #include "format/perf_script/perf_event.h"
 #include "format/perf_script/perf_line.h"
@@ -9,19 +8,23 @@
 
 #define KERNEL_START 0xffff800000000000
 #define MAX_EVENT_TYPES 10000
+#define MAX_EVENTS_LISTED 8
 #define ADDRESS_WIDTH 16
 
 struct event_type {
 	struct event_schema schema;
-	bool is_cpu; /* its samples make the profile */
+	enum sample_kind kind; /* SAMPLE_KINDS if its samples are left out */
 };
 
 struct perf_script {
 	struct text_reader text;
 	struct idmap type_ids;
 	VEC(struct event_type) types;
-	struct perf_cpu_events cpu_events;
-	uint64_t start_ns, total_ns, first_weight, idle_samples;
+	struct perf_events events;
+	struct {
+		uint64_t count, weight, first_weight;
+	} totals[SAMPLE_KINDS];
+	uint64_t start_ns;
 	bool has_many_pids, has_times, has_threads;
 	bool has_sure_headings; /* else a sample is known only by the blank line before it */
 	bool is_between; /* the last line ended a sample */
@@ -78,30 +81,33 @@ static bool is_idle(const struct perf_script *p, const char *command)
 }
 
 /* The gaps between samples say nothing: a thread may have slept in them. */
-static void take_cpu_sample(struct perf_script *p, struct sample sample, uint64_t time_ns)
+static void take_sample(struct perf_script *p, enum sample_kind kind, struct sample sample,
+			uint64_t time_ns)
 {
 	struct profile *profile = p->text.profile;
-	struct series *series = &profile->series[SAMPLE_CPU];
+	struct series *series = &profile->series[kind];
+	bool is_time = series_kind(series)->unit == UNIT_NANOSECONDS;
 
-	sample.weight = p->heading.period ?: TEXT_GUESSED_INTERVAL_NS;
-	if (!p->heading.period)
+	sample.weight = p->heading.period ?: is_time ? TEXT_GUESSED_INTERVAL_NS : 1;
+	if (!p->heading.period && is_time)
 		series->estimate = "that takes each sample for 1 ms, since no period is given";
-	else if (p->cpu_events.counter == PERF_CYCLES)
-		series->estimate = "that takes each cycle for 1 ns";
-	else if (p->cpu_events.counter == PERF_UNNAMED)
+	else if (!p->heading.period && kind != SAMPLE_OWN)
+		series->estimate = "that counts each sample as one, since no period is given";
+	else if (!*strtab_get(&p->text.strings, p->event))
 		series->estimate =
 			"that takes each period for nanoseconds, since no event is named";
-	if (!profile->info.samples++)
-		p->first_weight = sample.weight;
-	if (profile->raw)
-		sample.weight = p->first_weight;
-	if (sample.weight > TEXT_MAX_TOTAL_NS - p->total_ns) {
+	profile->info.samples++;
+	if (!p->totals[kind].count++)
+		p->totals[kind].first_weight = sample.weight;
+	if (profile->raw && series_kind(series)->shows_cpu)
+		sample.weight = p->totals[kind].first_weight;
+	if (sample.weight > TEXT_MAX_TOTAL_NS - p->totals[kind].weight) {
 		p->text.limit = "the periods add up to more than the limit of 2^62";
 		return;
 	}
-	p->total_ns += sample.weight;
+	p->totals[kind].weight += sample.weight;
 	if (series->wanted)
-		series_add(series, &sample, time_ns - MIN(time_ns, sample.weight));
+		series_add(series, &sample, time_ns - (is_time ? MIN(time_ns, sample.weight) : 0));
 }
 
 static struct event_type *type_of(struct perf_script *p, const char *name)
@@ -117,7 +123,9 @@ static struct event_type *type_of(struct perf_script *p, const char *name)
 		.name = *name ? name : "sample",
 		.payload = { "", FIELD_STRUCT, 0, ARRAY_SIZE(fields), fields },
 	};
-	type->is_cpu = perf_cpu_events_admit(&p->cpu_events, slice_of(name));
+	type->kind = perf_events_admit(&p->events, name);
+	if (type->kind == SAMPLE_OWN)
+		profile_own_series(p->text.profile, name, UNIT_COUNT);
 	return type;
 }
 
@@ -167,10 +175,10 @@ static void close_sample(struct perf_script *p)
 								slice_of(""), FRAME_LABEL));
 	for (size_t i = p->frames.count; i--;)
 		event.stack = stacks_push(&p->text.tree, event.stack, p->frames.items[i]);
-	if (type->is_cpu && is_idle(p, command))
-		p->idle_samples++;
-	else if (type->is_cpu)
-		take_cpu_sample(p, (struct sample){ thread, event.stack, 1 }, event.time_ns);
+	if (type->kind != SAMPLE_KINDS &&
+	    !(series_kind(&profile->series[type->kind])->shows_cpu && is_idle(p, command)))
+		take_sample(p, type->kind, (struct sample){ thread, event.stack, 1 },
+			    event.time_ns);
 	if (profile->events)
 		hand_over(p, event, command);
 }
@@ -300,6 +308,18 @@ static const char *take_line(struct text_reader *r, struct slice line)
 	return NULL;
 }
 
+static void explain_empty_series(struct perf_script *p)
+{
+	SCOPED(buffer_deinit) struct buffer why = { 0 };
+
+	for (size_t i = 0; i < MIN(p->types.count, MAX_EVENTS_LISTED); i++)
+		buffer_printf(&why, "%s%.60s", i ? ", " : "its events are ",
+			      p->types.items[i].schema.name);
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		p->text.profile->series[kind].why_empty =
+			profile_keep(p->text.profile, buffer_text(&why));
+}
+
 static struct error *finish(struct reader *reader, const char *cause)
 {
 	struct perf_script *p = (struct perf_script *)reader;
@@ -318,15 +338,15 @@ static struct error *finish(struct reader *reader, const char *cause)
 		info->pid = 0;
 		mem_replace(&info->command, NULL);
 	}
-	if (info->samples && !p->text.profile->series[SAMPLE_CPU].estimate)
-		info->interval_ns = p->total_ns / info->samples;
+	if (p->totals[SAMPLE_CPU].count && !p->text.profile->series[SAMPLE_CPU].estimate)
+		info->interval_ns = p->totals[SAMPLE_CPU].weight / p->totals[SAMPLE_CPU].count;
+	if (info->samples > p->totals[SAMPLE_CPU].count)
+		explain_empty_series(p);
 	info->lacks_times = info->events && !p->has_times;
 	info->lacks_threads = info->events && !p->has_threads;
 	trace_info_set(&info->engine, "perf record");
 	trace_info_set(&info->unnamed_reason, "perf found no symbols for that code");
-	trace_info_set(&info->no_samples_reason,
-		       p->idle_samples ? "the processors were idle in all of them" :
-					 "none is of cpu-clock, task-clock or cycles");
+	trace_info_set(&info->no_samples_reason, "the processors were idle in all of them");
 	return NULL;
 }
 
@@ -337,7 +357,7 @@ static void destroy(struct reader *reader)
 	text_reader_deinit(&p->text);
 	idmap_deinit(&p->type_ids);
 	free(p->types.items);
-	perf_cpu_events_deinit(&p->cpu_events);
+	perf_events_deinit(&p->events);
 	id_list_deinit(&p->frames);
 	buffer_deinit(&p->scratch);
 	free(p);

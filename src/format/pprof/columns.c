@@ -1,15 +1,5 @@
 #include "format/pprof/columns.h"
 
-/* By a part of the name, in the spellings of Go, Pyroscope, Datadog and async-profiler. */
-static const struct {
-	const char *word;
-	enum sample_kind kind;
-} meanings[] = {
-	{ "wall", SAMPLE_WALL },  { "off_cpu", SAMPLE_WALL }, { "cpu", SAMPLE_CPU },
-	{ "clock", SAMPLE_CPU },  { "delay", SAMPLE_LOCK },   { "lock", SAMPLE_LOCK },
-	{ "mutex", SAMPLE_LOCK }, { "alloc", SAMPLE_ALLOC },  { "exception", SAMPLE_EXCEPTION },
-};
-
 static const struct {
 	const char *name;
 	enum weight_unit unit;
@@ -42,55 +32,33 @@ static enum weight_unit find_unit(struct pprof_column *column)
 
 static enum sample_kind find_kind(struct pprof_column *column)
 {
-	enum weight_unit unit = find_unit(column);
-
-	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
-		if (sample_kinds[meanings[i].kind].unit == unit &&
-		    strcasestr(column->name, meanings[i].word))
-			return meanings[i].kind;
-	return SAMPLE_KINDS;
+	return sample_kind_guess(column->name, find_unit(column));
 }
 
-static const char *keep(struct profile *profile, char *text)
-{
-	uint32_t id = profile_string(profile, text);
-
-	free(text);
-	return strtab_get(&profile->strings, id);
-}
-
-/* A column of no known meaning is shown as the nearest kind, under its own name. */
-static void improvise(struct pprof_columns *columns, struct pprof_column *column,
-		      struct profile *profile)
+/* Counts of a timer's samples are time. Any other column is a kind of its own. */
+static void take_unknown(struct pprof_columns *columns, struct pprof_column *column,
+			 struct profile *profile)
 {
 	enum weight_unit unit = find_unit(column);
 	enum sample_kind timer = find_kind(&columns->period);
 	uint64_t period_ns = MIN(columns->period.period, UINT32_MAX) * columns->period.scale;
 
-	column->kind = unit == UNIT_BYTES   ? SAMPLE_ALLOC :
-		       timer == SAMPLE_WALL ? timer :
-					      SAMPLE_CPU;
-	if (unit != UNIT_COUNT) {
-		column->estimate = keep(
-			profile, mem_printf("that really is the file's column '%s'", column->name));
-	} else if (sample_kind_is_timed(timer) && period_ns) {
+	if (unit == UNIT_COUNT && sample_kind_is_timed(timer) && period_ns &&
+	    (strcasestr(column->name, "sample") || strcasestr(column->name, "event"))) {
+		column->kind = timer;
 		column->scale = period_ns;
 	} else {
-		column->scale = NS_PER_MS;
-		column->estimate =
-			keep(profile, mem_printf("that takes each count of the file's column '%s' "
-						 "for 1 ms",
-						 column->name));
+		profile_own_series(profile, column->name, unit);
 	}
 }
 
 /* Numbers of objects are scaled up from the samples, and so do not count them. */
-static void find_counter(struct pprof_columns *columns, int index)
+static void find_counter(struct pprof_columns *columns, int index, enum weight_unit unit)
 {
 	struct pprof_column *column = &columns->list[index];
 	struct pprof_column period = columns->period, probe = *column;
 
-	if (find_unit(&period) == sample_kinds[column->kind].unit)
+	if (find_unit(&period) == unit)
 		column->period = MIN(period.period, UINT32_MAX) * period.scale;
 	column->counter = find_unit(&probe) == UNIT_COUNT ? index : -1;
 	for (int i = index + 1; i >= index - 1 && i >= 0; i -= 2) {
@@ -123,8 +91,8 @@ static bool choose_known(struct pprof_columns *columns)
 		struct pprof_column *column = &columns->list[i];
 		enum sample_kind kind = find_kind(column);
 
-		if (kind == SAMPLE_KINDS || (taken[kind] && !(strstr(taken[kind]->name, "tlab") &&
-							      strstr(column->name, "tlab"))))
+		if (kind == SAMPLE_OWN || (taken[kind] && !(strstr(taken[kind]->name, "tlab") &&
+							    strstr(column->name, "tlab"))))
 			continue;
 		column->kind = kind;
 		taken[kind] = column;
@@ -155,27 +123,27 @@ struct error *pprof_columns_choose(struct pprof_columns *columns, struct profile
 	if (!only && !choose_known(columns))
 		only = find_column(columns, columns->preferred) ?:
 								  &columns->list[columns->count - 1];
-	if (only && (only->kind = find_kind(only)) == SAMPLE_KINDS)
-		improvise(columns, only, profile);
-	const char *absent = keep(
-		profile, profile->sample_index ? mem_printf("its column '%s' is read", only->name) :
-						 mem_printf("its columns are %s", names));
+	if (only && (only->kind = find_kind(only)) == SAMPLE_OWN)
+		take_unknown(columns, only, profile);
+	SCOPED(mem_drop)
+	char *absent = profile->sample_index ? mem_printf("its column '%s' is read", only->name) :
+					       mem_printf("its columns are %s", names);
 
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		profile->series[kind].why_empty = absent;
+		profile->series[kind].why_empty = profile_keep(profile, absent);
 	for (size_t i = 0; i < columns->count; i++) {
 		const struct pprof_column *column = &columns->list[i];
 
 		if (column->kind == SAMPLE_KINDS)
 			continue;
-		find_counter(columns, (int)i);
 		struct series *series = &profile->series[column->kind];
+		SCOPED(mem_drop) char *empty = mem_printf("its column '%s' is empty", column->name);
 
+		find_counter(columns, (int)i, series_kind(series)->unit);
 		series->estimate = column->estimate;
 		if (!series->estimate && column->kind == SAMPLE_ALLOC && column->counter < 0)
 			series->estimate = "from a sample of the allocations";
-		series->why_empty =
-			keep(profile, mem_printf("its column '%s' is empty", column->name));
+		series->why_empty = profile_keep(profile, empty);
 	}
 	return NULL;
 }

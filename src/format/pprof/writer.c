@@ -202,7 +202,8 @@ static void write_header(struct writer *w, const struct view *view)
 		const struct sample_kind_info *column = series_kind(w->series[i]);
 		SCOPED(mem_drop) char *counted = mem_printf("%s_samples", column->name);
 
-		write_type(w, PROFILE_SAMPLE_TYPE, i ? counted : "samples", "count");
+		write_type(w, PROFILE_SAMPLE_TYPE,
+			   i || !strcmp(column->name, "samples") ? counted : "samples", "count");
 		if (w->series[i]->estimate)
 			add_string(w, &w->message, TYPE_OWN_ESTIMATE, w->series[i]->estimate);
 		write_type(w, PROFILE_SAMPLE_TYPE, column->name, weight_unit_names[column->unit]);

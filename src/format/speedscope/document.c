@@ -5,6 +5,7 @@
 #include "model/profile.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <yajl/yajl_parse.h>
 
 #define BATCH_SIZE (64 * KIB)
@@ -181,6 +182,7 @@ static void add_moment(struct speedscope_parser *p)
 {
 	column_add(&p->document->stacks, &last_profile(p)->stack_count, p->stack);
 	column_add(&p->document->numbers, &last_profile(p)->number_count, p->time);
+	p->document->has_fractions |= p->time != floor(p->time);
 }
 
 /* Times that were rounded can step back a little. */
@@ -335,6 +337,7 @@ static int on_number(void *context, const char *text, size_t size)
 	} else if (place == WEIGHT && value < 0) {
 		return fail(p, "a weight is negative");
 	} else if (place == WEIGHT) {
+		p->document->has_fractions |= value != floor(value);
 		column_add(&p->document->numbers, &last_profile(p)->number_count, value);
 		return p->document->numbers.count <= MAX_NUMBERS ||
 		       refuse(p, "it has more than the limit of 125 million samples");

@@ -38,6 +38,7 @@ struct speedscope_profile {
 struct speedscope_document {
 	struct strtab strings;
 	uint32_t name, exporter;
+	bool has_fractions; /* in a weight or a time */
 	VEC(struct speedscope_frame) frames;
 	VEC(struct speedscope_profile) profiles;
 	struct stacks tree; /* of indexes of ->frames, which are not checked */

@@ -96,13 +96,14 @@ static void choose_kind(struct speedscope_reader *r, const char *unit)
 
 	while (i < ARRAY_SIZE(units) && strcmp(unit, units[i].name) != 0)
 		i++;
-	r->kind = i < ARRAY_SIZE(units) ? units[i].kind : SAMPLE_CPU;
-	r->scale = i < ARRAY_SIZE(units) ? units[i].scale : TEXT_GUESSED_INTERVAL_NS;
+	r->kind = i < ARRAY_SIZE(units) ? units[i].kind : SAMPLE_OWN;
+	r->scale = i < ARRAY_SIZE(units)     ? units[i].scale :
+		   r->document.has_fractions ? TEXT_FRACTION_SCALE :
+					       1;
 	if (r->frames.is_ours) {
-		take_own_kind(r, i < ARRAY_SIZE(units) ? sample_kinds[r->kind].unit : UNIT_COUNT);
+		take_own_kind(r, sample_kinds[r->kind].unit);
 	} else if (i == ARRAY_SIZE(units)) {
-		r->profile->series[SAMPLE_CPU].estimate =
-			"that takes each count for 1 ms on a processor";
+		text_series_of_counts(r->profile, r->scale);
 	} else if (r->frames.is_of_dotnet_trace && r->kind == SAMPLE_CPU) {
 		r->kind = SAMPLE_WALL;
 		r->profile->series[SAMPLE_CPU].estimate =
@@ -160,6 +161,9 @@ static struct error *add_sample(struct speedscope_reader *r, uint32_t node, doub
 		return NULL;
 	struct sample sample = { r->thread, named.stack, 1, (uint64_t)weight };
 
+	if (r->kind == SAMPLE_OWN && r->scale == 1 &&
+	    series_kind(&r->profile->series[r->kind])->unit == UNIT_COUNT)
+		sample.count = sample.weight;
 	r->total += MIN(sample.weight, TEXT_MAX_TOTAL_NS - r->total);
 	info->events++;
 	add_to(r, r->kind, &sample, (uint64_t)start);

@@ -212,13 +212,23 @@ struct error *text_reader_drain(struct text_reader *r)
 
 static void name_series(struct text_reader *r)
 {
-	struct series *series = &r->profile->series[SAMPLE_CPU];
+	struct series *all = r->profile->series;
 	SCOPED(mem_drop) uint32_t *named = mem_alloc(stacks_count(&r->tree), sizeof(*named));
 
-	VEC_EACH (sample, &series->samples)
-		if (!named[sample->stack])
-			named[sample->stack] = name_stack(r, sample->stack, 0);
-	series_renumber(series, named, stacks_count(&r->tree));
+	for (struct series *series = all; series < all + SAMPLE_KINDS; series++) {
+		VEC_EACH (sample, &series->samples)
+			if (!named[sample->stack])
+				named[sample->stack] = name_stack(r, sample->stack, 0);
+		if (series->samples.count)
+			series_renumber(series, named, stacks_count(&r->tree));
+	}
+}
+
+struct series *text_series_of_counts(struct profile *profile, double scale)
+{
+	SCOPED(mem_drop) char *scaled = mem_printf("samples x %g", 1 / scale);
+
+	return profile_own_series(profile, scale == 1 ? "samples" : scaled, UNIT_COUNT);
 }
 
 void text_reader_conclude(struct text_reader *r, const char *cause)

@@ -75,3 +75,9 @@ void text_reader_conclude(struct text_reader *r, const char *cause);
 
 /** The id of @text in ->strings. */
 uint32_t text_reader_string(struct text_reader *r, struct slice text);
+
+/** Weights are whole numbers, so counts that have fractions are multiplied by this. */
+#define TEXT_FRACTION_SCALE 1e6
+
+/** The series for a file that does not say what it counts. Its weights are counts times @scale. */
+struct series *text_series_of_counts(struct profile *profile, double scale);

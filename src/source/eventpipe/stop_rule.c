@@ -1,5 +1,6 @@
 #include "source/eventpipe/stop_rule.h"
 
+#include "model/value.h"
 #include "runtime/dotnet/events.h"
 
 struct error *stop_rule_init(struct stop_rule *rule, const char *provider, const char *event,

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "format/nettrace/universal/trace.h"
 #include "model/own_events.h"
+#include "model/value.h"
 #include "runtime/dotnet/events.h"
 
 /* Counted in pages, a mapping of up to 64 GiB fits in a code map. */

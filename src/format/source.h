@@ -1,2 +1,0 @@
-/* source.h: the former name of stream.h. */
-#include "format/stream.h"
