@@ -154,7 +154,7 @@ def test_there_is_no_writable_tmp(node, newest_runtime, fault, tmp_path):
 
 
 def test_the_tmpdir_is_too_long(node, newest_runtime, tmp_path):
-    folder = "/" + "long" * 30
+    folder = "/" + "l" * 99
     app = node.app(newest_runtime, "idle", tmp=[tmpfs(folder)], env=[f"TMPDIR={folder}"]).start()
     from_host(app.pid, "tmpdir-too-long", tmp_path)
 

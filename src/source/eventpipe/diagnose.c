@@ -54,8 +54,9 @@ static bool diagnose_disabled(struct diagnosis *d, const struct process *process
 
 static bool diagnose_long_tmpdir(struct diagnosis *d, const char *folder)
 {
-	/* The runtime cuts the path to fit. We can still use it if part of the name is left. */
-	if (strlen(folder) + 2 < sizeof(((struct sockaddr_un *)NULL)->sun_path))
+	/* The runtime cuts the path to fit. It makes no socket unless its format string fits. */
+	if (strlen(folder) + sizeof("/%s-%d-%llu-%s") <=
+	    sizeof(((struct sockaddr_un *)NULL)->sun_path))
 		return false;
 	diagnosis_blame(
 		d, "tmpdir-too-long",
