@@ -61,8 +61,8 @@ static struct late_binary find(const struct symbol_options *options, const struc
 }
 
 /*
- * A debug file has lost the offsets of the code. But the frame's name has its function's address,
- * and an offset and its address are at the same place in their pages.
+ * A debug file has no file offsets for code. So combine the function's address, which is in the
+ * frame's name, with the frame's offset within its page.
  */
 static bool find_address(const struct binary *binary, const struct frame_text *frame,
 			 uint64_t *address_out)

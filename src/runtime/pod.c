@@ -11,8 +11,8 @@
 #define PODS "/pods/"
 #define CONTAINERS "/containers/"
 
-/* The first source that tells has its way. Takes @value. */
-static void offer(char **slot, char *value)
+/* Keep the first value that is found. Takes @value. */
+static void keep_first(char **slot, char *value)
 {
 	if (!*slot && value && *value)
 		*slot = value;
@@ -41,7 +41,7 @@ static char *find_uid(const struct container *container, const char *mounts, cha
 		const char *name = end + strlen(CONTAINERS);
 
 		if (name_out)
-			offer(name_out, mem_strndup(name, strspn(name, NAME_LETTERS)));
+			keep_first(name_out, mem_strndup(name, strspn(name, NAME_LETTERS)));
 		return known ?: mem_strndup(uid, (size_t)(end - uid));
 	}
 	return known;
@@ -58,14 +58,14 @@ static void read_logs(struct pod *pod, const char *logs, const char *uid)
 
 		if (!rest || strcmp(rest, uid) != 0)
 			continue;
-		offer(&pod->space, copy(space));
-		offer(&pod->name, copy(name));
+		keep_first(&pod->space, copy(space));
+		keep_first(&pod->name, copy(name));
 	}
 }
 
 /*
- * A pod's containers have one network namespace. With the node's, so have other pods and the node's
- * own processes, so that serves only where the uids do not tell.
+ * A pod's containers share a network namespace. So do all pods with hostNetwork, so the namespace
+ * is compared only if neither uid is known.
  */
 static bool is_in_our_pod(const struct process *process, const char *uid)
 {
@@ -108,16 +108,16 @@ void pod_init(struct pod *pod, const struct process *process, const char *logs)
 
 	if (uid)
 		read_logs(pod, logs, uid);
-	offer(&pod->name, target_getenv(target, "POD_NAME"));
-	offer(&pod->space, target_getenv(target, "POD_NAMESPACE"));
+	keep_first(&pod->name, target_getenv(target, "POD_NAME"));
+	keep_first(&pod->space, target_getenv(target, "POD_NAMESPACE"));
 	if (is_in_our_pod(process, uid)) {
-		offer(&pod->name, copy(getenv("POD_NAME")));
-		offer(&pod->space, copy(getenv("POD_NAMESPACE")));
+		keep_first(&pod->name, copy(getenv("POD_NAME")));
+		keep_first(&pod->space, copy(getenv("POD_NAMESPACE")));
 	}
-	offer(&pod->name, copy(process->pod));
-	offer(&pod->space, copy(process->pod_namespace));
+	keep_first(&pod->name, copy(process->pod));
+	keep_first(&pod->space, copy(process->pod_namespace));
 	if (pod->name && !pod->space)
-		offer(&pod->space, searched_space(target));
+		keep_first(&pod->space, searched_space(target));
 }
 
 void pod_deinit(struct pod *pod)

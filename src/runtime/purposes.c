@@ -8,7 +8,7 @@
 #define THREADING "System.Threading."
 #define CONCURRENT "java.util.concurrent."
 
-/* The first rule applies whose start is the method's, and whose word is in the rest of its stem. */
+/* A rule matches if the method starts with its prefix and has its word. The first counts. */
 static const struct {
 	const char *start, *word;
 	enum purpose purpose;
@@ -36,7 +36,7 @@ static const struct {
 	{ "Microsoft.Extensions.", "", PURPOSE_LIBRARY },
 	{ "dynamicClass.", "", PURPOSE_LIBRARY },
 
-	/* A worker of these is in the same frames while it waits for work. */
+	/* These pools' workers have the same frames while they wait for work. */
 	{ CONCURRENT "ThreadPoolExecutor.runWorker", "", PURPOSE_POOL },
 	{ CONCURRENT "ForkJoinPool.runWorker", "", PURPOSE_POOL },
 	{ "org.apache.tomcat.util.threads.ThreadPoolExecutor.runWorker", "", PURPOSE_POOL },

@@ -6,6 +6,5 @@
 /** A purpose_finder. It takes readable names and raw ones. */
 enum purpose runtime_purpose_of(const char *method);
 
-/** Whether @runtime, as a trace names it, is known to wait for each lock in a method that says so.
- */
+/** Whether in @runtime, as a trace names it, every wait for a lock shows in the stack trace. */
 bool runtime_names_lock_waits(const char *runtime);

@@ -62,7 +62,7 @@ static bool parse_mono(const char *text, runtime_version version)
 	return version_parse(start, version);
 }
 
-/* Before .NET 10 only the format of the "RTR" header tells, which each release has raised. */
+/* Before .NET 10 the only clue is the "RTR" header's format, which each release has raised. */
 static bool parse_aot_header(const char *text, runtime_version version)
 {
 	static const char rows[] = { 24, 1 }; /* their size and type */

@@ -17,7 +17,7 @@ struct code_address {
 struct stack_version {
 	uint32_t node; /* in ->tree, whose frames are ids of addresses */
 	uint64_t time_ns; /* of its first use */
-	bool is_inferred; /* its root end is not what was recorded, but has been added */
+	bool is_inferred; /* its outer frames were inferred, not recorded */
 };
 
 struct address_stack {

@@ -194,7 +194,7 @@ bool cfi_step(struct cfi *cfi, uint64_t address, struct walk *walk)
 	if (!(caller.known & REGISTER_BIT(CPU_RETURN)) || !(caller.known & REGISTER_BIT(CPU_SP)) ||
 	    !walk_is_code(walk, caller.value[CPU_IP]))
 		return false;
-	/* Only a signal moves to another stack, so that any walk ends soon. */
+	/* Only a signal frame may switch stacks, which guarantees that a walk ends. */
 	if (is_signal ? ++walk->signals > WALK_MAX_SIGNALS :
 			caller.value[CPU_SP] + may_be_level <= walk->registers.value[CPU_SP])
 		return false;

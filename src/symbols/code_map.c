@@ -8,7 +8,7 @@
 /* A load that was merged in from another stream may be stamped this much after its first use. */
 #define LATE_LOAD_NS NS_PER_S
 
-/* Sorting costs about this many looks at each new range, and merging one at each old one. */
+/* Sorting costs about this many comparisons for each new range; merging, one for each old one. */
 #define SORT_COST 64
 
 struct search {
@@ -106,7 +106,7 @@ static size_t count_before(const struct code_map *map, struct code_range key)
 	return low;
 }
 
-/* Dynamic methods can take one place many thousand times, so go by places and not by ranges. */
+/* Dynamic methods can reuse one address many thousand times, so step by address, not by range. */
 static void search_sorted(const struct code_map *map, struct search *s)
 {
 	const struct code_range *ranges = map->ranges.items;

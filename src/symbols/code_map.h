@@ -1,9 +1,9 @@
 /*
- * code_map.h: which piece of code was at an address at a time.
+ * code_map.h: which code was at an address at a given time.
  *
- * A runtime gives the addresses of unloaded code to new code, and a trace may tell of a piece when
- * it is loaded, when it is unloaded, or only as being there at some moment. Sightings may be added
- * in any order, and between look-ups. All zeroes is an empty map.
+ * A runtime reuses the addresses of unloaded code, and a trace may report a range at its load, at
+ * its unload, or in a rundown. Ranges may be added in any order, and between look-ups. All zeroes
+ * is an empty map.
  */
 #pragma once
 

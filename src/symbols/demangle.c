@@ -15,7 +15,7 @@ struct printer {
 	jmp_buf too_long;
 };
 
-/* Back references let a short symbol stand for terabytes, and this is the only way to stop. */
+/* Back references let a short symbol expand to terabytes, and longjmp() is the only way out. */
 static void print(const char *text, size_t size, void *context)
 {
 	struct printer *printer = context;

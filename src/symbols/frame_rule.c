@@ -4,7 +4,7 @@
 #define MAX_SEARCH (16 * KIB)
 #define MAX_FRAME_SIZE MIB
 
-/* Of a sleeping thread the kernel tells only two registers, so look for the frame's record. */
+/* For a sleeping thread the kernel gives only two registers, so search for the frame record. */
 static bool find_frame_pointer(struct walk *walk, uint32_t locals, uint64_t *fp_out)
 {
 	uint64_t first = walk->registers.value[CPU_SP] + locals, saved, ip;
@@ -44,7 +44,7 @@ void frame_rule_leave(const struct frame_rule *rule, struct walk *walk, uint64_t
 		unsigned number = preserved_registers[i];
 		uint64_t slot = top + (uint64_t)(int64_t)rule->saved[i];
 
-		/* Compilers do not tell when an epilogue has popped a register. */
+		/* Call frame information does not show that an epilogue has popped a register. */
 		if (!rule->saved[i] || slot < sp) {
 			caller.value[number] = own->value[number];
 			caller.known |= own->known & REGISTER_BIT(number);

@@ -4,7 +4,7 @@
 #include "symbols/elf_file.h"
 #include "symbols/walk.h"
 
-/** The registers that a function must give back as it got them. */
+/** The callee-saved registers. */
 extern const uint8_t preserved_registers[PRESERVED_REGISTERS];
 
 enum rule_kind {
@@ -12,7 +12,7 @@ enum rule_kind {
 	RULE_OFFSETS,
 	RULE_AT_LEAST, /* on arm64: the same, but the caller's stack pointer may be higher */
 	RULE_ROOT, /* there is no caller */
-	RULE_COMPLEX, /* only cfi_step() can tell */
+	RULE_COMPLEX, /* it takes cfi_step() */
 	RULE_SIGNAL, /* likewise; the caller was interrupted by a signal */
 };
 
@@ -33,7 +33,7 @@ extern const struct frame_rule frameless_rule, frame_pointer_rule;
 
 bool frame_rule_keeps_frame_pointer(const struct frame_rule *rule);
 
-/** Whether frame pointers lead past such a frame, as they are taken to if nothing is known. */
+/** Whether the frame pointer chain goes through such a frame; assumed if nothing is known. */
 static inline bool frame_rule_may_chain(const struct frame_rule *rule)
 {
 	return rule->kind == RULE_NONE || frame_rule_keeps_frame_pointer(rule);

@@ -56,8 +56,8 @@ void symbol_table_deinit(struct symbol_table *table)
 	free(table->symbols.items);
 }
 
-/* Of a function's several names, the lowest is the one its callers write: read, not __libc_read. */
-static uint64_t obscurity(const struct symbol *symbol, const char *name)
+/* Of a function's aliases, prefer the public one: read, not __libc_read. Lowest wins. */
+static uint64_t alias_rank(const struct symbol *symbol, const char *name)
 {
 	return (uint64_t)!symbol->size << 48 | (uint64_t)symbol->is_local << 40 |
 	       strspn(name, "_") << 20 | strlen(name);
@@ -87,8 +87,8 @@ bool symbol_table_find(const struct symbol_table *table, const struct elf_file *
 		other.size = 0;
 		elf_file_string(table->file, table->strings, symbol->name, &other);
 		other.size = strcspn(buffer_text(&other), "@"); /* "memcpy@@GLIBC_2.14" */
-		if (!other.size || (best && obscurity(symbol, buffer_text(&other)) >=
-						    obscurity(best, buffer_text(name))))
+		if (!other.size || (best && alias_rank(symbol, buffer_text(&other)) >=
+						    alias_rank(best, buffer_text(name))))
 			continue;
 		best = symbol;
 		name->size = 0;

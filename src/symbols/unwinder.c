@@ -51,8 +51,7 @@ static void push_kernel_frames(struct unwind_context *context, struct walk *walk
 		uint32_t index = idmap_intern(&context->kernel_addresses, address);
 		struct frame_text text;
 
-		/* Recordings get shared, so they must not tell where a kernel that hides it lies.
-		 */
+		/* Recordings get shared, so they must not reveal kernel addresses. */
 		if (index == context->kernel_frames.count) {
 			if (!context->kernel || !kallsyms_frame(context->kernel, address, &text))
 				text = (struct frame_text){ .kind = FRAME_UNNAMED,
@@ -83,7 +82,7 @@ static const struct site *push_native(struct unwinder *u, const struct code_regi
 	return NULL;
 }
 
-/* A frame pointer that a function has left alone is some caller's, and would skip frames. */
+/* If a function has not set the frame pointer, it is some caller's, and would skip frames. */
 static bool guess_in_module(struct unwinder *u)
 {
 	struct walk *walk = &u->walk;
@@ -226,8 +225,8 @@ static bool can_use_chain(const struct unwinder *u)
 }
 
 /*
- * Returns whether the chain led to the root. It is left at a function with no frame pointer, past
- * which it skips a caller or goes astray.
+ * Returns whether the chain led to the root. It is not followed past a function with no frame
+ * pointer, where it would skip a caller or go wrong.
  */
 static bool follow_chain(struct unwinder *u)
 {

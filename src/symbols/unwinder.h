@@ -43,7 +43,7 @@ enum unwind_result {
 	UNWIND_WHOLE,
 	UNWIND_SHORT, /* it needed a longer copy; the kernel's chain may have made up for that */
 	UNWIND_BROKEN,
-	UNWIND_PREMATURE, /* try again later: a runtime may still tell of its code */
+	UNWIND_PREMATURE, /* try again later: a runtime may still report its code */
 };
 
 /** Leave the stack in ->walk.frames, leaf first. One that lacks its root ends in a FRAME_CUT. */

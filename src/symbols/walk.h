@@ -58,7 +58,7 @@ enum step {
 	STEP_CALLER, /* frames were pushed, and ->registers are the caller's */
 	STEP_ROOT, /* frames were pushed, and there is no caller */
 	STEP_LOST, /* the caller cannot be found; the stack is marked as cut or broken */
-	STEP_LATER, /* the runtime may not have told of this code yet */
+	STEP_LATER, /* the runtime may not have reported this code yet */
 };
 
 /** Read a word of the stack as it was captured. */
@@ -73,7 +73,7 @@ static inline bool walk_read_return(struct walk *walk, uint64_t address, uint64_
 	return true;
 }
 
-/** A look at the stack that may well be wrong, and so must not ask for longer copies. */
+/** A speculative read, which does not cause longer copies to be asked for. */
 bool walk_peek(const struct walk *walk, uint64_t address, uint64_t *value_out);
 
 /** The return address, if the frame's function was entered with the stack pointer @sp. A peek. */

@@ -54,8 +54,8 @@ static int refuse(int os_errno)
 }
 
 /*
- * Put the text of @link in front of what is left of the path. Links in the target's /proc, which
- * the kernel would follow anywhere, are thereby only text too.
+ * Put the text of @link in front of the rest of the path. So the magic links in the target's /proc
+ * cannot lead out of its root.
  */
 static bool follow_link(struct walk *walk, int link, char **rest)
 {
@@ -150,7 +150,7 @@ static int acquire_in_child(const struct target *target, target_opener *opener,
 	if (result == WAIT_READY)
 		fd_receive(child.channel, &os_errno, sizeof(os_errno), &fd);
 	close(child.channel);
-	/* A child that the target has stopped is beyond our reach without CAP_KILL. */
+	/* Without CAP_KILL we cannot kill a child that has taken the target's uid. */
 	if (result == WAIT_READY || !kill(child.pid, SIGKILL))
 		waitpid(child.pid, NULL, WUNTRACED);
 	return fd >= 0 ? fd : refuse(os_errno);
@@ -192,7 +192,7 @@ static int file_opener(const struct target *target, const void *path)
 
 	if (fd < 0 || fstatfs(fd, &system))
 		return -1;
-	/* The kernel's own files can tell of the host, and reading some has effects. */
+	/* Files of /proc and /sys can leak host data, and reading some has side effects. */
 	switch (system.f_type) {
 	case PROC_SUPER_MAGIC:
 	case SYSFS_MAGIC:

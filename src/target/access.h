@@ -12,7 +12,7 @@
 
 #include "target/target.h"
 
-/** Makes a descriptor. It may run in a child process, so nothing else that it does is seen. */
+/** Returns a descriptor. It may run in a child process, so its other results are lost. */
 typedef int target_opener(const struct target *target, const void *argument);
 
 /** Run @opener as ourselves; and if that is refused, as the target. */
@@ -69,7 +69,7 @@ int target_open_in(const struct target *target, int folder, const char *name);
 /** socket_connect() for a server that asks who its client is. */
 int target_connect_as_user(const struct target *target, int path_fd);
 
-/** Make a file that only the target's user can read. Nothing may have its name yet. */
+/** Create a file that only the target's user can read. Fails if the name exists. */
 bool target_create_file(const struct target *target, int folder, const char *name,
 			const char *text);
 bool target_remove_file(const struct target *target, int folder, const char *name);

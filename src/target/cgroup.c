@@ -199,7 +199,9 @@ static void read_cpu(const struct cgroup_level *level, struct cgroup_state *stat
 					text_find_number(stat, "throttled_time", 10, 0);
 }
 
-/* Before it kills, the kernel drops active files too. The process needs those that it has mapped.
+/*
+ * Before an OOM kill the kernel drops active page cache too, but the process needs what it has
+ * mapped.
  */
 static uint64_t droppable_cache(const struct cgroup_level *level, const char *stat,
 				uint64_t inactive)
@@ -221,7 +223,7 @@ static void read_memory(const struct cgroup_level *level, struct cgroup_state *s
 		stat, level->is_v2 ? "inactive_file" : "total_inactive_file", 10, 0);
 	uint64_t droppable = droppable_cache(level, stat, cache);
 
-	/* Version 1 also tells the limit of the levels that we cannot see. */
+	/* Version 1 also reports the limit of ancestors that we cannot see. */
 	own.memory_limit = level->is_v2 ?
 				   strtoull(read_setting(level, "memory.max", text), NULL, 10) :
 				   text_find_number(stat, "hierarchical_memory_limit", 10, 0);

@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 
-/** Each is "" where the paths do not tell. */
+/** Each is "" if the paths do not have it. */
 struct container {
 	char id[65];
 	char pod_uid[37];

@@ -40,7 +40,7 @@ uint64_t cost_descriptor_room(const struct target *target)
 	fd_read_file(target->proc_fd, "limits", &text);
 	uint64_t limit = text_find_number(text.data, "Max open files", 10, UINT64_MAX);
 
-	/* Counting is slow in a busy server, and the size of its table is never below the count. */
+	/* Counting is slow in a busy server, so try FDSize first, which is an upper bound. */
 	fd_read_file(target->proc_fd, "status", &text);
 	uint64_t most_open = text_find_number(text.data, "FDSize:", 10, limit);
 

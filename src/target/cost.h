@@ -34,5 +34,5 @@ bool diagnose_cost(struct diagnosis *diagnosis, const struct target *target, con
 /** The same for our own memory, where that counts against the target's limit. */
 bool diagnose_own_cost(struct diagnosis *diagnosis, const struct target *target);
 
-/** Where we share the target's limit, have the kernel kill us for memory before it. */
+/** If we share the target's memory limit, make the OOM killer choose us first. */
 void cost_take_oom_kills(const struct target *target);

@@ -121,8 +121,8 @@ bool diagnosis_advise_capability(struct diagnosis *diagnosis, const char *name,
 	return true;
 }
 
-/* What keeps even the same uid and gid out; see ptrace(2), "Ptrace access mode checking". */
-static const char *guard_of(const struct target *target, const struct credentials *self)
+/* Why even the same uid and gid are refused; see ptrace(2), "Ptrace access mode checking". */
+static const char *ptrace_obstacle(const struct target *target, const struct credentials *self)
 {
 	struct stat status;
 	uid_t uid;
@@ -145,13 +145,14 @@ bool diagnose_credentials(struct diagnosis *d, const struct target *target)
 {
 	struct credentials self = credentials_of_self();
 	const struct credentials *other = &target->credentials;
-	const char *guard = self.effective & CAP(SYS_PTRACE) ? NULL : guard_of(target, &self);
+	const char *obstacle = self.effective & CAP(SYS_PTRACE) ? NULL :
+								  ptrace_obstacle(target, &self);
 	uint64_t to_become = CAP(SETUID) | CAP(SETGID);
 
-	if (guard)
+	if (obstacle)
 		return diagnosis_blame(d, "missing-capability",
 				       "the process %s, so the kernel asks for CAP_SYS_PTRACE",
-				       guard) &&
+				       obstacle) &&
 		       advise_capabilities(d, "SYS_PTRACE", other->uid ? "DAC_OVERRIDE" : NULL);
 	if ((self.uid == other->uid && self.gid == other->gid) ||
 	    (self.effective & to_become) == to_become)
@@ -170,7 +171,7 @@ bool diagnose_own_seccomp(struct diagnosis *d)
 {
 	if (!credentials_of_self().has_seccomp)
 		return false;
-	/* The root is no socket, so a connection that is allowed is refused for that reason. */
+	/* "/" is no socket, so without seccomp this fails with ECONNREFUSED or ENOTSOCK. */
 	SCOPED(fd_close) int root = open("/", O_PATH | O_CLOEXEC);
 	int fd = socket_connect(root);
 

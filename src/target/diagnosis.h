@@ -7,7 +7,7 @@
 /** Strings are owned, and NULL where there is nothing to say. */
 struct diagnosis {
 	const char *cause; /* a stable word for scripts; NULL if all is well */
-	char *detail; /* with no cause: what to know all the same */
+	char *detail; /* without a cause, a note for the user */
 	char *fix;
 	char *docker; /* flags of "docker run" */
 	char *kubernetes; /* lines of a pod spec, as one-line YAML */

@@ -15,5 +15,5 @@ struct exit_watch {
 void exit_watch_init(struct exit_watch *watch, const struct target *target);
 void exit_watch_deinit(struct exit_watch *watch);
 
-/** As in "it exited with status 3"; NULL where the kernel does not tell. The caller frees it. */
+/** As in "it exited with status 3"; NULL if that is unknown. The caller frees it. */
 char *exit_watch_describe(const struct exit_watch *watch);

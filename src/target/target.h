@@ -1,8 +1,8 @@
 /*
- * target.h: one process, held so that its pid cannot come to mean another.
+ * target.h: a handle to one process that is safe from pid reuse.
  *
- * Everything goes through a descriptor of its /proc folder. The kernel ties that to the process
- * and not to the number, so once the process is gone every use fails.
+ * Everything goes through a descriptor of its /proc folder. The kernel ties that to the process and
+ * not to the number, so once the process is gone every use fails.
  */
 #pragma once
 
@@ -51,13 +51,13 @@ static inline bool target_is_alive(const struct target *target)
 /** Whether it is so young that its runtime may not be up, as after "app & sideflame ... $!". */
 bool target_is_starting(const struct target *target);
 
-/** How many all its threads have had; 0 if it has ended, or the kernel does not count them. */
+/** The total of all its threads; 0 if it has ended, or the kernel does not count them. */
 uint64_t target_page_faults(const struct target *target);
 
 /** Whether its command line is no longer ->arguments, as after an exec. */
 bool target_has_new_command(const struct target *target);
 
-/** How long ago it began. */
+/** The time since it started. */
 uint64_t target_age_ns(const struct target *target);
 
 /** The arguments joined by spaces, and clean. The caller frees it. */
@@ -72,7 +72,7 @@ char *target_program(const struct target *target);
 /** The uid and gid that the process sees itself as having. */
 void target_inner_ids(const struct target *target, uid_t *uid_out, gid_t *gid_out);
 
-/** Our own. */
+/** The credentials of sideflame itself. */
 struct credentials credentials_of_self(void);
 
 bool pid_descends_from(pid_t pid, pid_t ancestor);

@@ -14,7 +14,7 @@
 #define MAX_SEARCHED_CODE (256 * MIB)
 
 /* A caller that was interrupted by a fault has no call before its address. */
-#define MISFITS_ALLOWED_PER 20
+#define ADDRESSES_PER_MISMATCH 20
 
 /* About one place in 15 follows a call, so fewer addresses than this could fit by chance. */
 #define MIN_FOR_SEARCH 8
@@ -45,14 +45,14 @@ static bool fits(const struct matcher *m, const struct elf_file *file, uint64_t 
 {
 	const Elf64_Shdr *code = aot_image_code(file);
 	bool can_check = has_code(file) && machine_is_known(file->header.e_machine);
-	size_t misfits = 0;
+	size_t mismatches = 0;
 
 	VEC_EACH (address, &m->returns) {
 		uint64_t place = *address - load_address + file->base;
 
-		misfits += place - 1 - code->sh_addr >= code->sh_size ||
-			   (can_check && !follows_call(file, place));
-		if (misfits > m->returns.count / MISFITS_ALLOWED_PER)
+		mismatches += place - 1 - code->sh_addr >= code->sh_size ||
+			      (can_check && !follows_call(file, place));
+		if (mismatches > m->returns.count / ADDRESSES_PER_MISMATCH)
 			return false;
 	}
 	return true;
@@ -135,7 +135,7 @@ static struct elf_file *search(struct matcher *m, const struct symbol_options *o
 	SCOPED(string_list_deinit) string_list beside = { 0 };
 	SCOPED(arena_deinit) struct arena names = { 0 };
 
-	/* Whoever gives a debug file may have its binary there too, and that has better names. */
+	/* Prefer the binary to its debug file, since it has better names. */
 	VEC_EACH (path, &options->paths) {
 		VEC_PUSH(&beside, *path);
 		if (text_ends_with(*path, ".dbg"))

@@ -20,7 +20,7 @@ struct aot_record {
 	uint32_t name, signature; /* offsets */
 };
 
-/** What .NET 10 changed has no version number, so @type is a handle to tell by. */
+/** .NET 10 changed the format without a version number, so the handle @type is probed. */
 struct aot_metadata aot_metadata_of(struct aot_blob blob, uint32_t type);
 
 /** Set the name and signature of @record from the Method record at @offset. */

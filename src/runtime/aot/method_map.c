@@ -13,7 +13,7 @@ enum {
 #define HAS_ENTRY_POINT 0x20
 
 /* How many methods of one name are searched for a state machine's origin. */
-#define MAX_NAMESAKES 2000
+#define MAX_OVERLOADS 2000
 
 static void read_stack_trace_map(struct aot_method_map *map, const struct aot_blob *blob)
 {
@@ -144,7 +144,7 @@ bool aot_method_map_origin(struct aot_method_map *map, struct aot_spelling *meth
 	VEC_EACH (entry, &map->entries) {
 		if (!aot_metadata_string_is(&map->metadata, entry->record.name, &name))
 			continue;
-		if (++namesakes > MAX_NAMESAKES)
+		if (++namesakes > MAX_OVERLOADS)
 			return false;
 		if (!spell(map, entry, &other))
 			continue;

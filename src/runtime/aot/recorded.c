@@ -60,8 +60,8 @@ void aot_recorded_add_line(struct aot_recorded *program, struct profile *profile
 		(struct aot_line){ profile_string(profile, file), line };
 }
 
-/* The runtime does not end the path, so a few stray characters can follow it. */
-static void mend_path(struct aot_recorded *program, const char *command)
+/* The runtime does not terminate the path, so a few stray characters can follow it. */
+static void trim_path(struct aot_recorded *program, const char *command)
 {
 	size_t same = 0;
 
@@ -75,7 +75,7 @@ static void mend_path(struct aot_recorded *program, const char *command)
 		mem_replace(&program->path, mem_strdup("program"));
 }
 
-/* This is newer than what a recorder said. */
+/* This replaces the reason that the recorder stored. */
 static void explain(struct trace_info *info, const char *reason)
 {
 	mem_replace(&info->told_unnamed_reason, NULL);
@@ -151,7 +151,7 @@ static struct error *name_program(struct aot_recorded *program, const struct add
 		program->load_address = options->load_address;
 	if (!program->load_address && !has_paths)
 		return NULL;
-	mend_path(program, info->command ?: "");
+	trim_path(program, info->command ?: "");
 	if (program->load_address && !methods->methods.count)
 		ask_for_binary(program, info);
 	if (!has_paths || !stacks->addresses.count)
@@ -167,7 +167,7 @@ static struct error *name_program(struct aot_recorded *program, const struct add
 	struct binary *binary = NULL;
 	struct error *err = aot_match(&evidence, options, &binary);
 
-	/* Ours has names of its own, or is being made and must not be lost over this. */
+	/* Our own recordings already have names, and a live one must not fail over this. */
 	if (err && info->recorder) {
 		explain(info, err->message);
 		error_destroy(err);

@@ -1,7 +1,7 @@
 /*
  * recorded.h: a NativeAOT program as an EventPipe trace knows it. All zeroes is none.
  *
- * Its runtime names no methods. It tells only where the program was loaded, in one module event.
+ * Its runtime reports no methods, only the program's load address in one module event.
  */
 #pragma once
 

@@ -65,11 +65,11 @@ static void write_distance(const struct aot_types *types, const struct window *w
 }
 
 /*
- * Obey one command as the program would at start-up, and return how much memory it builds. Full
- * pointers are of no use here, and are left out.
+ * Run one command as the program would at start-up, and return how many bytes it produces. Absolute
+ * pointers are not needed here, and are skipped.
  */
-static uint64_t obey(const struct aot_types *types, struct cursor *c, uint64_t at,
-		     const struct window *w)
+static uint64_t run_command(const struct aot_types *types, struct cursor *c, uint64_t at,
+			    const struct window *w)
 {
 	const struct aot_blob *blob = &types->image->tables[AOT_DEHYDRATED];
 	uint8_t first = cursor_u8(c);
@@ -114,7 +114,7 @@ static void set_bookmarks(struct aot_types *types)
 			VEC_PUSH(&types->bookmarks, (struct aot_bookmark){ at, c.pos });
 			due = c.pos + BOOKMARK_SPACING;
 		}
-		at += obey(types, &c, at, &(struct window){ 0 });
+		at += run_command(types, &c, at, &(struct window){ 0 });
 	}
 }
 
@@ -131,7 +131,7 @@ static void hydrate(const struct aot_types *types, const struct window *w)
 	for (size_t steps = 0;
 	     steps < 2 * BOOKMARK_SPACING && cursor_left(&c) && mark.address < w->address + w->size;
 	     steps++)
-		mark.address += obey(types, &c, mark.address, w);
+		mark.address += run_command(types, &c, mark.address, w);
 }
 
 void aot_types_init(struct aot_types *types, const struct aot_image *image,

@@ -3,8 +3,8 @@
 #include "base/text.h"
 
 /*
- * The first rule applies whose type starts the method's, and one of whose words is in its name. A
- * rule with no words is for all of the type's methods.
+ * A rule matches if the method's type starts with the rule's, and its name has one of the words, if
+ * there are any. The first match counts.
  */
 static const struct {
 	const char *type, *words;

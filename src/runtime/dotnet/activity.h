@@ -3,7 +3,7 @@
 
 #include "runtime/dotnet/csharp.h"
 
-/* Each says what it means that the thread was outside managed code there. */
+/* Each comment says what a sample outside managed code means there. */
 enum dotnet_activity {
 	ACTIVITY_APPLICATION, /* anything: the application's own native calls are unknown to us */
 	ACTIVITY_LIBRARY, /* work, unless it stays there: most of the framework's waits are listed

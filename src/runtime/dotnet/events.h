@@ -67,7 +67,7 @@ enum dotnet_role {
 	DOTNET_OWN, /* of the Sideflame provider */
 };
 
-/** Whether events of @role tell of methods or modules. */
+/** Whether events of @role describe methods or modules. */
 static inline bool dotnet_role_names_code(uint32_t role)
 {
 	return role >= DOTNET_METHOD_LOADED && role <= DOTNET_MODULE;

@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 /* How many methods of one name are searched for a state machine's origin. */
-#define MAX_NAMESAKES 2000
+#define MAX_OVERLOADS 2000
 
 /* Longer type names, method names and signatures are cut, which bounds the work for each. */
 #define MAX_NAME_UNITS 32768
@@ -116,7 +116,7 @@ uint32_t dotnet_methods_add(struct dotnet_methods *methods, const char *module,
 	return index;
 }
 
-/* A method is told of again at each rundown and each tier, so look for its bytes first. */
+/* Each rundown and each tier reports a method again, so look up its raw bytes first. */
 static uint32_t read_names(struct dotnet_methods *m, struct cursor *c, uint64_t module_id)
 {
 	struct cursor names = *c;
@@ -203,7 +203,7 @@ static void add_origin_parameters(struct dotnet_methods *m, struct buffer *stem,
 		text->size = 0;
 		if (matches)
 			csharp_parameters(text, &name);
-		if (++searched > MAX_NAMESAKES ||
+		if (++searched > MAX_OVERLOADS ||
 		    (matches && found.size &&
 		     strcmp(buffer_text(text), buffer_text(&found)) != 0)) {
 			found.size = 0;

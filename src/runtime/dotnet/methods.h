@@ -1,4 +1,4 @@
-/* methods.h: the methods and modules that a .NET process has told of. All zeroes is none. */
+/* methods.h: the methods and modules that a .NET process has reported. All zeroes is none. */
 #pragma once
 
 #include "base/strtab.h"
@@ -38,8 +38,8 @@ struct dotnet_methods {
 void dotnet_methods_deinit(struct dotnet_methods *methods);
 
 /**
- * Learn from an event whose role is one of DOTNET_METHOD_* or DOTNET_MODULE.
- * Returns the code that it tells of, with a start of 0 if none.
+ * Read an event whose role is one of DOTNET_METHOD_* or DOTNET_MODULE. Returns the code range in
+ * it, with a start of 0 if there is none.
  */
 struct code_range dotnet_methods_read(struct dotnet_methods *methods, const struct event *event);
 

@@ -38,7 +38,7 @@ static void read_functions(struct r2r_image *image, int fd, uint32_t address, ui
 		row_size;
 }
 
-/* These rows have no end, so a function reaches to the next; the last one's unwind data tells. */
+/* These rows have no end address: a function ends at the next, or as its unwind data says. */
 static void read_arm64_functions(struct r2r_image *image, int fd, uint32_t address, uint32_t size)
 {
 	struct {

@@ -42,8 +42,8 @@ struct dotnet_walker {
 	struct runtime_walker walker;
 	struct dotnet_code *code;
 	struct idmap method_ids, rule_keys, modules, replacements;
-	struct idmap nameless; /* addresses that were waited for in vain: stubs, mostly */
-	struct idmap addresses; /* those with a method; true while their page is steady */
+	struct idmap nameless; /* addresses for which no method event came: mostly stubs */
+	struct idmap addresses; /* those with a method; valid until their page has an unload */
 	VEC(struct known_place) places;
 	id_list frames;
 	VEC(struct cached_rule) rules;
@@ -54,7 +54,7 @@ struct dotnet_walker {
 void dotnet_code_deinit(struct dotnet_code *code)
 {
 	dotnet_methods_deinit(&code->methods);
-	idmap_deinit(&code->unsteady_pages);
+	idmap_deinit(&code->unloaded_pages);
 }
 
 void dotnet_code_read(struct dotnet_code *code, const struct event *event)
@@ -64,7 +64,7 @@ void dotnet_code_read(struct dotnet_code *code, const struct event *event)
 	if (range.sighting != CODE_UNLOADED || range.size > CODE_MAX_SIZE)
 		return;
 	for (uint64_t offset = 0; offset < range.size + PAGE; offset += PAGE)
-		idmap_intern(&code->unsteady_pages, (range.start + offset) / PAGE);
+		idmap_intern(&code->unloaded_pages, (range.start + offset) / PAGE);
 }
 
 static const struct r2r_image *image_of(struct dotnet_walker *w, const struct walk *walk,
@@ -98,7 +98,7 @@ static bool locate(struct dotnet_walker *w, const struct walk *walk, struct plac
 
 	if (module && module->binary && binary_address(module->binary, offset, &distance))
 		return false;
-	bool is_steady = idmap_find(&w->code->unsteady_pages, address / PAGE) == IDMAP_NONE;
+	bool is_steady = idmap_find(&w->code->unloaded_pages, address / PAGE) == IDMAP_NONE;
 	uint32_t id = is_steady ? idmap_find(&w->addresses, address) : IDMAP_NONE;
 
 	if (id != IDMAP_NONE) {

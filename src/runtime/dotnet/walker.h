@@ -4,12 +4,12 @@
 #include "runtime/dotnet/methods.h"
 #include "symbols/walk.h"
 
-/** What a runtime has told so far. Its owner keeps it up to date. */
+/** The code that a runtime has reported so far. Its owner keeps it up to date. */
 struct dotnet_code {
 	struct dotnet_methods methods;
-	struct idmap unsteady_pages; /* where code has been unloaded */
+	struct idmap unloaded_pages; /* where code has been unloaded */
 	uint64_t settled_ns; /* all code that was loaded before this is in ->methods */
-	bool is_whole; /* it has told of all its methods, so code that is none of them is a stub */
+	bool is_whole; /* a rundown has completed, so code in no method is a stub */
 };
 
 void dotnet_code_deinit(struct dotnet_code *code);

@@ -149,7 +149,7 @@ uint32_t dotnet_name_event_stack(event_stack_cache *cache, const struct address_
 	struct event_stack fresh = { STACK_EMPTY, methods->code.ranges.count + 1, set->changes, 0 };
 	struct namer n = { .set = set, .methods = methods, .aot = aot, .profile = profile };
 
-	if (known->sightings == fresh.sightings && known->changes == fresh.changes &&
+	if (known->range_count == fresh.range_count && known->changes == fresh.changes &&
 	    known->from_ns <= time_ns)
 		return known->stack;
 	fresh.stack =

@@ -14,8 +14,7 @@ struct named_stack {
 /** What a thread is doing in a stack's innermost frame, by the methods that are known so far. */
 struct dotnet_leaf {
 	enum dotnet_activity activity;
-	bool is_native_call; /* it has no name, and is the stub through which its caller calls out
-			      */
+	bool is_native_call; /* it is the unnamed P/Invoke stub of its caller */
 };
 
 struct dotnet_leaf dotnet_leaf_of(const struct address_stacks *set, struct dotnet_methods *methods,
@@ -28,8 +27,8 @@ struct named_stack *dotnet_name_stacks(const struct address_stacks *set,
 
 struct event_stack {
 	uint32_t stack;
-	size_t sightings; /* in the code map when it was named, plus one */
-	uint64_t changes, from_ns; /* the set's count then, and from when the names hold */
+	size_t range_count; /* in the code map when it was named, plus one */
+	uint64_t changes, from_ns; /* the set's ->changes then; since when the names are valid */
 };
 
 /** By handle. All zeroes is an empty one. */

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "runtime/dotnet/csharp.h"
 #include "runtime/dotnet/events.h"
-#include "runtime/dotnet_trace/insides.h"
+#include "runtime/dotnet_trace/internal_frames.h"
 
 #include <math.h>
 #include <xxhash.h>
@@ -212,7 +212,7 @@ static void add_wait(struct occurrences *all, struct occurrence *start, uint64_t
 	start->counted_ns = length_ns;
 }
 
-/* A wait's stack comes with its start. An end whose start was lost may still tell its length. */
+/* A wait's stack trace is on its start event. If that was lost, the end may have the duration. */
 static void take_wait(struct occurrences *all, const struct occurrence *o)
 {
 	while (o->thread >= all->threads.count)
@@ -269,7 +269,7 @@ void occurrences_note_rundown(struct occurrences *all, const struct event *event
 		all->end_ns = event->time_ns;
 }
 
-/* A thread that never gets its lock is the one that matters most; unless its end was only lost. */
+/* Count waits that never ended, unless their end events may have been lost. */
 static void close_waits(struct occurrences *all)
 {
 	const struct trace_info *info = &all->profile->info;
@@ -293,13 +293,14 @@ static uint32_t name_key(const struct occurrences *all, uint64_t key, const uint
 	enum occurrence_source source = key & ((1U << SOURCE_BITS) - 1);
 	uint32_t stack = named[key >> 32], label;
 
-	/* Where both kinds of event tell of allocations, the unbiased one counts. */
+	/* If the trace has both kinds of allocation event, use the unbiased one. */
 	if (source == SOURCE_ALLOCATION_TICK && all->counts[SOURCE_ALLOCATION_SAMPLE])
 		return STACK_DROPPED;
 	if (!profile->raw && throws_is_rethrow(&all->throws, key))
 		return STACK_DROPPED;
 	if (source_kinds[source] == SAMPLE_LOCK) {
-		const char *lock = insides_leave_lock(profile, &stack, source == SOURCE_WAIT);
+		const char *lock =
+			internal_frames_drop_lock(profile, &stack, source == SOURCE_WAIT);
 
 		if (!lock)
 			return STACK_DROPPED;
@@ -308,8 +309,8 @@ static uint32_t name_key(const struct occurrences *all, uint64_t key, const uint
 				      "", FRAME_LABEL);
 	} else {
 		stack = source_kinds[source] == SAMPLE_EXCEPTION ?
-				insides_leave_throw(profile, stack) :
-				insides_leave_runtime(profile, stack);
+				internal_frames_drop_throw(profile, stack) :
+				internal_frames_drop(profile, stack);
 		label = all->types.items[(uint32_t)key >> SOURCE_BITS];
 	}
 	return profile->raw ? named[key >> 32] : stacks_push(&profile->stacks, stack, label);

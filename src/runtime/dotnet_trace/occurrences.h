@@ -18,14 +18,14 @@ enum occurrence_source {
 	SOURCE_FLAGGED_RETHROW,
 	SOURCE_CONTENTION,
 	SOURCE_RUNTIME_CONTENTION, /* for one of the runtime's own locks */
-	SOURCE_WAIT, /* for anything: only its stack tells whether that is a lock */
+	SOURCE_WAIT, /* for anything; its stack shows whether that is a lock */
 	OCCURRENCE_SOURCES,
 };
 
 /** What one event says. */
 struct occurrence {
 	uint64_t time_ns;
-	uint64_t weight; /* of a wait's end, 0 if the event does not tell */
+	uint64_t weight; /* for a wait's end event, 0 if it has no duration */
 	uint64_t counted_ns; /* of a wait's start: how much of the wait is in the series */
 	uint32_t thread, type;
 	uint32_t stack; /* the caller's id */

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "runtime/dotnet/csharp.h"
 #include "runtime/dotnet/events.h"
-#include "runtime/dotnet_trace/collections.h"
+#include "runtime/dotnet_trace/gc_events.h"
 #include "runtime/dotnet_trace/occurrences.h"
 
 /* Compiling a method may run a static constructor, which is compiled in turn. */
@@ -27,7 +27,7 @@ struct thread_doings {
 
 struct dotnet_records {
 	struct profile *profile;
-	struct collections collections;
+	struct gc_events collections;
 	struct occurrences decoder;
 	struct idmap tids;
 	VEC(struct thread_doings) threads;
@@ -49,7 +49,7 @@ void dotnet_records_destroy(struct dotnet_records *r)
 {
 	if (!r)
 		return;
-	collections_deinit(&r->collections);
+	gc_events_deinit(&r->collections);
 	occurrences_deinit(&r->decoder);
 	idmap_deinit(&r->tids);
 	free(r->threads.items);
@@ -91,7 +91,7 @@ static void begin_compilation(struct dotnet_records *r, const struct event *even
 {
 	struct thread_doings *thread = IDMAP_ITEM(&r->tids, &r->threads, event->tid);
 
-	/* One that fails has no end, so the oldest makes room. */
+	/* A failed compilation has no end event, so drop the oldest. */
 	if (thread->depth == MAX_NESTED_COMPILATIONS)
 		memmove(thread->compilations, thread->compilations + 1,
 			--thread->depth * sizeof(*thread->compilations));
@@ -190,7 +190,7 @@ void dotnet_records_take(struct dotnet_records *r, const struct event *event)
 	} else if (role != DOTNET_RECORD && role != DOTNET_GC_START &&
 		   role != DOTNET_METHOD_LOADED) {
 		return;
-	} else if (collections_take(&r->collections, event)) {
+	} else if (gc_events_take(&r->collections, event)) {
 		r->has_seen[RECORD_GC] = r->has_seen[RECORD_PAUSE] = true;
 	} else if (id == RUNTIME_JITTING_STARTED) {
 		begin_compilation(r, event, c);
@@ -206,10 +206,10 @@ void dotnet_records_take(struct dotnet_records *r, const struct event *event)
 void dotnet_records_settle(struct dotnet_records *r, uint64_t time_ns)
 {
 	if (r)
-		collections_settle(&r->collections, time_ns);
+		gc_events_settle(&r->collections, time_ns);
 }
 
-/* A trace does not say what was asked for, unless it is ours. */
+/* Only our own traces record which events were enabled. */
 static bool is_surely_missing(const struct dotnet_records *r, enum record_kind kind)
 {
 	const struct trace_info *info = &r->profile->info;
@@ -217,7 +217,7 @@ static bool is_surely_missing(const struct dotnet_records *r, enum record_kind k
 
 	if (kind == RECORD_BLOCKED || kind == RECORD_RETHROW || (info->recorder && !is_eventpipe))
 		return true;
-	/* The sampler's stops come with the collector's events, and allocations between those. */
+	/* The GC keyword also enables the sampler's suspensions, and allocation events. */
 	if (!r->has_seen[RECORD_GC])
 		return is_eventpipe && info->samples && (kind == RECORD_GC || kind == RECORD_PAUSE);
 	return kind == RECORD_ALLOCATION && r->collections.has_run_out;
@@ -249,7 +249,7 @@ void dotnet_records_finish(struct dotnet_records *r)
 		return;
 	struct record_list *lists = r->profile->records->lists;
 
-	collections_finish(&r->collections);
+	gc_events_finish(&r->collections);
 	add_stuck_threads(r);
 	lists[RECORD_JIT].advice = "sideflame collect --clrevents jit --clreventlevel verbose";
 	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++) {

@@ -2,7 +2,7 @@
 
 #define MAX_HELD_RUNS 4096
 
-/* Short bursts of work are sampled only now and then: their CPU time waits for such a sample. */
+/* Short bursts of work are seldom sampled, so their CPU time is kept this long for a sample. */
 #define MAX_SPARE_NS (20.0 * NS_PER_MS)
 
 /* Without CPU times, a sample after a pause of the whole process counts for at most this many. */
@@ -15,7 +15,7 @@
 /* A thread that shows one stack outside managed code so many times in a row has stayed there. */
 #define MIN_STAY_SAMPLES 50
 
-/* So few samples in managed code amid such stays only caught the thread as it woke. */
+/* Up to this share of managed samples among such waits are taken to be wake-ups. */
 #define MAX_WAKING_PERCENT 5
 
 /* Until names are known, a CPU sample's stack id carries the evidence that it was running. */
@@ -197,19 +197,19 @@ static void trim_held(struct thread_time *tt, uint32_t thread, uint64_t idle_ns,
 }
 
 /* The time in held runs that were certainly runnable, and in those that may have been. */
-struct demand {
+struct runnable_time {
 	double sure_ns, unsure_ns;
 };
 
-/* What part of the unsure samples to keep, and how far to shrink all. */
-struct ration {
+/* The share of uncertain samples to keep, and the factor by which to scale all. */
+struct cpu_share {
 	double unsure_share, scale;
 };
 
-static void add_demand(struct demand *demand, const struct thread_state *t)
+static void add_runnable_time(struct runnable_time *runnable_time, const struct thread_state *t)
 {
 	VEC_EACH (run, &t->held)
-		*(run->in_managed_code ? &demand->sure_ns : &demand->unsure_ns) +=
+		*(run->in_managed_code ? &runnable_time->sure_ns : &runnable_time->unsure_ns) +=
 			(double)duration(run);
 }
 
@@ -217,37 +217,38 @@ static void add_demand(struct demand *demand, const struct thread_state *t)
  * Samples in managed code were runnable for certain. Those outside get what is left of the time for
  * which the thread was runnable. Then all shrink to the time that it really had a processor.
  */
-static struct ration ration_of(struct demand demand, double cpu_ns, double queued_ns)
+static struct cpu_share cpu_share_of(struct runnable_time runnable_time, double cpu_ns,
+				     double queued_ns)
 {
 	double runnable_ns = cpu_ns + queued_ns;
 
 	if (cpu_ns < 1)
-		return (struct ration){ 0, 0 };
-	return (struct ration){
-		.unsure_share =
-			MIN(MAX(runnable_ns - demand.sure_ns, 0) / MAX(demand.unsure_ns, 1), 1),
-		.scale = cpu_ns / MAX(runnable_ns, demand.sure_ns),
+		return (struct cpu_share){ 0, 0 };
+	return (struct cpu_share){
+		.unsure_share = MIN(MAX(runnable_ns - runnable_time.sure_ns, 0) /
+					    MAX(runnable_time.unsure_ns, 1),
+				    1),
+		.scale = cpu_ns / MAX(runnable_ns, runnable_time.sure_ns),
 	};
 }
 
 /* Turn the held runs into samples. Returns the CPU time that they were given. */
-static double give_ration(struct thread_time *tt, uint32_t thread, struct ration ration,
-			  double *owed_samples)
+static double assign_cpu_share(struct thread_time *tt, uint32_t thread, struct cpu_share cpu_share,
+			       double *owed_samples)
 {
 	struct thread_state *t = &tt->threads.items[thread];
 	uint64_t last_end_ns = 0, start_ns = 0, given_ns = 0;
 
-	for (size_t i = 0; i < t->held.count && ration.scale > 0; i++) {
+	for (size_t i = 0; i < t->held.count && cpu_share.scale > 0; i++) {
 		const struct thread_run *run = &t->held.items[i];
 
-		*owed_samples += run->count * (run->in_managed_code ? 1 : ration.unsure_share);
+		*owed_samples += run->count * (run->in_managed_code ? 1 : cpu_share.unsure_share);
 		uint64_t count = (uint64_t)*owed_samples;
 		uint64_t weight = (uint64_t)((double)duration(run) * (double)count / run->count *
-					     ration.scale);
+					     cpu_share.scale);
 
 		*owed_samples -= (double)count;
-		/* Runs that touched still touch, so that a busy thread's timeline is in one piece.
-		 */
+		/* Keep adjacent runs adjacent, so that a busy thread's timeline has no gaps. */
 		if (run->start_ns != last_end_ns)
 			start_ns = run->start_ns;
 		add(tt, SAMPLE_CPU,
@@ -266,11 +267,13 @@ void thread_time_cpu(struct thread_time *tt, const struct own_thread_cpu *cpu, u
 	uint32_t thread = profile_thread(tt->profile, cpu->tid);
 	struct thread_state *t = state_of(tt, thread);
 	uint64_t window_ns = end_ns - MIN(cpu->window_ns, end_ns);
-	struct demand demand = { 0 };
+	struct runnable_time runnable_time = { 0 };
 
 	tt->used_cpu_times = true;
 	close_run(tt, thread);
-	/* A run starts at the sample before it, and so may reach into a window that is paid for. */
+	/*
+	 * A run starts at the previous sample, and so may overlap a window that is already counted.
+	 */
 	if (t->has_clock)
 		trim_held(tt, thread, 0, cpu->idle_before_ns ? window_ns : 0);
 	else
@@ -281,24 +284,25 @@ void thread_time_cpu(struct thread_time *tt, const struct own_thread_cpu *cpu, u
 		return;
 
 	double cpu_ns = cpu->cpu_ns ? (double)cpu->cpu_ns + t->spare_cpu_ns : 0;
-	/* What was left over waited for a processor in the same proportion. */
+	/* Assume that the remainder waited for a processor in the same proportion. */
 	double queued_ns = cpu->cpu_ns ? (double)cpu->queued_ns * cpu_ns / (double)cpu->cpu_ns : 0;
 
 	tt->clockless_cpu_ns -= (double)cpu->cpu_ns;
-	add_demand(&demand, t);
-	struct ration ration = ration_of(demand, cpu_ns, queued_ns);
-	double given_ns = give_ration(tt, thread, ration, &t->owed_samples);
+	add_runnable_time(&runnable_time, t);
+	struct cpu_share cpu_share = cpu_share_of(runnable_time, cpu_ns, queued_ns);
+	double given_ns = assign_cpu_share(tt, thread, cpu_share, &t->owed_samples);
 
-	/* A sample that is only owed has its time set aside. */
+	/* Reserve the time of a sample that is expected but has not come. */
 	given_ns = MAX(given_ns,
-		       (demand.sure_ns + demand.unsure_ns * ration.unsure_share) * ration.scale);
+		       (runnable_time.sure_ns + runnable_time.unsure_ns * cpu_share.unsure_share) *
+			       cpu_share.scale);
 	t->spare_cpu_ns = MIN(MAX(cpu_ns - given_ns, 0), MAX_SPARE_NS);
 }
 
-/* A thread that ends takes its clock with it, but the process's clock still counts its time. */
+/* An ended thread has no clock, but the process's clock still counts its time. */
 void thread_time_process_cpu(struct thread_time *tt, uint64_t cpu_ns)
 {
-	struct demand demand = { 0 };
+	struct runnable_time runnable_time = { 0 };
 	double owed_samples = 0.5;
 
 	tt->clockless_cpu_ns += (double)cpu_ns;
@@ -307,14 +311,15 @@ void thread_time_process_cpu(struct thread_time *tt, uint64_t cpu_ns)
 			continue;
 		close_run(tt, *thread);
 		trim_held(tt, *thread, 0, 0);
-		add_demand(&demand, &tt->threads.items[*thread]);
+		add_runnable_time(&runnable_time, &tt->threads.items[*thread]);
 	}
-	struct ration ration = ration_of(demand, tt->clockless_cpu_ns, 0);
+	struct cpu_share cpu_share = cpu_share_of(runnable_time, tt->clockless_cpu_ns, 0);
 
 	VEC_EACH (thread, &tt->clockless) {
 		tt->threads.items[*thread].is_listed = false;
 		if (!tt->threads.items[*thread].has_clock)
-			tt->clockless_cpu_ns -= give_ration(tt, *thread, ration, &owed_samples);
+			tt->clockless_cpu_ns -=
+				assign_cpu_share(tt, *thread, cpu_share, &owed_samples);
 	}
 	tt->clockless.count = 0;
 	/* The clocks are not read at one instant, so the balance may be a little off either way. */
@@ -329,7 +334,7 @@ void thread_time_flush(struct thread_time *tt)
 	}
 }
 
-/* Some releases mark nearly every sample as outside managed code, which then tells nothing. */
+/* Some releases mark nearly every sample as outside managed code, which is then meaningless. */
 static bool sample_types_hold(const struct series *series, const struct named_stack *named,
 			      unsigned runtime_major)
 {

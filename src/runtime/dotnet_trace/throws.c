@@ -1,6 +1,6 @@
 #include "runtime/dotnet_trace/throws.h"
 
-#include "runtime/dotnet_trace/insides.h"
+#include "runtime/dotnet_trace/internal_frames.h"
 
 #define MAX_CHAIN 64
 
@@ -67,11 +67,11 @@ void throws_judge(struct throws *throws, const struct profile *profile, const ui
 {
 	VEC_EACH (site, &throws->sites)
 		if (site->kind != THROW_FLAGGED &&
-		    insides_thrower(profile, named[site->stack]) == THROWER_CODE)
+		    internal_frames_thrower(profile, named[site->stack]) == THROWER_CODE)
 			idmap_intern(&throws->direct_types, site->type);
 	VEC_EACH (site, &throws->sites) {
-		enum thrower thrower = insides_thrower(profile, named[site->stack]);
-		uint32_t stack = insides_leave_throw(profile, named[site->stack]);
+		enum thrower thrower = internal_frames_thrower(profile, named[site->stack]);
+		uint32_t stack = internal_frames_drop_throw(profile, named[site->stack]);
 		bool is_direct = idmap_find(&throws->direct_types, site->type) != IDMAP_NONE;
 
 		site->is_rethrow = site->kind == THROW_FLAGGED ||

@@ -1,10 +1,10 @@
 /*
- * throws.h: tell an exception's first throw from its rethrows. All zeroes is a start.
+ * throws.h: tell an exception's first throw from its rethrows. All zeroes is ready for use.
  *
- * The runtime flags only `throw;`. An await throws again through ExceptionDispatchInfo, which shows
- * in the stack alone, and so is known only once stacks have names. But that is also the first throw
- * of an exception that was only put in a task. So the throws of a type that no code has thrown
- * directly are divided into chains, each of which counts as one exception.
+ * The runtime flags only `throw;`. An await rethrows through ExceptionDispatchInfo, which shows
+ * only in the stack trace, once that has names. But an exception that was only stored in a task is
+ * first thrown that way too. So if no code has thrown a type directly, its throws are grouped into
+ * chains, and each chain counts as one exception.
  */
 #pragma once
 

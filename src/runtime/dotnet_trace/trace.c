@@ -1,9 +1,9 @@
 #include "runtime/dotnet_trace/trace.h"
 
 #include "base/text.h"
+#include "runtime/dotnet_trace/cut_stacks.h"
 #include "runtime/dotnet_trace/occurrences.h"
 #include "runtime/dotnet_trace/records.h"
-#include "runtime/dotnet_trace/roots.h"
 #include "runtime/dotnet_trace/thread_time.h"
 
 #include <ctype.h>
@@ -11,7 +11,7 @@
 #define SAMPLE_TYPE_MANAGED 2
 #define MAX_THREADS 1000000
 
-/* The runtime settles its stream ten times a second; this bounds the wait if a writer does not. */
+/* Bounds the queue if a writer, unlike the runtime, seldom marks its events as sorted. */
 #define MAX_WAITING 131072
 
 /* Something that changes how the samples after it are read, or that is read as they are. */
@@ -27,7 +27,7 @@ struct marker {
 };
 
 struct leaf_cache {
-	size_t sightings; /* in the code map when ->activity was found, plus one */
+	size_t range_count; /* in the code map when ->activity was found, plus one */
 	enum dotnet_activity activity;
 };
 
@@ -39,12 +39,12 @@ struct dotnet_trace {
 	struct thread_time time;
 	struct dotnet_records *records;
 	struct occurrences occurrences;
-	struct roots roots;
+	struct cut_stacks roots;
 	bool has_cut_stacks;
 	VEC(struct leaf_cache) leaves; /* by version of a stack */
 	event_stack_cache event_stacks;
 
-	/* What waits for the stream to settle, so that it can be taken in order of time. */
+	/* Events that are queued until they can be sorted by time. */
 	VEC(struct thread_sample) samples;
 	VEC(struct marker) markers;
 	uint64_t marker_count;
@@ -62,8 +62,8 @@ static enum dotnet_activity leaf_activity(void *context, uint32_t stack)
 		VEC_PUSH(&t->leaves, (struct leaf_cache){ 0 });
 	struct leaf_cache *leaf = &t->leaves.items[stack];
 
-	if (leaf->sightings != t->methods.code.ranges.count + 1) {
-		leaf->sightings = t->methods.code.ranges.count + 1;
+	if (leaf->range_count != t->methods.code.ranges.count + 1) {
+		leaf->range_count = t->methods.code.ranges.count + 1;
 		leaf->activity = dotnet_leaf_of(&t->stacks, &t->methods, version).activity;
 	}
 	return leaf->activity;
@@ -73,7 +73,7 @@ struct dotnet_trace *dotnet_trace_create(struct profile *profile, uint64_t inter
 {
 	struct dotnet_trace *t = NEW(struct dotnet_trace);
 
-	/* Only its stack tells an exception's first throw from a rethrow. */
+	/* Only the stack trace tells a first throw from a rethrow. */
 	if (profile->wants_totals)
 		profile_want(profile, SAMPLE_EXCEPTION, 0);
 	interval_ns = interval_ns ?: NS_PER_MS;
@@ -101,7 +101,7 @@ void dotnet_trace_destroy(struct dotnet_trace *trace)
 	address_stacks_deinit(&trace->stacks);
 	thread_time_deinit(&trace->time);
 	dotnet_records_destroy(trace->records);
-	roots_deinit(&trace->roots);
+	cut_stacks_deinit(&trace->roots);
 	occurrences_deinit(&trace->occurrences);
 	free(trace->leaves.items);
 	free(trace->event_stacks.items);
@@ -211,7 +211,7 @@ static size_t take_samples(struct dotnet_trace *t, size_t first, uint64_t time_n
 		samples[end].stack =
 			address_stacks_at(&t->stacks, samples[end].stack, samples[end].time_ns);
 	if (UNLIKELY(t->has_cut_stacks) && end > first)
-		roots_see(&t->roots, &t->stacks, samples + first, end - first);
+		cut_stacks_add(&t->roots, &t->stacks, samples + first, end - first);
 	if (end > first)
 		thread_time_samples(&t->time, samples + first, end - first);
 	return end;
@@ -476,7 +476,7 @@ void dotnet_trace_publish(struct dotnet_trace *trace)
 	explain_gaps(trace, info);
 	if (!dotnet_trace_wants_samples(trace))
 		return;
-	roots_conclude(&trace->roots, &trace->stacks);
+	cut_stacks_finish(&trace->roots, &trace->stacks);
 
 	SCOPED(mem_drop)
 	struct named_stack *named =

@@ -25,7 +25,7 @@ struct mono_walker {
 	int table;
 	struct code_table_header seen;
 	uint64_t read_ns; /* all code from before this is in ->code */
-	bool is_foreign; /* the table is of another version */
+	bool has_other_version; /* the table is of another version */
 
 	struct code_map code; /* its ids are indexes of ->pieces */
 	VEC(struct piece) pieces;
@@ -103,8 +103,8 @@ static void read_news(struct mono_walker *w)
 	w->read_ns = wait_now_ns();
 	if (pread(w->table, &header, sizeof(header), 0) != sizeof(header) || !header.magic)
 		return;
-	w->is_foreign = header.magic != CODE_TABLE_MAGIC;
-	if (w->is_foreign)
+	w->has_other_version = header.magic != CODE_TABLE_MAGIC;
+	if (w->has_other_version)
 		return;
 	w->seen.dropped = header.dropped;
 	read_log(w, MIN(header.log_size, CODE_TABLE_LOG_SIZE));
@@ -141,8 +141,8 @@ static uint32_t make_frame(struct mono_walker *w, const struct piece *piece, str
 }
 
 /*
- * The module is not told of the trampolines that Mono makes before loading it, by which a first
- * call enters the compiler, nor of the two instructions that lead each such call there.
+ * The module gets no event for trampolines that Mono made before loading it, through which a first
+ * call enters the JIT, nor for the two-instruction stubs that jump to them.
  */
 static enum step step_unknown(struct mono_walker *w, struct walk *walk)
 {
@@ -183,7 +183,7 @@ static char *warning(struct runtime_walker *self)
 {
 	const struct mono_walker *w = (struct mono_walker *)self;
 
-	if (w->is_foreign)
+	if (w->has_other_version)
 		return mem_strdup(
 			"Mono's methods have no names, since its module is of another version "
 			"of sideflame; 'sideflame mono-module' writes this one's");

@@ -84,7 +84,7 @@ static bool apply(const struct frame_rule *rule, struct walk *walk)
 
 bool frame_rule_apply(const struct frame_rule *rule, struct walk *walk)
 {
-	/* Of a sleeping thread the kernel does not tell the link register. */
+	/* For a sleeping thread the kernel does not give the link register. */
 	if (rule->kind == RULE_NONE || rule->saved[SAVED_RETURN] || !walk->is_interrupted ||
 	    walk->registers.known & REGISTER_BIT(CPU_RETURN))
 		return apply(rule, walk);

@@ -8,7 +8,7 @@
 #define MAX_FRAME_SIZE (1 << 28)
 #define NOWHERE INT64_MIN
 
-/* Places are distances from the stack pointer as it was at the first instruction. */
+/* Offsets are from the stack pointer as it was at the first instruction. */
 struct trace {
 	int64_t sp;
 	int64_t slots[PRESERVED_REGISTERS];
@@ -81,8 +81,7 @@ struct frame_rule prologue_rule(const uint8_t *code, size_t size)
 	if (!has_fp)
 		return rule_of(&t, is_exact ? RULE_OFFSETS : RULE_AT_LEAST, CPU_SP, -t.sp, 0);
 
-	/* A method that .NET put in the place of a running one has that one's frame above its own.
-	 */
+	/* After on-stack replacement, the replaced method's frame lies above this one. */
 	struct frame_rule rule = rule_of(&t, RULE_AT_LEAST, CPU_FP, -t.slots[SAVED_FP], 0);
 
 	if (rule.kind == RULE_NONE || !is_exact)

@@ -18,7 +18,7 @@ struct act {
 	int signal;
 };
 
-/* An opener must yield a descriptor even when there is only success to tell. */
+/* An opener has to return a descriptor, so success is a dummy one. */
 static int done(const struct target *target, bool succeeded)
 {
 	return succeeded ? fcntl(target->proc_fd, F_DUPFD_CLOEXEC, 0) : -1;
@@ -56,7 +56,7 @@ static int create(const struct target *target, const void *argument)
 		return -1;
 	bool is_theirs = geteuid() == target->credentials.uid;
 
-	/* Root that cannot change its ids may still give the file away, or let that one user in. */
+	/* Root that cannot change its ids may still chown the file, or add an ACL for that user. */
 	if ((is_theirs || !fchown(fd, target->credentials.uid, target->credentials.gid) ||
 	     let_user_read(fd, target->credentials.uid)) &&
 	    fd_write_all(fd, what->text, strlen(what->text)))
@@ -110,7 +110,7 @@ int target_connect_as_user(const struct target *target, int path_fd)
 	return target_acquire_as_user(target, connect_to, &path_fd, path_fd);
 }
 
-/* A descriptor of the /proc folder cannot come to mean another process, as the pid can. */
+/* Unlike the pid, a descriptor of the /proc folder cannot be reused for another process. */
 static int send_signal(const struct target *target, const void *argument)
 {
 	const struct act *what = argument;

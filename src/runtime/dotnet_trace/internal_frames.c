@@ -1,4 +1,4 @@
-#include "runtime/dotnet_trace/insides.h"
+#include "runtime/dotnet_trace/internal_frames.h"
 
 #include "base/text.h"
 
@@ -66,8 +66,8 @@ static enum frame_kind top_kind(const struct profile *profile, uint32_t stack)
 	return profile->frames.items[stacks_frame(&profile->stacks, stack)].kind;
 }
 
-/* A frame with no name may be the application's, unless the runtime's own lie below it too. */
-uint32_t insides_leave_runtime(const struct profile *profile, uint32_t stack)
+/* An unnamed frame is dropped only if one of the runtime's frames lies beneath it. */
+uint32_t internal_frames_drop(const struct profile *profile, uint32_t stack)
 {
 	uint32_t parent;
 
@@ -85,9 +85,9 @@ uint32_t insides_leave_runtime(const struct profile *profile, uint32_t stack)
 	return stack;
 }
 
-enum thrower insides_thrower(const struct profile *profile, uint32_t stack)
+enum thrower internal_frames_thrower(const struct profile *profile, uint32_t stack)
 {
-	uint32_t top = insides_leave_runtime(profile, stack);
+	uint32_t top = internal_frames_drop(profile, stack);
 	const char *name = top ? top_name(profile, top) : "";
 
 	if (text_starts_with(name, "System.Reflection.MethodBaseInvoker.InterpretedInvoke"))
@@ -95,9 +95,9 @@ enum thrower insides_thrower(const struct profile *profile, uint32_t stack)
 	return text_starts_with(name, DISPATCH) ? THROWER_DISPATCH : THROWER_CODE;
 }
 
-uint32_t insides_leave_throw(const struct profile *profile, uint32_t stack)
+uint32_t internal_frames_drop_throw(const struct profile *profile, uint32_t stack)
 {
-	stack = insides_leave_runtime(profile, stack);
+	stack = internal_frames_drop(profile, stack);
 	while (stack && stacks_parent(&profile->stacks, stack) &&
 	       starts_with_any(top_name(profile, stack), await_parts, ARRAY_SIZE(await_parts)))
 		stack = stacks_parent(&profile->stacks, stack);
@@ -122,10 +122,11 @@ static bool is_stub(const struct profile *profile, uint32_t stack)
 			       wait_parts, ARRAY_SIZE(wait_parts));
 }
 
-const char *insides_leave_lock(const struct profile *profile, uint32_t *stack, bool may_be_idle)
+const char *internal_frames_drop_lock(const struct profile *profile, uint32_t *stack,
+				      bool may_be_idle)
 {
 	const struct lock_class *lock = &lock_classes[0];
-	uint32_t at = insides_leave_runtime(profile, *stack);
+	uint32_t at = internal_frames_drop(profile, *stack);
 
 	for (; at && stacks_parent(&profile->stacks, at);
 	     at = stacks_parent(&profile->stacks, at)) {

@@ -1,9 +1,10 @@
 /*
- * roots.h: give back to a stack that EventPipe has cut the root end that it lost.
+ * cut_stacks.h: infer the outer frames of stack traces that EventPipe cut at 100 frames.
  *
- * The outermost address that is left is its anchor. A root is taken from the thread's sample before
- * or after, if the anchor is in that once and nothing in the root recurs. It is withdrawn if any
- * sample of the thread reaches the anchor in another way. All zeroes is an empty one.
+ * A cut stack's outermost address is its anchor. The missing root is copied from the thread's
+ * previous or next sample, if the anchor occurs once there and the root has no recursion. The guess
+ * is withdrawn if any sample of the thread reaches the anchor through other callers. All zeroes is
+ * empty.
  */
 #pragma once
 
@@ -30,7 +31,7 @@ struct thread_roots {
 	id_list rootless; /* the cut stacks that it has had since the last one with a root */
 };
 
-struct roots {
+struct cut_stacks {
 	struct idmap seen_keys, anchor_keys;
 	VEC(struct seen_stack) seen;
 	VEC(struct anchor) anchors;
@@ -39,11 +40,11 @@ struct roots {
 	id_list frames, root_frames;
 };
 
-void roots_deinit(struct roots *roots);
+void cut_stacks_deinit(struct cut_stacks *roots);
 
 /** Take samples in order of time, and replace the versions of those that are cut. */
-void roots_see(struct roots *roots, struct address_stacks *set, struct thread_sample *samples,
-	       size_t count);
+void cut_stacks_add(struct cut_stacks *roots, struct address_stacks *set,
+		    struct thread_sample *samples, size_t count);
 
-/** Before naming: make each such version whole or cut, by all that has been seen. */
-void roots_conclude(struct roots *roots, struct address_stacks *set);
+/** Call before naming: complete each cut stack, or mark it as cut. */
+void cut_stacks_finish(struct cut_stacks *roots, struct address_stacks *set);

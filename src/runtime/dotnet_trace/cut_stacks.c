@@ -1,17 +1,17 @@
-#include "runtime/dotnet_trace/roots.h"
+#include "runtime/dotnet_trace/cut_stacks.h"
 
 #include "runtime/dotnet/events.h"
 
-/* Stacks that are new after so many stay cut. */
+/* Beyond so many distinct stacks, new ones stay truncated. */
 #define MAX_SEEN 200000
 #define MAX_ROOT_DEPTH 1000
 #define MAX_ROOTLESS 256
 #define MAX_ATTEMPTS 32
 
-/* Of a stack that is cut itself, this many of an anchor's callers are compared. */
+/* If the neighbour is truncated too, so many of the anchor's callers are compared. */
 #define CALLERS_COMPARED 8
 
-void roots_deinit(struct roots *roots)
+void cut_stacks_deinit(struct cut_stacks *roots)
 {
 	VEC_EACH (thread, &roots->threads)
 		id_list_deinit(&thread->rootless);
@@ -34,8 +34,8 @@ static size_t count_of(const id_list *frames, uint32_t address)
 	return count;
 }
 
-/* The stack in which the leaf of @root has called the outermost @count of @frames. */
-static uint32_t graft(struct stacks *tree, uint32_t root, const id_list *frames, size_t count)
+/* @root with the outermost @count of @frames on top. */
+static uint32_t join_stacks(struct stacks *tree, uint32_t root, const id_list *frames, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		root = stacks_push(tree, root, frames->items[frames->count - 1 - i]);
@@ -50,8 +50,8 @@ static uint32_t anchor_of(const struct stacks *tree, uint32_t node)
 }
 
 /* Mark each anchor of @thread that @node reaches in another way than through its root. */
-static void challenge(struct roots *roots, const struct stacks *tree, uint32_t thread,
-		      uint32_t node, bool is_cut)
+static void mark_ambiguous_anchors(struct cut_stacks *roots, const struct stacks *tree,
+				   uint32_t thread, uint32_t node, bool is_cut)
 {
 	for (; node; node = stacks_parent(tree, node)) {
 		struct anchor *anchor = IDMAP_LOOKUP(&roots->anchor_keys, &roots->anchors,
@@ -71,9 +71,9 @@ static void challenge(struct roots *roots, const struct stacks *tree, uint32_t t
 	}
 }
 
-/* What @known has below the one call at @address; 0 if it has none, or several. */
-static uint32_t find_root(struct roots *roots, struct stacks *tree, const struct seen_stack *known,
-			  uint32_t address)
+/* The callers of @address in @known; 0 unless it occurs exactly once. */
+static uint32_t find_root(struct cut_stacks *roots, struct stacks *tree,
+			  const struct seen_stack *known, uint32_t address)
 {
 	uint32_t root = 0;
 	size_t found = 0, depth = 0;
@@ -89,7 +89,7 @@ static uint32_t find_root(struct roots *roots, struct stacks *tree, const struct
 	}
 	if (found != 1)
 		return 0;
-	return depth ? graft(tree, known->root, &roots->root_frames, depth - 1) : root;
+	return depth ? join_stacks(tree, known->root, &roots->root_frames, depth - 1) : root;
 }
 
 static int by_value(const void *left, const void *right)
@@ -97,8 +97,8 @@ static int by_value(const void *left, const void *right)
 	return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
-/* How often a recursion went round cannot be told from a neighbour. */
-static bool may_hide_recursion(struct roots *roots, const struct stacks *tree, uint32_t root)
+/* A neighbouring sample cannot show how deep a recursion was. */
+static bool may_hide_recursion(struct cut_stacks *roots, const struct stacks *tree, uint32_t root)
 {
 	id_list *frames = &roots->root_frames;
 
@@ -120,8 +120,9 @@ static bool is_known(const struct seen_stack *seen)
 	return !seen->is_cut || seen->root;
 }
 
-/* Try to give the stack at @index a root from its neighbour. Returns whether it has one then. */
-static bool propose(struct roots *roots, struct stacks *tree, uint32_t index, uint32_t neighbour)
+/* Try to complete the stack at @index from its neighbour. Returns whether it now has a root. */
+static bool infer_root(struct cut_stacks *roots, struct stacks *tree, uint32_t index,
+		       uint32_t neighbour)
 {
 	struct seen_stack *cut = &roots->seen.items[index];
 	const struct seen_stack *known = &roots->seen.items[neighbour];
@@ -146,8 +147,8 @@ static bool propose(struct roots *roots, struct stacks *tree, uint32_t index, ui
 }
 
 /* Returns the index + 1 of the stack of @sample, or 0 if there is no room for it. */
-static uint32_t meet(struct roots *roots, struct address_stacks *set,
-		     const struct thread_sample *sample)
+static uint32_t intern_stack(struct cut_stacks *roots, struct address_stacks *set,
+			     const struct thread_sample *sample)
 {
 	uint64_t key = idmap_pair(sample->thread, sample->stack);
 	uint32_t index = idmap_find(&roots->seen_keys, key);
@@ -160,7 +161,7 @@ static uint32_t meet(struct roots *roots, struct address_stacks *set,
 	stacks_unfold(&set->tree, seen.node, &roots->frames);
 	seen.is_cut = roots->frames.count == EVENTPIPE_MAX_DEPTH;
 	if (roots->seen.count == MAX_SEEN) {
-		challenge(roots, &set->tree, seen.thread, seen.node, seen.is_cut);
+		mark_ambiguous_anchors(roots, &set->tree, seen.thread, seen.node, seen.is_cut);
 		return 0;
 	}
 	seen.is_hopeless = seen.is_cut &&
@@ -175,12 +176,13 @@ static uint32_t meet(struct roots *roots, struct address_stacks *set,
 	return (uint32_t)roots->seen.count;
 }
 
-static void move_on(struct roots *roots, struct stacks *tree, struct thread_roots *thread,
+static void move_on(struct cut_stacks *roots, struct stacks *tree, struct thread_roots *thread,
 		    uint32_t seen)
 {
 	id_list *rootless = &thread->rootless;
-	bool has_root = seen && (thread->seen ? propose(roots, tree, seen - 1, thread->seen - 1) :
-						is_known(&roots->seen.items[seen - 1]));
+	bool has_root = seen &&
+			(thread->seen ? infer_root(roots, tree, seen - 1, thread->seen - 1) :
+					is_known(&roots->seen.items[seen - 1]));
 
 	thread->seen = seen;
 	if (seen && !has_root) {
@@ -191,13 +193,13 @@ static void move_on(struct roots *roots, struct stacks *tree, struct thread_root
 	}
 	for (uint32_t later = seen - 1; seen && rootless->count;
 	     later = rootless->items[--rootless->count])
-		if (!propose(roots, tree, rootless->items[rootless->count - 1], later))
+		if (!infer_root(roots, tree, rootless->items[rootless->count - 1], later))
 			break;
 	rootless->count = 0;
 }
 
-void roots_see(struct roots *roots, struct address_stacks *set, struct thread_sample *samples,
-	       size_t count)
+void cut_stacks_add(struct cut_stacks *roots, struct address_stacks *set,
+		    struct thread_sample *samples, size_t count)
 {
 	for (struct thread_sample *sample = samples; sample < samples + count; sample++) {
 		while (UNLIKELY(sample->thread >= roots->threads.count))
@@ -206,7 +208,7 @@ void roots_see(struct roots *roots, struct address_stacks *set, struct thread_sa
 
 		if (UNLIKELY(thread->version != sample->stack + 1)) {
 			thread->version = sample->stack + 1;
-			move_on(roots, &set->tree, thread, meet(roots, set, sample));
+			move_on(roots, &set->tree, thread, intern_stack(roots, set, sample));
 			thread->result = thread->seen ?
 						 roots->seen.items[thread->seen - 1].version :
 						 sample->stack;
@@ -215,14 +217,14 @@ void roots_see(struct roots *roots, struct address_stacks *set, struct thread_sa
 	}
 }
 
-void roots_conclude(struct roots *roots, struct address_stacks *set)
+void cut_stacks_finish(struct cut_stacks *roots, struct address_stacks *set)
 {
 	struct stacks *tree = &set->tree;
 
 	for (size_t i = 0; roots->rooted.count && i < roots->seen.count; i++) {
 		const struct seen_stack *seen = &roots->seen.items[i];
 
-		challenge(roots, tree, seen->thread, seen->node, seen->is_cut);
+		mark_ambiguous_anchors(roots, tree, seen->thread, seen->node, seen->is_cut);
 	}
 	VEC_EACH (index, &roots->rooted) {
 		const struct seen_stack *cut = &roots->seen.items[*index];
@@ -236,8 +238,8 @@ void roots_conclude(struct roots *roots, struct address_stacks *set)
 			 set->versions.items[roots->seen.items[cut->source - 1].version]
 				 .is_inferred);
 		stacks_unfold(tree, cut->node, &roots->frames);
-		version->node = version->is_inferred ? graft(tree, cut->root, &roots->frames,
-							     roots->frames.count) :
+		version->node = version->is_inferred ? join_stacks(tree, cut->root, &roots->frames,
+								   roots->frames.count) :
 						       cut->node;
 	}
 }

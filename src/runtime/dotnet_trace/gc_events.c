@@ -3,7 +3,7 @@
  * RestartEEEnd. A background one starts the same way, often with a young collection in the same
  * pause; has a second pause of its own; and ends outside any, after other young collections.
  */
-#include "runtime/dotnet_trace/collections.h"
+#include "runtime/dotnet_trace/gc_events.h"
 
 #include "base/cursor.h"
 #include "runtime/dotnet/events.h"
@@ -14,29 +14,29 @@
 enum { SUSPEND_FOR_GC = 1, SUSPEND_FOR_GC_PREPARATION = 6 };
 
 /* Where new objects go: generation 0, or the heaps of large and of pinned objects. */
-enum nursery { SMALL_OBJECTS, LARGE_OBJECTS, NURSERIES };
+enum allocation_space { SMALL_OBJECTS, LARGE_OBJECTS, ALLOCATION_SPACES };
 
 struct gc_piece {
 	uint64_t time_ns, order, pid, tid;
 	uint32_t id; /* the event's */
 	uint32_t number, depth, reason, type;
 	uint64_t size;
-	uint64_t objects_before[NURSERIES], objects_after[NURSERIES];
+	uint64_t objects_before[ALLOCATION_SPACES], objects_after[ALLOCATION_SPACES];
 };
 
 struct collection {
 	bool is_open, has_ended, has_pause, has_history;
 	uint32_t number;
 	struct record record;
-	uint64_t objects_before[NURSERIES], objects_after[NURSERIES];
+	uint64_t objects_before[ALLOCATION_SPACES], objects_after[ALLOCATION_SPACES];
 };
 
 struct gc_process {
 	struct collection foreground, background;
 	bool is_paused;
 	struct record pause;
-	bool knows_objects[NURSERIES];
-	uint64_t objects[NURSERIES]; /* that the last collection left */
+	bool knows_objects[ALLOCATION_SPACES];
+	uint64_t objects[ALLOCATION_SPACES]; /* that the last collection left */
 };
 
 /* By number, as TraceEvent and PerfView spell them. */
@@ -64,7 +64,7 @@ static const struct {
 	{ "InducedAggressive", CAUSE_INDUCED },
 };
 
-void collections_deinit(struct collections *all)
+void gc_events_deinit(struct gc_events *all)
 {
 	free(all->pieces.items);
 	idmap_deinit(&all->pids);
@@ -93,7 +93,7 @@ static bool read_history(struct gc_piece *piece, struct cursor c, size_t width)
 	size_t generations = cursor_count(&c, 10 * width);
 
 	for (size_t generation = 0; generation < generations; generation++) {
-		enum nursery nursery = generation ? LARGE_OBJECTS : SMALL_OBJECTS;
+		enum allocation_space allocation_space = generation ? LARGE_OBJECTS : SMALL_OBJECTS;
 		uint64_t before, after;
 
 		piece->size += read_space(&c, width, &before);
@@ -101,9 +101,9 @@ static bool read_history(struct gc_piece *piece, struct cursor c, size_t width)
 		cursor_bytes(&c, 4 * width);
 		if (generation == 1 || generation == 2)
 			continue;
-		piece->objects_before[nursery] += before;
+		piece->objects_before[allocation_space] += before;
 		/* A collection of generation 0 may leave the sizes of the large heaps unset. */
-		piece->objects_after[nursery] += after || !generation ? after : before;
+		piece->objects_after[allocation_space] += after || !generation ? after : before;
 	}
 	return generations;
 }
@@ -119,7 +119,7 @@ static void read_heap_stats(struct gc_piece *piece, struct cursor c)
 }
 
 /* The sampler stops all threads with the same events, a thousand times a second. */
-static bool is_pause_for_gc(struct collections *all, const struct event *event, struct cursor c)
+static bool is_pause_for_gc(struct gc_events *all, const struct event *event, struct cursor c)
 {
 	struct gc_thread *thread = IDMAP_ITEM(&all->tids, &all->threads, event->tid);
 	bool is_for_gc = thread->stops_for_gc;
@@ -141,7 +141,7 @@ static bool is_pause_for_gc(struct collections *all, const struct event *event, 
 	return is_for_gc;
 }
 
-bool collections_take(struct collections *all, const struct event *event)
+bool gc_events_take(struct gc_events *all, const struct event *event)
 {
 	struct cursor c = cursor_over(event->payload, event->payload_size);
 	struct gc_piece piece = { event->time_ns, all->piece_count++, event->pid, event->tid,
@@ -183,7 +183,8 @@ static void weigh_allocations(struct gc_process *process, struct collection *gc)
 {
 	bool is_background = gc == &process->background;
 
-	for (enum nursery n = is_background ? LARGE_OBJECTS : SMALL_OBJECTS; n < NURSERIES; n++) {
+	for (enum allocation_space n = is_background ? LARGE_OBJECTS : SMALL_OBJECTS;
+	     n < ALLOCATION_SPACES; n++) {
 		if (process->knows_objects[n] && gc->has_history)
 			gc->record.amount += less(gc->objects_before[n], process->objects[n]);
 		process->knows_objects[n] = gc->has_history;
@@ -208,7 +209,7 @@ static void close_collection(struct records *records, struct gc_process *process
 		return;
 	weigh_allocations(process, gc);
 	records_add(records, &gc->record);
-	/* Without the events of its pause, it is all that is known of that. */
+	/* Without suspend and restart events, the GC's own duration stands for its pause. */
 	if (!gc->has_pause && gc->has_ended && gc == &process->foreground) {
 		struct record pause = { RECORD_PAUSE, gc->record.time_ns, gc->record.tid,
 					.duration_ns = gc->record.duration_ns };
@@ -265,7 +266,7 @@ static void end_pause(struct records *records, struct gc_process *process, uint6
 	close_collection(records, process, &process->foreground);
 }
 
-static void apply(struct collections *all, const struct gc_piece *piece)
+static void apply(struct gc_events *all, const struct gc_piece *piece)
 {
 	struct gc_process *process = IDMAP_ITEM(&all->pids, &all->processes, piece->pid);
 	struct records *records = all->profile->records;
@@ -290,7 +291,7 @@ static void apply(struct collections *all, const struct gc_piece *piece)
 	} else {
 		gc->has_history = true;
 		gc->record.heap_before += piece->size;
-		for (enum nursery n = 0; n < NURSERIES; n++) {
+		for (enum allocation_space n = 0; n < ALLOCATION_SPACES; n++) {
 			gc->objects_before[n] += piece->objects_before[n];
 			gc->objects_after[n] += piece->objects_after[n];
 		}
@@ -304,7 +305,7 @@ static int by_time(const void *left, const void *right)
 	return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->order, b->order);
 }
 
-void collections_settle(struct collections *all, uint64_t time_ns)
+void gc_events_settle(struct gc_events *all, uint64_t time_ns)
 {
 	size_t done = 0;
 
@@ -318,9 +319,9 @@ void collections_settle(struct collections *all, uint64_t time_ns)
 	VEC_SHIFT(&all->pieces, done);
 }
 
-void collections_finish(struct collections *all)
+void gc_events_finish(struct gc_events *all)
 {
-	collections_settle(all, UINT64_MAX);
+	gc_events_settle(all, UINT64_MAX);
 	VEC_EACH (process, &all->processes) {
 		close_collection(all->profile->records, process, &process->foreground);
 		close_collection(all->profile->records, process, &process->background);

@@ -1,7 +1,7 @@
 /*
- * collections.h: .NET's collections and pauses, as records. Set ->profile; the rest is zeroes.
+ * gc_events.h: .NET's GCs and their pauses, as records. Set ->profile; the rest is zeroes.
  *
- * A collection is told in pieces by several threads, so the pieces wait for the stream to settle.
+ * Several threads write the events of one GC, so they are queued until they can be sorted by time.
  */
 #pragma once
 
@@ -16,22 +16,22 @@ struct gc_thread {
 	uint64_t stopped_ns; /* when it had stopped the others for the sampler; or 0 */
 };
 
-struct collections {
+struct gc_events {
 	struct profile *profile;
 	VEC(struct gc_piece) pieces;
 	uint64_t piece_count;
-	bool has_run_out; /* of room for new objects, more than once */
+	bool has_run_out; /* allocation has triggered more than one GC */
 	struct idmap pids, tids;
 	VEC(struct gc_process) processes;
 	VEC(struct gc_thread) threads;
 };
 
-void collections_deinit(struct collections *all);
+void gc_events_deinit(struct gc_events *all);
 
 /** Take an event of the runtime's provider. Returns whether it was one of the collector's. */
-bool collections_take(struct collections *all, const struct event *event);
+bool gc_events_take(struct gc_events *all, const struct event *event);
 
 /** No event before @time_ns is still to come. */
-void collections_settle(struct collections *all, uint64_t time_ns);
+void gc_events_settle(struct gc_events *all, uint64_t time_ns);
 
-void collections_finish(struct collections *all);
+void gc_events_finish(struct gc_events *all);
