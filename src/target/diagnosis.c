@@ -12,8 +12,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* The inode of the first pid namespace: PROC_PID_INIT_INO in the kernel. */
-#define HOST_PID_NAMESPACE 0xEFFFFFFCU
 #define CAP(name) ((uint64_t)1 << CAP_##name)
 
 void diagnosis_deinit(struct diagnosis *diagnosis)
@@ -47,14 +45,12 @@ bool diagnosis_advise(struct diagnosis *diagnosis, char *fix, char *docker, char
 
 bool diagnose_visibility(struct diagnosis *d)
 {
-	struct stat status;
-
 	if (access("/proc/self", F_OK))
 		return diagnosis_blame(d, "no-proc",
 				       "/proc is not mounted, so no process can be seen") &&
 		       diagnosis_advise(d, mem_strdup("mount it: mount -t proc proc /proc"), NULL,
 					NULL);
-	if (stat("/proc/self/ns/pid", &status) || status.st_ino == HOST_PID_NAMESPACE)
+	if (pids_are_the_hosts())
 		return false;
 
 	SCOPED(buffer_deinit) struct buffer ours = { 0 };
@@ -169,7 +165,7 @@ bool diagnose_credentials(struct diagnosis *d, const struct target *target)
 
 bool diagnose_own_seccomp(struct diagnosis *d)
 {
-	if (!credentials_of_self().has_seccomp)
+	if (!credentials_of_self().seccomp_filters)
 		return false;
 	/* "/" is no socket, so without seccomp this fails with ECONNREFUSED or ENOTSOCK. */
 	SCOPED(fd_close) int root = open("/", O_PATH | O_CLOEXEC);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,7 +57,9 @@ static struct credentials parse_credentials(const char *status)
 		.gid = effective_id(status, "Gid:"),
 		.permitted = text_find_number(status, "CapPrm:", 16, 0),
 		.effective = text_find_number(status, "CapEff:", 16, 0),
-		.has_seccomp = text_find_number(status, "Seccomp:", 10, 0),
+		.seccomp_filters =
+			text_find_number(status, "Seccomp_filters:", 10,
+					 text_find_number(status, "Seccomp:", 10, 0) > 0),
 	};
 }
 
@@ -228,6 +231,14 @@ void target_inner_ids(const struct target *target, uid_t *uid_out, gid_t *gid_ou
 {
 	*uid_out = inner_id(target, "uid_map", target->credentials.uid);
 	*gid_out = inner_id(target, "gid_map", target->credentials.gid);
+}
+
+bool pids_are_the_hosts(void)
+{
+	const ino_t first_namespace = 0xEFFFFFFC; /* PROC_PID_INIT_INO in the kernel */
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) || status.st_ino == first_namespace;
 }
 
 bool pid_descends_from(pid_t pid, pid_t ancestor)

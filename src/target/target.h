@@ -16,7 +16,7 @@ struct credentials {
 	uid_t uid;
 	gid_t gid;
 	uint64_t permitted, effective; /* capabilities, one bit each */
-	bool has_seccomp;
+	uint64_t seccomp_filters; /* before Linux 5.9, 1 stands for any number */
 };
 
 struct target {
@@ -74,6 +74,9 @@ void target_inner_ids(const struct target *target, uid_t *uid_out, gid_t *gid_ou
 
 /** The credentials of sideflame itself. */
 struct credentials credentials_of_self(void);
+
+/** Whether we are in the machine's first pid namespace. */
+bool pids_are_the_hosts(void);
 
 bool pid_descends_from(pid_t pid, pid_t ancestor);
 

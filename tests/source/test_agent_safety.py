@@ -11,7 +11,7 @@ import pytest
 
 import jvm
 from guests import AGENT, assert_unharmed, copies_in, only_x86, record, refusal, status_of
-from harness import ROOT, run, start
+from harness import ROOT, SIDEFLAME, run, start
 from live import children_of, spawn, stacks
 
 pytestmark = only_x86
@@ -66,6 +66,18 @@ def test_a_jvm_that_attaching_would_kill_is_left_alone(guest, call, tmp_path):
         assert f"forbids {call}" in refusal(app.pid, "seccomp", tmp_path)
         run("profile", app.pid, "-e", "alloc", "-d", 1, "-o", tmp_path / "a.html", check=False)
         run("watch", app.pid, "-d", 1, "--dir", tmp_path / "watch", "--listen", "off", check=False)
+        assert_unharmed(app)
+
+
+def test_a_jvm_whose_own_filter_cannot_be_read_is_left_alone(guest, tmp_path):
+    if os.geteuid() or "Seccomp_filters" not in Path("/proc/self/status").read_text():
+        pytest.skip("this takes root, and a kernel that counts filters")
+    if os.stat("/proc/self/ns/pid").st_ino != 0xEFFFFFFC and status_of("self", "Seccomp:") == "0":
+        pytest.skip("in a container, one filter is taken to be the container's")
+    command = "setpriv", "--bounding-set=-sys_admin", SIDEFLAME, "profile", *AGENT, "-d", "1"
+    with guest("jvm", FILTER=f"{ACTIONS['kill']} {CALLS['chown']}") as app:
+        done = subprocess.run([*command, str(app.pid)], capture_output=True, cwd=tmp_path)
+        assert done.returncode == 1 and b"may not read" in done.stderr
         assert_unharmed(app)
 
 

@@ -29,7 +29,9 @@ int jvm_connect(const struct target *target)
 
 	if (file < 0 || fstat(file, &status))
 		return -1;
-	if (jvm_lethal_attach_call(target)) {
+	SCOPED(diagnosis_deinit) struct diagnosis filter = { 0 };
+
+	if (jvm_diagnose_filter(&filter, target)) {
 		errno = EPERM;
 		return -1;
 	}
@@ -98,23 +100,10 @@ static struct error *start_listener(const struct target *target, uint64_t timeou
 	return err;
 }
 
-static bool diagnose_filter(struct diagnosis *d, const struct target *target)
-{
-	const char *call = jvm_lethal_attach_call(target);
-
-	return call &&
-	       diagnosis_blame(
-		       d, "seccomp",
-		       "the process's seccomp filter forbids %s, and would kill the JVM when a tool attaches",
-		       call) &&
-	       diagnosis_advise(d, mem_strdup("allow that call, and restart the application"), NULL,
-				NULL);
-}
-
 struct error *jvm_attach(const struct target *target, uint64_t timeout_ns,
 			 struct diagnosis *diagnosis)
 {
-	if (diagnose_filter(diagnosis, target))
+	if (jvm_diagnose_filter(diagnosis, target))
 		return error_create(ERROR_REFUSED, "cannot attach to it");
 	TRY(await_consent(target, wait_now_ns() + timeout_ns, diagnosis));
 	if (may_listen(target))
@@ -228,7 +217,7 @@ bool jvm_diagnose_attach(struct diagnosis *d, const struct target *target)
 	SCOPED(fd_close) int fd = jvm_connect(target);
 	int os_errno = fd < 0 ? errno : 0;
 
-	if (diagnose_filter(d, target))
+	if (jvm_diagnose_filter(d, target))
 		return true;
 	if (!os_errno || os_errno == EAGAIN)
 		return false;

@@ -1,9 +1,9 @@
 #include "protocol/jvm/seccomp.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/wait.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/capability.h>
@@ -18,6 +18,7 @@
 
 #define TIMEOUT_NS (2 * NS_PER_S)
 #define UNKNOWN UINT8_MAX
+#define HARMLESS (UNKNOWN - 1)
 #define CALL(name, ...) \
 	{ \
 #name, SYS_##name, \
@@ -94,7 +95,7 @@ static uint32_t evaluate(const struct sock_filter *rules, long count,
 	return SECCOMP_RET_ALLOW;
 }
 
-/* Returns an index of calls[], or UNKNOWN. */
+/* Returns an index of calls[], HARMLESS or UNKNOWN. */
 static uint8_t read_filters(pid_t pid)
 {
 	static struct sock_filter rules[BPF_MAXINSNS];
@@ -105,7 +106,8 @@ static uint8_t read_filters(pid_t pid)
 	if (ptrace(PTRACE_SEIZE, pid, 0, 0) || ptrace(PTRACE_INTERRUPT, pid, 0, 0) ||
 	    waitpid(pid, &status, __WALL) < 0)
 		return UNKNOWN;
-	for (long i = 0; (count = ptrace(PTRACE_SECCOMP_GET_FILTER, pid, i, rules)) > 0; i++)
+	for (long i = 0; (count = ptrace(PTRACE_SECCOMP_GET_FILTER, pid, i, rules)) > 0; i++) {
+		found = i ? found : HARMLESS;
 		for (size_t c = 0; c < ARRAY_SIZE(calls); c++) {
 			struct seccomp_data data = { calls[c].number, ARCHITECTURE };
 
@@ -116,6 +118,7 @@ static uint8_t read_filters(pid_t pid)
 			    action == SECCOMP_RET_KILL_THREAD || action == SECCOMP_RET_TRAP)
 				found = (uint8_t)c;
 		}
+	}
 	/* It may have stopped for a signal of its own, which it must still get. */
 	ptrace(PTRACE_DETACH, pid, 0, (long)(status >> 16 ? 0 : WSTOPSIG(status)));
 	return found;
@@ -125,46 +128,72 @@ static uint8_t read_filters(pid_t pid)
 static uint8_t ask_child(pid_t pid)
 {
 	uint8_t found = UNKNOWN;
-	int pair[2];
+	struct child child;
 
-	if (pipe2(pair, O_CLOEXEC))
+	/* Ctrl-Z must not stop it halfway. */
+	if (error_ignore(child_start(&(struct child_policy){ "sf-seccomp", CHILD_OWN_SESSION,
+							     SIGKILL, CHILD_WRITES },
+				     &child)))
 		return UNKNOWN;
-	pid_t child = fork();
-
-	if (!child) {
-		setsid(); /* Ctrl-Z must not stop it halfway. */
+	if (!child.pid) {
 		found = read_filters(pid);
-		_exit(!fd_write_all(pair[1], &found, sizeof(found)));
+		_exit(!fd_write_all(child.channel, &found, sizeof(found)));
 	}
-	close(pair[1]);
 	uint64_t deadline_ns = wait_now_ns() + TIMEOUT_NS;
 	enum wait_result result = WAIT_INTERRUPTED;
 
 	while (result == WAIT_INTERRUPTED)
-		result = wait_for(pair[0], POLLIN, deadline_ns);
+		result = wait_for(child.channel, POLLIN, deadline_ns);
 	if (result == WAIT_READY)
-		fd_read(pair[0], &found, sizeof(found));
-	close(pair[0]);
-	if (child > 0 && !kill(child, SIGKILL))
-		waitpid(child, NULL, 0);
+		fd_read(child.channel, &found, sizeof(found));
+	kill(child.pid, SIGKILL);
+	child_finish(&child);
 	return found;
 }
 
-const char *jvm_lethal_attach_call(const struct target *target)
+static uint8_t judge_filters(const struct target *target)
 {
 	static pid_t pid;
 	static uint64_t start_ticks;
 	static uint8_t found;
 
-	if (!target->credentials.has_seccomp)
-		return NULL;
 	if (pid != target->pid || start_ticks != target->start_ticks) {
 		struct credentials self = credentials_of_self();
-		bool may_read = !self.has_seccomp && self.effective >> CAP_SYS_ADMIN & 1;
+		bool may_read = !self.seccomp_filters && self.effective >> CAP_SYS_ADMIN & 1;
 
 		found = may_read && target_is_alive(target) ? ask_child(target->pid) : UNKNOWN;
 		pid = target->pid;
 		start_ticks = target->start_ticks;
 	}
-	return found < ARRAY_SIZE(calls) ? calls[found].name : NULL;
+	return found;
+}
+
+/* A container's filter only refuses, and ours has let us come this far. systemd's kills. */
+static bool has_unusual_filter(const struct target *target)
+{
+	bool is_contained = target->inner_pid != target->pid || !pids_are_the_hosts();
+
+	return target->credentials.seccomp_filters >
+	       MAX(credentials_of_self().seccomp_filters, (uint64_t)is_contained);
+}
+
+bool jvm_diagnose_filter(struct diagnosis *d, const struct target *target)
+{
+	uint8_t found = target->credentials.seccomp_filters ? judge_filters(target) : HARMLESS;
+
+	if (found < ARRAY_SIZE(calls))
+		return diagnosis_blame(
+			       d, "seccomp",
+			       "the process's seccomp filter forbids %s, and would kill the JVM when a tool attaches",
+			       calls[found].name) &&
+		       diagnosis_advise(d,
+					mem_strdup("allow that call, and restart the application"),
+					NULL, NULL);
+	return found == UNKNOWN && has_unusual_filter(target) &&
+	       diagnosis_blame(
+		       d, "seccomp",
+		       "the process has a seccomp filter of its own that sideflame may not read, and such a filter can kill a JVM when a tool attaches") &&
+	       diagnosis_advise(
+		       d, mem_strdup("run sideflame as root on the host, or use the perf engine"),
+		       NULL, NULL);
 }

@@ -1,10 +1,10 @@
 /* seccomp.h: whether a JVM's seccomp filter would kill it for the calls of its attach listener. */
 #pragma once
 
-#include "target/target.h"
+#include "target/diagnosis.h"
 
 /**
- * The name of such a call; or NULL if there is none, or the filter cannot be read. Reading takes
+ * Return whether it would or might, and then fill @diagnosis. Reading the filter takes
  * CAP_SYS_ADMIN and no filter on ourselves, and stops the JVM's main thread for a moment.
  */
-const char *jvm_lethal_attach_call(const struct target *target);
+bool jvm_diagnose_filter(struct diagnosis *diagnosis, const struct target *target);

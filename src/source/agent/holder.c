@@ -1,5 +1,6 @@
 #include "source/agent/holder.h"
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/wait.h"
 #include "protocol.h"
@@ -111,8 +112,6 @@ static _Noreturn void run_child(const struct target *target, int channel, int pr
 	if (dup2(channel, AGENT_HOLDER_FD) >= 0 && !fcntl(AGENT_HOLDER_FD, F_SETFD, 0) &&
 	    dup2(library, number) >= 0) {
 		fd_close_others((int[]){ AGENT_HOLDER_FD, number, program, proc }, 4);
-		/* Without our terminal, and so without its Ctrl-C. */
-		setsid();
 		if (become_target(&copy))
 			syscall(SYS_execveat, program, "",
 				(const char *[]){ "sideflame-holder", NULL },
@@ -128,18 +127,19 @@ struct error *holder_start(struct holder *holder, const struct target *target, c
 	SCOPED(fd_close) int library = agent_image_open(name, socket_path, 0444);
 	/* A program that its user cannot read starts closed to tracers. */
 	SCOPED(fd_close) int program = library < 0 ? -1 : agent_image_open("sideflame", "", 0111);
-	int number = FIRST_IMAGE_FD + (int)(wait_now_ns() / 1000 % IMAGE_FDS), pair[2], answer = 0;
+	int number = FIRST_IMAGE_FD + (int)(wait_now_ns() / 1000 % IMAGE_FDS), answer = 0;
 
-	if (program < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+	struct child child;
+
+	if (program < 0)
 		return error_os(errno, "cannot put the agent in memory");
-	holder->channel = pair[0];
-	holder->child = fork();
-	if (!holder->child)
-		run_child(target, pair[1], program, library, number);
-	answer = holder->child < 0 ? -errno : 0;
-	close(pair[1]);
-	if (!answer &&
-	    wait_for(holder->channel, POLLIN, wait_now_ns() + START_TIMEOUT_NS) == WAIT_READY)
+	TRY(child_start(&(struct child_policy){ "sf-holder", CHILD_OWN_SESSION, 0, CHILD_STREAM },
+			&child));
+	if (!child.pid)
+		run_child(target, child.channel, program, library, number);
+	holder->child = child.pid;
+	holder->channel = child.channel;
+	if (wait_for(holder->channel, POLLIN, wait_now_ns() + START_TIMEOUT_NS) == WAIT_READY)
 		fd_read(holder->channel, &answer, sizeof(answer));
 	if (wait_interrupts())
 		return error_create(ERROR_INTERRUPTED, "interrupted while loading the agent");

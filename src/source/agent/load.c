@@ -205,7 +205,7 @@ static struct error *check_loading(const struct process *process, const name_lis
 			d, "agent-failed",
 			"the agent has been loaded %zu times, and could not start or listen%s",
 			copies->count,
-			process->target->credentials.has_seccomp ?
+			process->target->credentials.seccomp_filters ?
 				"; its seccomp filter may forbid that" :
 				"");
 	return d->cause || diagnose_runtime(d, process) || diagnose_settings(d, process) ||

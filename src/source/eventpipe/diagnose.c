@@ -121,7 +121,7 @@ static void diagnose_missing_socket(struct diagnosis *d, const struct process *p
 			d, "no-event-source-support",
 			"this NativeAOT program was built without EventPipe, so it has no diagnostics socket");
 		diagnosis_advise(d, mem_strdup(ADD_EVENT_SOURCE_SUPPORT), NULL, NULL);
-	} else if (target->credentials.has_seccomp && diagnostics_has_debugger_pipes(target)) {
+	} else if (target->credentials.seccomp_filters && diagnostics_has_debugger_pipes(target)) {
 		diagnosis_blame(
 			d, "seccomp",
 			"the process made no diagnostics socket although its %s is writable; the likely "

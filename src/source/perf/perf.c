@@ -40,7 +40,7 @@ static bool diagnose_system(struct diagnosis *d)
 				       "sideflame walks stacks only on x86-64 and arm64");
 	if (!os_errno)
 		return false;
-	if (os_errno != EACCES && credentials_of_self().has_seccomp)
+	if (os_errno != EACCES && credentials_of_self().seccomp_filters)
 		return diagnosis_blame(d, "seccomp",
 				       "sideflame's seccomp profile refuses perf events") &&
 		       diagnosis_advise_capability(d, "PERFMON", NULL);
