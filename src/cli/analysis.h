@@ -86,7 +86,8 @@ struct analysis {
 	}
 #define ANALYSIS_OPTIONS(a) \
 	ANALYSIS_EVENT_OPTION( \
-		a, "cpu (default), wall, alloc, lock, exception; or several: cpu,alloc"), \
+		a, \
+		"cpu (default), wall, alloc, lock, exception, page-faults, cycles...; or several: cpu,alloc"), \
 		ANALYSIS_FILTER_OPTIONS(a), ANALYSIS_RAW_OPTION(a), ANALYSIS_STRICT_OPTION(a), \
 		ANALYSIS_ARGUMENTS_OPTION(a), ANALYSIS_SYMBOLS_OPTIONS(a)
 

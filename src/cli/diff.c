@@ -229,8 +229,9 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "-v, --verbose", NULL, OPTION_FLAG, &verbose,
 		  "Do not shorten names to fit the terminal" },
 		{ "--json", NULL, OPTION_FLAG, &json, "Print JSON" },
-		ANALYSIS_EVENT_OPTION(&diff.analysis,
-				      "cpu (default), wall, alloc, lock or exception"),
+		ANALYSIS_EVENT_OPTION(
+			&diff.analysis,
+			"cpu (default), wall, alloc, lock, exception, page-faults, cycles..."),
 		ANALYSIS_FILTER_OPTIONS(&diff.analysis),
 		ANALYSIS_RAW_OPTION(&diff.analysis),
 		ANALYSIS_STRICT_OPTION(&diff.analysis),

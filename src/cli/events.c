@@ -6,7 +6,7 @@
 #include "cli/verbs.h"
 #include "format/event_lines/writer.h"
 #include "format/jfr/header.h"
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -144,6 +144,11 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	TRY(plan_agent(&live));
 	TRY(plan_outputs(&live, &d));
 	TRY(outputs_start(&live.outputs, &live.analysis, true));
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (sample_kind_is_perf_event(kind) && live.analysis.kinds & 1U << kind &&
+		    live.analysis.kinds != 1U << kind)
+			return usage_error("-e %s cannot be recorded together with other events",
+					   sample_kinds[kind].name);
 	recording_set_kinds(&live.recording, live.analysis.kinds);
 	live.recording.keeps_pauses = true;
 	live.analysis.symbols.skips_lines = true;

@@ -70,6 +70,22 @@ static int by_weights(const void *left, const void *right)
 	return COMPARE(a->thread.tid, b->thread.tid);
 }
 
+/* The first kind that has no column of its own: page faults, or whatever a file measures. */
+static struct cell other_cell(const struct thread_rows *rows, const struct thread_row *row)
+{
+	static const enum cell_type types[WEIGHT_UNITS] = { CELL_TIME, CELL_SIZE, CELL_COUNT };
+
+	for (enum sample_kind kind = SAMPLE_EXCEPTION + 1; kind < SAMPLE_KINDS; kind++) {
+		const struct sample_kind_info *info =
+			series_kind(&rows->figures->profile->series[kind]);
+
+		if (rows->is_known[kind])
+			return (struct cell){ "other", info->name, types[info->unit],
+					      row->weights[kind] };
+	}
+	return (struct cell){ "other" };
+}
+
 static void print_row(struct sheet *s, const struct thread_rows *rows, const struct thread_row *row)
 {
 	const struct figures *f = rows->figures;
@@ -89,6 +105,7 @@ static void print_row(struct sheet *s, const struct thread_rows *rows, const str
 			  SIZE_CELL("allocated_bytes", "Allocated", w[SAMPLE_ALLOC])),
 		  cell_if(has[SAMPLE_EXCEPTION],
 			  COUNT_CELL("exceptions", "Thrown", w[SAMPLE_EXCEPTION])),
+		  other_cell(rows, row),
 		  TEXT_CELL("name", "Name", figures_text(f, row->thread.name)),
 		  TEXT_CELL("method", "Mostly in", figures_text(f, row->method)),
 		  TEXT_CELL("method_event", NULL,

@@ -54,6 +54,7 @@ static bool may_use(const struct session *session, const struct engine *engine)
 	const char *format = session->recording->format;
 
 	if ((session->named && engine != session->named) ||
+	    (sample_kind_is_perf_event(session->recording->kind) && !engine->counts_perf_events) ||
 	    (engine->loads_agent && session->forbids_agent) ||
 	    (engine->needs_options && !options_of(session, engine)) ||
 	    (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0)))

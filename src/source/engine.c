@@ -12,7 +12,7 @@ void recording_set_kinds(struct recording *recording, unsigned kinds)
 bool recording_wants_events(const struct recording *recording)
 {
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (!sample_kind_is_timed(kind) && recording_wants(recording, kind))
+		if (sample_kind_is_from_runtime(kind) && recording_wants(recording, kind))
 			return true;
 	return false;
 }
@@ -21,7 +21,7 @@ bool recording_suits_sampling(const struct recording *recording, const struct su
 {
 	const struct runtime *runtime = subject->process ? &subject->process->runtime : NULL;
 
-	return recording->is_profile && sample_kind_is_timed(recording->kind) &&
+	return recording->is_profile && !sample_kind_is_from_runtime(recording->kind) &&
 	       (!recording_wants_events(recording) || !runtime || runtime->has_eventpipe ||
 		runtime->has_jvm_attach);
 }

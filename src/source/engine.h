@@ -35,7 +35,7 @@ static inline const struct target *subject_target(const struct subject *subject)
 /** What to record for how long, and where it goes. An interrupt ends a recording too. */
 struct recording {
 	bool is_profile; /* samples of ->kind are wanted; else the events in the engine's options */
-	enum sample_kind kind; /* the timed one, if there is one */
+	enum sample_kind kind; /* the timed one, if there is one; a perf event is the only one */
 	unsigned kinds; /* 1 << kind for any others that are recorded with it */
 	bool is_broad; /* collections, locks and the like are kept too, for a summary */
 	bool keeps_pauses; /* collections are, where that is cheap */
@@ -98,6 +98,7 @@ struct engine {
 	const struct read_format *format; /* of the bytes that it writes; NULL if it writes none */
 	bool needs_options; /* it has no defaults */
 	bool loads_agent; /* --no-agent rules it out, and it serves one recording at a time */
+	bool counts_perf_events; /* such as page faults and cycles */
 	bool sees_kernel; /* its stacks may need the kernel's symbols */
 	bool sees_only_managed, sees_only_sleepers;
 	bool samples_in_bursts; /* it costs too much to run all the time, and has no interval */

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/idmap.h"
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 #include "target/cgroup.h"
 #include "target/threads.h"
 

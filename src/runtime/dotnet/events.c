@@ -2,7 +2,7 @@
 
 #include "base/slice.h"
 #include "base/text.h"
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 #include "runtime/dotnet/event_table.h"
 
 #include <stdlib.h>

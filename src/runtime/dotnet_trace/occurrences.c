@@ -350,7 +350,7 @@ void occurrences_finish(struct occurrences *all, const uint32_t *named)
 	for (size_t i = 0; i < count; i++)
 		map[i] = name_key(all, all->keys.keys.items[i], named);
 	for (enum sample_kind kind = 0; count && kind < SAMPLE_KINDS; kind++)
-		if (!sample_kind_is_timed(kind))
+		if (sample_kind_is_from_runtime(kind))
 			series_renumber(&all->profile->series[kind], map, count);
 	throws_publish(&all->throws, all->profile);
 	idmap_deinit(&all->keys); /* a reader that goes on may number its stacks anew */

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "model/own_events.h"
 #include "model/profile.h"
+#include "protocol/own_events.h"
 #include "runtime/dotnet_trace/naming.h"
 
 struct thread_sample {

@@ -2,7 +2,7 @@
 
 #include "base/strtab.h"
 #include "base/text.h"
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 #include "runtime/aot/names.h"
 #include "runtime/dotnet/events.h"
 #include "target/access.h"

@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "base/wait.h"
 #include "format/reader.h"
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 #include "source/feed.h"
 #include "source/jfr/recorder.h"
 

@@ -120,12 +120,21 @@ static struct error *open_feed(const struct request *request, struct feed **feed
 	    (recording->is_snapshot && snapshot_diagnose(d, target)))
 		return error_create(ERROR_REFUSED, "the perf engine cannot record");
 	bool with_kernel = !perf_probe(target, true);
+	const struct sample_kind_info *kind = &sample_kinds[recording->kind];
 
-	if (!with_kernel && perf_follows_waits(recording)) {
+	if (!with_kernel && (perf_follows_waits(recording) || kind->perf.needs_kernel)) {
 		diagnosis_blame(d, "missing-capability",
 				"the kernel tells of context switches only with privilege");
 		diagnosis_advise_capability(d, "PERFMON", "set kernel.perf_event_paranoid=1");
-		return error_create(ERROR_REFUSED, "the perf engine cannot record waits");
+		return error_create(ERROR_REFUSED, "the perf engine cannot record %s",
+				    kind->perf.needs_kernel ? kind->measure : "waits");
+	}
+	if (kind->origin == ORIGIN_PERF && perf_probe_event(kind)) {
+		diagnosis_blame(d, "no-perf-events",
+				"this machine cannot sample %s, as is usual for virtual machines",
+				kind->measure);
+		return error_create(ERROR_REFUSED, "the perf engine cannot record %s",
+				    kind->measure);
 	}
 	return perf_open_feed(request, with_kernel, feed_out);
 }
@@ -134,6 +143,7 @@ const struct engine perf_engine = {
 	.name = "perf",
 	.summary = "true CPU time, with managed, native and kernel frames",
 	.format = &nettrace_format,
+	.counts_perf_events = true,
 	.sees_kernel = true,
 	.fit = fit,
 	.diagnose = diagnose,

@@ -17,6 +17,9 @@
 /* The sampler wakes us this often anyway, unless it makes segments. */
 #define MIN_FILL_NS (100 * NS_PER_MS)
 
+/* Page faults and the like come in bursts, which a slower rate would blur. */
+#define EVENT_INTERVAL_NS (NS_PER_S / 999)
+
 struct recorder {
 	struct sampling_run run;
 	struct target *self;
@@ -75,7 +78,8 @@ static bool attach_to_cgroup(struct recorder *r)
 
 static bool may_widen(const struct recorder *r)
 {
-	return r->sources[SOURCE_CPU].with_kernel && !r->has_widened;
+	return r->sources[SOURCE_CPU].with_kernel && !r->sources[SOURCE_CPU].event &&
+	       !r->has_widened;
 }
 
 /* Other processes are then interrupted too, so this is only for where threads come and go. */
@@ -96,8 +100,8 @@ static struct error *start_sampling(struct recorder *r)
 
 	if (perf_follows_waits(r->run.recording))
 		return attach(r, cpu) ?: attach(r, &r->sources[SOURCE_SWITCHES]);
-	r->has_widened = r->run.target && cpu->with_kernel &&
-			 *r->run.subject->process->container.id && attach_to_cgroup(r);
+	r->has_widened = r->run.target && may_widen(r) && *r->run.subject->process->container.id &&
+			 attach_to_cgroup(r);
 	return r->has_widened ? NULL : attach(r, cpu);
 }
 
@@ -227,6 +231,7 @@ struct error *perf_open_feed(const struct request *request, bool with_kernel,
 	static const struct sampling_source source = { drain, check, watch, stop, deinit };
 	const struct recording *recording = request->recording;
 	const struct target *target = subject_target(request->subject);
+	bool is_event = sample_kind_is_perf_event(recording->kind);
 	struct target *self = NULL;
 
 	if (!target)
@@ -238,7 +243,10 @@ struct error *perf_open_feed(const struct request *request, bool with_kernel,
 		.cgroup_fd = -1,
 		.mono = MONO_LAUNCH_INIT,
 		.sources = { { false, with_kernel,
-			       recording->interval_ns ?: PERF_DEFAULT_INTERVAL_NS },
+			       recording->interval_ns ?:
+				       is_event	      ? EVENT_INTERVAL_NS :
+							PERF_DEFAULT_INTERVAL_NS,
+			       is_event ? &sample_kinds[recording->kind] : NULL },
 			     { true, with_kernel, 1 } },
 		.reader = { &r->run.sampler, r->sources, target ? target->pid : 0 },
 	};

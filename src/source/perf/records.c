@@ -92,7 +92,7 @@ static void take_sample(struct perf_reader *r, const struct perf_source *source,
 	struct capture capture = { .time_ns = head->time_ns };
 
 	cursor_u64(c); /* time */
-	uint64_t id = cursor_u64(c);
+	uint64_t id = cursor_u64(c), weight = source->event ? cursor_u64(c) : 1;
 
 	if (source->may_repeat && is_repeat(r, ring, head, id))
 		return;
@@ -105,8 +105,12 @@ static void take_sample(struct perf_reader *r, const struct perf_source *source,
 	if (has_ended && !census_process(census, head->pid))
 		return;
 	r->samples += !source->is_switches;
-	(source->is_switches ? sampler_will_wait : sampler_ran)(
-		r->sampler, census_thread(census, head->pid, head->tid), &capture);
+	struct sampled_thread *thread = census_thread(census, head->pid, head->tid);
+
+	if (source->is_switches)
+		sampler_will_wait(r->sampler, thread, &capture);
+	else
+		sampler_ran_for(r->sampler, thread, &capture, weight, 0);
 	if (has_ended)
 		census_exited(census, head->tid, head->time_ns);
 }

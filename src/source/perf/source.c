@@ -84,6 +84,14 @@ static struct perf_event_attr attributes_of(const struct perf_source *source)
 		source->is_switches ? PERF_COUNT_SW_CONTEXT_SWITCHES : PERF_COUNT_SW_CPU_CLOCK);
 
 	attributes.sample_period = source->period;
+	/* The kernel adapts the period to keep to this rate, however fast the events come. */
+	if (source->event) {
+		attributes.type = source->event->perf.type;
+		attributes.config = source->event->perf.config;
+		attributes.freq = true;
+		attributes.sample_freq = NS_PER_S / source->period;
+		attributes.sample_type |= PERF_SAMPLE_PERIOD;
+	}
 	attributes.sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
 				  PERF_SAMPLE_STACK_USER;
 	attributes.sample_regs_user = cpu_perf_mask;
@@ -201,7 +209,7 @@ struct error *perf_source_attach(struct perf_source *source, const struct perf_s
 
 uint64_t perf_source_fill_ns(const struct perf_source *source)
 {
-	if (source->is_switches || !source->rings.count)
+	if (source->is_switches || source->event || !source->rings.count)
 		return 0;
 	uint64_t samples = perf_ring_watermark(source->rings.items[0].size) / source->copy_size;
 
@@ -240,9 +248,10 @@ static void probe_thread(void *context, const struct target *target, pid_t tid)
 	probe->os_errno = fd < 0 ? errno : 0;
 }
 
-int perf_probe(const struct target *target, bool with_kernel)
+static int try_opening(const struct target *target, bool with_kernel,
+		       const struct sample_kind_info *event)
 {
-	struct perf_source source = { false, with_kernel, NS_PER_S, PERF_MIN_COPY };
+	struct perf_source source = { false, with_kernel, NS_PER_S, event, PERF_MIN_COPY };
 	struct probe probe = { { attributes_of(&source), .processor = -1 }, ESRCH };
 
 	probe.request.attributes.disabled = true;
@@ -251,4 +260,14 @@ int perf_probe(const struct target *target, bool with_kernel)
 	else
 		probe_thread(&probe, NULL, 0);
 	return probe.os_errno;
+}
+
+int perf_probe(const struct target *target, bool with_kernel)
+{
+	return try_opening(target, with_kernel, NULL);
+}
+
+int perf_probe_event(const struct sample_kind_info *kind)
+{
+	return try_opening(NULL, false, kind);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/kind.h"
 #include "source/perf/fd_holder.h"
 #include "source/perf/ring.h"
 #include "target/target.h"
@@ -19,11 +20,12 @@ struct perf_scope {
 	bool follows_children;
 };
 
-/** Set the first three members; the rest is zeroes. */
+/** Set the first three or four members; the rest is zeroes. */
 struct perf_source {
 	bool is_switches; /* context switches; else CPU time, and news of threads and mappings */
 	bool with_kernel;
 	uint64_t period; /* nanoseconds or switches from one sample to the next */
+	const struct sample_kind_info *event; /* sampled in place of CPU time; or NULL */
 
 	uint32_t copy_size; /* of each stack, for the next perf_source_attach() */
 	uint32_t max_copy_size; /* that the rings have room for */
@@ -50,3 +52,6 @@ void perf_source_deinit(struct perf_source *source);
 
 /** 0 if we may sample @target, or our own children if that is NULL; else the reason, an errno. */
 int perf_probe(const struct target *target, bool with_kernel);
+
+/** The same for whether this machine can sample the perf event @kind at all. */
+int perf_probe_event(const struct sample_kind_info *kind);

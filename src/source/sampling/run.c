@@ -69,6 +69,13 @@ static void describe(struct sampling_run *r)
 	}
 	if (r->recording->kind == SAMPLE_WALL)
 		sample_file_property(&sampler->file, OWN_KEY_WAITS, "1");
+	if (sample_kind_is_perf_event(r->recording->kind)) {
+		SCOPED(mem_drop)
+		char *key =
+			mem_printf(OWN_KEY_ESTIMATE "%s", sample_kinds[r->recording->kind].name);
+
+		sample_file_property(&sampler->file, key, "from a sample of the events");
+	}
 }
 
 void sampling_run_read_maps(struct sampling_run *run)

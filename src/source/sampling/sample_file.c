@@ -266,6 +266,19 @@ void sample_file_sample(struct sample_file *file, const struct file_thread *thre
 	emit(file, kind, thread, stack, time_ns);
 }
 
+void sample_file_own_sample(struct sample_file *file, const struct file_thread *thread,
+			    uint64_t time_ns, const id_list *frames, enum sample_kind kind,
+			    uint64_t weight)
+{
+	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+	uint32_t type = sample_file_own_type(file, OWN_SAMPLE);
+
+	own_event_sample(&payload, kind, weight, time_ns - MIN(time_ns, file->start_ns));
+	if (type)
+		sample_file_event(file, &(struct file_event){ type, thread, time_ns, frames,
+							      payload.data, payload.size });
+}
+
 void sample_file_event(struct sample_file *file, const struct file_event *event)
 {
 	uint32_t stack;

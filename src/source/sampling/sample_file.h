@@ -2,8 +2,8 @@
 #pragma once
 
 #include "format/nettrace/writer.h"
-#include "model/own_events.h"
 #include "model/stacks.h"
+#include "protocol/own_events.h"
 #include "symbols/frame_table.h"
 
 enum standard_event {
@@ -64,6 +64,11 @@ void sample_file_name_process(struct sample_file *file, const struct file_thread
 void sample_file_sample(struct sample_file *file, const struct file_thread *thread,
 			uint64_t time_ns, const id_list *frames, enum standard_event kind,
 			uint64_t weight);
+
+/** The same for a @kind of sample that has no standard event. */
+void sample_file_own_sample(struct sample_file *file, const struct file_thread *thread,
+			    uint64_t time_ns, const id_list *frames, enum sample_kind kind,
+			    uint64_t weight);
 
 /** These two return the file's number for a type of event, or 0 if the file is full. */
 uint32_t sample_file_add_type(struct sample_file *file, const struct event_schema *schema);

@@ -217,7 +217,11 @@ static void write_stack(struct sampler *s, struct sampled_thread *thread, uint64
 	if (!process->is_named)
 		sample_file_name_process(&s->file, &thread->file, process->name);
 	process->is_named = true;
-	sample_file_sample(&s->file, &thread->file, time_ns, frames, kind, value);
+	if (sample_kind_is_perf_event(s->recording->kind))
+		sample_file_own_sample(&s->file, &thread->file, time_ns, frames, s->recording->kind,
+				       value);
+	else
+		sample_file_sample(&s->file, &thread->file, time_ns, frames, kind, value);
 }
 
 /* Write the thread's wait up to @time_ns. It @goes_on, or is over. */
@@ -438,7 +442,7 @@ static void review(struct sampler *s)
 static void review_missed_time(struct sampler *s, uint64_t now_ns)
 {
 	s->missed_due_ns = now_ns + MISSED_REVIEW_NS;
-	if (s->recording->is_snapshot)
+	if (s->recording->is_snapshot || !sample_kind_is_timed(s->recording->kind))
 		return;
 	VEC_EACH (process, &s->census.processes)
 		if (*process)

@@ -57,7 +57,8 @@ void sampler_begin(struct sampler *sampler, const struct v6_header *header, cons
 void sampler_ran(struct sampler *sampler, struct sampled_thread *thread,
 		 const struct capture *capture);
 
-/** The same for several @intervals, in which it also waited @queued_ns for a processor. */
+/** The same for several @intervals or perf events, in which it also waited @queued_ns for a
+ * processor. */
 void sampler_ran_for(struct sampler *sampler, struct sampled_thread *thread,
 		     const struct capture *capture, uint64_t intervals, uint64_t queued_ns);
 

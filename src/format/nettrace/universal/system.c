@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "format/nettrace/universal/trace.h"
-#include "model/own_events.h"
 #include "model/value.h"
+#include "protocol/own_events.h"
 #include "runtime/dotnet/events.h"
 
 /* Counted in pages, a mapping of up to 64 GiB fits in a code map. */

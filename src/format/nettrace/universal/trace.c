@@ -2,7 +2,7 @@
 
 #include "base/cursor.h"
 #include "format/nettrace/universal/naming.h"
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 #include "runtime/dotnet/events.h"
 #include "runtime/dotnet_trace/occurrences.h"
 
@@ -276,6 +276,7 @@ static void publish(struct universal_trace *t, struct series *series, const uint
 {
 	struct series replaced = t->profile->series[series->kind];
 
+	series->why_empty = series->why_empty ?: replaced.why_empty;
 	if (!sample_kind_is_timed(series->kind))
 		series->estimate = replaced.estimate;
 	series_renumber(series, named, t->stacks.keys.count);

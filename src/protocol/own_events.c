@@ -1,4 +1,4 @@
-#include "model/own_events.h"
+#include "protocol/own_events.h"
 
 #include "base/text.h"
 
@@ -231,11 +231,19 @@ bool own_event_read_record(struct cursor *c, struct profile *profile, struct rec
 static void apply_to_samples(struct profile *profile, const char *key, const char *value)
 {
 	uint64_t number = strtoull(value, NULL, 10);
+	enum sample_kind estimated = text_starts_with(key, OWN_KEY_ESTIMATE) ?
+					     sample_kind_find(key + strlen(OWN_KEY_ESTIMATE)) :
+					     SAMPLE_OWN;
 
-	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (text_starts_with(key, OWN_KEY_ESTIMATE) &&
-		    !strcmp(key + strlen(OWN_KEY_ESTIMATE), sample_kinds[kind].name))
-			profile->series[kind].estimate = profile_keep(profile, value);
+	if (estimated != SAMPLE_OWN)
+		profile->series[estimated].estimate = profile_keep(profile, value);
+	if (sample_kind_is_perf_event(estimated)) {
+		SCOPED(mem_drop)
+		char *why = mem_printf("it was recorded with -e %s", sample_kinds[estimated].name);
+
+		profile->series[SAMPLE_CPU].why_empty = profile->series[SAMPLE_WALL].why_empty =
+			profile_keep(profile, why);
+	}
 	if (!profile->records)
 		return;
 	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++)
