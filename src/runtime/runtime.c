@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "runtime/aot/heap.h"
 #include "runtime/aot/recorded.h"
 #include "target/access.h"
 #include "target/mappings.h"
@@ -26,6 +27,7 @@ static const struct runtime runtimes[] = {
 		.has_eventpipe = true,
 		.may_omit_eventpipe = true,
 		.first_with_sampler = AOT_FIRST_WITH_SAMPLER,
+		.open_clr = aot_runtime_open,
 		.section = "managedcode",
 		.find_version = version_of_aot,
 	},
@@ -37,6 +39,7 @@ static const struct runtime runtimes[] = {
 		.has_eventpipe = true,
 		.reports_jit_code = true,
 		.loads_agent = true,
+		.open_clr = coreclr_runtime_open,
 		.libraries = { "libcoreclr.so" },
 		.symbol = "DotNetRuntimeInfo",
 		.threads = { ".NET ", "dotnet\n" },

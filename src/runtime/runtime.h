@@ -11,6 +11,9 @@
 enum runtime_kind { RUNTIME_NONE, RUNTIME_CORECLR, RUNTIME_NATIVEAOT, RUNTIME_MONO, RUNTIME_JVM };
 const char *runtime_kind_name(enum runtime_kind kind);
 
+struct clr_image;
+struct clr_runtime;
+
 struct runtime {
 	const char *name; /* "CoreCLR", as ps shows it */
 	const char *product, *variant; /* before and after the version in a recording; optional */
@@ -25,6 +28,10 @@ struct runtime {
 	bool loads_agent; /* while it runs */
 	bool takes_mono_module; /* which names its methods and fires LTTng events */
 	unsigned first_with_sampler; /* the major version from which EventPipe samples stacks */
+
+	/** For the walker of .NET's heap; see runtime/clr/runtime.h. NULL for other heaps. */
+	struct error *(*open_clr)(const struct clr_image *image, unsigned major,
+				  struct clr_runtime **runtime_out);
 
 	/* How it is detected. All are optional. */
 	const char *libraries[2]; /* prefixes of file names */

@@ -8,6 +8,7 @@ struct heap_request {
 	const struct process *process;
 	uint64_t max_pause_ns; /* estimate the pause first, and refuse a longer one */
 	uint64_t timeout_ns; /* for each step of talking to the target */
+	bool forbids_agent;
 };
 
 struct heap_source {

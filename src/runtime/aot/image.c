@@ -20,8 +20,9 @@
 #define UNBOX_ALIGNMENT 4
 
 static const uint32_t table_ids[AOT_TABLES] = {
-	[AOT_METADATA] = 313, [AOT_STACK_TRACE_MAP] = 327, [AOT_INVOKE_MAP] = 306,
-	[AOT_TYPE_MAP] = 301, [AOT_FIXUPS] = 308,	   [AOT_DEHYDRATED] = 207,
+	[AOT_METADATA] = 313,  [AOT_STACK_TRACE_MAP] = 327, [AOT_INVOKE_MAP] = 306,
+	[AOT_TYPE_MAP] = 301,  [AOT_FIXUPS] = 308,	    [AOT_DEHYDRATED] = 207,
+	[AOT_FIELD_MAP] = 309, [AOT_STATICS] = 201,
 };
 
 const Elf64_Shdr *aot_image_code(const struct elf_file *file)

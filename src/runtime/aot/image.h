@@ -11,6 +11,8 @@ enum aot_table {
 	AOT_TYPE_MAP, /* run-time types to metadata */
 	AOT_FIXUPS, /* the addresses that those two maps refer to by number */
 	AOT_DEHYDRATED, /* instructions that build the run-time types at start-up */
+	AOT_FIELD_MAP, /* the fields that reflection sees */
+	AOT_STATICS, /* for each class, where a pointer to its static references is */
 	AOT_TABLES,
 };
 

@@ -210,6 +210,29 @@ static void put(struct speller *s, struct handle handle)
 	s->has_failed |= c.problem != NULL;
 }
 
+static struct handle map_handle(const struct aot_metadata *metadata, uint32_t value)
+{
+	unsigned offset_bits = 32 - metadata->kind_bits;
+
+	return (struct handle){ value >> offset_bits, value & ((1U << offset_bits) - 1) };
+}
+
+bool aot_metadata_type(const struct aot_metadata *metadata, uint32_t handle, struct buffer *out)
+{
+	struct speller s = { metadata, out, .is_owner = true };
+
+	put(&s, map_handle(metadata, handle));
+	return !s.has_failed;
+}
+
+struct slice aot_metadata_field(const struct aot_metadata *metadata, uint32_t offset)
+{
+	struct cursor c = aot_cursor(&metadata->blob, offset);
+
+	aot_unsigned(&c); /* attributes */
+	return string_at(metadata, aot_unsigned(&c));
+}
+
 void aot_spelling_deinit(struct aot_spelling *spelling)
 {
 	buffer_deinit(&spelling->module);
@@ -271,12 +294,9 @@ bool aot_metadata_spell(const struct aot_metadata *metadata, struct aot_record r
 			struct aot_spelling *spelling)
 {
 	struct speller s = { metadata, &spelling->type, .is_owner = true };
-	unsigned offset_bits = 32 - metadata->kind_bits;
-	struct handle type = { record.type >> offset_bits,
-			       record.type & ((1U << offset_bits) - 1) };
 
 	aot_spelling_clear(spelling);
-	put(&s, type);
+	put(&s, map_handle(metadata, record.type));
 	aot_spelling_add_arguments(spelling);
 	slice_print(&spelling->module, s.assembly);
 	slice_print(&spelling->name, string_at(metadata, record.name));

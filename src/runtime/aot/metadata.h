@@ -27,6 +27,12 @@ struct aot_metadata aot_metadata_of(struct aot_blob blob, uint32_t type);
 void aot_metadata_method(const struct aot_metadata *metadata, uint32_t offset,
 			 struct aot_record *record);
 
+/** Append the type with the @handle that a map has, without arguments. Fails if it is damaged. */
+bool aot_metadata_type(const struct aot_metadata *metadata, uint32_t handle, struct buffer *out);
+
+/** The name in the Field record at @offset. */
+struct slice aot_metadata_field(const struct aot_metadata *metadata, uint32_t offset);
+
 /** Whether the string at @offset is @text. */
 bool aot_metadata_string_is(const struct aot_metadata *metadata, uint32_t offset,
 			    const struct buffer *text);

@@ -298,6 +298,15 @@ void csharp_type(struct buffer *out, const char *type)
 	put_slice(&p, suffix);
 }
 
+struct slice csharp_field(struct slice name)
+{
+	struct slice inner, rest;
+
+	if (slice_is(name, "<>4__this"))
+		return slice_of("this");
+	return split_generated(name, &inner, &rest) && inner.size ? inner : name;
+}
+
 static void put_il_type(struct printer *p, struct slice type);
 
 /* A local function gets the variables that it captures in a struct, as a hidden parameter. */

@@ -22,6 +22,9 @@ struct dotnet_method_name {
 /** Append the name of an object's @type, with its namespace. */
 void csharp_type(struct buffer *out, const char *type);
 
+/** The part of a field's @name that the source has: "Total" of "<Total>k__BackingField". */
+struct slice csharp_field(struct slice name);
+
 /** Append the type and method, without parameters. */
 void csharp_stem(struct buffer *out, const struct dotnet_method_name *method);
 

@@ -26,6 +26,7 @@ enum ecma_table {
 	ECMA_TABLES,
 };
 
+#define ECMA_SIGNATURE 0x424a5342 /* "BSJB" */
 #define ECMA_MAX_COLUMNS 9
 #define ECMA_PDB_ID_SIZE 20
 

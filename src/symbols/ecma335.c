@@ -1,6 +1,5 @@
-#include "runtime/clr/ecma335.h"
+#include "symbols/ecma335.h"
 
-#define SIGNATURE 0x424a5342 /* "BSJB" */
 #define GUID_SIZE 16
 #define TABLE_BITS 64
 
@@ -198,7 +197,7 @@ static const char *read_streams(struct ecma_metadata *metadata, struct cursor wh
 	struct cursor c = whole, tables = { 0 };
 	struct sizes sizes = { 0 };
 
-	if (cursor_u32(&c) != SIGNATURE)
+	if (cursor_u32(&c) != ECMA_SIGNATURE)
 		return "it has no .NET metadata";
 	cursor_u64(&c); /* version, reserved */
 	cursor_bytes(&c, cursor_u32(&c)); /* the version as text */

@@ -1,0 +1,58 @@
+/*
+ * coreclr.h: the data structures of a live CoreCLR.
+ *
+ * Offsets come from the runtime's descriptor where it has them, and else from a table for its
+ * version. Either way they are first tried on System.Object and the main thread.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "runtime/clr/gc.h"
+#include "symbols/ecma335.h"
+
+/** Offsets in the runtime's structures. One that a version lacks is 0. */
+struct coreclr_layout {
+	uint64_t first_thread;
+	uint64_t thread_link, thread_id, thread_frame, thread_is_cooperative, thread_stack_high;
+	uint64_t thread_allocation, thread_locals, locals_allocation, thread_statics;
+	uint64_t domain_assemblies, assembly_module;
+	uint64_t module_base, module_types, module_instances, module_allocator, module_statics;
+	uint64_t allocator_handle;
+};
+
+struct coreclr_module {
+	uint8_t *data;
+	struct ecma_metadata metadata; /* empty for one that was emitted at run time */
+};
+
+struct coreclr {
+	const struct clr_image *image;
+	const struct process_access *memory;
+	unsigned major;
+	struct coreclr_layout layout;
+	struct gc gc;
+	uint64_t thread_store, domain, object_type, free_type;
+
+	struct idmap by_address;
+	VEC(struct coreclr_module *) modules;
+	uint64_t metadata_size; /* of them all */
+};
+
+/** It is ERROR_UNSUPPORTED if the layouts cannot be proven. Call coreclr_deinit() either way. */
+MUST_CHECK struct error *coreclr_init(struct coreclr *clr, const struct clr_image *image,
+				      unsigned major);
+void coreclr_deinit(struct coreclr *clr);
+
+typedef VEC(uint64_t) address_list;
+
+static inline void address_list_deinit(address_list *list)
+{
+	free(list->items);
+}
+
+/** Append the address of each Thread, or of each Module. */
+void coreclr_list_threads(const struct coreclr *clr, address_list *threads);
+void coreclr_list_modules(const struct coreclr *clr, address_list *modules);
+
+/** The metadata of the Module at @address. It lasts as long as @clr, and may be empty. */
+const struct ecma_metadata *coreclr_metadata(struct coreclr *clr, uint64_t address);

@@ -1,0 +1,58 @@
+/*
+ * walker.h: read the objects and roots of a .NET heap into a graph.
+ *
+ * Threads stop at any instruction, and the GC may have been at work. What makes no sense is
+ * reported, never skipped; the caller then lets the process run a little, and begins again.
+ */
+#pragma once
+
+#include "model/heap/graph.h"
+#include "runtime/clr/shape.h"
+
+/** The registers of a stopped thread. */
+struct walker_registers {
+	uint64_t stack_pointer;
+	const uint64_t *values;
+	size_t count;
+};
+
+/** Set the first two members and zero the rest. */
+struct heap_walker {
+	struct clr_runtime *runtime;
+	struct heap_graph *graph;
+
+	struct gc_regions regions;
+	struct clr_roots roots; /* statics by address, threads by ->next_object */
+	uint64_t problem_address; /* where a walk failed */
+	size_t unread_stacks; /* of threads that were running managed code */
+
+	struct idmap by_type; /* its ids are the graph's too */
+	VEC(struct shape) shapes;
+	offset_list offsets;
+
+	uint64_t *window; /* a copy of the heap from ->window_start on */
+	uint64_t window_start, window_size;
+	uint64_t used_bytes[GC_SPACES], free_bytes;
+};
+
+void heap_walker_deinit(struct heap_walker *walker);
+
+/** Empty the graph, and list the regions. Fails if the GC is rearranging them. */
+bool heap_walker_begin(struct heap_walker *walker);
+
+/** Add the roots. @registers are those of the threads that are stopped. */
+bool heap_walker_add_roots(struct heap_walker *walker, const struct walker_registers *registers,
+			   size_t count);
+
+/** Add the objects of @region. */
+bool heap_walker_add_region(struct heap_walker *walker, const struct gc_region *region);
+
+/** Add objects until @size bytes of @region are read, to time it. Returns how far that got. */
+uint64_t heap_walker_sample(struct heap_walker *walker, const struct gc_region *region,
+			    uint64_t size);
+
+/** Whether no GC has moved anything since heap_walker_begin(). */
+bool heap_walker_is_current(const struct heap_walker *walker);
+
+/** Name the types and their fields, and account for the spaces. It needs no pause. */
+void heap_walker_finish(struct heap_walker *walker);

@@ -1,0 +1,84 @@
+/* A .NET heap, read from the process's memory. */
+#include "base/fd.h"
+#include "source/agent/load.h"
+#include "source/clr_heap/runtime_file.h"
+#include "source/clr_heap/snapshot.h"
+#include "target/memory.h"
+#include "target/memory_view.h"
+
+static bool fits(const struct process *process)
+{
+	return process->runtime.open_clr;
+}
+
+static struct error *read_through(const struct heap_request *request, unsigned major, int fd,
+				  bool may_stop, struct heap_graph *graph)
+{
+	const struct process *process = request->process;
+	SCOPED(memory_view_deinit) struct memory_view view;
+
+	memory_view_init(&view, process->target, fd);
+	SCOPED(runtime_file_deinit) struct runtime_file found = { 0 };
+
+	if (!runtime_file_init(&found, process))
+		return error_create(ERROR_UNSUPPORTED, "the runtime's file cannot be opened");
+	struct clr_image image = { &view.live, &view.constants, found.file, found.path,
+				   found.bias };
+	SCOPED(clr_runtime_drop) struct clr_runtime *runtime = NULL;
+
+	TRY(process->runtime.open_clr(&image, major, &runtime));
+	return clr_snapshot(request, runtime, may_stop, graph);
+}
+
+static void note_agent(void *is_new, bool is_warning, const char *text)
+{
+	(void)is_warning;
+	(void)text;
+	*(bool *)is_new = true;
+}
+
+/* The agent hands over the process's own view of its memory, which takes no ptrace right. */
+static struct error *read_through_agent(const struct heap_request *request, unsigned major,
+					struct heap_graph *graph, struct diagnosis *diagnosis)
+{
+	SCOPED(agent_channel_deinit) struct agent_channel channel = AGENT_CHANNEL_INIT;
+	SCOPED(diagnosis_deinit) struct diagnosis unused = { 0 };
+	bool is_new = false;
+	struct recording recording = { .timeout_ns = request->timeout_ns,
+				       .notice = note_agent,
+				       .context = &is_new };
+	struct error *err = NULL;
+
+	if (request->forbids_agent || !agent_is_loadable(request->process) ||
+	    error_ignore(agent_reach(&channel, request->process, &recording, &unused)) ||
+	    channel.memory_fd < 0)
+		err = error_create(ERROR_UNSUPPORTED, "the process's memory cannot be read");
+	else
+		err = read_through(request, major, channel.memory_fd, false, graph);
+	if (err)
+		diagnose_memory(diagnosis, request->process->target,
+				"its memory, which has the heap,");
+	else if (is_new)
+		heap_add_caveat(graph,
+				"Loaded the agent to read the memory. It stays in the process, and "
+				"idles; --no-agent forbids that.");
+	return err;
+}
+
+static struct error *snapshot(const struct heap_request *request, struct heap_graph *graph,
+			      struct diagnosis *diagnosis)
+{
+	const struct target *target = request->process->target;
+	unsigned major = (unsigned)strtoul(runtime_identify(target, true).version, NULL, 10);
+
+	if (major && (major < CLR_OLDEST_VERSION || major > CLR_NEWEST_VERSION))
+		return error_create(ERROR_UNSUPPORTED,
+				    "only the memory of .NET %d to %d can be read",
+				    CLR_OLDEST_VERSION, CLR_NEWEST_VERSION);
+	SCOPED(fd_close) int fd = target_memory_open(target);
+
+	return fd < 0 ? read_through_agent(request, major, graph, diagnosis) :
+			read_through(request, major, fd, true, graph);
+}
+
+const struct heap_source clr_memory_heap_source = { "its memory", fits, snapshot };
