@@ -57,7 +57,7 @@ unsigned wait_interrupts(void)
 	return (unsigned)interrupts;
 }
 
-void wait_rarely(void)
+void wait_use_long_slices(void)
 {
 	max_slice_ns = 2 * NS_PER_S;
 }

@@ -27,7 +27,7 @@ void wait_catch_interrupts(void);
 unsigned wait_interrupts(void);
 
 /** From now on, spare wakings at the price of noticing an interrupt, rarely, 2 s late. */
-void wait_rarely(void);
+void wait_use_long_slices(void);
 
 /** Lets a child process see whether we still make progress. Waiting to write is no progress. */
 struct heartbeat {

@@ -150,7 +150,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 			return usage_error("-e %s cannot be recorded together with other events",
 					   sample_kinds[kind].name);
 	recording_set_kinds(&live.recording, live.analysis.kinds);
-	live.recording.keeps_pauses = true;
+	live.recording.wants_gc_pauses = true;
 	live.analysis.symbols.skips_lines = true;
 	VEC_EACH (planned, &live.outputs.list)
 		live.analysis.symbols.skips_lines &= planned->format->lacks_lines;

@@ -6,7 +6,7 @@ void recording_set_kinds(struct recording *recording, unsigned kinds)
 	recording->kinds = kinds;
 	/* A recording of wall-clock time has the CPU time too. */
 	recording->kind = kinds & 1U << SAMPLE_WALL ? SAMPLE_WALL : __builtin_ctz(kinds);
-	recording->is_broad = recording_wants_events(recording) && kinds & (kinds - 1);
+	recording->wants_summary_events = recording_wants_events(recording) && kinds & (kinds - 1);
 }
 
 bool recording_wants_events(const struct recording *recording)

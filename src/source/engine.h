@@ -37,8 +37,8 @@ struct recording {
 	bool is_profile; /* samples of ->kind are wanted; else the events in the engine's options */
 	enum sample_kind kind; /* the timed one, if there is one; a perf event is the only one */
 	unsigned kinds; /* 1 << kind for any others that are recorded with it */
-	bool is_broad; /* collections, locks and the like are kept too, for a summary */
-	bool keeps_pauses; /* collections are, where that is cheap */
+	bool wants_summary_events; /* GCs, lock waits and exceptions are recorded too */
+	bool wants_gc_pauses; /* if they are cheap to record */
 	uint64_t interval_ns; /* between samples; 0 for the engine's default */
 	bool with_arguments; /* the target's arguments, environment and properties may be kept */
 	const struct symbol_options *symbols;
@@ -59,7 +59,8 @@ struct recording {
 	void *context;
 };
 
-/** Ask for a profile of @kinds, which has 1 << kind for each. Several make a broad one. */
+/** Ask for a profile of @kinds, which has 1 << kind for each. Several bring the summary events too.
+ */
 void recording_set_kinds(struct recording *recording, unsigned kinds);
 
 static inline bool recording_wants(const struct recording *recording, enum sample_kind kind)
@@ -70,7 +71,7 @@ static inline bool recording_wants(const struct recording *recording, enum sampl
 /** Whether it wants samples that no timer takes, and so the runtime's own events. */
 bool recording_wants_events(const struct recording *recording);
 
-/** Whether an engine that samples stacks can give all that it wants of @subject. */
+/** Whether an engine that samples stacks can record all that @recording wants of @subject. */
 bool recording_suits_sampling(const struct recording *recording, const struct subject *subject);
 
 PRINTF_LIKE(3, 4)
@@ -82,8 +83,7 @@ struct request {
 	struct subject *subject;
 	const struct recording *recording;
 	void *options; /* the engine's own struct; NULL for its defaults */
-	struct diagnosis
-		*diagnosis; /* filled on failure, if the engine knows more than ->diagnose */
+	struct diagnosis *diagnosis; /* why it failed, if it knows more than ->diagnose */
 };
 
 enum engine_fit {

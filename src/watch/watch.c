@@ -140,7 +140,7 @@ struct error *watch_run(const struct watch_options *options)
 			   { &w.crew } };
 
 	wait_catch_interrupts();
-	wait_rarely();
+	wait_use_long_slices();
 	TRY(finder_scan(&w.crew.finder));
 	TRY(serve(&w));
 	TRY(sinks_open(&w.sinks, options, &w.journal));

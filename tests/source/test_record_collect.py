@@ -15,7 +15,6 @@ from harness import run, start
 from live import (
     event_counts,
     info,
-    info_so_far,
     is_running,
     shares,
     socket_of,
@@ -371,7 +370,7 @@ def test_the_trace_is_kept_beside_a_conversion(newest_runtime, options, names, t
     with start(newest_runtime, "Lab", "split") as app:
         run("collect", "-p", app.pid, "-d", 0.5, *options, cwd=tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == names
-    (trace,) = [path for path in tmp_path.iterdir() if info_so_far(path)]
+    (trace,) = [path for path in tmp_path.iterdir() if path.read_bytes()[:8] == b"Nettrace"]
     assert stacks(trace, "-e", "wall")
 
 

@@ -339,7 +339,7 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 	r->run.sampler.library.home_memory_fd = &r->channel.memory_fd;
 	r->run.sampler.find_new_code = find_new_code;
 	r->run.sampler.context = r;
-	TRY(sampling_run_adopt(&r->run));
+	TRY(sampling_run_attach(&r->run));
 	if (r->options.is_precise)
 		TRY(agent_make_precise(&r->channel,
 				       census_process(&r->run.sampler.census, target->pid),
@@ -375,9 +375,10 @@ static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 	if (r->cut_short && !has_ended)
 		sample_file_property(&sampler->file, OWN_KEY_CUT_SHORT, r->cut_short);
 	/* This last event also gives the recording its length. */
-	sampling_run_tell(&r->run, OWN_KEY_INTERVAL,
-			  r->samples ? r->intervals * r->interval_ns / r->samples : r->interval_ns,
-			  sampler->file.is_full ? 0 : end_ns);
+	sampling_run_property(&r->run, OWN_KEY_INTERVAL,
+			      r->samples ? r->intervals * r->interval_ns / r->samples :
+					   r->interval_ns,
+			      sampler->file.is_full ? 0 : end_ns);
 	return sampler_finish(sampler);
 }
 

@@ -197,7 +197,7 @@ static _Noreturn void run(int channel, const struct heartbeat *heartbeat,
 	struct guarded_sessions held = { 0 };
 	struct monitor monitor = { heartbeat };
 
-	wait_rarely();
+	wait_use_long_slices();
 	endpoint->spare = -1;
 	endpoint->bystanders.count = 0;
 	for (size_t i = 0; i < SESSION_SLOTS; i++)

@@ -16,8 +16,8 @@
 struct profile_keywords keywords_for_profile(const struct recording *recording,
 					     unsigned runtime_major)
 {
-	struct profile_keywords keywords = { recording->keeps_pauses ? KEYWORD_GC : 0 };
-	bool is_broad = recording->is_broad;
+	struct profile_keywords keywords = { recording->wants_gc_pauses ? KEYWORD_GC : 0 };
+	bool wants_summary = recording->wants_summary_events;
 
 	if (recording_wants(recording, SAMPLE_ALLOC)) {
 		if (runtime_major >= FIRST_WITH_ALLOCATION_SAMPLING)
@@ -27,11 +27,11 @@ struct profile_keywords keywords_for_profile(const struct recording *recording,
 	}
 	if (recording_wants(recording, SAMPLE_LOCK) && runtime_major >= FIRST_WITH_WAITS)
 		keywords.verbose |= KEYWORD_WAIT_HANDLE;
-	if (is_broad || recording_wants(recording, SAMPLE_LOCK))
+	if (wants_summary || recording_wants(recording, SAMPLE_LOCK))
 		keywords.informational |= KEYWORD_CONTENTION;
-	if (is_broad || recording_wants(recording, SAMPLE_EXCEPTION))
+	if (wants_summary || recording_wants(recording, SAMPLE_EXCEPTION))
 		keywords.informational |= KEYWORD_EXCEPTION;
-	if (is_broad)
+	if (wants_summary)
 		keywords.informational |= KEYWORD_GC | KEYWORD_THREADING;
 	keywords.informational &= ~keywords.verbose;
 	return keywords;
@@ -47,7 +47,8 @@ void keywords_plan_session(struct providers *providers, const struct recording *
 	if (sample_kind_is_timed(recording->kind))
 		providers_push(providers, DOTNET_SAMPLER_PROVIDER, 0, LEVEL_INFORMATIONAL);
 	/* A session has one level, and at the verbose one the collector tells of allocations. */
-	if (keywords.verbose && !recording->is_broad && !recording_wants(recording, SAMPLE_ALLOC))
+	if (keywords.verbose && !recording->wants_summary_events &&
+	    !recording_wants(recording, SAMPLE_ALLOC))
 		keywords.informational &= ~KEYWORD_GC;
 	if (!keywords.verbose && keywords.informational & KEYWORD_GC) {
 		providers_push(providers, DOTNET_RUNTIME_PROVIDER, keywords.informational,

@@ -87,7 +87,7 @@ static struct error *deepen_stacks(struct recorder *r)
 	const struct buffer *reply = &r->session.reply;
 	struct error *err = ask(r, "JFR.configure");
 
-	/* Whatever it has against this, it will say of JFR.start too. */
+	/* If the JVM refuses this, it refuses JFR.start too, with the same message. */
 	if (err && err->kind != ERROR_REFUSED)
 		return err;
 	if (error_ignore(err) || !strstr(reply->data, "Repository path: N/A") ||
@@ -97,7 +97,7 @@ static struct error *deepen_stacks(struct recorder *r)
 			   "JFR.configure stackdepth=%d", STACK_DEPTH);
 }
 
-/* It is new unless it is the @folder that was there before. */
+/* The repository is new unless it is @folder, which existed before we started. */
 static void find_repository(struct recorder *r, const char *folder, uint64_t since_unix_ns)
 {
 	const char *line = error_ignore(ask(r, "JFR.configure")) ?
@@ -132,7 +132,8 @@ static uint64_t choose_leg_size(const struct recorder *r)
 	return r->recording->max_size ? MIN(room, r->recording->max_size / 8) : room;
 }
 
-/* See to it that the JVM can finish its chunk and write its dump, even if the disk fills now. */
+/* Reserve space, so that the JVM can finish its chunk and write its dump, even if the disk fills
+ * now. */
 static void reserve(struct recorder *r)
 {
 	jfr_repository_tend(&r->repository, MAX(r->leg_size, MIN_HEADROOM));
@@ -355,7 +356,7 @@ static bool await_exit(const struct recorder *r)
 	return true;
 }
 
-static void tell_outcome(struct recorder *r, const struct error *trouble)
+static void report_outcome(struct recorder *r, const struct error *trouble)
 {
 	struct resource_limits limits = cgroup_read(&r->cgroup).limits;
 
@@ -399,7 +400,7 @@ static struct error *finish(struct recorder *r)
 	if (r->trouble)
 		TRY(jfr_repository_deliver(&r->repository, &r->delivery, true));
 	r->feed.is_full = r->delivery.is_full;
-	tell_outcome(r, r->feed.has_ended || !r->delivery.size ? NULL : r->trouble);
+	report_outcome(r, r->feed.has_ended || !r->delivery.size ? NULL : r->trouble);
 	if (r->delivery.size)
 		return NULL;
 	if (r->delivery.is_full)

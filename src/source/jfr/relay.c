@@ -240,7 +240,7 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 		.is_profile = true,
 		.kind = __builtin_ctz(kinds),
 		.kinds = kinds,
-		.is_broad = true,
+		.wants_summary_events = true,
 		.timeout_ns = asked->timeout_ns,
 		.write = take_bytes,
 		.notice = take_notice,

@@ -82,16 +82,16 @@ static void enable_for_profile(struct buffer *out, const struct recording *recor
 
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (recording_wants(recording, kind) ||
-		    (kind == SAMPLE_LOCK && recording->is_broad))
+		    (kind == SAMPLE_LOCK && recording->wants_summary_events))
 			enable_samples(out, recording, kind, facts->major);
 	for (size_t i = 0; i < ARRAY_SIZE(collections); i++)
-		if (recording->keeps_pauses || recording->is_broad)
+		if (recording->wants_gc_pauses || recording->wants_summary_events)
 			enable(out, collections[i], NULL);
-	if (recording->is_broad)
+	if (recording->wants_summary_events)
 		enable(out, "ExceptionStatistics", "period=1 s");
-	if (recording->is_broad || recording_wants(recording, SAMPLE_ALLOC))
+	if (recording->wants_summary_events || recording_wants(recording, SAMPLE_ALLOC))
 		enable(out, "ThreadAllocationStatistics", "period=everyChunk");
-	if (recording->is_broad || recording_wants(recording, SAMPLE_LOCK))
+	if (recording->wants_summary_events || recording_wants(recording, SAMPLE_LOCK))
 		enable_thread_dumps(out, facts);
 	enable(out, "ActiveRecording", NULL);
 	enable(out, "ActiveSetting", NULL);

@@ -117,7 +117,7 @@ static struct error *start(struct recorder *r)
 	/* Later, the rings would fill meanwhile. */
 	if (r->sources[SOURCE_CPU].with_kernel)
 		kallsyms_load(r->run.sampler.library.unwinding.kernel);
-	TRY(sampling_run_adopt(&r->run));
+	TRY(sampling_run_attach(&r->run));
 	TRY(start_sampling(r));
 	/* The pids that the events were opened on were the target's only if it is still there. */
 	if (r->run.target && !target_is_alive(r->run.target))
@@ -137,7 +137,7 @@ static struct error *start(struct recorder *r)
 
 static void tell_throttling(struct recorder *r, uint64_t time_ns)
 {
-	sampling_run_tell(&r->run, OWN_KEY_THROTTLED, r->reader.throttlings, time_ns);
+	sampling_run_property(&r->run, OWN_KEY_THROTTLED, r->reader.throttlings, time_ns);
 	r->told_throttlings = r->reader.throttlings;
 }
 

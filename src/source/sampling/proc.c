@@ -58,7 +58,7 @@ static struct error *take_snapshot(const struct request *request, struct feed **
 	sampling_run_init(&run, &brief, NULL, target);
 	if (snapshot_diagnose(request->diagnosis, target))
 		return error_create(ERROR_REFUSED, "its stacks cannot be read");
-	TRY(sampling_run_adopt(&run));
+	TRY(sampling_run_attach(&run));
 	sampling_run_begin(&run, 0);
 	uint64_t now_ns = wait_now_ns();
 

@@ -85,7 +85,7 @@ void sampling_run_read_maps(struct sampling_run *run)
 			sampled_process_read_maps(*process);
 }
 
-/* Now, so that nobody waits for a profile with no names. */
+/* Warn at the start, so that the user does not wait for a profile without method names. */
 static void warn_of_names(struct sampling_run *r, struct code_feed *feed)
 {
 	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
@@ -103,7 +103,7 @@ static void warn_of_names(struct sampling_run *r, struct code_feed *feed)
 			 feed->problem, diagnosis.fix ? "; " : "", diagnosis.fix ?: "");
 }
 
-struct error *sampling_run_adopt(struct sampling_run *run)
+struct error *sampling_run_attach(struct sampling_run *run)
 {
 	const struct process *process = run->subject->process;
 
@@ -134,7 +134,8 @@ void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns)
 	}
 }
 
-void sampling_run_tell(struct sampling_run *run, const char *key, uint64_t value, uint64_t time_ns)
+void sampling_run_property(struct sampling_run *run, const char *key, uint64_t value,
+			   uint64_t time_ns)
 {
 	SCOPED(buffer_deinit) struct buffer payload = { 0 };
 	SCOPED(mem_drop) char *text = mem_printf("%" PRIu64, value);

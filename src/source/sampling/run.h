@@ -42,7 +42,7 @@ void sampling_run_init(struct sampling_run *run, const struct request *request,
 void sampling_run_deinit(struct sampling_run *run);
 
 /** Attach to the target, if there is one. The recording's time starts at the end of this. */
-MUST_CHECK struct error *sampling_run_adopt(struct sampling_run *run);
+MUST_CHECK struct error *sampling_run_attach(struct sampling_run *run);
 
 /** Captures are being made, and any command has been launched: start the file. */
 void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns);
@@ -50,4 +50,5 @@ void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns);
 void sampling_run_read_maps(struct sampling_run *run);
 
 /** A property at @time_ns, or at the time that the file has reached if that is 0. */
-void sampling_run_tell(struct sampling_run *run, const char *key, uint64_t value, uint64_t time_ns);
+void sampling_run_property(struct sampling_run *run, const char *key, uint64_t value,
+			   uint64_t time_ns);
