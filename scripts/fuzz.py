@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dotnet_apps
 import java_apps
 from dotnet_apps import BUILD, ROOT
 
@@ -34,6 +35,10 @@ def fuzz(name: str, options: list[str]) -> bool:
         if name == "hotspot":
             jvm = java_apps.start(java_apps.Jdk.of_machine(), "Stacks", "library")
             env["FUZZ_JVM"] = str(apps.enter_context(jvm).pid)
+        if name == "clr_heap" and "FUZZ_DOTNET" not in env:
+            ways = "list", "cache", "threadstatic", "generic", "dependent", "finalizer"
+            app = dotnet_apps.start(dotnet_apps.Runtime.of_sdk(), "Hoard", 10, *ways)
+            env["FUZZ_DOTNET"] = str(apps.enter_context(app).pid)
         done = subprocess.run([program, corpus, *defaults, *options], env=env, check=False)
     return done.returncode == 0
 

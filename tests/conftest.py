@@ -126,9 +126,9 @@ def go():
     return working_program(["go"], "version")
 
 
-def trace_event_program(newest_runtime, name, folder):
+def trace_event_program(newest_runtime, name, folder, library="trace-event"):
     """Build tests/readers/NAME.cs. Returns a function from its arguments to its lines of JSON."""
-    libraries = [*fetch_or_skip("trace-event").glob("Microsoft.*.dll")]
+    libraries = [*fetch_or_skip(library).glob("Microsoft.*.dll")]
     framework, dll = newest_runtime.framework(), folder / "Dump.dll"
     compiler = max(newest_runtime.root.glob("sdk/*/Roslyn/bincore/csc.dll"))
 

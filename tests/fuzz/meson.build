@@ -2,6 +2,7 @@ targets = {
   'agent_ring': [],
   'aot_metadata': [],
   'binary': [],
+  'clr_heap': [],
   'command_line': ['../../src/cli/args.c'],
   'hotspot': [],
   'input': [],

@@ -169,6 +169,10 @@ def hotspot():
     yield bytes(range(256))
 
 
+def clr_heap():
+    yield bytes(range(8))
+
+
 def command_line():
     yield b"-f\ntrue\n--tristate:false\n-n5\n-d\n01:02:03\n--interval=99hz\n-s\n1.5GiB\n--\nls"
     yield b"-a\n0x55d0\nA:0xf:5:k=v;l=w,B\ncpu-sampling,gc-verbose\ngc+jit\nverbose\nName:x,Id:1"

@@ -5,7 +5,7 @@ using System.Linq;
 using System.Text.Json;
 using Microsoft.Diagnostics.Runtime;
 
-using var target = DataTarget.AttachToProcess(int.Parse(args[0]), suspend: false);
+using var target = DataTarget.AttachToProcess(int.Parse(args[0]), suspend: false, new DataTargetOptions { SymbolPaths = [] });
 using var runtime = target.ClrVersions.Single().CreateRuntime();
 var heap = runtime.Heap;
 var seen = new HashSet<ulong>();

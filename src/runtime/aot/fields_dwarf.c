@@ -20,6 +20,28 @@ struct reader {
 	VEC(const char *) owners; /* with ->by_declaration: the class of each static */
 };
 
+static bool unmangle_class(const struct reader *r, const char *name, struct buffer *out)
+{
+	SCOPED(aot_spelling_deinit) struct aot_spelling spelling = { 0 };
+	SCOPED(mem_drop) char *symbol = mem_printf("%s__Method", name);
+
+	if (!aot_unmangle(symbol, r->program, &spelling))
+		return false;
+	csharp_type(out, buffer_text(&spelling.type));
+	return true;
+}
+
+/* The DWARF of .NET 8 leaves out static classes. */
+static void name_statics(const struct reader *r, const char *class, uint64_t place)
+{
+	SCOPED(buffer_deinit) struct buffer name = { 0 };
+
+	buffer_add_text(&name, "field of ");
+	if (unmangle_class(r, class, &name))
+		aot_fields_add(r->fields, place, AOT_ANY_OFFSET, NULL,
+			       slice_of(buffer_text(&name)));
+}
+
 static void read_symbols(struct reader *r, const struct elf_file *file)
 {
 	const Elf64_Shdr *table = elf_file_section_of_type(file, SHT_SYMTAB);
@@ -35,6 +57,8 @@ static void read_symbols(struct reader *r, const struct elf_file *file)
 	while (elf_items_next(&items, &symbol)) {
 		const char *name = buffer_text(&names) + MIN(symbol.st_name, names.size);
 
+		if (text_starts_with(name, "__GCSTATICS"))
+			name_statics(r, name + strlen("__GCSTATICS"), symbol.st_value);
 		if (!text_starts_with(name, "_ZTV"))
 			continue;
 		name += strlen("_ZTV");
@@ -78,7 +102,6 @@ static void read_class(struct reader *r, Dwarf_Die *class)
 /* One that holds references is at an offset from a pointer. */
 static void read_static(struct reader *r, Dwarf_Die *variable)
 {
-	SCOPED(aot_spelling_deinit) struct aot_spelling spelling = { 0 };
 	SCOPED(buffer_deinit) struct buffer class = { 0 };
 	Dwarf_Attribute attribute;
 	Dwarf_Die member;
@@ -90,11 +113,9 @@ static void read_static(struct reader *r, Dwarf_Die *variable)
 	    count < 3 || steps[0].atom != DW_OP_addr || steps[1].atom != DW_OP_deref)
 		return;
 	const char **owner = IDMAP_LOOKUP(&r->by_declaration, &r->owners, dwarf_dieoffset(&member));
-	SCOPED(mem_drop) char *symbol = owner ? mem_printf("%s__Method", *owner) : NULL;
 
-	if (!symbol || !aot_unmangle(symbol, r->program, &spelling))
+	if (!owner || !unmangle_class(r, *owner, &class))
 		return;
-	csharp_type(&class, buffer_text(&spelling.type));
 	aot_fields_add(r->fields, steps[0].number, steps[count - 1].number, buffer_text(&class),
 		       slice_of(dwarf_diename(&member)));
 }
@@ -120,12 +141,17 @@ static bool is_safe_to_load(const struct elf_file *file)
 	uint64_t size = 0;
 
 	VEC_EACH (section, &file->sections) {
-		if (section->sh_flags & SHF_COMPRESSED)
+		Elf64_Chdr inflated = { 0 };
+
+		if (section->sh_flags & SHF_COMPRESSED &&
+		    !elf_file_read(file, section->sh_offset, &inflated, sizeof(inflated)))
 			return false;
-		size += section->sh_type == SHT_NOBITS ? 0 : MIN(section->sh_size, MAX_DWARF_SIZE);
+		if (section->sh_type != SHT_NOBITS)
+			size += MIN(MAX(section->sh_size, inflated.ch_size), MAX_DWARF_SIZE);
 	}
 	return size < MAX_DWARF_SIZE && elf_file_section(file, ".debug_info") &&
 	       !elf_file_section(file, ".gnu_debugaltlink") &&
+	       !elf_file_section(file, ".debug_sup") &&
 	       !memmem(file->section_names.data, file->section_names.size, ".zdebug", 7);
 }
 

@@ -10,22 +10,21 @@
 #define NEWEST_HEADER 5
 
 #define HAS_REFERENCES 0x01000000
+#define HAS_REFERENCES_IN_8 0x00200000
 #define FREE_TYPE_HEAD 0x1880020001
 
-/* In a Thread, from the pointer to the next, and from that to its exceptions. */
+/* In a Thread: its last frame, from the pointer to the next; its stack's bounds, from its id. */
 #define THREAD_FRAME (-24)
-#define THREAD_STATICS 16
-#define THREAD_STATICS_LIST 24
-#define THREAD_STACK_LOW 40
+#define THREAD_STACK (-16)
+#define MAX_THREAD_SIZE KIB
 
 #define MAX_BASE_TYPES 256
-#define MAX_STATICS_LIST 64
 #define MAX_STATICS 10000000
 
 struct aot_runtime {
 	struct clr_runtime base;
 	const struct process_access *memory;
-	uint64_t thread_list, next_thread, exceptions, allocation;
+	uint64_t thread_list, next_thread, exceptions, thread_id, allocation;
 
 	struct aot_image image;
 	struct aot_method_map map;
@@ -59,10 +58,15 @@ static const char *static_name(const struct aot_runtime *r, uint64_t place, uint
 {
 	size_t count;
 	const struct aot_field *fields = aot_fields_of(&r->fields, place, &count);
+	const struct aot_field *found = NULL;
 
-	for (size_t i = 0; i < count; i++)
-		if (fields[i].offset == offset || fields[i].offset == AOT_ANY_OFFSET)
-			return strtab_get(&r->fields.names, fields[i].name);
+	/* A struct lies among the statics itself, so a reference may be within it. */
+	for (const struct aot_field *f = fields; count--; f++)
+		if (f->offset == offset || (f->offset < offset && r->fields.has_debug_file) ||
+		    (f->offset == AOT_ANY_OFFSET && !found))
+			found = f;
+	if (found)
+		return strtab_get(&r->fields.names, found->name);
 	return place ? "field" : NULL;
 }
 
@@ -74,8 +78,8 @@ static void add_statics(struct aot_runtime *r, uint64_t object, uint64_t place,
 	offset_list offsets = { 0 };
 	struct shape shape;
 
-	if (shape_read(&r->base, type, &offsets, &shape) && !shape.component_size &&
-	    roots->statics.count < MAX_STATICS) {
+	if (is_type(&r->base, type) && shape_read(&r->base, type, &offsets, &shape) &&
+	    !shape.component_size && roots->statics.count < MAX_STATICS) {
 		idmap_intern(&r->holders, type);
 		VEC_EACH (offset, &offsets)
 			VEC_PUSH(&roots->statics,
@@ -88,12 +92,32 @@ static void add_statics(struct aot_runtime *r, uint64_t object, uint64_t place,
 static struct clr_thread read_thread(const struct aot_runtime *r, uint64_t address)
 {
 	return (struct clr_thread){
-		.stack_low = peek_word(r->memory, address + r->exceptions + THREAD_STACK_LOW),
-		.stack_high = peek_word(r->memory, address + r->exceptions + THREAD_STACK_LOW + 8),
+		.id = peek_word(r->memory, address + r->thread_id),
+		.stack_low = peek_word(r->memory, address + r->thread_id + THREAD_STACK),
+		.stack_high = peek_word(r->memory, address + r->thread_id + THREAD_STACK + 8),
 		.next_object = peek_word(r->memory, address + r->allocation),
 		.allocation_limit = peek_word(r->memory, address + r->allocation + 8),
 		.last_frame = peek_word(r->memory, address + r->next_thread + THREAD_FRAME),
 	};
+}
+
+/*
+ * Between a Thread's exceptions and its stack's bounds, in an order that differs by version, lie an
+ * object with the statics of types made at run time, and the address of a thread-local variable
+ * that points to an object with the others.
+ */
+static void add_thread_statics(struct aot_runtime *r, uint64_t thread, struct clr_roots *roots)
+{
+	for (uint64_t at = r->exceptions + 8; at < r->thread_id + THREAD_STACK; at += 8) {
+		uint64_t word = peek_word(r->memory, thread + at);
+
+		if (word - (thread - MAX_THREAD_SIZE) < 2 * MAX_THREAD_SIZE) {
+			word = peek_word(r->memory, word);
+			add_statics(r, word, 0, roots);
+		}
+		if (word)
+			VEC_PUSH(&roots->thread_locals, word);
+	}
 }
 
 static void read_roots(struct clr_runtime *runtime, struct clr_roots *roots)
@@ -109,18 +133,8 @@ static void read_roots(struct clr_runtime *runtime, struct clr_roots *roots)
 	for (uint64_t thread = peek_word(r->memory, r->thread_list);
 	     thread && roots->threads.count < CLR_MAX_THREADS;
 	     thread = peek_word(r->memory, thread + r->next_thread)) {
-		uint64_t link = peek_word(r->memory, thread + r->exceptions + THREAD_STATICS_LIST);
-
 		VEC_PUSH(&roots->threads, read_thread(r, thread));
-		VEC_PUSH(&roots->thread_locals,
-			 peek_word(r->memory, thread + r->exceptions + THREAD_STATICS));
-		for (size_t i = 0; link && i < MAX_STATICS_LIST; i++) {
-			uint64_t object = peek_word(r->memory, link);
-
-			VEC_PUSH(&roots->thread_locals, object);
-			add_statics(r, object, 0, roots);
-			link = peek_word(r->memory, link + 8);
-		}
+		add_thread_statics(r, thread, roots);
 	}
 }
 
@@ -176,6 +190,8 @@ static bool read_layout(struct aot_runtime *r, const struct clr_image *image,
 	unsigned version = clr_descriptor_read_header(
 		d, r->memory, clr_image_find(image, "DotNetRuntimeDebugHeader", "DNDH"));
 
+	if (version == OLDEST_HEADER)
+		r->base.has_references = HAS_REFERENCES_IN_8;
 	r->base.free_type = clr_descriptor_get(d, "g_pFreeObjectEEType");
 	r->thread_list =
 		peek_word(r->memory,
@@ -215,10 +231,14 @@ static const char *init(struct aot_runtime *r, const struct clr_image *image)
 		d, "Thread.LinkNext RuntimeThreadLocals.m_pNext ThreadBuffer.m_pNext");
 	r->exceptions = clr_descriptor_get(d, "Thread.ExceptionTracker RuntimeThreadLocals."
 					      "m_pExInfoStackHead ThreadBuffer.m_pExInfoStackHead");
+	r->thread_id = clr_descriptor_get(
+		d, "Thread.OSId RuntimeThreadLocals.m_threadId ThreadBuffer.m_threadId");
 	r->allocation = clr_descriptor_or(
 		d, "EEAllocContext.GCAllocationContext ee_alloc_context.m_rgbAllocContextBuffer",
 		0);
 	if (peek_word(r->memory, r->base.free_type) != FREE_TYPE_HEAD ||
+	    r->thread_id > MAX_THREAD_SIZE || r->thread_id < r->exceptions ||
+	    r->thread_id < -THREAD_STACK ||
 	    clr_descriptor_get(d, "MethodTable.RelatedType MethodTable.m_pBaseType") !=
 		    offsetof(struct aot_method_table, related) ||
 	    !prove_threads(r))

@@ -10,10 +10,10 @@ static const struct mapping *find(const struct process *process, const struct ma
 	const struct mapping *found = library ? mappings_find(mappings, library) : NULL;
 	struct stat program;
 
-	if (found || fstatat(process->target->proc_fd, "exe", &program, 0))
-		return found;
+	if (!found && fstatat(process->target->proc_fd, "exe", &program, 0))
+		return NULL;
 	VEC_EACH (mapping, &mappings->list)
-		if (mapping->inode == program.st_ino)
+		if (mapping->inode == (found ? found->inode : program.st_ino) && !mapping->offset)
 			return mapping;
 	return NULL;
 }
@@ -28,7 +28,7 @@ bool runtime_file_init(struct runtime_file *runtime, const struct process *proce
 	if (!runtime->file)
 		return false;
 	runtime->path = mem_strdup(mapping->path);
-	runtime->bias = mapping->start - mapping->offset - runtime->file->base;
+	runtime->bias = mapping->start - runtime->file->base;
 	return true;
 }
 

@@ -1,0 +1,83 @@
+/*
+ * A real .NET process's memory, with changes. FUZZ_DOTNET is the pid of an idle one, CoreCLR or
+ * NativeAOT. The input is also given to the reader of EventPipe's heap events.
+ */
+#include "fuzz.h"
+#include "patches.h"
+#include "runtime/clr/walker.h"
+#include "source/clr_heap/events.h"
+#include "source/clr_heap/runtime_file.h"
+#include "target/memory.h"
+#include "target/memory_view.h"
+
+static struct process process;
+static struct memory_view view;
+static struct runtime_file file;
+static unsigned major;
+
+static bool read_patched(void *access, uint64_t address, void *data, size_t size)
+{
+	if (!process_read(access, address, data, size))
+		return false;
+	apply_patches(data, size);
+	return true;
+}
+
+/* Returns how many objects it found. */
+static size_t walk(void)
+{
+	struct process_access live = { .read = read_patched, .context = &view.live };
+	struct process_access constants = { .read = read_patched, .context = &view.constants };
+	struct clr_image image = { &live, &constants, file.file, file.path, file.bias };
+	SCOPED(heap_drop) struct heap_graph *graph = heap_create(0);
+	SCOPED(clr_runtime_drop) struct clr_runtime *runtime = NULL;
+
+	if (error_ignore(process.runtime.open_clr(&image, major, &runtime)))
+		return 0;
+	SCOPED(heap_walker_deinit) struct heap_walker walker = { runtime, graph };
+
+	if (!heap_walker_begin(&walker) || !heap_walker_add_roots(&walker, NULL, 0))
+		return 0;
+	VEC_EACH (region, &walker.regions.list)
+		if (!heap_walker_add_region(&walker, region))
+			return 0;
+	heap_walker_finish(&walker);
+	return error_ignore(heap_seal(graph)) ? 0 : graph->count;
+}
+
+static void read_events(struct cursor c)
+{
+	SCOPED(heap_drop) struct heap_graph *graph = heap_create(0);
+	SCOPED(heap_events_deinit) struct heap_events events = { graph };
+
+	while (cursor_left(&c)) {
+		uint8_t id = cursor_u8(&c);
+
+		heap_events_add(&events, id % 40, c.pos, cursor_sub(&c, cursor_u8(&c)));
+	}
+	if (heap_events_are_whole(&events))
+		error_destroy(heap_seal(graph));
+}
+
+static void attach(void)
+{
+	struct target *target;
+
+	fuzz_must(target_open((pid_t)strtol(getenv("FUZZ_DOTNET") ?: "", NULL, 10), &target));
+	process_init(&process, target);
+	major = (unsigned)strtoul(runtime_identify(target, true).version, NULL, 10);
+	memory_view_init(&view, target, target_memory_open(target));
+	REQUIRE(process.runtime.open_clr && runtime_file_init(&file, &process) && walk());
+	unpatched_reads = reads;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!unpatched_reads)
+		attach();
+	patches = cursor_over(data, size);
+	reads = 0;
+	walk();
+	read_events(patches);
+	return 0;
+}
