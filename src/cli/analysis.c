@@ -66,7 +66,8 @@ static struct error *prepare(const struct analysis *analysis, struct profile *pr
 	TRY(filter_attach(profile, &analysis->filter));
 	for (enum sample_kind kind = 0; analysis->with_samples && kind < SAMPLE_KINDS; kind++) {
 		bool is_asked_for = analysis->kinds & 1U << kind;
-		bool may_replace_cpu = analysis->kind == SAMPLE_CPU && sample_kinds[kind].shows_cpu;
+		bool may_replace_cpu = analysis->kind == SAMPLE_CPU &&
+				       series_shows_cpu(&profile->series[kind]);
 
 		/* Without -e the others are there to fall back on; a pipe cannot be read again. */
 		if (is_asked_for || may_replace_cpu || !analysis->event || analysis->is_survey)
@@ -171,9 +172,14 @@ struct error *analysis_read_all(struct analysis *analysis, const char *const *pa
 		TRY(analysis_read_apart(analysis, paths[i], &part));
 		TRY(analysis_check_whole(analysis, part, name));
 		TRY(error_wrap(merge_profile(analysis->profile, part, name), "%s", name));
+		unsigned present = 0;
+
 		for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-			if (!part->series[kind].weight && !part->series[kind].unfiltered_weight &&
-			    !analysis->overlap.repeated_ns)
+			if (part->series[kind].weight || part->series[kind].unfiltered_weight)
+				present |= 1U << kind | series_shows_cpu(&part->series[kind])
+								<< SAMPLE_CPU;
+		for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+			if (!(present & 1U << kind) && !analysis->overlap.repeated_ns)
 				analysis->lacking[kind] = analysis->lacking[kind] ?: name;
 	}
 	return NULL;
@@ -243,7 +249,7 @@ static struct error *choose_series(struct analysis *analysis, const char *name)
 		return NULL;
 	for (struct series *series = all; series < all + SAMPLE_KINDS; series++)
 		if (!chosen->weight && !analysis->is_survey &&
-		    (!analysis->event || series->is_named || series_kind(series)->shows_cpu) &&
+		    (!analysis->event || series->is_named || series_shows_cpu(series)) &&
 		    (chosen->unfiltered_weight ? series->weight && !series->is_fallback :
 						 series->weight || series->unfiltered_weight))
 			chosen = series;

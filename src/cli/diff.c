@@ -80,8 +80,7 @@ static const struct series *find_comparable(const struct profile *earlier,
 	if (same->weight && sample_kind_equals(series_kind(same), series_kind(later)))
 		return same;
 	for (const struct series *series = all; series < all + SAMPLE_KINDS; series++)
-		if (series->weight && series_kind(series)->shows_cpu &&
-		    series_kind(later)->shows_cpu)
+		if (series->weight && series_shows_cpu(series) && series_shows_cpu(later))
 			return series;
 	return NULL;
 }

@@ -13,7 +13,7 @@ const char *const weight_unit_names[WEIGHT_UNITS] = { "nanoseconds", "bytes", "c
 /* The aliases are those of Go, Pyroscope, Datadog, async-profiler and perf. */
 const struct sample_kind_info sample_kinds[SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = { "cpu", "CPU time", UNIT_NANOSECONDS, ORIGIN_TIMER, "*cpu* *clock*",
-			 .shows_cpu = true },
+			 .cpu_ns = 1 },
 	[SAMPLE_WALL] = { "wall", "wall-clock time", UNIT_NANOSECONDS, ORIGIN_TIMER,
 			  "*wall* *off_cpu*" },
 	[SAMPLE_ALLOC] = { "alloc", "allocated bytes", UNIT_BYTES, ORIGIN_RUNTIME, "*alloc*" },
@@ -30,14 +30,14 @@ const struct sample_kind_info sample_kinds[SAMPLE_KINDS] = {
 				      ORIGIN_PERF, "context?switches cs",
 				      SOFTWARE(CONTEXT_SWITCHES), .perf.needs_kernel = true },
 	[SAMPLE_CYCLES] = { "cycles", "cycles", UNIT_COUNT, ORIGIN_PERF, "cpu?cycles cycles_event",
-			    HARDWARE(CPU_CYCLES), .shows_cpu = true },
+			    HARDWARE(CPU_CYCLES), .cpu_ns = 1 },
 	[SAMPLE_INSTRUCTIONS] = { "instructions", "instructions", UNIT_COUNT, ORIGIN_PERF,
 				  HARDWARE(INSTRUCTIONS) },
 	[SAMPLE_CACHE_MISSES] = { "cache-misses", "cache misses", UNIT_COUNT, ORIGIN_PERF,
 				  HARDWARE(CACHE_MISSES) },
 	[SAMPLE_BRANCH_MISSES] = { "branch-misses", "branch misses", UNIT_COUNT, ORIGIN_PERF,
 				   HARDWARE(BRANCH_MISSES) },
-	[SAMPLE_OWN] = { "samples", "samples", UNIT_COUNT, .shows_cpu = true },
+	[SAMPLE_OWN] = { "samples", "samples", UNIT_COUNT, .cpu_ns = NS_PER_MS },
 };
 
 static bool has_alias(enum sample_kind kind, const char *name)

@@ -42,7 +42,8 @@ struct sample_kind_info {
 	enum sample_origin origin;
 	const char *aliases; /* other tools' names for it: shell patterns, with spaces between */
 	const char *counted; /* what a sample's ->count counts; NULL for samples */
-	bool shows_cpu; /* it tells where CPU time goes, so it will do for a file without that */
+	double cpu_ns; /* if it shows where CPU time goes, a guess of how much one unit is; else 0
+			*/
 	struct {
 		uint32_t type, config; /* of struct perf_event_attr */
 		bool needs_kernel; /* it never happens in user mode */

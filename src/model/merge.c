@@ -18,6 +18,7 @@ struct merger {
 
 	struct timeline *timeline;
 	uint32_t thread;
+	double scale;
 };
 
 static void merger_init(struct merger *m, struct profile *whole, struct profile *part)
@@ -147,12 +148,71 @@ static void merge_estimates(struct profile *whole, struct series *sum, const str
 	sum->estimate = profile_keep(whole, list);
 }
 
+static struct error *too_heavy(void)
+{
+	return error_create(ERROR_BAD_INPUT, "the weights add up to more than the limit of 2^63");
+}
+
+static void add_scaled_span(void *context, const struct span *span)
+{
+	const struct merger *m = context;
+	uint64_t duration_ns = (uint64_t)((double)span->duration_ns * m->scale);
+
+	timeline_add(m->timeline, m->thread,
+		     (struct span){ span->start_ns, duration_ns, span->stack });
+}
+
+/* Cycles and plain counts can be added to samples in another unit only as a guess of CPU time. */
+static struct error *move_to_cpu_time(struct profile *whole, struct series *series)
+{
+	struct series *cpu = &whole->series[SAMPLE_CPU];
+	struct merger m = { .timeline = cpu->timeline, .scale = series_kind(series)->cpu_ns };
+	double total_ns = (double)series->unfiltered_weight * m.scale;
+	SCOPED(mem_drop)
+	char *estimate = mem_printf("that takes each of the %s for %g ms",
+				    series_kind(series)->measure, m.scale / NS_PER_MS);
+
+	if (total_ns + (double)cpu->unfiltered_weight >= (double)MAX_TOTAL)
+		return too_heavy();
+	series->estimate = estimate;
+	merge_estimates(whole, cpu, series);
+	series->estimate = NULL;
+	cpu->unfiltered_weight += (uint64_t)total_ns;
+	VEC_EACH (sample, &series->samples) {
+		sample->weight = (uint64_t)((double)sample->weight * m.scale);
+		series_add_up(cpu, sample);
+	}
+	for (; m.timeline && series->timeline && m.thread < whole->threads.count; m.thread++) {
+		timeline_replay_unmoved(series->timeline, m.thread, add_scaled_span, &m);
+		timeline_forget(series->timeline, m.thread);
+	}
+	series_clear(series);
+	series->unfiltered_weight = 0;
+	return NULL;
+}
+
+static struct error *unify_cpu_kinds(struct profile *whole)
+{
+	struct series *all = whole->series;
+	size_t kinds = 0;
+
+	for (struct series *series = all; series < all + SAMPLE_KINDS; series++)
+		kinds += series->unfiltered_weight && series_shows_cpu(series);
+	for (struct series *series = all + 1; kinds > 1 && series < all + SAMPLE_KINDS; series++)
+		if (series->unfiltered_weight && series_shows_cpu(series))
+			TRY(move_to_cpu_time(whole, series));
+	return NULL;
+}
+
 static struct error *merge_own_kind(struct profile *whole, struct series *sum,
 				    const struct sample_kind_info *kind)
 {
-	if (sum->unfiltered_weight && !sample_kind_equals(series_kind(sum), kind))
-		return error_create(ERROR_FAILED, "it measures %s, and an earlier input %s",
-				    kind->measure, series_kind(sum)->measure);
+	if (sum->unfiltered_weight && !sample_kind_equals(series_kind(sum), kind)) {
+		if (!series_shows_cpu(sum) || !kind->cpu_ns)
+			return error_create(ERROR_FAILED, "it measures %s, and an earlier input %s",
+					    kind->measure, series_kind(sum)->measure);
+		TRY(move_to_cpu_time(whole, sum));
+	}
 	sum->own_kind = *kind;
 	sum->own_kind.name = sum->own_kind.measure = profile_keep(whole, kind->name);
 	return NULL;
@@ -164,8 +224,7 @@ static struct error *add_series(struct merger *m, struct series *sum)
 	uint64_t unfiltered = MAX(series->unfiltered_weight, series->weight);
 
 	if (unfiltered > MAX_TOTAL - MIN(sum->unfiltered_weight, MAX_TOTAL))
-		return error_create(ERROR_BAD_INPUT,
-				    "the weights add up to more than the limit of 2^63");
+		return too_heavy();
 	if (unfiltered && sum->kind == SAMPLE_OWN)
 		TRY(merge_own_kind(m->whole, sum, series_kind(series)));
 	merge_estimates(m->whole, sum, series);
@@ -341,6 +400,7 @@ struct error *merge_profile(struct profile *whole, struct profile *part, const c
 		map_thread(&m, thread); /* records and errors go by their names too */
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		TRY(add_series(&m, &whole->series[kind]));
+	TRY(unify_cpu_kinds(whole));
 	add_info(&whole->info, part, name);
 	return add_records(&m);
 }

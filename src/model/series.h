@@ -45,6 +45,12 @@ static inline const struct sample_kind_info *series_kind(const struct series *se
 	return series->own_kind.name ? &series->own_kind : &sample_kinds[series->kind];
 }
 
+/** Cycles and plain counts do, and so answer -e cpu for a file that has no CPU time. */
+static inline bool series_shows_cpu(const struct series *series)
+{
+	return series_kind(series)->cpu_ns > 0;
+}
+
 /** @weight in the unit of @series: "1.50 s" or "5,000". */
 struct label series_amount(const struct series *series, uint64_t weight);
 

@@ -132,8 +132,7 @@ bool summary_has_records(const struct figures *f)
 
 static double margin_of(const struct series *series)
 {
-	return (sample_kind_is_timed(series->kind) || series_kind(series)->shows_cpu) &&
-			       series->count ?
+	return (sample_kind_is_timed(series->kind) || series_shows_cpu(series)) && series->count ?
 		       MIN(MARGIN_OF_ONE / sqrt((double)series->count), 100) :
 		       0;
 }

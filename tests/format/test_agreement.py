@@ -148,17 +148,19 @@ def read_svg(data, *args):
     return [(stack, width) for stack, width in widths.items() if stack]
 
 
-def assert_all_agree(data, samples, *args):
+def assert_all_agree(data, samples, *args, is_time=True):
     truth = figures_of(samples)
     assert table_figures(top(data, "--inclusive", *args)) == truth
     assert figures(read_pprof(data, *args)) == truth
     for read in read_collapsed, read_svg:
         assert_same_shares(figures(read(data, *args)), truth, read)
-    for layout in [], ["--timeline", "false"]:
-        for read in read_speedscope, read_chromium:
+    for layout in [[]] * is_time + [["--timeline", "false"]]:
+        # The readers take a count for a millisecond or a microsecond.
+        for read, per_count in (read_speedscope, 1e6), (read_chromium, 1e3):
             found = figures(read(data, *args, *layout))
             assert_same_shares(found, truth, read)
-            assert found["total"] == pytest.approx(truth["total"], rel=POINT / 10)
+            total = found["total"] / (1 if is_time else per_count)
+            assert total == pytest.approx(truth["total"], rel=POINT / 10)
         again = convert(data, "speedscope", *args, *layout)
         assert table_figures(top(again, "--inclusive")) == truth
 
@@ -170,7 +172,7 @@ def test_every_input_gives_the_same_figures_in_every_output(seed):
         assert_all_agree(write(samples), samples)
     # Counts that add up to less than 1 would be scaled up.
     heavier = [sample._replace(weight=1000 * sample.weight) for sample in samples]
-    assert_all_agree(as_collapsed(heavier), heavier)
+    assert_all_agree(as_collapsed(heavier), heavier, is_time=False)
 
 
 def clipped(samples, begin, end):

@@ -123,3 +123,24 @@ def test_a_name_from_a_file_stays_text():
     assert b'"event":"a__/script__"' in convert(data, "html")
     assert json.loads(convert(data, "chromium"))
     assert b"a__/script__" in gzip.decompress(convert(data, "pprof"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("other", "price_ns"),
+    [
+        (pprof(("cpu", "nanoseconds")), 3000),
+        (perf("cycles"), 3000),
+        (b"main;price 0.5\nmain;tax 9.5\n", 500000),
+    ],
+    ids=["time", "cycles", "fractions"],
+)
+def test_counts_in_a_mixed_merge_are_an_estimate_of_time(other, price_ns, order, tmp_path):
+    files = write(tmp_path, FOLDED, other)[::order]
+    done = run("report", *files, "topN", "--json")
+    found = json.loads(done.stdout)
+    assert (found["event"], found["methods"][0]["exclusive"]) == ("cpu", 3e9 + price_ns)
+    assert "each of the samples for 1 ms" in found["estimate"] and "warning" not in done.stderr
+    timelines = json.loads(run("convert", *files, "--format", "speedscope", "-o", "-").stdout)
+    again = top(json.dumps(timelines).encode())
+    assert again["total"] == pytest.approx(found["total"])

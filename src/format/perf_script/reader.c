@@ -99,7 +99,7 @@ static void take_sample(struct perf_script *p, enum sample_kind kind, struct sam
 	profile->info.samples++;
 	if (!p->totals[kind].count++)
 		p->totals[kind].first_weight = sample.weight;
-	if (profile->raw && series_kind(series)->shows_cpu)
+	if (profile->raw && series_shows_cpu(series))
 		sample.weight = p->totals[kind].first_weight;
 	if (sample.weight > TEXT_MAX_TOTAL_NS - p->totals[kind].weight) {
 		p->text.limit = "the periods add up to more than the limit of 2^62";
@@ -176,7 +176,7 @@ static void close_sample(struct perf_script *p)
 	for (size_t i = p->frames.count; i--;)
 		event.stack = stacks_push(&p->text.tree, event.stack, p->frames.items[i]);
 	if (type->kind != SAMPLE_KINDS &&
-	    !(series_kind(&profile->series[type->kind])->shows_cpu && is_idle(p, command)))
+	    !(series_shows_cpu(&profile->series[type->kind]) && is_idle(p, command)))
 		take_sample(p, type->kind, (struct sample){ thread, event.stack, 1 },
 			    event.time_ns);
 	if (profile->events)
