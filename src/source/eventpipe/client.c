@@ -25,15 +25,6 @@ bool client_diagnose_cost(struct diagnosis *diagnosis, const struct target *targ
 	return diagnose_cost(diagnosis, target, "EventPipe", &sessions_cost);
 }
 
-struct error *client_check_cost(const struct target *target)
-{
-	SCOPED(diagnosis_deinit) struct diagnosis diagnosis = { 0 };
-
-	return client_diagnose_cost(&diagnosis, target) ?
-		       error_create(ERROR_REFUSED, "%s", diagnosis.detail) :
-		       NULL;
-}
-
 uint32_t client_fitting_buffer_mb(const struct target *target, uint32_t wanted_mb)
 {
 	uint64_t room = cost_memory_room(target);
@@ -54,8 +45,11 @@ struct error *client_connect(struct eventpipe_client *client, uint32_t buffer_mb
 			     bool watches_memory)
 {
 	const struct target *target = client->endpoint->target;
+	SCOPED(diagnosis_deinit) struct diagnosis cost = { 0 };
 
-	TRY(client_check_cost(target));
+	/* Connecting already takes a descriptor in the target. */
+	if (client_diagnose_cost(&cost, target))
+		return error_create(ERROR_REFUSED, "%s", cost.detail);
 	TRY(endpoint_greet(client->endpoint, client->timeout_ns, &client->greeting));
 	client->buffer_mb = client_fitting_buffer_mb(target, buffer_mb);
 	return client_start_guard(client, target, watches_memory);

@@ -38,9 +38,6 @@ struct eventpipe_client {
 /** Return whether @target cannot afford our sessions, and then fill @diagnosis. */
 bool client_diagnose_cost(struct diagnosis *diagnosis, const struct target *target);
 
-/** The same as an error. Ask before connecting, which takes a descriptor in the target. */
-MUST_CHECK struct error *client_check_cost(const struct target *target);
-
 /** As much of @wanted_mb as a buffer may take of the room under @target's memory limit. */
 uint32_t client_fitting_buffer_mb(const struct target *target, uint32_t wanted_mb);
 

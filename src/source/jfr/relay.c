@@ -10,7 +10,6 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 #define SEND_SIZE (64 * KIB)
@@ -142,12 +141,8 @@ static void want_afresh(struct relay *r)
 static void send_news(struct relay *r)
 {
 	struct profile *profile = r->profile;
-	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	r->origin_ns = r->origin_ns ?:
-				      wait_now_ns() + profile->info.start_unix_ns -
-				       ((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec);
+	r->origin_ns = r->origin_ns ?: wait_now_ns() + profile->info.start_unix_ns - wait_unix_ns();
 	send_frames(r);
 	for (r->kind = 0; r->kind < SAMPLE_KINDS; r->kind++)
 		if (profile->series[r->kind].count)

@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define INTERVAL_NS NS_PER_MS /* as perfcollect's */
@@ -44,24 +43,18 @@ static void drop_progress(void *context, const char *text)
 	(void)context, (void)text;
 }
 
-static uint64_t monotonic_at(uint64_t unix_ns)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return wait_now_ns() - ((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec - unix_ns);
-}
-
 static struct error *write_text(struct profile *profile, const struct process *process,
 				struct output *output)
 {
+	uint64_t start_ns = wait_now_ns() - (wait_unix_ns() - profile->info.start_unix_ns);
+
 	if (!profile->series[SAMPLE_CPU].weight)
 		return error_create(ERROR_FAILED, "the process did not run");
 	output->is_irreplaceable = true;
-	perf_script_write(
-		&(struct perf_script){ profile, process->name, (uint32_t)process->target->inner_pid,
-				       monotonic_at(profile->info.start_unix_ns), INTERVAL_NS },
-		output);
+	perf_script_write(&(struct perf_script){ profile, process->name,
+						 (uint32_t)process->target->inner_pid, start_ns,
+						 INTERVAL_NS },
+			  output);
 	TRY(timeline_error(profile->series[SAMPLE_CPU].timeline));
 	return output_finish(output);
 }
