@@ -97,8 +97,11 @@ class Runtime:
         """The folder of a shared framework, which is named after its full version."""
         return _newest(self.root / "shared" / name, f"{self.version}.*")
 
-    def app(self, name: str) -> Path:
-        """Build NAME/*.cs from one of APP_FOLDERS, unless that is done, and return the dll."""
+    def app(self, name: str, *flags: str) -> Path:
+        """Build NAME/*.cs from one of APP_FOLDERS, unless that is done, and return the dll.
+
+        `flags` are for the compiler, as "-debug:portable" is.
+        """
         sources = sorted(path for folder in APP_FOLDERS for path in folder.glob(f"{name}/*.cs"))
         if not sources:
             raise FileNotFoundError(f"no app is named {name}")
@@ -107,7 +110,7 @@ class Runtime:
         if b"using Microsoft.AspNetCore" in text:
             frameworks.append(self.framework(ASPNET))
 
-        recipe = Path(__file__).read_bytes() + repr(frameworks).encode()
+        recipe = Path(__file__).read_bytes() + repr((frameworks, flags)).encode()
         digest = hashlib.sha256(text + recipe).hexdigest()[:12]
         folder = BUILD / "apps" / f"{name}-{self.version}-{digest}"
         if not folder.exists():
@@ -115,7 +118,7 @@ class Runtime:
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 staged = Path(scratch, name)
                 staged.mkdir()
-                self.compile(sources, frameworks, staged / f"{name}.dll")
+                self.compile(sources, frameworks, staged / f"{name}.dll", *flags)
                 try:
                     staged.rename(folder)
                 except OSError:
@@ -123,7 +126,7 @@ class Runtime:
                         raise
         return folder / f"{name}.dll"
 
-    def compile(self, sources: list[Path], frameworks: list[Path], dll: Path) -> None:
+    def compile(self, sources: list[Path], frameworks: list[Path], dll: Path, *flags: str) -> None:
         sdk = Runtime.of_sdk()
         compiler = _newest(sdk.root / "sdk", "*/Roslyn/bincore/csc.dll")
         command = [str(sdk.dotnet), str(compiler), "-nologo", "-noconfig", "-nostdlib"]
@@ -131,7 +134,7 @@ class Runtime:
         command += [f"-define:NET_MAJOR_{self.major}", f"-out:{dll}"]
         command += [f"-define:NET{major}_0_OR_GREATER" for major in range(5, self.major + 1)]
         command += [f"-r:{path}" for folder in frameworks for path in sorted(folder.glob("*.dll"))]
-        command += map(str, sources)
+        command += [*flags, *map(str, sources)]
         env = {**os.environ, **sdk.tool_env}
         done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
         if done.returncode != 0:

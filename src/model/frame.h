@@ -41,7 +41,10 @@ struct frame_text {
 	const char *file;
 	uint32_t line; /* where in ->file the frame is; 0 if unknown */
 
-	/* So that another tool can name a FRAME_UNNAMED. */
+	/*
+	 * So that another tool can name a FRAME_UNNAMED. A .NET method that has no line may have
+	 * its PDB here instead, with its MethodDef row times 2^32 plus its IL offset.
+	 */
 	const char *path, *build_id; /* of the binary; the id in hex */
 	uint64_t offset; /* in that file */
 

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define MAX_CAVEATS 16
+
 static void event_count_deinit(struct event_count *count)
 {
 	free(count->provider);
@@ -38,6 +40,17 @@ void trace_info_set(char **member, const char *text)
 {
 	if (*text)
 		mem_replace(member, text_clean_copy(text));
+}
+
+void trace_info_add_caveat(struct trace_info *info, const char *text)
+{
+	SCOPED(mem_drop) char *clean = text_clean_copy(text ?: "");
+
+	VEC_EACH (known, &info->caveats)
+		if (!strcmp(*known, clean))
+			return;
+	if (*clean && info->caveats.count < MAX_CAVEATS)
+		VEC_PUSH(&info->caveats, MOVE(clean));
 }
 
 void trace_info_count(struct trace_info *info, const char *provider, const char *name, uint32_t id,

@@ -50,6 +50,9 @@ void trace_info_deinit(struct trace_info *info);
 /** Store a clean copy of @text in a string member of a trace_info, unless it is empty. */
 void trace_info_set(char **member, const char *text);
 
+/** Add a clean copy of @text, unless it is NULL or is there already. */
+void trace_info_add_caveat(struct trace_info *info, const char *text);
+
 /** Add to the count of one type of event. */
 void trace_info_count(struct trace_info *info, const char *provider, const char *name, uint32_t id,
 		      uint64_t count);

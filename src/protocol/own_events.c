@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#define MAX_CAVEATS 16
-
 #define NUMBER(label) \
 	{ \
 		.name = (label), .type = FIELD_UNSIGNED, .size = 8 \
@@ -33,7 +31,8 @@ static const struct field thread_cpu[] = {
 };
 
 static const struct field process_cpu[] = { NUMBER("CpuNs") };
-static const struct field line_fields[] = { NUMBER("Address"), NUMBER("Line"), STRING("File") };
+static const struct field line_fields[] = { NUMBER("Address"), NUMBER("Line"),	STRING("File"),
+					    STRING("Pdb"),     STRING("PdbId"), NUMBER("IlPlace") };
 static const struct field limits_fields[] = {
 	NUMBER("CpuQuotaMilli"), NUMBER("Periods"),	NUMBER("ThrottledPeriods"),
 	NUMBER("ThrottledNs"),	 NUMBER("MemoryLimit"), NUMBER("MemoryUsed"),
@@ -100,12 +99,35 @@ void own_event_thread_cpu(struct buffer *payload, const struct own_thread_cpu *c
 	buffer_add(payload, cpu, sizeof(*cpu));
 }
 
-void own_event_line(struct buffer *payload, uint64_t address, const char *file, uint32_t line)
+void own_event_line(struct buffer *payload, uint64_t address, const struct frame_text *frame)
 {
 	payload->size = 0;
 	buffer_add_le(payload, address, 8);
-	buffer_add_le(payload, line, 8);
-	text_to_utf16z(payload, file);
+	buffer_add_le(payload, frame->line, 8);
+	text_to_utf16z(payload, frame->file ?: "");
+	text_to_utf16z(payload, frame->path ?: "");
+	text_to_utf16z(payload, frame->build_id ?: "");
+	buffer_add_le(payload, frame->offset, 8);
+}
+
+uint64_t own_event_read_line(struct cursor *c, struct buffer *strings, struct frame_text *frame_out)
+{
+	uint64_t address = cursor_u64(c);
+	struct frame_text frame = { FRAME_MANAGED, .line = (uint32_t)cursor_u64(c) };
+	const char **members[] = { &frame.file, &frame.path, &frame.build_id };
+	size_t starts[ARRAY_SIZE(members)];
+
+	strings->size = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		starts[i] = strings->size;
+		text_from_utf16(strings, cursor_utf16z(c));
+		buffer_add_byte(strings, 0);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		*members[i] = strings->data + starts[i];
+	frame.offset = cursor_u64(c);
+	*frame_out = frame;
+	return address;
 }
 
 void own_event_process_cpu(struct buffer *payload, uint64_t cpu_ns)
@@ -278,6 +300,6 @@ void own_property_apply(struct profile *profile, const char *key, const char *va
 		info->told_interval_ns = strtoull(value, NULL, 10);
 	else if (!strcmp(key, OWN_KEY_WAITS))
 		info->has_waits = true;
-	else if (!strcmp(key, OWN_KEY_CAVEAT) && info->caveats.count < MAX_CAVEATS)
-		VEC_PUSH(&info->caveats, text_clean_copy(value));
+	else if (!strcmp(key, OWN_KEY_CAVEAT))
+		trace_info_add_caveat(info, value);
 }

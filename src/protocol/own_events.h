@@ -62,7 +62,7 @@ struct event_schema own_event_schema(enum own_event id);
 void own_event_property(struct buffer *payload, const char *key, const char *value);
 void own_event_thread_name(struct buffer *payload, uint64_t tid, const char *name);
 void own_event_thread_cpu(struct buffer *payload, const struct own_thread_cpu *cpu);
-void own_event_line(struct buffer *payload, uint64_t address, const char *file, uint32_t line);
+void own_event_line(struct buffer *payload, uint64_t address, const struct frame_text *frame);
 void own_event_process_cpu(struct buffer *payload, uint64_t cpu_ns);
 void own_event_limits(struct buffer *payload, const struct resource_limits *limits);
 void own_event_frame(struct buffer *payload, uint64_t address, const struct frame_text *frame);
@@ -81,6 +81,10 @@ struct slice own_event_text(struct cursor *c);
  */
 uint64_t own_event_read_frame(struct cursor *c, struct buffer *strings,
 			      struct frame_text *frame_out);
+
+/** Likewise an OWN_LINE, which has a frame's ->line, ->file, ->path, ->build_id and ->offset. */
+uint64_t own_event_read_line(struct cursor *c, struct buffer *strings,
+			     struct frame_text *frame_out);
 
 /** Read an OWN_RECORD, whose strings are put in @profile. Returns false if it is not understood. */
 bool own_event_read_record(struct cursor *c, struct profile *profile, struct record *record_out);

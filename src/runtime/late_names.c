@@ -1,16 +1,19 @@
 #include "runtime/late_names.h"
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "runtime/aot/names.h"
+#include "runtime/dotnet/lines.h"
 #include "symbols/debug_file.h"
 
+#include <fcntl.h>
 #include <xxhash.h>
 
 #define MAX_BINARIES 1024
 #define PAGE_BYTES (4 * KIB)
 
 struct wanted {
-	const char *build_id;
+	const char *name, *build_id;
 	bool with_code;
 	char *path; /* where it was found */
 };
@@ -23,6 +26,7 @@ void late_names_deinit(struct late_names *names)
 	}
 	free(names->binaries.items);
 	idmap_deinit(&names->build_ids);
+	pdb_files_deinit(&names->pdbs);
 }
 
 static bool has_code(const struct elf_file *file)
@@ -41,17 +45,33 @@ static bool accept(void *context, const struct elf_file *file, const char *path,
 	return true;
 }
 
+static struct elf_file *fetch(const struct symbol_options *options, struct wanted *wanted)
+{
+	SCOPED(mem_drop)
+	char *path = options->fetch ?
+			     options->fetch(options->fetch_context, SYMBOL_DEBUG_FILE,
+					    wanted->build_id, text_basename(wanted->name)) :
+			     NULL;
+	SCOPED(elf_file_drop)
+	struct elf_file *file = path ? elf_file_open(open(path, O_RDONLY | O_CLOEXEC)) : NULL;
+
+	if (!file || strcmp(file->build_id, wanted->build_id) != 0)
+		return NULL;
+	wanted->path = MOVE(path);
+	return MOVE(file);
+}
+
 /* The binary first, which then finds its debug file. */
 static struct late_binary find(const struct symbol_options *options, const struct frame_text *frame)
 {
-	struct wanted wanted = { frame->build_id, true };
-	const struct file_search search = { frame->path ?: "", frame->build_id, "", accept,
-					    &wanted };
+	struct wanted wanted = { frame->path ?: "", frame->build_id, true };
+	const struct file_search search = { wanted.name, frame->build_id, "", accept, &wanted };
 	SCOPED(elf_file_drop) struct elf_file *file = debug_file_search(&search, options);
 	struct late_binary late = { 0 };
 
 	wanted.with_code = false;
 	file = file ?: debug_file_search(&search, options);
+	file = file ?: fetch(options, &wanted);
 	if (file)
 		late.binary = binary_open(fd_take(&file->fd), wanted.path, NULL, options);
 	if (late.binary)
@@ -88,9 +108,14 @@ void late_names_complete(struct late_names *names, const struct symbol_options *
 	struct frame_text named;
 	uint64_t address;
 
-	if (frame->kind != FRAME_UNNAMED || !frame->build_id || !*frame->build_id || !options ||
-	    !options->paths.count)
+	if (!frame->build_id || !*frame->build_id || !symbol_options_have_source(options))
 		return;
+	if (frame->kind != FRAME_UNNAMED) {
+		names->pdbs.options = options;
+		names->pdbs.may_fetch = true;
+		dotnet_lines_complete(&names->pdbs, frame);
+		return;
+	}
 	uint64_t key = XXH3_64bits(frame->build_id, strlen(frame->build_id));
 
 	if (idmap_find(&names->build_ids, key) == IDMAP_NONE &&

@@ -1,12 +1,12 @@
 /*
- * late_names.h: name, from the files that --symbols gives, frames that had no name when they were
- * recorded. All zeroes is ready for use.
+ * late_names.h: name, from the files that --symbols gives, frames that had no name or no line
+ * when they were recorded. All zeroes is ready for use.
  */
 #pragma once
 
 #include "base/idmap.h"
 #include "model/frame.h"
-#include "symbols/options.h"
+#include "symbols/pdb_files.h"
 
 struct late_binary {
 	struct binary *binary; /* NULL if none has that build id */
@@ -16,6 +16,7 @@ struct late_binary {
 struct late_names {
 	struct idmap build_ids;
 	VEC(struct late_binary) binaries;
+	struct pdb_files pdbs;
 };
 
 void late_names_deinit(struct late_names *names);

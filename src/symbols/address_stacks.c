@@ -89,3 +89,14 @@ void address_stacks_refresh(struct address_stacks *set, struct address_stack *st
 	}
 	stack->checked = set->changes + 1;
 }
+
+bool *address_stacks_find_returns(const struct address_stacks *set)
+{
+	const struct stacks *tree = &set->tree;
+	bool *is_return = mem_alloc(set->addresses.count, sizeof(*is_return));
+
+	for (uint32_t node = 1; node < stacks_count(tree); node++)
+		if (stacks_parent(tree, node))
+			is_return[stacks_frame(tree, stacks_parent(tree, node))] = true;
+	return is_return;
+}

@@ -59,6 +59,9 @@ static inline uint32_t address_stacks_at(struct address_stacks *set, uint32_t ha
 	return stack->version;
 }
 
+/** For each address, whether a stack returns to it. The caller frees the array. */
+bool *address_stacks_find_returns(const struct address_stacks *set);
+
 static inline uint64_t address_stacks_address(const struct address_stacks *set, uint32_t id)
 {
 	return set->address_ids.keys.items[id];

@@ -1,7 +1,7 @@
 /* image.h: the tables that the NativeAOT compiler puts in a program, and that stripping leaves. */
 #pragma once
 
-#include "runtime/aot/encoding.h"
+#include "runtime/dotnet/native_format.h"
 #include "symbols/extents.h"
 
 enum aot_table {

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "runtime/aot/encoding.h"
 #include "runtime/dotnet/csharp.h"
+#include "runtime/dotnet/native_format.h"
 
 struct aot_metadata {
 	struct aot_blob blob;

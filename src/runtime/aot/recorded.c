@@ -15,8 +15,6 @@ void aot_recorded_deinit(struct aot_recorded *program)
 {
 	free(program->path);
 	free(program->build_id);
-	idmap_deinit(&program->addresses);
-	free(program->lines.items);
 }
 
 static char *read_text(struct cursor *c)
@@ -53,13 +51,6 @@ void aot_recorded_read_module(struct aot_recorded *program, struct cursor c)
 		mem_replace(&program->build_id, MOVE(build_id));
 }
 
-void aot_recorded_add_line(struct aot_recorded *program, struct profile *profile, uint64_t address,
-			   const char *file, uint32_t line)
-{
-	*IDMAP_ITEM(&program->addresses, &program->lines, address) =
-		(struct aot_line){ profile_string(profile, file), line };
-}
-
 /* The runtime does not terminate the path, so a few stray characters can follow it. */
 static void trim_path(struct aot_recorded *program, const char *command)
 {
@@ -82,18 +73,6 @@ static void explain(struct trace_info *info, const char *reason)
 	trace_info_set(&info->unnamed_reason, reason);
 }
 
-/* For each address, whether a stack returns to it. The caller frees the array. */
-static bool *find_returns(const struct address_stacks *stacks)
-{
-	const struct stacks *tree = &stacks->tree;
-	bool *is_return = mem_alloc(stacks->addresses.count, sizeof(*is_return));
-
-	for (uint32_t node = 1; node < stacks_count(tree); node++)
-		if (stacks_parent(tree, node))
-			is_return[stacks_frame(tree, stacks_parent(tree, node))] = true;
-	return is_return;
-}
-
 static void name_addresses(struct aot_recorded *program, struct binary *binary,
 			   const struct aot_evidence *evidence, struct dotnet_methods *methods,
 			   struct profile *profile)
@@ -111,7 +90,7 @@ static void name_addresses(struct aot_recorded *program, struct binary *binary,
 		if (!aot_names_method(names, place, &method))
 			continue;
 		if (binary_line(binary, place, &file, &line))
-			aot_recorded_add_line(program, profile, address, file, line);
+			address_lines_set(&methods->lines, profile, address, file, line);
 		if (code_map_find(&methods->code, place + bias, 0) != CODE_NONE)
 			continue;
 		if (method.origin.name)
@@ -157,7 +136,7 @@ static struct error *name_program(struct aot_recorded *program, const struct add
 	if (!has_paths || !stacks->addresses.count)
 		return NULL;
 
-	SCOPED(mem_drop) bool *is_return = find_returns(stacks);
+	SCOPED(mem_drop) bool *is_return = address_stacks_find_returns(stacks);
 	struct aot_evidence evidence = { program->path,
 					 program->build_id ?: "",
 					 program->load_address,
@@ -195,23 +174,6 @@ struct error *aot_recorded_name(struct aot_recorded *program, const struct addre
 	if (program->load_address && !profile->info.runtime)
 		trace_info_set(&profile->info.runtime, ".NET NativeAOT");
 	return NULL;
-}
-
-uint32_t aot_recorded_frame(const struct aot_recorded *program, struct profile *profile,
-			    uint64_t address, uint32_t frame)
-{
-	const struct aot_line *place = IDMAP_LOOKUP(&program->addresses, &program->lines, address);
-
-	if (!place)
-		return frame;
-	return profile_add_frame(profile,
-				 &(struct frame_text){
-					 .kind = profile->frames.items[frame].kind,
-					 .name = profile_frame_name(profile, frame),
-					 .module = profile_frame_module(profile, frame),
-					 .file = strtab_get(&profile->strings, place->file),
-					 .line = place->line,
-				 });
 }
 
 bool aot_recorded_unnamed(const struct aot_recorded *program, struct profile *profile,

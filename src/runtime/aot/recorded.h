@@ -13,24 +13,15 @@
 /** Before this .NET, a session that asks NativeAOT for samples gets none, and no error. */
 #define AOT_FIRST_WITH_SAMPLER 10
 
-struct aot_line {
-	uint32_t file, line; /* the file is a string of the profile */
-};
-
 struct aot_recorded {
 	uint64_t load_address; /* 0 if it is not known */
 	char *path, *build_id; /* either may be NULL */
-	struct idmap addresses;
-	VEC(struct aot_line) lines;
 };
 
 void aot_recorded_deinit(struct aot_recorded *program);
 
 /** Learn from the payload of a module event, if it is of such a program. */
 void aot_recorded_read_module(struct aot_recorded *program, struct cursor c);
-
-void aot_recorded_add_line(struct aot_recorded *program, struct profile *profile, uint64_t address,
-			   const char *file, uint32_t line);
 
 /**
  * Add to @methods those at the addresses in @stacks, from the files that --symbols gives; and tell
@@ -39,10 +30,6 @@ void aot_recorded_add_line(struct aot_recorded *program, struct profile *profile
 MUST_CHECK struct error *aot_recorded_name(struct aot_recorded *program,
 					   const struct address_stacks *stacks,
 					   struct dotnet_methods *methods, struct profile *profile);
-
-/** @frame, which is that of the method at @address, with its line if that is known. */
-uint32_t aot_recorded_frame(const struct aot_recorded *program, struct profile *profile,
-			    uint64_t address, uint32_t frame);
 
 /** If @address may be in the program, store the frame "module+0xoffset". */
 bool aot_recorded_unnamed(const struct aot_recorded *program, struct profile *profile,

@@ -51,6 +51,7 @@ enum dotnet_role {
 	DOTNET_METHOD_UNLOADED,
 	DOTNET_METHOD_PRESENT,
 	DOTNET_METHOD_ENTRY, /* a ReadyToRun method is about to run for the first time */
+	DOTNET_IL_MAP,
 	DOTNET_MODULE,
 	DOTNET_RUNDOWN_COMPLETE,
 	DOTNET_RUNTIME_INFO,
@@ -67,7 +68,7 @@ enum dotnet_role {
 	DOTNET_OWN, /* of the Sideflame provider */
 };
 
-/** Whether events of @role describe methods or modules. */
+/** Whether events of @role describe methods, their IL or modules. */
 static inline bool dotnet_role_names_code(uint32_t role)
 {
 	return role >= DOTNET_METHOD_LOADED && role <= DOTNET_MODULE;

@@ -15,6 +15,7 @@ void dotnet_methods_deinit(struct dotnet_methods *methods)
 {
 	strtab_deinit(&methods->strings);
 	code_map_deinit(&methods->code);
+	address_lines_deinit(&methods->lines);
 	idmap_deinit(&methods->method_ids);
 	idmap_deinit(&methods->module_ids);
 	idmap_deinit(&methods->name_ids);
@@ -139,16 +140,32 @@ static uint32_t read_names(struct dotnet_methods *m, struct cursor *c, uint64_t 
 	return index;
 }
 
-struct code_range dotnet_methods_read(struct dotnet_methods *methods, const struct event *event)
+struct code_range dotnet_code_of(const struct event *event)
 {
 	struct cursor c = cursor_over(event->payload, event->payload_size);
 	enum dotnet_role role = event->schema->role;
 	struct code_range range = { .time_ns = event->time_ns, .sighting = CODE_PRESENT };
 
-	if (role == DOTNET_MODULE) {
-		read_module(methods, c);
+	if (role < DOTNET_METHOD_LOADED || role > DOTNET_METHOD_PRESENT)
 		return range;
-	}
+	cursor_bytes(&c, 16); /* the ids of the method and its module */
+	range.start = cursor_u64(&c);
+	range.size = cursor_u32(&c);
+	if (role != DOTNET_METHOD_PRESENT)
+		range.sighting = role == DOTNET_METHOD_LOADED ? CODE_LOADED : CODE_UNLOADED;
+	return range;
+}
+
+struct code_range dotnet_methods_read(struct dotnet_methods *methods, const struct event *event)
+{
+	struct cursor c = cursor_over(event->payload, event->payload_size);
+	enum dotnet_role role = event->schema->role;
+	struct code_range range = dotnet_code_of(event);
+
+	if (role == DOTNET_MODULE)
+		read_module(methods, c);
+	if (role == DOTNET_MODULE || role == DOTNET_IL_MAP)
+		return range;
 	cursor_u64(&c); /* the method's id */
 	if (role == DOTNET_METHOD_ENTRY) {
 		range.id = read_names(methods, &c, 0);
@@ -156,12 +173,8 @@ struct code_range dotnet_methods_read(struct dotnet_methods *methods, const stru
 	} else {
 		uint64_t module_id = cursor_u64(&c);
 
-		range.start = cursor_u64(&c);
-		range.size = cursor_u32(&c);
-		cursor_bytes(&c, 8); /* token, flags */
+		cursor_bytes(&c, 20); /* start, size, token, flags */
 		range.id = read_names(methods, &c, module_id);
-		if (role != DOTNET_METHOD_PRESENT)
-			range.sighting = role == DOTNET_METHOD_LOADED ? CODE_LOADED : CODE_UNLOADED;
 	}
 	if (c.problem || (!range.size && role != DOTNET_METHOD_ENTRY))
 		return (struct code_range){ 0 };

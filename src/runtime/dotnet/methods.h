@@ -5,6 +5,7 @@
 #include "model/event.h"
 #include "model/profile.h"
 #include "runtime/dotnet/activity.h"
+#include "symbols/address_lines.h"
 #include "symbols/code_map.h"
 #include "symbols/frame_table.h"
 
@@ -27,6 +28,7 @@ struct dotnet_method {
 struct dotnet_methods {
 	struct strtab strings;
 	struct code_map code; /* its ids are indexes of ->methods */
+	struct address_lines lines;
 	struct idmap method_ids, module_ids, name_ids, frame_ids;
 	VEC(struct dotnet_method) methods;
 	VEC(uint32_t) module_names;
@@ -37,8 +39,11 @@ struct dotnet_methods {
 
 void dotnet_methods_deinit(struct dotnet_methods *methods);
 
+/** The code range in @event, without an id. Its size is 0 unless the event has one. */
+struct code_range dotnet_code_of(const struct event *event);
+
 /**
- * Read an event whose role is one of DOTNET_METHOD_* or DOTNET_MODULE. Returns the code range in
+ * Read an event whose role names code. Returns the code range in
  * it, with a start of 0 if there is none.
  */
 struct code_range dotnet_methods_read(struct dotnet_methods *methods, const struct event *event);

@@ -1,11 +1,7 @@
 /* ready_to_run.h: where the functions of a precompiled assembly begin and end. */
 #pragma once
 
-#include "base/mem.h"
-
-struct r2r_section {
-	uint32_t memory_size, address, file_size, file_offset;
-};
+#include "symbols/pe_file.h"
 
 struct r2r_function {
 	uint32_t start, end, unwind_info;
@@ -13,7 +9,7 @@ struct r2r_function {
 
 /** All zeroes is an image with no functions. */
 struct r2r_image {
-	VEC(struct r2r_section) sections;
+	struct pe_file file;
 	VEC(struct r2r_function) functions;
 };
 
@@ -21,5 +17,6 @@ struct r2r_image {
 void r2r_image_init(struct r2r_image *image, int fd);
 void r2r_image_deinit(struct r2r_image *image);
 
-/** Store how far the byte at @file_offset lies into its function. */
-bool r2r_image_find(const struct r2r_image *image, uint64_t file_offset, uint64_t *distance_out);
+/** The function with the byte at @file_offset, or NULL. Stores how far into it that byte lies. */
+const struct r2r_function *r2r_image_find(const struct r2r_image *image, uint64_t file_offset,
+					  uint64_t *distance_out);

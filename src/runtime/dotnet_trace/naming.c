@@ -38,8 +38,8 @@ static struct dotnet_frame frame_at(struct namer *n, uint32_t id, uint64_t time_
 	frame = (struct dotnet_frame){ 0 };
 	if (method != CODE_NONE) {
 		frame = dotnet_methods_frame(n->methods, method, n->profile);
-		if (n->aot)
-			frame.frame = aot_recorded_frame(n->aot, n->profile, address, frame.frame);
+		frame.frame =
+			address_lines_frame(&n->methods->lines, n->profile, address, frame.frame);
 	} else if (!n->aot || !aot_recorded_unnamed(n->aot, n->profile, address, &frame.frame)) {
 		frame = unnamed_frame(n->profile, address);
 	}

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "runtime/dotnet_trace/cut_stacks.h"
+#include "runtime/dotnet_trace/late_lines.h"
 #include "runtime/dotnet_trace/occurrences.h"
 #include "runtime/dotnet_trace/records.h"
 #include "runtime/dotnet_trace/thread_time.h"
@@ -35,6 +36,7 @@ struct dotnet_trace {
 	struct profile *profile;
 	struct dotnet_methods methods;
 	struct aot_recorded aot;
+	struct late_lines late_lines;
 	struct address_stacks stacks;
 	struct thread_time time;
 	struct dotnet_records *records;
@@ -98,6 +100,7 @@ void dotnet_trace_destroy(struct dotnet_trace *trace)
 		return;
 	dotnet_methods_deinit(&trace->methods);
 	aot_recorded_deinit(&trace->aot);
+	late_lines_deinit(&trace->late_lines);
 	address_stacks_deinit(&trace->stacks);
 	thread_time_deinit(&trace->time);
 	dotnet_records_destroy(trace->records);
@@ -274,10 +277,7 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 		if (profile->records && own_event_read_record(&c, profile, &record))
 			records_add(profile->records, &record);
 	} else if (event->schema->id == OWN_LINE) {
-		uint64_t address = cursor_u64(&c), line = cursor_u64(&c);
-
-		aot_recorded_add_line(&t->aot, profile, address, read_text(&c, &t->text),
-				      (uint32_t)line);
+		late_lines_read_own(&t->late_lines, profile, c, &t->methods);
 	} else if (event->schema->id == OWN_LIMITS && c.size >= sizeof(profile->info.limits)) {
 		memcpy(&profile->info.limits, c.data, sizeof(profile->info.limits));
 	} else if (event->schema->id == OWN_THREAD_CPU && c.size >= sizeof(struct own_thread_cpu)) {
@@ -345,11 +345,13 @@ void dotnet_trace_event(struct dotnet_trace *trace, const struct event *event)
 	case DOTNET_METHOD_UNLOADED:
 	case DOTNET_METHOD_PRESENT:
 	case DOTNET_METHOD_ENTRY:
+	case DOTNET_IL_MAP:
 	case DOTNET_MODULE: {
 		if (trace->profile->events && !dotnet_trace_wants_stacks(trace))
 			break; /* events alone need no names */
 		struct code_range code = dotnet_methods_read(&trace->methods, event);
 
+		late_lines_read(&trace->late_lines, trace->profile, event, &code);
 		occurrences_note_rundown(&trace->occurrences, event);
 		if (event->schema->role == DOTNET_MODULE)
 			aot_recorded_read_module(&trace->aot, c);
@@ -451,6 +453,7 @@ static void explain_gaps(const struct dotnet_trace *t, struct trace_info *info)
 
 struct error *dotnet_trace_use_symbols(struct dotnet_trace *trace)
 {
+	late_lines_finish(&trace->late_lines, trace->profile, &trace->stacks, &trace->methods);
 	return aot_recorded_name(&trace->aot, &trace->stacks, &trace->methods, trace->profile);
 }
 

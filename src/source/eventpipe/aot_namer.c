@@ -152,8 +152,7 @@ static void name_address(struct aot_namer *namer, uint64_t address, bool is_retu
 {
 	uint64_t place = address - namer->bias - is_return;
 	struct aot_method method;
-	const char *file;
-	uint32_t line;
+	struct frame_text frame = { 0 };
 
 	if (!aot_names_method(namer->names, place, &method)) {
 		explain(namer);
@@ -169,8 +168,8 @@ static void name_address(struct aot_namer *namer, uint64_t address, bool is_retu
 		emit_method(namer, module, &method.name, method.code.start + namer->bias,
 			    method.code.end - method.code.start);
 	}
-	if (binary_line(namer->binary, place, &file, &line)) {
-		own_event_line(&namer->payload, address, file, line);
+	if (binary_line(namer->binary, place, &frame.file, &frame.line)) {
+		own_event_line(&namer->payload, address, &frame);
 		emit_own(namer, OWN_LINE);
 	}
 }

@@ -89,8 +89,7 @@ static struct error *start(struct code_feed *feed)
 	TRY(client_connect(&feed->client, BUFFER_MB, false));
 	names_add_provider(&loads);
 	/* If the process exits first, it makes the rundown on its way out. */
-	TRY(client_start(&feed->client, SESSION_EARLY_RUNDOWN, &loads,
-			 RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
+	TRY(client_start(&feed->client, SESSION_EARLY_RUNDOWN, &loads, RUNDOWN_DEFAULT));
 	feed->state = FEED_RUNDOWN;
 	feed->has_loaded = !target_is_starting(feed->endpoint.target);
 	return client_start(&feed->client, SESSION_NAMES, &loads, 0);

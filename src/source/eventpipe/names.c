@@ -4,7 +4,7 @@
 #include "runtime/dotnet/events.h"
 
 /* Below the verbose level the runtime leaves the names out of its load events. */
-#define NAME_KEYWORDS (KEYWORD_JIT | KEYWORD_LOADER | KEYWORD_R2R_ENTRIES)
+#define NAME_KEYWORDS (KEYWORD_JIT | KEYWORD_LOADER | KEYWORD_R2R_ENTRIES | KEYWORD_IL_MAPS)
 
 void names_add_provider(struct providers *providers)
 {

@@ -9,6 +9,7 @@
 #include "source/eventpipe/annotator.h"
 #include "source/eventpipe/aot_namer.h"
 #include "source/eventpipe/keywords.h"
+#include "source/eventpipe/line_namer.h"
 #include "source/eventpipe/names.h"
 #include "source/feed.h"
 #include "source/segments.h"
@@ -31,6 +32,7 @@ struct recorder {
 	struct splice splice;
 	struct annotator annotator;
 	struct aot_namer *aot;
+	struct line_namer *lines;
 
 	uint64_t asked_ns; /* our clock before the main session began; ->feed.start_ns is just after
 			    */
@@ -57,6 +59,7 @@ static void deinit(struct feed *feed)
 	splice_deinit(&r->splice);
 	annotator_deinit(&r->annotator);
 	aot_namer_destroy(r->aot);
+	line_namer_destroy(r->lines);
 	free(r->cut_short);
 	error_destroy(r->write_error);
 }
@@ -126,6 +129,7 @@ static void take_block(void *context, struct eventpipe_session *session,
 	struct recorder *r = context;
 
 	redact(r, session, block);
+	line_namer_take(r->lines, session, block);
 	if (session->slot == SESSION_MAIN) {
 		if (block->kind == NETTRACE_HEADER) {
 			annotator_begin(&r->annotator, header_of(r), r->asked_ns, r->feed.start_ns);
@@ -181,6 +185,7 @@ static void take_blocks(struct recorder *r)
 
 	main->is_held = holds_main(r);
 	give_up(r, client_receive(&r->client));
+	line_namer_flush(r->lines);
 	if (main->framer.has_header && !main->is_held &&
 	    wait_now_ns() - main->heard_ns > SILENCE_NS)
 		splice_advance(&r->splice,
@@ -330,8 +335,7 @@ static struct error *start_names(struct recorder *r)
 		return NULL;
 	names_add_provider(&loads);
 	if (options->resume && !is_suspended)
-		TRY(client_start(&r->client, SESSION_EARLY_RUNDOWN, &loads,
-				 RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS));
+		TRY(client_start(&r->client, SESSION_EARLY_RUNDOWN, &loads, RUNDOWN_DEFAULT));
 	if (names_are_covered(&options->providers))
 		return NULL;
 	return client_start(&r->client, SESSION_NAMES, &loads, 0);
@@ -383,5 +387,8 @@ struct error *eventpipe_open(const struct request *request, const struct runtime
 	r->client.buffer_mb = choose_buffer(r);
 	if (options->rundown_keywords)
 		r->aot = aot_namer_create(subject_target(subject), recording->symbols, &r->splice);
+	if (options->rundown_keywords & KEYWORD_JIT && subject_target(subject) && !r->aot)
+		r->lines =
+			line_namer_create(subject_target(subject), recording->symbols, &r->splice);
 	return start(r);
 }

@@ -197,6 +197,7 @@ uint32_t *universal_name_stacks(struct universal_system *system, const struct id
 	for (size_t i = 0; i < keys->keys.count; i++)
 		named[i] = name_stack(&n, keys->keys.items[i], with_labels);
 	dotnet_methods_deinit(&n.methods);
+	trace_info_add_caveat(&profile->info, n.late.pdbs.refusal);
 	late_names_deinit(&n.late);
 	free(n.symbol_methods);
 	idmap_deinit(&n.address_ids);

@@ -1,4 +1,7 @@
-/* encoding.h: the integers and hash tables of NativeFormatReader.cs in dotnet/runtime. */
+/*
+ * native_format.h: the integers and hash tables of NativeFormatReader.cs in dotnet/runtime, which
+ * both ahead-of-time compilers write: NativeAOT and ReadyToRun.
+ */
 #pragma once
 
 #include "base/cursor.h"
