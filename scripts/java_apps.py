@@ -15,9 +15,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dotnet_apps import APP_FOLDERS, BUILD, UnavailableError, await_ready, fetch
+from dotnet_apps import APP_FOLDERS, BUILD, ROOT, UnavailableError, await_ready, fetch
 
 MATRIX = ["8", "11", "17", "21", "25"]
+VISUALVM_HEAP = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ class Jdk:
         """What runs the class named `app`. Without PerfData, a killed JVM leaves no file behind."""
         java = [str(self.tool("java")), "-XX:-UsePerfData", *options]
         return [*java, "-cp", str(self.app(app)), app, *map(str, args)]
+
+
+def visualvm_command(*args: object) -> list[str]:
+    """What runs tests/readers/VisualVmHeap.java."""
+    java = [str(Jdk.of_machine().tool("java")), "-cp", str(VISUALVM_HEAP)]
+    return [*java, str(ROOT / "tests/readers/VisualVmHeap.java"), *map(str, args)]
 
 
 @contextlib.contextmanager

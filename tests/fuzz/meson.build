@@ -5,6 +5,7 @@ targets = {
   'clr_heap': [],
   'command_line': ['../../src/cli/args.c'],
   'hotspot': [],
+  'hprof': [],
   'input': [],
   'perf_map': [],
   'replies': [],

@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import harness
+import hprof_builder
 import jfr_builder
 import jvm
 import nettrace6_builder
@@ -163,6 +164,11 @@ def agent_ring():
     size = 56 + len(registers) + len(frames)
     head = struct.pack("<Q4I2Q16s", 0, size, 0, 7, len(frames), 1000, 1, b"worker")
     yield (head + registers + frames) * 3
+
+
+def hprof():
+    yield hprof_builder.shop(3).bytes()
+    yield hprof_builder.shop(3, id_size=4).bytes(backwards=True)
 
 
 def hotspot():
