@@ -8,11 +8,11 @@
 #include "protocol/jvm/attach_check.h"
 #include "protocol/jvm/counters.h"
 #include "protocol/jvm/flags.h"
+#include "protocol/jvm/sizes.h"
 #include "target/access.h"
 #include "target/cost.h"
 #include "target/threads.h"
 
-#include <ctype.h>
 #include <errno.h>
 
 #define NAME "Flight Recorder"
@@ -65,30 +65,10 @@ static const char *ask(struct inquiry *q, const char *command)
 	return error_ignore(err) ? "" : q->reply.data;
 }
 
-/* The size that follows @key in @text, as in "2446K"; or 0. */
-static uint64_t size_after(const char *text, const char *key)
-{
-	const char *found = strstr(text, key);
-	char *unit;
-	uint64_t number = strtoull(found ? found + strlen(key) : "", &unit, 10);
-	const char *units = "KMG", *which = *unit ? strchr(units, toupper((uint8_t)*unit)) : NULL;
-
-	return which ? number << 10 * (which - units + 1) : number;
-}
-
-/* GC.heap_info has a line for each generation. The empty survivor space is of no use either. */
+/* The empty survivor space is of no use either. */
 static uint64_t heap_taken(const char *info)
 {
-	uint64_t taken = size_after(info, " to   space ");
-
-	for (const char *next = info; *next; next = text_next_line(next)) {
-		SCOPED(mem_drop) char *line = mem_strndup(next, strcspn(next, "\n"));
-
-		if (strstr(line, "Metaspace"))
-			break;
-		taken += size_after(line, " used ") ?: size_after(line, " committed, ");
-	}
-	return taken;
+	return jvm_heap_used(info) + jvm_size_after(info, " to   space ");
 }
 
 struct area {
@@ -135,7 +115,7 @@ static bool diagnose_metaspace(struct diagnosis *d, struct inquiry *q, uint64_t 
 	const char *line = strstr(ask(q, "GC.heap_info"), "Metaspace") ?:
 									 ask(q, "VM.metaspace basic");
 
-	return diagnose_area(d, &metaspace_area, needed, size_after(line, "committed "), limit);
+	return diagnose_area(d, &metaspace_area, needed, jvm_size_after(line, "committed "), limit);
 }
 
 static uint64_t read_counter(const struct buffer *counters, const char *name)
@@ -166,7 +146,7 @@ static bool diagnose_by_counters(struct diagnosis *d, const struct target *targe
 	return diagnose_area(d, &heap_area, needs->heap, used, heap) ||
 	       diagnose_area(d, &metaspace_area, needs->metaspace,
 			     read_counter(&counters, "sun.gc.metaspace.capacity"),
-			     size_after(metaspace ?: "", ""));
+			     jvm_size_after(metaspace ?: "", ""));
 }
 
 /* These commands run no Java code. */
@@ -175,8 +155,8 @@ static bool diagnose_java_memory(struct diagnosis *d, struct inquiry *q, const s
 	if (!q->listens)
 		return diagnose_by_counters(d, q->target, needs);
 	const char *flags = ask(q, "VM.flags");
-	uint64_t heap = size_after(flags, "-XX:MaxHeapSize=");
-	uint64_t metaspace = size_after(flags, "-XX:MaxMetaspaceSize=");
+	uint64_t heap = jvm_size_after(flags, "-XX:MaxHeapSize=");
+	uint64_t metaspace = jvm_size_after(flags, "-XX:MaxMetaspaceSize=");
 
 	return (heap && diagnose_heap(d, q, needs->heap, heap)) ||
 	       (metaspace && diagnose_metaspace(d, q, needs->metaspace, metaspace));
