@@ -18,7 +18,9 @@ from pathlib import Path
 from dotnet_apps import APP_FOLDERS, BUILD, ROOT, UnavailableError, await_ready, fetch
 
 MATRIX = ["8", "11", "17", "21", "25"]
-VISUALVM_HEAP = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
+VISUALVM_HEAP = Path(
+    "/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar"
+)
 
 
 @dataclass(frozen=True)

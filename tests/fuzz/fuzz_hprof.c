@@ -16,6 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (uint32_t i = 0; i < graph->count; i++)
 		REQUIRE(graph->type_of.items[i] < graph->types.count);
 	for (uint32_t i = 0; i < graph->reference_count; i++)
-		REQUIRE(graph->targets.items[i] < graph->count || graph->targets.items[i] == HEAP_NONE);
+		REQUIRE(graph->targets.items[i] < graph->count ||
+			graph->targets.items[i] == HEAP_NONE);
 	return 0;
 }

@@ -35,7 +35,7 @@ def leftovers(tmp="/tmp"):
 
 
 def visualvm_counts(dump):
-    """For each class: the objects with a root by the library's own search, and by VisualVmHeap's."""
+    """For each class: what the library's own search reaches, and what VisualVmHeap's does."""
     if not VISUALVM_HEAP.exists():
         pytest.skip("visualvm is not installed")
     lines = subprocess.check_output(visualvm_command("count", dump), text=True).splitlines()

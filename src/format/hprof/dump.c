@@ -40,7 +40,8 @@ const struct hprof_class *hprof_super(const struct hprof_dump *dump,
 				      const struct hprof_class *class)
 {
 	const struct hprof_class *super =
-		class->super ? IDMAP_LOOKUP(&dump->by_class_id, &dump->classes, class->super) : NULL;
+		class->super ? IDMAP_LOOKUP(&dump->by_class_id, &dump->classes, class->super) :
+			       NULL;
 
 	return super && super->is_dumped ? super : NULL;
 }
@@ -66,7 +67,8 @@ bool hprof_lay_out(struct hprof_dump *dump, uint32_t class_number)
 		size_t first = at->first_field + at->statics.references;
 
 		for (size_t i = 0; i < at->own.references; i++)
-			VEC_PUSH(&dump->offsets, (uint32_t)base + dump->fields.items[first + i].offset);
+			VEC_PUSH(&dump->offsets,
+				 (uint32_t)base + dump->fields.items[first + i].offset);
 		class->all.references += at->own.references;
 		class->all.primitive_bytes += at->own.primitive_bytes;
 	}
@@ -107,7 +109,8 @@ static void name_type(struct hprof_dump *dump, uint32_t number)
 	heap_name_type(dump->graph, number, buffer_text(&name));
 	for (uint32_t slot = 1; class && type->shape == HPROF_INSTANCE;
 	     class = hprof_super(dump, class))
-		slot = name_fields(dump, number, slot, class->first_field + class->statics.references,
+		slot = name_fields(dump, number, slot,
+				   class->first_field + class->statics.references,
 				   class->own.references);
 }
 
@@ -120,11 +123,12 @@ static const char *name_method(const struct hprof_dump *dump, const struct hprof
 
 	if (!trace || local->depth >= trace->count)
 		return NULL;
-	const struct hprof_frame *frame = IDMAP_LOOKUP(
-		&dump->by_frame_id, &dump->frames, dump->trace_frames.items[trace->first + local->depth]);
-	const uint32_t *class =
-		frame ? IDMAP_LOOKUP(&dump->by_class_serial, &dump->serial_classes, frame->class_serial) :
-			NULL;
+	const struct hprof_frame *frame =
+		IDMAP_LOOKUP(&dump->by_frame_id, &dump->frames,
+			     dump->trace_frames.items[trace->first + local->depth]);
+	const uint32_t *class = frame ? IDMAP_LOOKUP(&dump->by_class_serial, &dump->serial_classes,
+						     frame->class_serial) :
+					NULL;
 
 	if (!class)
 		return NULL;

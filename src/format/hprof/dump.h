@@ -28,13 +28,15 @@ struct hprof_extent {
 struct hprof_class {
 	uint64_t name, super, loader;
 	bool is_dumped;
-	uint32_t instance_type, array_type; /* in the graph; HEAP_NONE until there is such an object */
+	uint32_t instance_type,
+		array_type; /* in the graph; HEAP_NONE until there is such an object */
 
 	/* Its own reference fields are in the dump's ->fields: static ones, and then the others. */
 	size_t first_field;
 	struct hprof_extent statics, own;
 
-	/* With ->instance_type. Slot n is the nth reference of an instance, its own class's first. */
+	/* With ->instance_type. Slot n is the nth reference of an instance, its own class's first.
+	 */
 	struct hprof_extent all;
 	size_t first_offset; /* in the dump's ->offsets */
 };

@@ -229,11 +229,13 @@ static void read_class(struct reader *r)
 		return;
 	class.is_dumped = true;
 	dump->classes.items[index] = class;
-	heap_add_object(dump->graph, class_id,
-			hprof_add_type(dump, "java.lang.Class", (struct hprof_type){ HPROF_CLASS, index }),
-			0);
+	heap_add_object(
+		dump->graph, class_id,
+		hprof_add_type(dump, "java.lang.Class", (struct hprof_type){ HPROF_CLASS, index }),
+		0);
 	for (uint32_t i = 0; i < class.statics.references; i++)
-		heap_add_reference(dump->graph, dump->fields.items[class.first_field + i].value, i + 1);
+		heap_add_reference(dump->graph, dump->fields.items[class.first_field + i].value,
+				   i + 1);
 	heap_add_reference(dump->graph, class.super, HEAP_NO_SLOT);
 	heap_add_reference(dump->graph, class.loader, HEAP_NO_SLOT);
 	heap_add_reference(dump->graph, signers, HEAP_NO_SLOT);
@@ -271,7 +273,8 @@ static ALWAYS_INLINE bool add_instance(struct reader *r, uint64_t object, uint32
 	for (uint32_t i = 0; i < count; i++)
 		heap_add_reference(
 			dump->graph,
-			load(values.data + dump->offsets.items[class->first_offset + i], id_size), i + 1);
+			load(values.data + dump->offsets.items[class->first_offset + i], id_size),
+			i + 1);
 	refer_to_class(dump, index);
 	return true;
 }
@@ -330,7 +333,8 @@ static void read_object_array(struct reader *r)
 		const uint8_t *elements = take(r, count * dump->id_size);
 
 		for (size_t i = 0; elements && i < count; i++)
-			heap_add_reference(dump->graph, load(elements + i * dump->id_size, dump->id_size),
+			heap_add_reference(dump->graph,
+					   load(elements + i * dump->id_size, dump->id_size),
 					   HEAP_NO_SLOT);
 		length -= count;
 	}
@@ -456,7 +460,8 @@ static void read_trace(struct reader *r)
 
 	u32(r);
 	uint32_t thread_serial = u32(r), count = u32(r);
-	struct hprof_trace *trace = IDMAP_ITEM(&dump->by_thread_serial, &dump->traces, thread_serial);
+	struct hprof_trace *trace =
+		IDMAP_ITEM(&dump->by_thread_serial, &dump->traces, thread_serial);
 
 	*trace = (struct hprof_trace){ dump->trace_frames.count };
 	for (; trace->count < count && !r->problem; trace->count++)

@@ -91,7 +91,8 @@ static struct meaning find_meaning(const struct hprof_dump *dump, const struct h
 				continue;
 			meaning.role = known[i].role;
 			for (size_t way = 0; way < ARRAY_SIZE(meaning.inner); way++)
-				meaning.inner[way] = find_slot(dump, class, slot, known[i].inner[way]);
+				meaning.inner[way] =
+					find_slot(dump, class, slot, known[i].inner[way]);
 		}
 		slot += class->own.references;
 	}
@@ -106,7 +107,8 @@ static uint32_t references_end(const struct heap_graph *graph, uint32_t object)
 /* The key in a field of @object, or 0. With @drops, the graph loses that reference. */
 static uint64_t field(struct heap_graph *graph, uint32_t object, uint32_t slot, bool drops)
 {
-	for (uint32_t at = graph->first.items[object]; slot && at < references_end(graph, object); at++) {
+	for (uint32_t at = graph->first.items[object]; slot && at < references_end(graph, object);
+	     at++) {
 		uint64_t reference = graph->pending.items[at];
 
 		if ((uint16_t)reference != slot)
@@ -126,11 +128,13 @@ static void name_thread_local(struct settler *s, uint32_t entry, const struct me
 
 	if (!home)
 		return;
-	SCOPED(mem_drop) char *name =
+	SCOPED(mem_drop)
+	char *name =
 		mem_printf("%s.%s", heap_name(graph, graph->types.items[home->type].statics_of),
 			   heap_name(graph, heap_field_name(graph, home->type, home->slot)));
 
-	heap_add_root(graph, HEAP_ROOT_THREAD_STATIC, name, field(graph, entry, meaning->inner[0], true));
+	heap_add_root(graph, HEAP_ROOT_THREAD_STATIC, name,
+		      field(graph, entry, meaning->inner[0], true));
 }
 
 /* Only the entries that a live thread leads to are roots: a dump can hold dead ones too. */
@@ -150,11 +154,13 @@ static void find_thread_locals(struct settler *s, uint64_t key, enum role role)
 	if (role == LOCAL_ENTRY)
 		name_thread_local(s, object, meaning);
 	else if (role == LOCAL_TABLE)
-		for (uint32_t at = graph->first.items[object]; at < references_end(graph, object); at++)
+		for (uint32_t at = graph->first.items[object]; at < references_end(graph, object);
+		     at++)
 			find_thread_locals(s, graph->pending.items[at] >> 16, LOCAL_ENTRY);
 	else
 		for (size_t way = 0; way < ARRAY_SIZE(meaning->inner); way++)
-			find_thread_locals(s, field(graph, object, meaning->inner[way], false), role + 1);
+			find_thread_locals(s, field(graph, object, meaning->inner[way], false),
+					   role + 1);
 }
 
 static void index_statics(struct settler *s, uint32_t type)
@@ -165,7 +171,8 @@ static void index_statics(struct settler *s, uint32_t type)
 		uint64_t value = s->dump->fields.items[class->first_field + i].value;
 
 		if (value && idmap_find(&s->by_value, value) == IDMAP_NONE)
-			*IDMAP_ITEM(&s->by_value, &s->statics, value) = (struct static_field){ type, i + 1 };
+			*IDMAP_ITEM(&s->by_value, &s->statics, value) =
+				(struct static_field){ type, i + 1 };
 	}
 }
 

@@ -21,8 +21,7 @@ static const struct layout layouts[] = {
 	{ 16, 24, 8 }, /* the same before JDK 15 */
 	{ 16, 24, 4 }, /* -XX:-UseCompressedClassPointers */
 	{ 16, 20, 4 }, /* the same from JDK 22 */
-	{ 16, 20, 8 },
-	{ 8, 12, 4 }, /* -XX:+UseCompactObjectHeaders, and 32-bit JVMs */
+	{ 16, 20, 8 }, { 8, 12, 4 }, /* -XX:+UseCompactObjectHeaders, and 32-bit JVMs */
 	{ 8, 12, 8 },
 };
 #define LAYOUT_32_BIT 6
@@ -126,8 +125,9 @@ void hprof_set_sizes(struct hprof_dump *dump)
 	for (uint32_t object = 0; object < graph->count; object++) {
 		uint32_t number = graph->type_of.items[object];
 		const struct hprof_type *type = &dump->types.items[number];
-		uint64_t size = size_of(dump, &layout, type,
-					type->shape == HPROF_CLASS ? class_size : heap_size(graph, object));
+		uint64_t size =
+			size_of(dump, &layout, type,
+				type->shape == HPROF_CLASS ? class_size : heap_size(graph, object));
 
 		/* Room too small for another object is padding, or a field that the JVM hides. */
 		if (type->shape == HPROF_INSTANCE && least_room[number] == size + MIN_ALIGNMENT &&

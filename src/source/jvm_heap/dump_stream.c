@@ -42,16 +42,17 @@ static _Noreturn void run_command(const struct dump_stream *dump)
 	const struct dump_order *order = dump->order;
 	struct buffer reply = { 0 };
 	uint64_t start_ns = wait_now_ns();
-	struct error *err = jvm_command(order->target, order->timeout_ns, &reply,
-					"GC.heap_dump -all %s%s%s",
-					order->kind == OUTLET_FILE ? "" : "-overwrite ",
-					order->has_side_file ? "-parallel=1 " : "", dump->outlet.path);
+	struct error *err =
+		jvm_command(order->target, order->timeout_ns, &reply, "GC.heap_dump -all %s%s%s",
+			    order->kind == OUTLET_FILE ? "" : "-overwrite ",
+			    order->has_side_file ? "-parallel=1 " : "", dump->outlet.path);
 	struct report report = { wait_now_ns() - start_ns };
 
 	if (!err && !strstr(reply.data, "Heap dump file created"))
 		err = jvm_refusal("GC.heap_dump", &reply);
 	if (err)
-		memcpy(report.failure, err->message, strnlen(err->message, sizeof(report.failure) - 1));
+		memcpy(report.failure, err->message,
+		       strnlen(err->message, sizeof(report.failure) - 1));
 	_exit(!fd_write_all(dump->command.channel, &report, sizeof(report)));
 }
 
@@ -68,13 +69,15 @@ static struct error *take_reply(struct dump_stream *dump)
 	struct report report;
 
 	if (fd_read(dump->command.channel, &report, sizeof(report)) != sizeof(report))
-		return error_create(ERROR_FAILED, "the helper process that talks to the JVM was ended");
+		return error_create(ERROR_FAILED,
+				    "the helper process that talks to the JVM was ended");
 	child_finish(&dump->command);
 	dump->has_replied = true;
 	dump->outcome->pause_ns = report.elapsed_ns;
 	TRY(check_kept(dump));
 	if (*report.failure)
-		return error_create(strstr(report.failure, "Unable to create") ? ERROR_REFUSED : ERROR_FAILED,
+		return error_create(strstr(report.failure, "Unable to create") ? ERROR_REFUSED :
+										 ERROR_FAILED,
 				    "%s", report.failure);
 	if (dump->order->kind == OUTLET_FILE)
 		outlet_take_file(&dump->outlet);
@@ -118,7 +121,8 @@ static size_t read_main(struct dump_stream *dump, void *data, size_t size)
 		return 0;
 	while (dump->main_size < HPROF_HEADER_SIZE) {
 		char header[HPROF_HEADER_SIZE];
-		size_t done = read_part(dump, OUTLET_MAIN, header, sizeof(header) - dump->main_size);
+		size_t done =
+			read_part(dump, OUTLET_MAIN, header, sizeof(header) - dump->main_size);
 
 		if (!done)
 			return 0;
@@ -150,15 +154,17 @@ static size_t read_ready(struct dump_stream *dump, uint8_t *data, size_t size)
 	return size;
 }
 
-static struct error *read_some(struct dump_stream *dump, uint8_t *data, size_t size, size_t *done_out)
+static struct error *read_some(struct dump_stream *dump, uint8_t *data, size_t size,
+			       size_t *done_out)
 {
 	if (!dump->has_replied && dump->returned_ns)
 		dump->delay_ns += wait_now_ns() - dump->returned_ns;
 	if (dump->delay_ns > dump->order->max_delay_ns)
-		return error_create(ERROR_FAILED,
-				    "sideflame gets too little CPU to read the dump within %s, so it was given up; "
-				    "raise its CPU limit, or --max-pause",
-				    units_time(dump->order->max_delay_ns).text);
+		return error_create(
+			ERROR_FAILED,
+			"sideflame gets too little CPU to read the dump within %s, so it was given up; "
+			"raise its CPU limit, or --max-pause",
+			units_time(dump->order->max_delay_ns).text);
 	while (!(*done_out = read_ready(dump, data, size)) && !dump->has_replied)
 		TRY(await_news(dump));
 	dump->returned_ns = wait_now_ns();
@@ -193,8 +199,12 @@ struct error *dump_stream_open(const struct dump_order *order, struct dump_outco
 	const struct child_policy policy = { "sf-dump", CHILD_OWN_GROUP, SIGKILL, CHILD_WRITES,
 					     CHILD_KEEPS(order->target->proc_fd) };
 
-	*dump = (struct dump_stream){ { produce, release }, order, outcome, OUTLET_INIT,
-				      .holds_main = order->has_side_file && order->kind != OUTLET_FILE };
+	*dump = (struct dump_stream){ { produce, release },
+				      order,
+				      outcome,
+				      OUTLET_INIT,
+				      .holds_main = order->has_side_file &&
+						    order->kind != OUTLET_FILE };
 	buffer_add(&stream->ahead, HPROF_HEADER, HPROF_HEADER_SIZE);
 	TRY(outlet_open(&dump->outlet, order->target, order->kind));
 	TRY(child_start(&policy, &dump->command));

@@ -84,7 +84,8 @@ static struct error *check_pause(const struct heap_request *request, struct heap
 
 	TRY(guess_size(request, size));
 	/* If its bytes alone take too long, the objects are not worth a pause to count. */
-	bool is_counted = estimate_ns((struct heap_size){ size->bytes }, factor) <= request->max_pause_ns;
+	bool is_counted = estimate_ns((struct heap_size){ size->bytes }, factor) <=
+			  request->max_pause_ns;
 
 	if (is_counted && estimate_ns(*size, factor) > request->max_pause_ns)
 		TRY(count_objects(request, size));
@@ -98,11 +99,12 @@ static struct error *check_pause(const struct heap_request *request, struct heap
 				units_count(size->objects).text, units_size(size->bytes).text,
 				units_time(pause_ns).text);
 	else
-		diagnosis_blame(diagnosis, "long-pause",
-				"dumping its %s of objects would pause the JVM for %s to %s",
-				units_size(size->bytes).text,
-				units_time(estimate_ns((struct heap_size){ size->bytes }, factor)).text,
-				units_time(pause_ns).text);
+		diagnosis_blame(
+			diagnosis, "long-pause",
+			"dumping its %s of objects would pause the JVM for %s to %s",
+			units_size(size->bytes).text,
+			units_time(estimate_ns((struct heap_size){ size->bytes }, factor)).text,
+			units_time(pause_ns).text);
 	diagnosis_advise(diagnosis,
 			 mem_printf("if it can stand that, give --max-pause %" PRIu64 "s",
 				    (pause_ns + pause_ns / 4) / NS_PER_S + 1),
@@ -134,9 +136,10 @@ static struct error *choose_outlet(struct dump_order *order)
 	TRY(jvm_command(order->target, order->timeout_ns, &help, "help GC.heap_dump"));
 	order->has_side_file = strstr(help.data, "-parallel ");
 	/* A JVM that can compress its dump never goes back in it. */
-	order->kind = !strstr(help.data, "-overwrite ") || !strstr(help.data, "-gz ") ? OUTLET_FILE :
-		      outlet_may_link(order->target)				      ? OUTLET_LINKS :
-											OUTLET_FIFOS;
+	order->kind = !strstr(help.data, "-overwrite ") || !strstr(help.data, "-gz ") ?
+			      OUTLET_FILE :
+		      outlet_may_link(order->target) ? OUTLET_LINKS :
+						       OUTLET_FIFOS;
 	return NULL;
 }
 

@@ -21,7 +21,8 @@
 #define TICK_NS (50 * NS_PER_MS)
 #define STALL_NS NS_PER_S
 #define KILL_AFTER_S 5
-#define GRACE_NS (300 * NS_PER_MS) /* for a JVM that had found a FIFO just before it was removed */
+#define GRACE_NS (300 * NS_PER_MS) /* for a JVM that had found a FIFO just before it was removed \
+				    */
 #define FINISHED OUTLET_PARTS /* as a message to the guard; the others bring a part's pipe */
 
 /* Shared with the guard. */
@@ -55,8 +56,9 @@ static int make_folder(const struct target *target, const void *argument)
 {
 	const struct outlet *outlet = ((const struct job *)argument)->outlet;
 	SCOPED(fd_close)
-	int folder = mkdirat(outlet->tmp, outlet->name, 0700) ? -1 :
-								open_folder(outlet->tmp, outlet->name);
+	int folder = mkdirat(outlet->tmp, outlet->name, 0700) ?
+			     -1 :
+			     open_folder(outlet->tmp, outlet->name);
 
 	return folder >= 0 && give_away(target, folder) ? fd_take(&folder) : -1;
 }
@@ -78,7 +80,8 @@ static int make_fifo(const struct target *target, const void *argument)
 	SCOPED(fd_close)
 	int fd = mkfifoat(folder, name, 0600) ?
 			 -1 :
-			 openat(folder, name, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+			 openat(folder, name,
+				O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
 
 	return fd >= 0 && !fstat(fd, &status) && S_ISFIFO(status.st_mode) && give_away(target, fd) ?
@@ -105,7 +108,8 @@ static int empty_side(const struct target *target, const void *argument)
 	SCOPED(fd_close) int folder = open_folder(outlet->tmp, outlet->name);
 
 	(void)target;
-	return renameat(folder, EMPTY_NAME, folder, part_names[OUTLET_SIDE]) ? -1 : fd_take(&folder);
+	return renameat(folder, EMPTY_NAME, folder, part_names[OUTLET_SIDE]) ? -1 :
+									       fd_take(&folder);
 }
 
 /* The folder is renamed first, or the JVM could create a file in place of a pipe that has gone. */
@@ -143,8 +147,8 @@ static bool perform(target_opener *opener, struct job job)
 static void put_off_kill(const struct outlet *outlet)
 {
 	if (outlet->has_timer)
-		timer_settime(outlet->timer, 0, &(struct itimerspec){ .it_value.tv_sec = KILL_AFTER_S },
-			      NULL);
+		timer_settime(outlet->timer, 0,
+			      &(struct itimerspec){ .it_value.tv_sec = KILL_AFTER_S }, NULL);
 }
 
 /* Ctrl-Z waits until the dump has ended. */
@@ -257,14 +261,16 @@ static int make_pipe(const struct outlet *outlet, enum outlet_part part)
 	fd_close(&ends[0]);
 	fd_close(&ends[1]);
 	mem_replace(&path, mem_printf("/proc/%d/fd/%d", getpid(), fd));
-	return fd >= 0 && perform(make_link, (struct job){ outlet, part, path }) ? fd_take(&fd) : -1;
+	return fd >= 0 && perform(make_link, (struct job){ outlet, part, path }) ? fd_take(&fd) :
+										   -1;
 }
 
 static bool make_pipes(struct outlet *outlet, int folder)
 {
 	for (uint8_t part = 0; part < OUTLET_PARTS; part++) {
 		outlet->fds[part] = make_pipe(outlet, part);
-		if (outlet->fds[part] < 0 || !fd_send(outlet->guard.channel, outlet->fds[part], &part, 1))
+		if (outlet->fds[part] < 0 ||
+		    !fd_send(outlet->guard.channel, outlet->fds[part], &part, 1))
 			return false;
 	}
 	fcntl(outlet->fds[OUTLET_MAIN], F_SETPIPE_SZ, PIPE_SIZE);

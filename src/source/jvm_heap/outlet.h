@@ -35,7 +35,10 @@ struct outlet {
 	timer_t timer;
 };
 
-#define OUTLET_INIT { .tmp = -1, .fds = { -1, -1 } }
+#define OUTLET_INIT \
+	{ \
+		.tmp = -1, .fds = { -1, -1 } \
+	}
 
 /** Whether OUTLET_LINKS may work: the JVM sees us in its /proc, and has our ids. */
 bool outlet_may_link(const struct target *target);
