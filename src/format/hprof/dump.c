@@ -57,9 +57,11 @@ bool hprof_lay_out(struct hprof_dump *dump, uint32_t class_number)
 	struct hprof_class *class = &dump->classes.items[class_number];
 	const struct hprof_class *at = class;
 
+	if (!class->is_dumped)
+		return false;
 	for (int depth = 0; at && at->super && depth < HPROF_MAX_CLASS_DEPTH; depth++)
 		at = hprof_super(dump, at);
-	if (!class->is_dumped || !at || at->super)
+	if (!at || at->super)
 		return false;
 	class->first_offset = dump->offsets.count;
 	for (at = class; at; at = hprof_super(dump, at)) {

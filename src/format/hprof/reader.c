@@ -287,7 +287,8 @@ static ALWAYS_INLINE void read_instance(struct reader *r)
 	uint32_t class = class_number(r), size = u32(r);
 	const uint8_t *values = take(r, size);
 
-	if (r->problem || LIKELY(add_instance(r, object, class, (struct bytes){ values, size })))
+	if (!values || r->problem ||
+	    LIKELY(add_instance(r, object, class, (struct bytes){ values, size })))
 		return;
 	struct early_instance early = { object, r->item_offset, class, size };
 

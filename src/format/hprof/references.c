@@ -129,9 +129,9 @@ static void name_thread_local(struct settler *s, uint32_t entry, const struct me
 	if (!home)
 		return;
 	SCOPED(mem_drop)
-	char *name =
-		mem_printf("%s.%s", heap_name(graph, graph->types.items[home->type].statics_of),
-			   heap_name(graph, heap_field_name(graph, home->type, home->slot)));
+	char *name = mem_printf("%s.%s",
+				heap_name(graph, graph->types.items[home->type].statics_of),
+				heap_name(graph, heap_field_name(graph, home->type, home->slot)));
 
 	heap_add_root(graph, HEAP_ROOT_THREAD_STATIC, name,
 		      field(graph, entry, meaning->inner[0], true));

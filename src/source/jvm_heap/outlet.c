@@ -21,8 +21,9 @@
 #define TICK_NS (50 * NS_PER_MS)
 #define STALL_NS NS_PER_S
 #define KILL_AFTER_S 5
-#define GRACE_NS (300 * NS_PER_MS) /* for a JVM that had found a FIFO just before it was removed \
-				    */
+#define GRACE_NS \
+	(300 * NS_PER_MS) /* for a JVM that had found a FIFO just before it was removed \
+			   */
 #define FINISHED OUTLET_PARTS /* as a message to the guard; the others bring a part's pipe */
 
 /* Shared with the guard. */
@@ -267,10 +268,10 @@ static int make_pipe(const struct outlet *outlet, enum outlet_part part)
 
 static bool make_pipes(struct outlet *outlet, int folder)
 {
-	for (uint8_t part = 0; part < OUTLET_PARTS; part++) {
+	for (enum outlet_part part = 0; part < OUTLET_PARTS; part++) {
 		outlet->fds[part] = make_pipe(outlet, part);
-		if (outlet->fds[part] < 0 ||
-		    !fd_send(outlet->guard.channel, outlet->fds[part], &part, 1))
+		if (outlet->fds[part] < 0 || !fd_send(outlet->guard.channel, outlet->fds[part],
+						      &(uint8_t){ (uint8_t)part }, 1))
 			return false;
 	}
 	fcntl(outlet->fds[OUTLET_MAIN], F_SETPIPE_SZ, PIPE_SIZE);
