@@ -3,9 +3,9 @@
 #include "base/slice.h"
 #include "format/writer.h"
 #include "model/series.h"
+#include "runtime/discover.h"
 #include "session/session.h"
 #include "source/eventpipe/providers.h"
-#include "target/discover.h"
 
 #include <ctype.h>
 

@@ -3,7 +3,12 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "runtime/aot/heap.h"
+#include "runtime/aot/names.h"
 #include "runtime/aot/recorded.h"
+#include "runtime/dotnet/walker.h"
+#include "runtime/hotspot/walker.h"
+#include "runtime/mono/walker.h"
+#include "symbols/module.h"
 #include "target/access.h"
 #include "target/mappings.h"
 #include "target/threads.h"
@@ -20,7 +25,6 @@ static const struct runtime native = { .name = "native" };
 static const struct runtime runtimes[] = {
 	{
 		.name = "NativeAOT",
-		.kind = RUNTIME_NATIVEAOT,
 		.product = ".NET",
 		.variant = " NativeAOT",
 		.is_managed = true,
@@ -30,10 +34,10 @@ static const struct runtime runtimes[] = {
 		.open_clr = aot_runtime_open,
 		.section = "managedcode",
 		.find_version = version_of_aot,
+		.create_namer = aot_names_namer,
 	},
 	{
 		.name = "CoreCLR",
-		.kind = RUNTIME_CORECLR,
 		.product = ".NET",
 		.is_managed = true,
 		.has_eventpipe = true,
@@ -41,29 +45,32 @@ static const struct runtime runtimes[] = {
 		.loads_agent = true,
 		.open_clr = coreclr_runtime_open,
 		.libraries = { "libcoreclr.so" },
+		.marker = "/memfd:doublemapper",
 		.symbol = "DotNetRuntimeInfo",
 		.threads = { ".NET ", "dotnet\n" },
 		.find_version = version_of_coreclr,
+		.create_walker = dotnet_walker_create,
 	},
 	{
 		.name = "JVM",
-		.kind = RUNTIME_JVM,
 		.is_managed = true,
 		.has_jvm_attach = true,
 		.loads_agent = true,
 		.libraries = { "libjvm.so" },
 		.threads = { "VM Thread", "java\n" },
 		.find_version = version_of_jvm,
+		.create_walker = hotspot_walker_create,
 	},
 	{
 		.name = "Mono",
-		.kind = RUNTIME_MONO,
 		.is_managed = true,
 		.takes_mono_module = true,
 		.libraries = { "libmonosgen-2.0.so", "libmonoboehm-2.0.so" },
+		.marker = MONO_MODULE_FILE,
 		.symbol = "mono_jit_init",
 		.threads = { "SGen worker" },
 		.find_version = version_of_mono,
+		.create_walker = mono_walker_create,
 	},
 };
 
@@ -71,18 +78,23 @@ static const struct runtime runtimes[] = {
 	for (const struct runtime *(row) = runtimes; (row) < runtimes + ARRAY_SIZE(runtimes); \
 	     (row)++)
 
-const char *runtime_kind_name(enum runtime_kind kind)
-{
-	EACH_RUNTIME (row)
-		if (row->kind == kind)
-			return row->name;
-	return native.name;
-}
-
 static bool starts_with_either(const char *text, const char *const prefixes[2])
 {
 	return (prefixes[0] && text_starts_with(text, prefixes[0])) ||
 	       (prefixes[1] && text_starts_with(text, prefixes[1]));
+}
+
+const struct runtime *runtime_of_mapping(const char *path, struct module *module)
+{
+	EACH_RUNTIME (row) {
+		if (starts_with_either(text_basename(path), row->libraries) ||
+		    (row->marker && strstr(path, row->marker)))
+			return row;
+		if (row->create_namer && module && module->binary &&
+		    (module->namer || (module->namer = row->create_namer(module->binary))))
+			return row;
+	}
+	return NULL;
 }
 
 static const struct runtime *detect_by_library(const struct mappings *mappings,
@@ -99,9 +111,8 @@ static const struct runtime *detect_by_library(const struct mappings *mappings,
 }
 
 /* A runtime that is linked into the program shows in its section names or its exported symbols. */
-static const struct runtime *detect_by_program(const struct target *target)
+const struct runtime *runtime_of_program(int fd)
 {
-	SCOPED(fd_close) int fd = target_open_proc(target, "exe");
 	const struct runtime *found = NULL;
 	GElf_Ehdr file;
 
@@ -142,18 +153,12 @@ static void detect_by_thread(void *context, const struct target *target, pid_t t
 			*(struct runtime *)context = *row;
 }
 
-static void find_version(struct runtime *runtime, const struct target *target,
-			 const struct mapping *library)
+static bool version_from_path(const char *path, runtime_version version)
 {
 	static const char shared[] = "/Microsoft.NETCore.App/";
-	const char *folder = library ? strstr(library->path, shared) : NULL;
+	const char *folder = strstr(path, shared);
 
-	if (folder && version_parse(folder + strlen(shared), runtime->version))
-		return;
-	SCOPED(fd_close)
-	int fd = library ? mapping_open(target, library) : target_open_proc(target, "exe");
-
-	runtime->find_version(fd, runtime->version);
+	return folder && version_parse(folder + strlen(shared), version);
 }
 
 struct runtime runtime_identify(const struct target *target, bool with_version)
@@ -165,13 +170,19 @@ struct runtime runtime_identify(const struct target *target, bool with_version)
 	if (!mappings_read(&mappings, target)) {
 		threads_each(target, detect_by_thread, &runtime);
 		runtime.is_guess = true;
-	} else if (mappings.list.count) {
-		runtime = *(detect_by_library(&mappings, &library) ?:
-				    detect_by_program(target)	   ?:
-								     &native);
-		if (with_version && runtime.find_version)
-			find_version(&runtime, target, library);
+		return runtime;
 	}
+	const struct runtime *row = detect_by_library(&mappings, &library);
+	SCOPED(fd_close)
+	int fd = row || !mappings.list.count ? -1 : target_open_proc(target, "exe");
+
+	runtime = *(row ?: runtime_of_program(fd) ?: &native);
+	if (!with_version || !runtime.find_version ||
+	    (library && version_from_path(library->path, runtime.version)))
+		return runtime;
+	if (library)
+		fd = mapping_open(target, library);
+	runtime.find_version(fd, runtime.version);
 	return runtime;
 }
 

@@ -6,10 +6,9 @@
 #pragma once
 
 #include "runtime/version.h"
-#include "target/target.h"
+#include "runtime/walker_input.h"
 
-enum runtime_kind { RUNTIME_NONE, RUNTIME_CORECLR, RUNTIME_NATIVEAOT, RUNTIME_MONO, RUNTIME_JVM };
-const char *runtime_kind_name(enum runtime_kind kind);
+struct module;
 
 struct clr_image;
 struct clr_runtime;
@@ -17,7 +16,6 @@ struct clr_runtime;
 struct runtime {
 	const char *name; /* "CoreCLR", as ps shows it */
 	const char *product, *variant; /* before and after the version in a recording; optional */
-	enum runtime_kind kind;
 
 	/* Abilities. */
 	bool is_managed;
@@ -35,9 +33,14 @@ struct runtime {
 
 	/* How it is detected. All are optional. */
 	const char *libraries[2]; /* prefixes of file names */
+	const char *marker; /* part of the path of another file that only it maps */
 	const char *section, *symbol; /* of a program that has it linked in */
 	const char *threads[2]; /* prefixes of thread names; a newline ends a whole name */
 	version_finder *find_version;
+
+	/* How its frames are named: by a walker, or from the file that holds their code. */
+	walker_creator *create_walker;
+	struct code_namer *(*create_namer)(struct binary *binary); /* NULL for others' files */
 
 	/* Of one process, from runtime_identify(). */
 	runtime_version version; /* "" if unknown */
@@ -46,6 +49,15 @@ struct runtime {
 
 /** A copy of its row, or "native". Finding the version means searching the runtime's binary. */
 struct runtime runtime_identify(const struct target *target, bool with_version);
+
+/** The runtime that is linked into the program @fd; or NULL. */
+const struct runtime *runtime_of_program(int fd);
+
+/**
+ * The runtime that an executable mapping of @path belongs to; or NULL. @module is that of the file,
+ * or NULL, and gets its ->namer here.
+ */
+const struct runtime *runtime_of_mapping(const char *path, struct module *module);
 
 /** Whether it reads settings that start with DOTNET_, which then win over those with COMPlus_. */
 bool runtime_knows_dotnet_prefix(const struct runtime *runtime);

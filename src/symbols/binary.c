@@ -121,10 +121,26 @@ bool binary_address(const struct binary *binary, uint64_t file_offset, uint64_t 
 	return false;
 }
 
-bool binary_symbol(struct binary *binary, const char *name, uint64_t *address_out)
+struct loaded_binary binary_loaded_at(struct binary *binary, uint64_t start, uint64_t end,
+				      uint64_t file_offset)
 {
-	return symbol_find_named(binary->file, SHT_DYNSYM, name, address_out) ||
-	       symbol_find_named(binary->file, SHT_SYMTAB, name, address_out);
+	/* The first page may also hold the end of another segment. */
+	uint64_t inside = end - start > 8 * KIB ? 4 * KIB : 0, address;
+
+	if (!binary || !binary_address(binary, file_offset + inside, &address))
+		return (struct loaded_binary){ 0 };
+	return (struct loaded_binary){ binary, start + inside - address };
+}
+
+uint64_t loaded_binary_symbol(const struct loaded_binary *loaded, const char *name)
+{
+	const struct elf_file *file = loaded->binary->file;
+	uint64_t address;
+
+	return symbol_find_named(file, SHT_DYNSYM, name, &address) ||
+			       symbol_find_named(file, SHT_SYMTAB, name, &address) ?
+		       loaded->bias + address :
+		       0;
 }
 
 const char *binary_build_id(const struct binary *binary)

@@ -40,8 +40,18 @@ const struct symbol_table *binary_symbols(struct binary *binary);
 /** The address at which the byte at @file_offset is loaded. */
 bool binary_address(const struct binary *binary, uint64_t file_offset, uint64_t *address_out);
 
-/** The address of the code or data @name, which must be exported if the file is stripped. */
-bool binary_symbol(struct binary *binary, const char *name, uint64_t *address_out);
+/** A binary in a process. */
+struct loaded_binary {
+	struct binary *binary; /* borrowed; NULL if it is unknown */
+	uint64_t bias; /* added to link-time addresses */
+};
+
+/** @binary, which may be NULL, with its code at @file_offset mapped from @start to @end. */
+struct loaded_binary binary_loaded_at(struct binary *binary, uint64_t start, uint64_t end,
+				      uint64_t file_offset);
+
+/** The address of the code or data @name, which must be exported if the file is stripped; or 0. */
+uint64_t loaded_binary_symbol(const struct loaded_binary *loaded, const char *name);
 
 /** In hex; "" if there is none. */
 const char *binary_build_id(const struct binary *binary);

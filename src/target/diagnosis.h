@@ -42,5 +42,3 @@ bool diagnose_halted(struct diagnosis *diagnosis, const struct target *target);
 
 /** The target cannot make files in its temporary @folder. */
 bool diagnose_tmpdir(struct diagnosis *diagnosis, const struct target *target, const char *folder);
-
-#include "runtime/discover.h"

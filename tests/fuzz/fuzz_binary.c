@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct frame_text frame;
 	uint64_t address;
 
-	binary_symbol(binary, "main", &address);
+	loaded_binary_symbol(&(struct loaded_binary){ binary }, "main");
 	for (size_t i = 0; i < MIN(file->sections.count, MAX_SECTIONS); i++) {
 		const Elf64_Shdr *section = &file->sections.items[i];
 

@@ -66,8 +66,8 @@ static size_t walk_all(void)
 	static const struct process_access patched = { .read = read_patched };
 	SCOPED(mem_drop) char *problem = NULL;
 	SCOPED(unwinder_deinit) struct unwinder unwinder = { jvm->unwinder.context, &patched };
-	struct runtime_walker *walker =
-		hotspot_walker_create(&patched, sampled_process_jvm_exports(jvm), &problem);
+	struct runtime_walker *walker = hotspot_walker_create(
+		&(struct walker_input){ jvm->target, &patched, jvm->runtime_library }, &problem);
 	size_t whole = 0;
 
 	if (!walker)
@@ -133,7 +133,8 @@ static void sample_jvm(void)
 	library.home = target;
 	jvm = sampled_process_create(&library, target->pid);
 	jvm->living = 1;
-	REQUIRE(sampled_process_read_maps(jvm) && jvm->libjvm && walk_all() > CAPTURES / 2);
+	REQUIRE(sampled_process_read_maps(jvm) && jvm->runtime_library.binary &&
+		walk_all() > CAPTURES / 2);
 	unpatched_reads = reads;
 }
 

@@ -3,8 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "protocol/jvm/counters.h"
-#include "runtime/hotspot/vmstructs.h"
-#include "symbols/symbol_table.h"
+#include "protocol/jvm/vmstructs.h"
 #include "target/access.h"
 #include "target/memory.h"
 
@@ -25,22 +24,6 @@ static enum jvm_attach ask_counters(const struct target *target, const struct ma
 					  JVM_ATTACH_DISABLED;
 }
 
-struct image {
-
-	struct elf_file *file;
-	uint64_t start;
-};
-
-static uint64_t find_export(void *context, const char *name)
-{
-	const struct image *image = context;
-	uint64_t address;
-
-	return symbol_find_named(image->file, SHT_DYNSYM, name, &address) ?
-		       image->start + address - image->file->base :
-		       0;
-}
-
 static enum jvm_attach search_flags(struct jvm_memory *memory, struct vmstructs *tables)
 {
 	uint64_t address = vmstructs_find_flag(tables, memory, FLAG);
@@ -56,17 +39,21 @@ static enum jvm_attach ask_memory(const struct target *target, const struct mapp
 {
 	const struct mapping *library = mappings_find(mappings, "libjvm.so");
 	SCOPED(fd_close) int fd = library ? target_memory_open(target) : -1;
-	SCOPED(elf_file_drop)
-	struct elf_file *file = fd < 0 ? NULL : elf_file_open(mapping_open(target, library));
+	struct binary *binary =
+		fd < 0 ? NULL :
+			 binary_open(mapping_open(target, library), library->path, NULL, NULL);
 
-	if (!file)
+	if (!binary)
 		return JVM_ATTACH_UNKNOWN;
-	struct image image = { file, library->start - library->offset };
+	struct loaded_binary libjvm =
+		binary_loaded_at(binary, library->start, library->end, library->offset);
 	const struct process_access access = target_memory_access(&fd);
 	SCOPED(jvm_memory_deinit) struct jvm_memory memory = { &access };
 	SCOPED(vmstructs_deinit) struct vmstructs tables = { 0 };
 
-	vmstructs_read(&tables, &memory, &(struct jvm_exports){ find_export, &image });
+	if (libjvm.binary)
+		vmstructs_read(&tables, &memory, &libjvm);
+	binary_close(binary);
 	return search_flags(&memory, &tables);
 }
 

@@ -276,11 +276,12 @@ static void destroy(struct runtime_walker *self)
 	free(w);
 }
 
-struct runtime_walker *dotnet_walker_create(struct dotnet_code *code)
+struct runtime_walker *dotnet_walker_create(const struct walker_input *input, char **problem_out)
 {
 	struct dotnet_walker *w = NEW(struct dotnet_walker);
 
+	(void)problem_out;
 	w->walker = (struct runtime_walker){ .step = step, .name = name, .destroy = destroy };
-	w->code = code;
+	w->code = input->code;
 	return &w->walker;
 }

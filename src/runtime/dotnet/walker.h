@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/dotnet/methods.h"
-#include "symbols/walk.h"
+#include "runtime/walker_input.h"
 
 /** The code that a runtime has reported so far. Its owner keeps it up to date. */
 struct dotnet_code {
@@ -17,5 +17,4 @@ void dotnet_code_deinit(struct dotnet_code *code);
 /** Learn from an event, as dotnet_methods_read() does. */
 void dotnet_code_read(struct dotnet_code *code, const struct event *event);
 
-/** @code must outlive the walker. */
-struct runtime_walker *dotnet_walker_create(struct dotnet_code *code);
+walker_creator dotnet_walker_create;

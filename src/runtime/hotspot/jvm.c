@@ -40,19 +40,19 @@ static enum jvm_state refuse(char **problem_out, char *problem)
 	return JVM_UNREADABLE;
 }
 
-enum jvm_state jvm_open(struct jvm *jvm, const struct jvm_exports *exports, char **problem_out)
+enum jvm_state jvm_open(struct jvm *jvm, const struct loaded_binary *libjvm, char **problem_out)
 {
 	struct jvm_memory *memory = &jvm->memory;
 	const struct jvm_layout *layout = &jvm->layout;
 	uint8_t byte;
 
-	if (!exports->find(exports->context, "gHotSpotVMStructs"))
+	if (!loaded_binary_symbol(libjvm, "gHotSpotVMStructs"))
 		return refuse(problem_out,
 			      mem_strdup("it is not HotSpot (OpenJ9, perhaps): its libjvm.so "
 					 "has no VMStructs tables"));
 	/* Its code is mapped before its data is. */
-	if (!process_read(memory->process, exports->find(exports->context, "JNI_CreateJavaVM"),
-			  &byte, 1))
+	if (!process_read(memory->process, loaded_binary_symbol(libjvm, "JNI_CreateJavaVM"), &byte,
+			  1))
 		return refuse(
 			problem_out,
 			mem_strdup(
@@ -61,7 +61,7 @@ enum jvm_state jvm_open(struct jvm *jvm, const struct jvm_exports *exports, char
 					"it has ended, or reading its memory takes CAP_SYS_PTRACE"));
 
 	/* The first stub is made long after the tables are whole, and before any Java code runs. */
-	vmstructs_read(&jvm->tables, memory, exports);
+	vmstructs_read(&jvm->tables, memory, libjvm);
 	jvm->first_try_ns = jvm->first_try_ns ?: memory->since_ns;
 
 	uint64_t first_stub =
@@ -70,7 +70,7 @@ enum jvm_state jvm_open(struct jvm *jvm, const struct jvm_exports *exports, char
 	if (first_stub == VM_ABSENT ? memory->since_ns - jvm->first_try_ns < MAX_LOADING_NS :
 				      !jvm_word(memory, first_stub))
 		return JVM_STARTING;
-	vmstructs_read(&jvm->tables, memory, exports);
+	vmstructs_read(&jvm->tables, memory, libjvm);
 
 	const char *missing = jvm_layout_init(&jvm->layout, &jvm->tables);
 

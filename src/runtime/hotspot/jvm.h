@@ -21,7 +21,7 @@ struct jvm {
 enum jvm_state { JVM_READY, JVM_STARTING, JVM_UNREADABLE };
 
 /** Learn the layout. If that cannot be done, *@problem_out is a heap string that says why. */
-enum jvm_state jvm_open(struct jvm *jvm, const struct jvm_exports *exports, char **problem_out);
+enum jvm_state jvm_open(struct jvm *jvm, const struct loaded_binary *libjvm, char **problem_out);
 void jvm_deinit(struct jvm *jvm);
 
 /** Forget what was read. */

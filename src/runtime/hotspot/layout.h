@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/hotspot/vmstructs.h"
+#include "protocol/jvm/vmstructs.h"
 
 struct jvm_layout {
 	uint64_t major_version, security_version;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/hotspot/memory.h"
+#include "protocol/jvm/memory.h"
 
 enum shape {
 	SHAPE_FULL, /* or nothing says otherwise */

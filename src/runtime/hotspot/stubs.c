@@ -34,7 +34,7 @@ static void read_routines(struct stub_names *names, struct jvm *jvm)
 	struct jvm_memory *memory = &jvm->memory;
 
 	if (!names->has_sought_list)
-		names->list = names->exports->find(names->exports->context, ROUTINE_LIST);
+		names->list = loaded_binary_symbol(names->libjvm, ROUTINE_LIST);
 	names->has_sought_list = true;
 
 	uint64_t entry = jvm_word(memory, names->list);

@@ -3,9 +3,9 @@
 
 #include "runtime/hotspot/sites.h"
 
-/** Set ->exports; the rest is zeroes. */
+/** Set ->libjvm; the rest is zeroes. */
 struct stub_names {
-	const struct jvm_exports *exports;
+	const struct loaded_binary *libjvm;
 	bool has_sought_list;
 	uint64_t list, newest; /* where the JVM's list of routines starts, and what was there */
 	VEC(struct routine) routines;

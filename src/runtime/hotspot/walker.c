@@ -12,7 +12,7 @@
 
 struct hotspot_walker {
 	struct runtime_walker base;
-	struct jvm_exports exports;
+	struct loaded_binary libjvm;
 	enum jvm_state state;
 	char *problem;
 
@@ -29,7 +29,7 @@ static void open_jvm(struct hotspot_walker *w)
 {
 	struct jvm *jvm = &w->sites.jvm;
 
-	w->state = jvm_open(jvm, &w->exports, &w->problem);
+	w->state = jvm_open(jvm, &w->libjvm, &w->problem);
 	if (w->state != JVM_READY)
 		return;
 	w->call_return = jvm_word(&jvm->memory, jvm->layout.stub.call_return);
@@ -212,7 +212,7 @@ static const char *thread_name(struct runtime_walker *self, uint32_t tid, const 
 	return java_threads_name(&w->threads, &w->sites.jvm, tid, kernel_name);
 }
 
-char *hotspot_unreadable(const char *reason)
+static char *describe_unreadable(const char *reason)
 {
 	return mem_printf(
 		"Java frames have no names but a perf map's, since the JVM cannot be read: %s",
@@ -224,7 +224,7 @@ static char *warning(struct runtime_walker *self)
 	const struct hotspot_walker *w = (struct hotspot_walker *)self;
 
 	if (w->state == JVM_UNREADABLE)
-		return hotspot_unreadable(w->problem);
+		return describe_unreadable(w->problem);
 	if (w->vague_samples < MIN_VAGUE_SAMPLES ||
 	    100 * w->vague_samples < MIN_VAGUE_PERCENT * w->samples)
 		return NULL;
@@ -246,9 +246,12 @@ static void destroy(struct runtime_walker *self)
 	free(w);
 }
 
-struct runtime_walker *hotspot_walker_create(const struct process_access *process,
-					     struct jvm_exports exports, char **problem_out)
+struct runtime_walker *hotspot_walker_create(const struct walker_input *input, char **problem_out)
 {
+	if (!input->library.binary) {
+		*problem_out = describe_unreadable("its libjvm.so cannot be opened");
+		return NULL;
+	}
 	struct hotspot_walker *w = NEW(struct hotspot_walker);
 
 	w->base = (struct runtime_walker){ .step = step,
@@ -256,13 +259,13 @@ struct runtime_walker *hotspot_walker_create(const struct process_access *proces
 					   .thread_name = thread_name,
 					   .warning = warning,
 					   .destroy = destroy };
-	w->exports = exports;
-	w->stubs.exports = &w->exports;
-	w->sites.jvm.memory.process = process;
+	w->libjvm = input->library;
+	w->stubs.libjvm = &w->libjvm;
+	w->sites.jvm.memory.process = input->process;
 	open_jvm(w);
 	if (w->state != JVM_UNREADABLE)
 		return &w->base;
-	*problem_out = hotspot_unreadable(w->problem);
+	*problem_out = describe_unreadable(w->problem);
 	destroy(&w->base);
 	return NULL;
 }

@@ -7,12 +7,17 @@
 #include "runtime/mono/layout.h"
 #include "runtime/mono/names.h"
 #include "symbols/code_space.h"
+#include "target/access.h"
+#include "target/mappings.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #define CHUNK_SIZE (256 * KIB)
 #define MAX_PIECES 2000000
 #define NO_FRAME UINT32_MAX
+#define TABLE_FILE "memfd:" CODE_TABLE_NAME
+#define TABLE_PATH "/" TABLE_FILE
 
 struct piece {
 	struct code_entry entry;
@@ -207,8 +212,43 @@ static void destroy(struct runtime_walker *self)
 	free(w);
 }
 
-struct runtime_walker *mono_walker_create(int table)
+static int table_opener(const struct target *target, const void *unused)
 {
+	SCOPED(fd_close_folder) DIR *folder = fd_open_folder(target->proc_fd, "fd");
+
+	(void)unused;
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		char link[sizeof(TABLE_PATH)] = { 0 };
+
+		if (readlinkat(dirfd(folder), entry->d_name, link, sizeof(link) - 1) > 0 &&
+		    !strcmp(link, TABLE_PATH))
+			return fd_open_regular(
+				openat(dirfd(folder), entry->d_name, O_PATH | O_CLOEXEC));
+	}
+	return -1;
+}
+
+static int open_table(const struct target *target)
+{
+	int fd = target_acquire(target, table_opener, NULL);
+
+	if (fd >= 0)
+		return fd;
+	/* A daemon may have closed every descriptor. */
+	SCOPED(mappings_deinit) struct mappings mappings;
+	const struct mapping *mapping =
+		mappings_read(&mappings, target) ? mappings_find_data(&mappings, TABLE_FILE) : NULL;
+
+	return mapping ? mapping_open(target, mapping) : -1;
+}
+
+struct runtime_walker *mono_walker_create(const struct walker_input *input, char **problem_out)
+{
+	int table = open_table(input->target);
+
+	(void)problem_out;
+	if (table < 0)
+		return NULL;
 	struct mono_walker *w = NEW(struct mono_walker);
 
 	w->walker = (struct runtime_walker){ .step = step, .warning = warning, .destroy = destroy };

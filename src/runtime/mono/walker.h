@@ -1,7 +1,9 @@
 /* walker.h: name and step through Mono's frames, by the table that our module keeps. */
 #pragma once
 
-#include "symbols/walk.h"
+#include "runtime/walker_input.h"
 
-/** Takes ownership of @table, the file of agent/mono/code_table.h. */
-struct runtime_walker *mono_walker_create(int table);
+#define MONO_MODULE_FILE "libmono-profiler-sideflame.so"
+
+/** It takes the module to have started; see agent/mono/code_table.h. */
+walker_creator mono_walker_create;

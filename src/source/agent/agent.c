@@ -10,10 +10,10 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 	if (!process)
 		return ENGINE_UNFIT;
 	if (!recording)
-		return process->runtime.kind ? ENGINE_FIT : ENGINE_UNFIT;
+		return process->runtime.is_managed ? ENGINE_FIT : ENGINE_UNFIT;
 	if (!recording_suits_sampling(recording, subject))
 		return ENGINE_UNFIT;
-	return agent_is_loadable(process) ? ENGINE_FIT : ENGINE_ON_REQUEST;
+	return process->runtime.loads_agent ? ENGINE_FIT : ENGINE_ON_REQUEST;
 }
 
 const struct engine agent_engine = {

@@ -34,7 +34,7 @@ char *agent_socket_path(const struct process *process, const char *name)
 {
 	SCOPED(mem_drop) char *folder = target_tmpdir(process->target);
 
-	return mem_printf("%s/.%s", process->runtime.kind == RUNTIME_JVM ? "/tmp" : folder, name);
+	return mem_printf("%s/.%s", process->runtime.has_jvm_attach ? "/tmp" : folder, name);
 }
 
 bool agent_diagnose_problem(struct diagnosis *d, enum agent_problem problem, uint32_t code)

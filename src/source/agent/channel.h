@@ -3,7 +3,7 @@
 #pragma once
 
 #include "protocol.h"
-#include "target/diagnosis.h"
+#include "runtime/discover.h"
 
 /** The cause for which it is worth asking again soon. */
 #define AGENT_BUSY_CAUSE "agent-busy"

@@ -32,18 +32,13 @@
 static const struct cost loading_cost = { .memory = 2 * MIB, .descriptors = 7, .threads = 3 };
 static const struct cost session_cost = { .memory = 2 * MIB, .descriptors = 3 };
 
-bool agent_is_loadable(const struct process *process)
-{
-	return process->runtime.kind == RUNTIME_JVM || process->runtime.kind == RUNTIME_CORECLR;
-}
-
 static bool diagnose_runtime(struct diagnosis *d, const struct process *process)
 {
-	if (agent_is_loadable(process) || diagnose_mistaken(d, process))
+	if (process->runtime.loads_agent || diagnose_mistaken(d, process))
 		return d->cause;
-	if (process->runtime.kind)
+	if (process->runtime.is_managed)
 		return diagnosis_blame(d, "wrong-runtime", "%s cannot be asked to load a library",
-				       runtime_kind_name(process->runtime.kind));
+				       process->runtime.name);
 	return diagnosis_blame(d, "not-managed",
 			       "the process (%s) has no runtime to load the agent", process->name);
 }
@@ -61,7 +56,7 @@ static bool diagnose_settings(struct diagnosis *d, const struct process *process
 	static const char *const variables[] = { "DOTNET_EnableDiagnostics_Profiler",
 						 "COMPlus_EnableDiagnostics_Profiler" };
 
-	if (process->runtime.kind == RUNTIME_JVM)
+	if (process->runtime.has_jvm_attach)
 		return jvm_has_option(process->target, "-EnableDynamicAgentLoading") &&
 		       diagnose_dynamic_loading(d);
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
@@ -276,7 +271,7 @@ static struct error *ask_jvm(const struct target *target, const char *path, uint
 static bool diagnose_talking(struct diagnosis *d, const struct process *process,
 			     uint64_t timeout_ns)
 {
-	if (process->runtime.kind == RUNTIME_CORECLR) {
+	if (process->runtime.has_eventpipe) {
 		eventpipe_diagnose(process, timeout_ns, d);
 		return d->cause;
 	}
@@ -289,7 +284,7 @@ static struct error *ask_runtime(const struct process *process, const char *path
 {
 	const struct target *target = process->target;
 
-	if (process->runtime.kind == RUNTIME_JVM)
+	if (process->runtime.has_jvm_attach)
 		return ask_jvm(target, path, timeout_ns, d);
 	for (;;) {
 		struct error *err = ask_dotnet(target, path, timeout_ns);

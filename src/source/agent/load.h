@@ -4,9 +4,6 @@
 #include "source/agent/channel.h"
 #include "source/engine.h"
 
-/** Whether such a runtime can be asked to. */
-bool agent_is_loadable(const struct process *process);
-
 /** See ->diagnose of struct engine. It loads nothing. */
 void agent_diagnose(const struct process *process, uint64_t timeout_ns,
 		    struct diagnosis *diagnosis);

@@ -144,11 +144,11 @@ struct error *agent_make_precise(struct agent_channel *channel, struct sampled_p
 	SCOPED(survey_deinit)
 	struct survey s = { channel, process->target, diagnosis,
 			    .jvm.memory.process = &process->access };
-	struct jvm_exports exports = sampled_process_jvm_exports(process);
+	const struct loaded_binary *libjvm = &process->runtime_library;
 	struct agent_request request = { AGENT_RECOMPILE };
 	SCOPED(mem_drop) char *problem = NULL;
 
-	if (process->libjvm && jvm_open(&s.jvm, &exports, &problem) == JVM_READY &&
+	if (libjvm->binary && jvm_open(&s.jvm, libjvm, &problem) == JVM_READY &&
 	    blobs_init(&s.blobs, &s.jvm))
 		request.flag_address = precision_flag(&s.jvm);
 	if (!request.flag_address)

@@ -49,7 +49,7 @@ static struct error *read_through_agent(const struct heap_request *request, unsi
 				       .context = &is_new };
 	struct error *err = NULL;
 
-	if (request->forbids_agent || !agent_is_loadable(request->process) ||
+	if (request->forbids_agent || !request->process->runtime.loads_agent ||
 	    error_ignore(agent_reach(&channel, request->process, &recording, &unused)) ||
 	    channel.memory_fd < 0)
 		err = error_create(ERROR_UNSUPPORTED, "the process's memory cannot be read");

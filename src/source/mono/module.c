@@ -1,17 +1,10 @@
 #include "source/mono/module.h"
 
-#include "base/fd.h"
 #include "base/text.h"
-#include "mono/code_table.h"
 #include "mono/mono_module_file.h"
 #include "target/access.h"
 #include "target/mappings.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#define TABLE_FILE "memfd:" CODE_TABLE_NAME
-#define TABLE_PATH "/" TABLE_FILE
 #define INSTALL \
 	"put " MONO_MODULE_FILE " ('sideflame mono-module' writes it) in the process's /usr/lib"
 
@@ -23,36 +16,6 @@ struct error *mono_module_bytes(struct bytes *bytes_out)
 		return NULL;
 	return error_create(ERROR_FAILED, "this sideflame was built without its Mono module, for "
 					  "lack of the headers of Mono or LTTng-UST 2.13");
-}
-
-static int table_opener(const struct target *target, const void *unused)
-{
-	SCOPED(fd_close_folder) DIR *folder = fd_open_folder(target->proc_fd, "fd");
-
-	(void)unused;
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		char link[sizeof(TABLE_PATH)] = { 0 };
-
-		if (readlinkat(dirfd(folder), entry->d_name, link, sizeof(link) - 1) > 0 &&
-		    !strcmp(link, TABLE_PATH))
-			return fd_open_regular(
-				openat(dirfd(folder), entry->d_name, O_PATH | O_CLOEXEC));
-	}
-	return -1;
-}
-
-int mono_module_open_table(const struct target *target)
-{
-	int fd = target_acquire(target, table_opener, NULL);
-
-	if (fd >= 0)
-		return fd;
-	/* A daemon may have closed every descriptor. */
-	SCOPED(mappings_deinit) struct mappings mappings;
-	const struct mapping *mapping =
-		mappings_read(&mappings, target) ? mappings_find_data(&mappings, TABLE_FILE) : NULL;
-
-	return mapping ? mapping_open(target, mapping) : -1;
 }
 
 bool diagnose_mono_module(struct diagnosis *d, const struct target *target)
@@ -84,7 +47,7 @@ char *mono_module_warning(const struct process *process)
 {
 	SCOPED(diagnosis_deinit) struct diagnosis d = { 0 };
 
-	if (process->runtime.kind != RUNTIME_MONO || !diagnose_mono_module(&d, process->target))
+	if (!process->runtime.takes_mono_module || !diagnose_mono_module(&d, process->target))
 		return NULL;
 	return mem_printf("managed frames will have no names but a perf map's, since %s; %s",
 			  d.detail, d.fix);

@@ -2,18 +2,15 @@
 #pragma once
 
 #include "format/reader.h"
+#include "runtime/discover.h"
+#include "runtime/mono/walker.h"
 #include "target/diagnosis.h"
-#include "target/discover.h"
 
-#define MONO_MODULE_FILE "libmono-profiler-sideflame.so"
 #define MONO_OPTIONS_VARIABLE "MONO_ENV_OPTIONS"
 #define MONO_MODULE_OPTION "--profile=sideflame"
 
 /** The shared object. Fails if this build has none. */
 MUST_CHECK struct error *mono_module_bytes(struct bytes *bytes_out);
-
-/** The module's table of code in @target, for reading; or -1. See agent/mono/code_table.h. */
-int mono_module_open_table(const struct target *target);
 
 /** A check as in diagnosis.h: the Mono in @target runs without the module. */
 bool diagnose_mono_module(struct diagnosis *diagnosis, const struct target *target);

@@ -182,8 +182,7 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	    perf_churn_is_high(&r->churn, r->reader.endings, r->reader.samples, now_ns))
 		widen(r);
 	if (mono)
-		sampled_process_follow_mono(
-			census_thread(&run->sampler.census, mono, mono)->process);
+		sampled_process_read_maps(census_thread(&run->sampler.census, mono, mono)->process);
 	mono_launch_resume(&r->mono);
 	return true;
 }

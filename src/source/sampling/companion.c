@@ -69,9 +69,13 @@ void companion_complain(struct companion *companion, const char *problem)
 
 static struct companion *create(struct sampler *sampler, struct sampled_process *process)
 {
-	if (process->feed || process->is_aot)
-		return companion_create_dotnet(sampler, process);
-	return process->libjvm ? companion_create_jvm(sampler, process) : NULL;
+	VEC_EACH (runtime, &process->runtimes) {
+		if ((*runtime)->has_eventpipe)
+			return companion_create_dotnet(sampler, process);
+		if ((*runtime)->has_jvm_attach)
+			return companion_create_jvm(sampler, process);
+	}
+	return NULL;
 }
 
 static void take_up(struct sampler *sampler)

@@ -41,8 +41,8 @@ void gaps_ask_process(struct gaps *gaps, struct sample_file *file,
 	if (process->feed && process->feed->problem && !gaps->runtime_problem)
 		gaps->runtime_problem = mem_printf(".NET did not tell its methods' names: %s",
 						   process->feed->problem);
-	if (process->jvm_problem)
-		gaps_caveat(gaps, file, process->jvm_problem);
+	if (process->walker_problem)
+		gaps_caveat(gaps, file, process->walker_problem);
 	VEC_EACH (runtime, &process->unwinder.runtimes) {
 		SCOPED(mem_drop)
 		char *text = (*runtime)->warning ? (*runtime)->warning(*runtime) : NULL;

@@ -2,11 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "runtime/aot/names.h"
-#include "runtime/hotspot/walker.h"
-#include "runtime/mono/walker.h"
 #include "runtime/perf_map_walker.h"
-#include "source/mono/module.h"
 #include "symbols/elf_image.h"
 #include "symbols/module.h"
 #include "target/access.h"
@@ -21,7 +17,6 @@
 #include <xxhash.h>
 
 #define VDSO "[vdso]"
-#define DOTNET_CODE "/memfd:doublemapper"
 
 void code_library_deinit(struct code_library *library)
 {
@@ -93,7 +88,8 @@ void sampled_process_destroy(struct sampled_process *process)
 			feeds->items[i] = feeds->items[--feeds->count];
 	unwinder_deinit(&process->unwinder);
 	code_feed_destroy(process->feed);
-	free(process->jvm_problem);
+	free(process->runtimes.items);
+	free(process->walker_problem);
 	fd_close(&process->memory_fd);
 	target_close(process->target);
 	free(process);
@@ -147,14 +143,13 @@ static struct module *open_module(const struct sampled_process *process,
 		else
 			module->binary = binary_open(fd, mapping->path, &library->home_access,
 						     library->recording->symbols);
-		module->namer = module->binary ? aot_names_namer(module->binary) : NULL;
 	}
 	return module;
 }
 
 static bool is_generated(const char *path)
 {
-	static const char *const prefixes[] = { "//anon", DOTNET_CODE, "/dev/zero",
+	static const char *const prefixes[] = { "//anon", "/memfd:doublemapper", "/dev/zero",
 						"/anon_hugepage", "/SYSV" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
@@ -176,71 +171,40 @@ static struct module *find_module(const struct sampled_process *process,
 	return *module;
 }
 
-/* A runtime that tells of its code knows better than a perf map, which is asked last. */
-static void add_runtime(struct sampled_process *process, struct runtime_walker *walker)
+void sampled_process_add_runtime(struct sampled_process *process, const struct runtime *runtime,
+				 struct loaded_binary library)
 {
-	__auto_type runtimes = &process->unwinder.runtimes;
-	struct runtime_walker *last = runtimes->items[runtimes->count - 1];
-
-	runtimes->items[runtimes->count - 1] = walker;
-	VEC_PUSH(runtimes, last);
-}
-
-void sampled_process_follow_dotnet(struct sampled_process *process)
-{
-	if (process->feed || !process->target)
+	VEC_EACH (known, &process->runtimes)
+		if ((*known)->name == runtime->name)
+			return;
+	if (!process->target)
 		return;
-	process->feed = code_feed_create(process->target, process->library->recording->timeout_ns);
-	VEC_PUSH(&process->library->feeds, process->feed);
-	add_runtime(process, dotnet_walker_create(&process->feed->code));
-}
+	if (runtime->reports_jit_code) {
+		process->feed =
+			code_feed_create(process->target, process->library->recording->timeout_ns);
+		VEC_PUSH(&process->library->feeds, process->feed);
+	}
+	struct walker_input input = { process->target, &process->access, library,
+				      process->feed ? &process->feed->code : NULL };
+	char *problem = NULL;
+	struct runtime_walker *walker =
+		runtime->create_walker ? runtime->create_walker(&input, &problem) : NULL;
+	__auto_type walkers = &process->unwinder.runtimes;
 
-static uint64_t find_in_libjvm(void *context, const char *name)
-{
-	const struct sampled_process *process = context;
-	uint64_t address;
+	if (walker) {
+		/* The perf map knows least, and so is asked last. */
+		struct runtime_walker *perf_map = walkers->items[walkers->count - 1];
 
-	return binary_symbol(process->libjvm, name, &address) ? process->libjvm_bias + address : 0;
-}
-
-struct jvm_exports sampled_process_jvm_exports(struct sampled_process *process)
-{
-	return (struct jvm_exports){ find_in_libjvm, process };
-}
-
-static void follow_jvm(struct sampled_process *process, const struct mapping *mapping,
-		       struct binary *libjvm)
-{
-	uint64_t inside = mapping->end - mapping->start > 8 * KIB ? 4 * KIB : 0, address;
-
-	if (process->libjvm || process->jvm_problem || !process->target)
-		return;
-	if (!libjvm) {
-		process->jvm_problem = hotspot_unreadable("its libjvm.so cannot be opened");
+		walkers->items[walkers->count - 1] = walker;
+		VEC_PUSH(walkers, perf_map);
+	} else if (problem) {
+		mem_replace(&process->walker_problem, problem);
+	} else if (runtime->create_walker) {
 		return;
 	}
-	/* The first page may also hold the end of another segment. */
-	if (!binary_address(libjvm, mapping->offset + inside, &address))
-		return;
-	process->libjvm = libjvm;
-	process->libjvm_bias = mapping->start + inside - address;
-	struct runtime_walker *walker = hotspot_walker_create(
-		&process->access, sampled_process_jvm_exports(process), &process->jvm_problem);
-
-	if (walker)
-		add_runtime(process, walker);
-}
-
-void sampled_process_follow_mono(struct sampled_process *process)
-{
-	int table = process->follows_mono || !process->target ?
-			    -1 :
-			    mono_module_open_table(process->target);
-
-	if (table < 0)
-		return;
-	add_runtime(process, mono_walker_create(table));
-	process->follows_mono = true;
+	if (!process->runtimes.count)
+		process->runtime_library = library;
+	VEC_PUSH(&process->runtimes, runtime);
 }
 
 void sampled_process_map(struct sampled_process *process, const struct mapping *mapping)
@@ -249,14 +213,13 @@ void sampled_process_map(struct sampled_process *process, const struct mapping *
 
 	code_space_add(&process->unwinder.space, (struct code_region){ mapping->start, mapping->end,
 								       mapping->offset, module });
-	process->is_aot |= module && module->namer;
-	if (text_ends_with(mapping->path, "/libcoreclr.so") ||
-	    text_starts_with(mapping->path, DOTNET_CODE))
-		sampled_process_follow_dotnet(process);
-	if (module && text_ends_with(mapping->path, "/libjvm.so"))
-		follow_jvm(process, mapping, module->binary);
-	if (text_ends_with(mapping->path, MONO_MODULE_FILE))
-		sampled_process_follow_mono(process);
+	const struct runtime *runtime = runtime_of_mapping(mapping->path, module);
+
+	if (runtime)
+		sampled_process_add_runtime(process, runtime,
+					    binary_loaded_at(module ? module->binary : NULL,
+							     mapping->start, mapping->end,
+							     mapping->offset));
 }
 
 bool sampled_process_read_maps(struct sampled_process *process)

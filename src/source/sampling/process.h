@@ -1,7 +1,6 @@
 /* process.h: a sampled process from one exec to the next: its code, its memory, its runtimes. */
 #pragma once
 
-#include "runtime/hotspot/vmstructs.h"
 #include "source/engine.h"
 #include "source/eventpipe/code_feed.h"
 #include "source/sampling/missed.h"
@@ -36,13 +35,12 @@ struct sampled_process {
 	int memory_fd;
 	bool has_tried_memory;
 	struct unwinder unwinder;
-	struct code_feed *feed; /* of CoreCLR; else NULL */
-	struct binary *libjvm; /* borrowed; NULL if it is no JVM */
-	uint64_t libjvm_bias;
-	char *jvm_problem; /* why its JVM cannot be read */
+	VEC(const struct runtime *) runtimes; /* in the order in which they were detected */
+	struct loaded_binary runtime_library; /* of the first */
+	struct code_feed *feed; /* if one of them ->reports_jit_code; else NULL */
+	char *walker_problem; /* why one's frames cannot be walked */
 	struct missed_time missed;
-	bool follows_mono;
-	bool is_aot, has_companion;
+	bool has_companion;
 };
 
 /** It has no code yet. */
@@ -55,11 +53,6 @@ bool sampled_process_read_maps(struct sampled_process *process);
 /** Add an executable @mapping, and take up with any runtime that it belongs to. */
 void sampled_process_map(struct sampled_process *process, const struct mapping *mapping);
 
-/** For a process that has ->libjvm. */
-struct jvm_exports sampled_process_jvm_exports(struct sampled_process *process);
-
-/** It is known to run CoreCLR. */
-void sampled_process_follow_dotnet(struct sampled_process *process);
-
-/** Take up with our Mono module, if it has started there. */
-void sampled_process_follow_mono(struct sampled_process *process);
+/** It is known to run @runtime, which must outlive it, and whose @library may be all zeroes. */
+void sampled_process_add_runtime(struct sampled_process *process, const struct runtime *runtime,
+				 struct loaded_binary library);

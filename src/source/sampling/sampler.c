@@ -174,7 +174,8 @@ struct sampled_process *sampler_adopt(struct sampler *sampler, const struct proc
 		if (*thread)
 			(*thread)->predates_us = true;
 	if (process->runtime.reports_jit_code)
-		sampled_process_follow_dotnet(sampled);
+		sampled_process_add_runtime(sampled, &process->runtime,
+					    (struct loaded_binary){ 0 });
 	if (sampled->feed)
 		sampler->recording->progress(sampler->recording->context,
 					     "Asking the runtime for its methods' names");

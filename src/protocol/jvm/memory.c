@@ -1,4 +1,4 @@
-#include "runtime/hotspot/memory.h"
+#include "protocol/jvm/memory.h"
 
 #include "base/idmap.h"
 #include "base/wait.h"

@@ -2,14 +2,8 @@
 #pragma once
 
 #include "base/strtab.h"
-#include "runtime/hotspot/memory.h"
-
-/** Where libjvm's symbols are at run time. */
-struct jvm_exports {
-	/** The address of @name; 0 if there is none. */
-	uint64_t (*find)(void *context, const char *name);
-	void *context;
-};
+#include "protocol/jvm/memory.h"
+#include "symbols/binary.h"
 
 #define VM_ABSENT UINT64_MAX
 
@@ -23,7 +17,7 @@ void vmstructs_deinit(struct vmstructs *tables);
 
 /** Replace @tables with what the JVM has so far: it fills them in while it loads. */
 void vmstructs_read(struct vmstructs *tables, struct jvm_memory *memory,
-		    const struct jvm_exports *exports);
+		    const struct loaded_binary *libjvm);
 
 /**
  * The offset of "Type::field", or its address if it is static; the size of "Type"; or VM_ABSENT.

@@ -1,4 +1,4 @@
-#include "runtime/hotspot/vmstructs.h"
+#include "protocol/jvm/vmstructs.h"
 
 #include "base/slice.h"
 
@@ -26,25 +26,25 @@ static uint64_t *value_of(struct vmstructs *tables, struct slice name)
 }
 
 /* The layout of the tables' own entries is in exported variables too. */
-static uint64_t exported(struct jvm_memory *memory, const struct jvm_exports *exports,
+static uint64_t exported(struct jvm_memory *memory, const struct loaded_binary *libjvm,
 			 const char *name)
 {
 	char symbol[MAX_NAME];
 
 	snprintf(symbol, sizeof(symbol), "gHotSpotVM%s", name);
-	return jvm_word(memory, exports->find(exports->context, symbol));
+	return jvm_word(memory, loaded_binary_symbol(libjvm, symbol));
 }
 
 static void read_fields(struct vmstructs *tables, struct jvm_memory *memory,
-			const struct jvm_exports *exports)
+			const struct loaded_binary *libjvm)
 {
-	uint64_t entry = exported(memory, exports, "Structs");
-	uint64_t stride = exported(memory, exports, "StructEntryArrayStride");
-	uint64_t type_at = exported(memory, exports, "StructEntryTypeNameOffset");
-	uint64_t field_at = exported(memory, exports, "StructEntryFieldNameOffset");
-	uint64_t is_static_at = exported(memory, exports, "StructEntryIsStaticOffset");
-	uint64_t offset_at = exported(memory, exports, "StructEntryOffsetOffset");
-	uint64_t address_at = exported(memory, exports, "StructEntryAddressOffset");
+	uint64_t entry = exported(memory, libjvm, "Structs");
+	uint64_t stride = exported(memory, libjvm, "StructEntryArrayStride");
+	uint64_t type_at = exported(memory, libjvm, "StructEntryTypeNameOffset");
+	uint64_t field_at = exported(memory, libjvm, "StructEntryFieldNameOffset");
+	uint64_t is_static_at = exported(memory, libjvm, "StructEntryIsStaticOffset");
+	uint64_t offset_at = exported(memory, libjvm, "StructEntryOffsetOffset");
+	uint64_t address_at = exported(memory, libjvm, "StructEntryAddressOffset");
 
 	for (int i = 0; stride && i < MAX_ENTRIES; i++, entry += stride) {
 		char type[MAX_NAME], field[MAX_NAME], name[2 * MAX_NAME + 2];
@@ -61,12 +61,12 @@ static void read_fields(struct vmstructs *tables, struct jvm_memory *memory,
 }
 
 static void read_types(struct vmstructs *tables, struct jvm_memory *memory,
-		       const struct jvm_exports *exports)
+		       const struct loaded_binary *libjvm)
 {
-	uint64_t entry = exported(memory, exports, "Types");
-	uint64_t stride = exported(memory, exports, "TypeEntryArrayStride");
-	uint64_t name_at = exported(memory, exports, "TypeEntryTypeNameOffset");
-	uint64_t size_at = exported(memory, exports, "TypeEntrySizeOffset");
+	uint64_t entry = exported(memory, libjvm, "Types");
+	uint64_t stride = exported(memory, libjvm, "TypeEntryArrayStride");
+	uint64_t name_at = exported(memory, libjvm, "TypeEntryTypeNameOffset");
+	uint64_t size_at = exported(memory, libjvm, "TypeEntrySizeOffset");
 
 	for (int i = 0; stride && i < MAX_ENTRIES; i++, entry += stride) {
 		char name[MAX_NAME];
@@ -79,12 +79,12 @@ static void read_types(struct vmstructs *tables, struct jvm_memory *memory,
 }
 
 void vmstructs_read(struct vmstructs *tables, struct jvm_memory *memory,
-		    const struct jvm_exports *exports)
+		    const struct loaded_binary *libjvm)
 {
 	vmstructs_deinit(tables);
 	jvm_memory_refresh(memory);
-	read_fields(tables, memory, exports);
-	read_types(tables, memory, exports);
+	read_fields(tables, memory, libjvm);
+	read_types(tables, memory, libjvm);
 }
 
 uint64_t vmstructs_find(struct vmstructs *tables, const char *names)
