@@ -16,8 +16,7 @@
 #define CHUNK_SIZE (256 * KIB)
 #define MAX_PIECES 2000000
 #define NO_FRAME UINT32_MAX
-#define TABLE_FILE "memfd:" CODE_TABLE_NAME
-#define TABLE_PATH "/" TABLE_FILE
+#define TABLE_PATH "/" MONO_TABLE_FILE
 
 struct piece {
 	struct code_entry entry;
@@ -236,8 +235,9 @@ static int open_table(const struct target *target)
 		return fd;
 	/* A daemon may have closed every descriptor. */
 	SCOPED(mappings_deinit) struct mappings mappings;
-	const struct mapping *mapping =
-		mappings_read(&mappings, target) ? mappings_find_data(&mappings, TABLE_FILE) : NULL;
+	const struct mapping *mapping = mappings_read(&mappings, target) ?
+						mappings_find_data(&mappings, MONO_TABLE_FILE) :
+						NULL;
 
 	return mapping ? mapping_open(target, mapping) : -1;
 }

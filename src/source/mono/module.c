@@ -23,7 +23,7 @@ bool diagnose_mono_module(struct diagnosis *d, const struct target *target)
 	SCOPED(mappings_deinit) struct mappings mappings;
 
 	if (!mappings_read(&mappings, target) || mappings_find(&mappings, MONO_MODULE_FILE) ||
-	    mappings_find_data(&mappings, TABLE_FILE))
+	    mappings_find_data(&mappings, MONO_TABLE_FILE))
 		return false;
 	SCOPED(mem_drop) char *options = target_getenv(target, MONO_OPTIONS_VARIABLE);
 	SCOPED(mem_drop) char *command = target_command(target);
