@@ -111,7 +111,8 @@ static void read_tick(struct occurrences *all, struct cursor c, struct occurrenc
 	o->type = read_type(all, &c);
 }
 
-uint64_t occurrences_sampled_bytes(uint64_t size)
+/* The bytes that an AllocationSampled event stands for, whose object has @size. */
+static uint64_t sampled_bytes(uint64_t size)
 {
 	double bytes = (double)MIN(size, MAX_WEIGHT);
 
@@ -123,7 +124,7 @@ static void read_sampled(struct occurrences *all, struct cursor c, struct occurr
 	cursor_bytes(&c, 6 + all->profile->info.pointer_size); /* heap, instance, type */
 	o->type = read_type(all, &c);
 	cursor_bytes(&c, all->profile->info.pointer_size);
-	o->weight = occurrences_sampled_bytes(cursor_u64(&c));
+	o->weight = sampled_bytes(cursor_u64(&c));
 }
 
 static void read_exception(struct occurrences *all, struct cursor c, struct occurrence *o)

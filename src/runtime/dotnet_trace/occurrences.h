@@ -60,9 +60,6 @@ bool occurrences_want(const struct occurrences *all, uint32_t role);
 bool occurrences_read(struct occurrences *all, const struct event *event,
 		      struct occurrence *occurrence_out);
 
-/** The bytes that an AllocationSampled event stands for, whose object has @size. */
-uint64_t occurrences_sampled_bytes(uint64_t size);
-
 /** Those of one thread come in order of time. */
 void occurrences_add(struct occurrences *all, const struct occurrence *occurrence);
 

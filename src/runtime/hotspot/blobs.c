@@ -4,12 +4,12 @@
 #include "base/wait.h"
 
 #define SEGMENT_UNUSED 0xff
-#define MAX_HOPS 20000 /* the JVM mends a map that has grown this fragmented */
+#define MAX_HOPS 20000 /* the JVM defragments a map with longer chains */
 #define MAX_BLOB_SIZE (256 * MIB)
 #define MAX_FRAME_WORDS MIB
 
-/* Several batches of samples. Most code is cold for much longer before it is freed. */
-#define TURNOVER_NS NS_PER_S
+/* The length of several batches of samples. Most code is unused far longer before it is freed. */
+#define QUICK_REUSE_NS NS_PER_S
 
 static void add_heap(struct blobs *blobs, struct jvm *jvm, uint64_t address)
 {
@@ -123,8 +123,8 @@ void blobs_check(struct blobs *blobs, struct jvm *jvm, uint32_t index, uint64_t 
 		blob.serial = ++blobs->serial;
 		blob.found_ns = wait_now_ns();
 		blob.previous_ns = blob_is_method(known) ? known->checked_ns : known->previous_ns;
-		if (blob_is_method(known) && time_ns < known->previous_ns + TURNOVER_NS)
-			blobs->turnover_ns = blob.found_ns;
+		if (blob_is_method(known) && time_ns < known->previous_ns + QUICK_REUSE_NS)
+			blobs->reused_ns = blob.found_ns;
 		*known = blob;
 		if (blob_is_method(known))
 			jvm_check_unloads(jvm);
@@ -138,10 +138,10 @@ bool blob_is_certain(const struct blobs *blobs, const struct jvm *jvm, const str
 	if (blob->found_ns <= time_ns)
 		return true;
 	if (jvm->unload_seen_ns > time_ns)
-		return false; /* code goes with its class */
-	/* Other code took a sweeper several passes to free. Since JDK 20 one collection does it. */
+		return false; /* code is unloaded with its class */
+	/* Before JDK 20 the sweeper took several passes to free other code. Now one GC does it. */
 	return jvm->version < 20 ||
-	       MAX(blob->previous_ns, blobs->turnover_ns) + TURNOVER_NS <= time_ns;
+	       MAX(blob->previous_ns, blobs->reused_ns) + QUICK_REUSE_NS <= time_ns;
 }
 
 uint32_t blobs_find(struct blobs *blobs, struct jvm *jvm, uint64_t address, uint64_t time_ns)
@@ -151,7 +151,7 @@ uint32_t blobs_find(struct blobs *blobs, struct jvm *jvm, uint64_t address, uint
 	if (!heap)
 		return IDMAP_NONE;
 
-	/* The map tells, for each segment, how far to go back towards the start of its block. */
+	/* For each segment, the map has how far to go back towards the start of its block. */
 	uint64_t segment = (address - heap->start) >> heap->segment_shift;
 
 	for (int hops = 0;; hops++) {

@@ -1,4 +1,4 @@
-/* blobs.h: what is at an address in the code cache, where code comes and goes. */
+/* blobs.h: look up addresses in the code cache, whose space the JVM frees and reuses. */
 #pragma once
 
 #include "runtime/hotspot/jvm.h"
@@ -6,7 +6,7 @@
 enum blob_kind {
 	BLOB_GONE,
 	BLOB_COMPILED, /* a Java method */
-	BLOB_NATIVE, /* what stands for a native method */
+	BLOB_NATIVE, /* the wrapper of a native method */
 	BLOB_INTERPRETER,
 	BLOB_DISPATCH, /* stubs that only jump on, and never build a frame */
 	BLOB_ADAPTER, /* between interpreted and compiled code */
@@ -50,7 +50,8 @@ struct blobs {
 	struct idmap by_start;
 	VEC(struct blob) list;
 	uint32_t serial;
-	uint64_t turnover_ns; /* when one address was last seen to change hands twice, quickly */
+	uint64_t reused_ns; /* when an address was last seen to be reused twice in quick succession
+			     */
 };
 
 /** Find the code cache. @blobs must be all zeroes. */
@@ -68,8 +69,8 @@ uint32_t blobs_find(struct blobs *blobs, struct jvm *jvm, uint64_t address, uint
 void blobs_check(struct blobs *blobs, struct jvm *jvm, uint32_t index, uint64_t time_ns);
 
 /**
- * Whether @blob was at its address at @time_ns already. While code is being freed, one that we had
- * not seen before may have taken the place of another, and small methods are often of one shape.
+ * Whether @blob was already at its address at @time_ns. While the JVM frees code, a blob that is
+ * new to us may have replaced another, and small methods often have the same frame layout.
  */
 bool blob_is_certain(const struct blobs *blobs, const struct jvm *jvm, const struct blob *blob,
 		     uint64_t time_ns);

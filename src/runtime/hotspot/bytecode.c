@@ -32,7 +32,7 @@ static const struct range {
 	{ 0x99, 2, BYTECODE_BRANCH }, /* ifeq */
 	{ 0xa7, 2, BYTECODE_GOTO }, /* goto */
 	{ 0xa8, 2, BYTECODE_BRANCH }, /* jsr */
-	{ 0xa9, 1, BYTECODE_THROW }, /* ret, which goes who knows where */
+	{ 0xa9, 1, BYTECODE_THROW }, /* ret, whose target is unknown */
 	{ TABLESWITCH, 0, BYTECODE_SWITCH },
 	{ 0xac, 0, BYTECODE_RETURN }, /* ireturn */
 	{ 0xb2, 2, BYTECODE_WORK }, /* getstatic */

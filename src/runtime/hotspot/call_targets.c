@@ -162,7 +162,7 @@ static bool has_code(struct jvm *jvm, uint64_t method)
 	return jvm_u16(&jvm->memory, constant + jvm->layout.method.code_size);
 }
 
-/* What @call finds in an object of @klass; 0 if that cannot be its receiver. */
+/* The method that @call dispatches to for an object of @klass; 0 if that cannot be its receiver. */
 static uint64_t dispatch(struct jvm *jvm, uint64_t klass, const struct call *call)
 {
 	uint64_t ancestors[MAX_ANCESTORS], method = 0;
@@ -190,7 +190,7 @@ static bool add_target(struct call_targets *targets, struct jvm *jvm, uint64_t m
 	return true;
 }
 
-/* The profile of @caller holds, among its counts, the classes that its calls have met. */
+/* The profiling data of @caller lists the receiver classes that its calls have seen. */
 static bool add_profiled(struct call_targets *targets, struct jvm *jvm, uint64_t caller,
 			 const struct call *call)
 {

@@ -29,7 +29,9 @@ static bool can_return_to(const struct code_site *site, enum blob_kind kind, enu
 	if (kind == BLOB_COMPILED)
 		return site->is_exact || site->is_deopt_handler ||
 		       (callee == CALLEE_OTHER && site->follows_call);
-	/* The interpreter calls Java by pushing an address and jumping. Its frame is the proof. */
+	/*
+	 * The interpreter calls Java by pushing an address and jumping, so check its frame instead.
+	 */
 	return kind == BLOB_INTERPRETER || site->follows_call || site->is_barrier;
 }
 
@@ -53,11 +55,11 @@ static bool calls_another(struct code_sites *sites, const struct walk *walk,
 }
 
 /*
- * Whether @depth frames from @at upwards hold up. Those beyond the copy cannot fail to. @method is
- * the blob that @at is thought to have called, or IDMAP_NONE.
+ * Whether the next @depth frames from @at are valid; those beyond the copy count as valid. @method
+ * is the blob that @at is thought to have called, or IDMAP_NONE.
  */
-static bool prove(struct code_sites *sites, struct walk *walk, struct position at,
-		  enum callee callee, uint32_t method, int depth)
+static bool frames_are_valid(struct code_sites *sites, struct walk *walk, struct position at,
+			     enum callee callee, uint32_t method, int depth)
 {
 	for (int i = 0; i < depth; i++, callee = CALLEE_JAVA) {
 		struct interpreted_frame frame;
@@ -86,7 +88,7 @@ static bool prove(struct code_sites *sites, struct walk *walk, struct position a
 
 bool callers_accept(struct code_sites *sites, struct walk *walk, const struct position *at)
 {
-	return prove(sites, walk, *at, CALLEE_JAVA, IDMAP_NONE, 1);
+	return frames_are_valid(sites, walk, *at, CALLEE_JAVA, IDMAP_NONE, 1);
 }
 
 /* A search for the caller of one frame. */
@@ -96,7 +98,7 @@ struct search {
 	const struct position *at;
 	enum callee callee;
 	uint32_t method; /* the frame's blob if it is a method; else IDMAP_NONE */
-	int depth; /* of the proof */
+	int depth; /* how many frames must be valid */
 	struct position *found;
 };
 
@@ -106,7 +108,7 @@ static bool try_position(const struct search *s, struct position caller)
 
 	scratch.ran_out = false;
 	if (caller.sp < s->at->sp ||
-	    !prove(s->sites, &scratch, caller, s->callee, s->method, s->depth))
+	    !frames_are_valid(s->sites, &scratch, caller, s->callee, s->method, s->depth))
 		return false;
 	*s->found = caller;
 	return true;
@@ -265,7 +267,7 @@ bool caller_of_stub(struct code_sites *sites, struct walk *walk, const struct co
 		       !CPU_CALL_PUSHES && site->shape == SHAPE_PUSHED))
 		return true;
 
-	/* A stub with no frame leaves the frame pointer alone, so a call to it is better proof. */
+	/* A frameless stub keeps the caller's frame pointer, so a call to it is better evidence. */
 	if (linked_caller(&s, linked, &caller) && try_call(&s, caller, &blob))
 		return true;
 	if (try_calls(&s, &blob, last))
@@ -286,7 +288,7 @@ bool caller_of_barrier(struct code_sites *sites, struct walk *walk, const struct
 {
 	struct search s = { sites, walk, at, CALLEE_JAVA, IDMAP_NONE, PROOF_DEPTH, caller_out };
 
-	/* The frame's arguments come first, and then the record of the mounting. */
+	/* The frame's arguments come first, and then the ContinuationEntry. */
 	for (uint64_t offset = CONTINUATION_ENTRY_SIZE;
 	     offset < MAX_PUSHED && walk_read(walk, at->sp + offset, &(uint64_t){ 0 }); offset += 8)
 		if (try_saved(&s, at->sp + offset))
@@ -327,7 +329,9 @@ bool callers_find_native_method(struct code_sites *sites, struct walk *walk, uin
 {
 	struct position at = { .sp = start + 8 };
 
-	/* Native frames hold leftovers of earlier calls, so the proof takes in the whole stack. */
+	/*
+	 * Native frames hold stale return addresses, so the whole rest of the stack must be valid.
+	 */
 	for (int tries = 0;
 	     tries < MAX_LEFTOVERS && at.sp <= end && peek_return(walk, at.sp - 8, &at.ip);
 	     at.sp += 8) {
@@ -337,7 +341,8 @@ bool callers_find_native_method(struct code_sites *sites, struct walk *walk, uin
 		at.fp = 0;
 		if (!is_native_method(sites, walk, &at))
 			continue;
-		if (prove(sites, &scratch, at, CALLEE_OTHER, IDMAP_NONE, STACK_MAX_DEPTH)) {
+		if (frames_are_valid(sites, &scratch, at, CALLEE_OTHER, IDMAP_NONE,
+				     STACK_MAX_DEPTH)) {
 			*found_out = at;
 			return true;
 		}

@@ -1,9 +1,9 @@
 /*
- * callers.h: find the caller of a frame of generated code, and prove it.
+ * callers.h: find the caller of a frame of generated code, and validate it.
  *
  * A frame that called Java has the size that the JVM records. One that was interrupted, or that
- * called a stub or the JVM itself, may not: the likely places are tried in turn, and a place counts
- * only if the frames above it hold up too.
+ * called a stub or the JVM itself, may not: the likely places are tried in turn, and a guess is
+ * accepted only if the frames above it are valid too.
  */
 #pragma once
 
@@ -13,8 +13,8 @@
 enum callee { CALLEE_JAVA, CALLEE_OTHER };
 
 /**
- * Whether a Java method can return to @at. Here and below, the walk's ->ran_out tells whether a
- * failure is for want of a longer copy.
+ * Whether a Java method can return to @at. Here and below, the walk's ->ran_out is set if a failure
+ * is because the copy of the stack was too short.
  */
 bool callers_accept(struct code_sites *sites, struct walk *walk, const struct position *at);
 

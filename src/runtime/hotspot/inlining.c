@@ -155,7 +155,7 @@ void inlining_find(struct inlining *inlining, struct jvm *jvm, struct blobs *blo
 
 	const struct safepoint_map *map = map_of(inlining, jvm, blobs, blob, time_ns);
 
-	place_out->is_put_off = !map;
+	place_out->is_deferred = !map;
 	if (!map || !safepoint_map_find(map, offset, &neighbours))
 		return;
 	stretch_find(&map->tree, &neighbours, &inlining->steps);

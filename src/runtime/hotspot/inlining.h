@@ -16,7 +16,7 @@ struct inlined_place {
 	 * set.
 	 */
 	bool is_exact;
-	bool is_put_off; /* a later look may tell more */
+	bool is_deferred; /* deferred to save CPU time; a later look-up may be more exact */
 	struct candidate {
 		uint64_t method;
 		bool is_open; /* see struct call_targets */

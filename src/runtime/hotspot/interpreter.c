@@ -43,7 +43,7 @@ static void read_codelets(struct interpreter *interpreter, struct jvm *jvm)
 static const struct codelet *codelet_at(struct interpreter *interpreter, struct jvm *jvm,
 					uint64_t address)
 {
-	/* Not before: it is whole only by the time that it runs. */
+	/* Read lazily: the interpreter is complete only once it runs. */
 	if (!interpreter->codelets.count)
 		read_codelets(interpreter, jvm);
 	VEC_EACH (codelet, &interpreter->codelets)
@@ -74,7 +74,7 @@ bool interpreter_frame(struct code_sites *sites, struct walk *walk, const struct
 	const struct java_method *method =
 		java_method_at(&sites->methods, &sites->jvm, frame.method, walk->capture->time_ns);
 
-	/* That the bytecode pointer lies in the method's code is what proves both. */
+	/* A bytecode pointer inside the method's code validates both. */
 	if (!method || (method->code_size && bytecode - method->bytecodes >= method->code_size))
 		return false;
 	frame.bci = method->code_size ? (int32_t)(bytecode - method->bytecodes) : BCI_NONE;

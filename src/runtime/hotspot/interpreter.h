@@ -3,7 +3,7 @@
 
 #include "runtime/hotspot/sites.h"
 
-/** The three registers that tell where a frame is. A ->fp of 0 is not known. */
+/** The three registers that locate a frame. A ->fp of 0 is unknown. */
 struct position {
 	uint64_t ip, sp, fp;
 };

@@ -112,7 +112,7 @@ void jvm_note_unload(struct jvm *jvm)
 	if (jvm->unload_counter)
 		return;
 
-	/* This JVM does unload classes, so from now on any collection may have. */
+	/* This JVM does unload classes, so from now on assume that every GC may have. */
 	uint64_t counter = jvm_heap_field(jvm, "CollectedHeap::_total_collections");
 
 	if (counter)

@@ -13,7 +13,7 @@ struct jvm {
 	uint32_t version; /* of the JDK: 8, 11... */
 
 	uint64_t unload_counter; /* its address; 0 with -XX:-UsePerfData */
-	uint64_t collection_counter; /* stands in for that, once a class is seen to have gone */
+	uint64_t collection_counter; /* used instead, once a class is seen to have been unloaded */
 	uint32_t unloads;
 	uint64_t unload_seen_ns; /* no class is known to have been unloaded after this */
 };
@@ -34,10 +34,10 @@ static inline void jvm_catch_up(struct jvm *jvm, uint64_t time_ns)
 		jvm_refresh(jvm);
 }
 
-/** The address of a field of the CollectedHeap; 0, which reads as 0, if this JVM does not tell. */
+/** The address of a field of the CollectedHeap; 0, which reads as 0, if this JVM lacks it. */
 uint64_t jvm_heap_field(struct jvm *jvm, const char *names);
 
-/** Say that a method that was there is gone. */
+/** Record that a known method has been unloaded. */
 void jvm_note_unload(struct jvm *jvm);
 
 /** Bring ->unload_seen_ns up to this instant. */

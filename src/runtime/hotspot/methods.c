@@ -65,7 +65,7 @@ static uint32_t read_file_name(struct java_methods *methods, struct jvm *jvm, ui
 	return intern(methods, buffer_text(&methods->text));
 }
 
-/* Fails unless every link from the ConstMethod to its class and back holds. */
+/* Fails unless the pointers from the ConstMethod to its class and back are consistent. */
 static bool read_names(struct java_methods *methods, struct jvm *jvm, struct java_method *method)
 {
 	struct jvm_memory *memory = &jvm->memory;

@@ -16,7 +16,7 @@ struct java_field {
 /** How this JVM lays objects out. */
 struct java_objects {
 	bool has_narrow_references, has_narrow_classes, has_compact_headers;
-	bool has_stale_references; /* ZGC mends one only when the program next uses it */
+	bool has_stale_references; /* ZGC updates a reference only when the program next loads it */
 	bool has_shifted_colors;
 	uint64_t reference_base, class_base;
 	unsigned reference_shift, class_shift;
@@ -31,8 +31,8 @@ void java_objects_init(struct java_objects *objects, struct jvm *jvm);
 void java_objects_deinit(struct java_objects *objects);
 
 /**
- * A number that changes with each collection; or 0 while one has stopped the program. It mends
- * references before it moves objects, so one may then lead to some other object of the right class.
+ * A number that changes with each GC; or 0 during a GC pause. A GC updates references before it
+ * moves objects, so one may then point to another object of the right class.
  */
 uint64_t java_objects_epoch(const struct java_objects *objects, struct jvm *jvm);
 

@@ -50,7 +50,7 @@ static bool decode(struct safepoint_map *map, struct jvm *jvm, const struct blob
 						       target < size ? (uint32_t)target : NOWHERE,
 						       NOWHERE, c.problem ? FLOW_END : flow });
 	}
-	/* A jump into the middle of an instruction means that the decoding has lost step. */
+	/* A jump into the middle of an instruction means that the decoder is out of sync. */
 	VEC_EACH (instruction, &map->instructions)
 		if (instruction->target != NOWHERE &&
 		    (instruction->target = instruction_at(map, instruction->target)) == NOWHERE)

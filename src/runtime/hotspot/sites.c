@@ -171,13 +171,13 @@ static void find_place(struct code_sites *sites, struct walk *walk, const struct
 		return;
 	}
 	place->is_exact = true;
-	place->is_put_off = false;
+	place->is_deferred = false;
 	place->scopes[0] = (struct scope){ nmethod_method(jvm, blob), BCI_NONE };
 	place->scope_count = site->record ? nmethod_scopes(jvm, blob, site->record, place->scopes) :
 					    1;
 }
 
-/* Returns whether the frames will hold for as long as the code does. */
+/* Returns whether the frames may be cached for as long as the code exists. */
 static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code_site *site)
 {
 	struct inlined_place place;
@@ -196,7 +196,7 @@ static bool push_scopes(struct code_sites *sites, struct walk *walk, struct code
 				       walk->capture->time_ns),
 			place.scopes[i].bci,
 			i + 1 < place.scope_count ? RUNS_INLINED : RUNS_COMPILED);
-	return is_known && !place.is_put_off;
+	return is_known && !place.is_deferred;
 }
 
 void code_site_push_frames(struct code_sites *sites, struct walk *walk, struct code_site *site)
