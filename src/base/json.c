@@ -50,6 +50,14 @@ void json_number(struct json *json, const char *key, uint64_t value)
 	buffer_printf(json->out, "%" PRIu64, value);
 }
 
+void json_number_or_null(struct json *json, const char *key, uint64_t value)
+{
+	if (value)
+		json_number(json, key, value);
+	else
+		json_null(json, key);
+}
+
 void json_real(struct json *json, const char *key, double value)
 {
 	start_item(json, key);

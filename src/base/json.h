@@ -19,6 +19,7 @@ void json_close(struct json *json, char bracket);
 /** A NULL @value is written as null. */
 void json_string(struct json *json, const char *key, const char *value);
 void json_number(struct json *json, const char *key, uint64_t value);
+void json_number_or_null(struct json *json, const char *key, uint64_t value); /* null for 0 */
 void json_real(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);
 void json_null(struct json *json, const char *key);

@@ -26,7 +26,8 @@ struct view {
 	const struct series *baseline;
 	const struct sample_label *labels; /* for pprof to give every sample; borrowed */
 	size_t label_count;
-	bool labels_by_thread; /* there are so many for each thread, in place of its id and name */
+	bool labels_by_thread; /* ->labels has ->label_count for each thread, replacing its id and
+				  name */
 };
 
 struct write_format {
@@ -45,7 +46,8 @@ struct write_format {
 	/** About how large the file would be as a timeline. NULL if the format has none. */
 	uint64_t (*timeline_bytes)(const struct view *view);
 
-	/** About how large it would be with samples added up. NULL if that follows our memory. */
+	/** About how large it would be with samples added up. NULL if it is proportional to the
+	 * profile. */
 	uint64_t (*sums_bytes)(const struct view *view);
 	uint64_t max_bytes; /* of ->sums_bytes() */
 };

@@ -1,8 +1,8 @@
 /*
- * boxes.h: a profile's stacks as they are drawn and counted, with one frame for each function.
+ * boxes.h: stacks with one frame for each function. Such a frame is a box of a flame graph.
  *
- * The profile keeps apart frames that differ in line, in offset or in how their code was run. Most
- * profiles have no such frames, and their stacks are then used as they are.
+ * Frames keep their line, offset and kind; graphs and tables merge them by function. Most profiles
+ * have nothing to merge, and their stacks are then used as they are.
  */
 #pragma once
 

@@ -60,7 +60,7 @@ struct event_schema {
 	const char *label; /* to show in place of "provider:name", or NULL */
 	struct field context; /* a struct, of what the tracer adds to an event; or all zeroes */
 	bool lacks_version; /* the trace does not give it, and ->version is 0 */
-	bool may_hold_arguments; /* as redact_applies() has said, for whoever asks of each event */
+	bool may_hold_arguments; /* redact_applies(), cached */
 	uint32_t sink_id; /* the event_sink's; a reader leaves it 0 in a new or changed schema */
 };
 

@@ -1,6 +1,6 @@
 #include "model/event_codec.h"
 
-/* Fields may share their children, so a small schema can unfold without measure. */
+/* Fields may share their children, so a small schema can expand exponentially. */
 #define MAX_PACKED_SIZE MIB
 #define MAX_NAME_SIZE 1024
 

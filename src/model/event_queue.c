@@ -279,7 +279,7 @@ static void settle(struct event_sink *sink, uint64_t time_ns)
 
 	if (time_ns <= q->settled_ns || sink->error)
 		return;
-	/* Live, all that there is may be settled; that is no promise for what comes later. */
+	/* A live reader may flush all events so far, and still deliver older ones later. */
 	if (time_ns != UINT64_MAX)
 		q->settled_ns = time_ns;
 	if (q->options.is_live ||

@@ -25,7 +25,7 @@ struct event_queue_options {
 
 struct event_queue_totals {
 	uint64_t taken, passed;
-	uint64_t late; /* came after a later one had been passed on, against the trace's promise */
+	uint64_t late; /* arrived out of order, after a later event had been passed on */
 };
 
 struct event_queue;

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-/* Less than this share of a profile is said, but is no reason to doubt it. */
+/* A gap below this share of a profile is a note, and not a warning. */
 #define WARNING_PERCENT 1.0
 #define MAX_COMMAND_SHOWN 160
 
@@ -59,7 +59,7 @@ static void describe_series(struct facts *facts, const struct profile *profile,
 	double cut = units_percent(facts->cut_weight, series->weight);
 	double leaves = units_percent(facts->unnamed_leaf_weight, series->weight);
 
-	/* Nearly every native stack starts in a stripped C library, which is no reason for doubt.
+	/* Nearly every native stack starts in a stripped libc, so only leaves count here.
 	 */
 	if (facts->unnamed_weight && info->told_unnamed_reason)
 		add(facts, "Unnamed", leaves >= WARNING_PERCENT,
@@ -112,7 +112,8 @@ void facts_init(struct facts *facts, const struct profile *profile, const struct
 		add(facts, "Engine", false, mem_strdup(info->engine));
 	else if (info->interval_ns && info->duration_ns)
 		add(facts, "Rate", false, mem_printf("%.0f Hz", 1e9 / (double)info->interval_ns));
-	add(facts, "Duration", false, mem_strdup(units_time(info->duration_ns).text));
+	if (info->duration_ns)
+		add(facts, "Duration", false, mem_strdup(units_time(info->duration_ns).text));
 	add(facts, "Filter", false, filter_describe(profile, series));
 	if (series)
 		describe_series(facts, profile, series);

@@ -2,7 +2,7 @@
 
 #include "base/radix.h"
 
-/* The buckets that are left when threads give way to pools, and at the coarsest: half to all. */
+/* At most this many buckets remain when threads are merged by pool, and in the coarsest grid. */
 #define BUCKETS_WITH_THREADS 128
 #define FEWEST_BUCKETS 24
 

@@ -1,9 +1,9 @@
 /*
  * grid.h: a series added up by stack, thread and bucket of time, in a bounded number of cells.
  *
- * A grid that grows past its budget doubles its buckets, and then tells only pools of threads
- * apart. No weight is ever left out, so at the coarsest it may still be over its budget; it then
- * follows the number of distinct stacks.
+ * A grid that grows past its budget doubles its buckets, and then merges threads by pool. No weight
+ * is dropped, so the coarsest grid can still exceed the budget: it has a cell for each distinct
+ * stack.
  */
 #pragma once
 

@@ -3,7 +3,7 @@
 
 #include "model/profile.h"
 
-/** Lighter pools than these are one, and more threads than these are told apart only by pool. */
+/** Pools beyond the heaviest 64 are merged; threads beyond the limit are shown only by pool. */
 #define LANES_MAX_POOLS 64
 #define LANES_MAX_THREADS 2000
 

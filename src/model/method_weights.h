@@ -7,5 +7,5 @@ struct method_weight {
 	uint64_t self, total; /* recursion counts once */
 };
 
-/** One entry for each frame of @profile, of which only boxes weigh. The caller frees it. */
+/** Indexed by frame; a function's weight is at its ->box. The caller frees it. */
 struct method_weight *method_weights(const struct profile *profile, const struct series *series);

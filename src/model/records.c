@@ -110,23 +110,23 @@ struct window {
 };
 
 /* What is left of a run. It has a window only from its first record to its last. */
-struct source {
+struct reader {
 	struct record_run rest;
 	struct window *window;
 };
 
 static int by_start(const void *left, const void *right)
 {
-	const struct source *a = left, *b = right;
+	const struct reader *a = left, *b = right;
 
 	return COMPARE(a->rest.first_ns, b->rest.first_ns) ?: COMPARE(a->rest.end, b->rest.end);
 }
 
-/* Put the source's next record in its window. Returns false at its end. */
-static bool advance(struct spool *spool, struct source *source)
+/* Put the reader's next record in its window. Returns false at its end. */
+static bool advance(struct spool *spool, struct reader *reader)
 {
-	struct record_run *rest = &source->rest;
-	struct window *window = source->window;
+	struct record_run *rest = &reader->rest;
+	struct window *window = reader->window;
 	size_t left = cursor_left(&window->c);
 
 	if (left < MAX_RECORD_SIZE && rest->offset < rest->end) {
@@ -144,13 +144,13 @@ static bool advance(struct spool *spool, struct source *source)
 	return true;
 }
 
-static void sift_down(struct source *heap, size_t count)
+static void sift_down(struct reader *heap, size_t count)
 {
 	for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
 		child += child + 1 < count && by_start(&heap[child + 1], &heap[child]) < 0;
 		if (by_start(&heap[at], &heap[child]) <= 0)
 			break;
-		struct source parent = heap[at];
+		struct reader parent = heap[at];
 
 		heap[at] = heap[child];
 		heap[child] = parent;
@@ -166,7 +166,7 @@ void records_replay(struct records *records, enum record_kind kind,
 
 	spill(records, list);
 	size_t count = list->runs.count;
-	SCOPED(mem_drop) struct source *heap = mem_alloc(count, sizeof(*heap));
+	SCOPED(mem_drop) struct reader *heap = mem_alloc(count, sizeof(*heap));
 
 	for (size_t i = 0; i < count; i++)
 		heap[i].rest = list->runs.items[i];

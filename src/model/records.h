@@ -11,7 +11,7 @@
 /** No time or amount is kept larger, so that sums of them do not wrap. */
 #define RECORD_MAX_VALUE ((uint64_t)1 << 50)
 
-/** Whether a trace would hold the records of a kind, had there been any. */
+/** Whether a kind of record was enabled, so that "none" differs from "not recorded". */
 enum coverage { COVERAGE_NONE, COVERAGE_UNKNOWN, COVERAGE_RECORDED };
 
 struct record_run {

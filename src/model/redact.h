@@ -1,4 +1,4 @@
-/* redact.h: take arguments, the environment and system properties out of the events that have them.
+/* redact.h: remove arguments, the environment and system properties from events.
  */
 #pragma once
 

@@ -7,8 +7,8 @@
 #include "model/timeline.h"
 
 /**
- * The thread of samples outside the time range. They stay until filter_apply(), so that a reader
- * judges its samples alike under any range, and the share that was kept is exact.
+ * The thread of samples outside the time range. They stay until filter_apply(), so that the range
+ * does not change how a reader weighs samples, and the kept share is exact.
  */
 #define THREAD_OUT_OF_RANGE UINT32_MAX
 
@@ -22,7 +22,7 @@ struct series {
 	struct sample_kind_info own_kind; /* see profile_own_series(); else all zeroes */
 	bool wanted; /* readers fill only these */
 	bool is_fallback; /* wanted only if there are no CPU samples */
-	bool is_named; /* by -e */
+	bool is_named; /* -e names its kind */
 	bool is_inverted; /* the innermost frames are the roots */
 	bool has_whole_samples; /* ->range does not cut a sample in two */
 	bool by_thread; /* else all of ->samples have thread 0, and are far fewer */

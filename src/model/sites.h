@@ -1,4 +1,4 @@
-/* sites.h: which of the application's methods a stack is to be blamed on, and what it does there.
+/* sites.h: the application method that a stack is attributed to, and what that is doing.
  */
 #pragma once
 

@@ -153,7 +153,7 @@ static void print_side(struct json *json, const char *key, const struct changes_
 	json_string(json, "input", side->name);
 	json_string(json, "engine", side->profile->info.engine);
 	json_string(json, "estimate", side->series->estimate);
-	json_number(json, "duration_ns", filter_duration_ns(side->profile));
+	json_number_or_null(json, "duration_ns", filter_duration_ns(side->profile));
 	json_number(json, "samples", side->series->count);
 	json_number(json, "total", side->series->weight);
 	json_number(json, "lost_events", side->profile->info.lost_events);

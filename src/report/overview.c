@@ -116,7 +116,7 @@ void overview_print_json(struct buffer *out, const struct profile *profile)
 	json_number(&json, "pointer_size", info->pointer_size);
 	json_number(&json, "processors", info->processors);
 	json_string(&json, "start_time", info->start_unix_ns ? start_time(info).text : NULL);
-	json_number(&json, "duration_ns", info->duration_ns);
+	json_number_or_null(&json, "duration_ns", info->duration_ns);
 	json_number(&json, "events", info->events);
 	json_number(&json, "samples", info->samples);
 	json_number(&json, "interval_ns", info->interval_ns);

@@ -5,7 +5,8 @@
 #include "model/filter.h"
 #include "model/method_weights.h"
 
-#define NUMBER_COLUMNS_WIDTH 34
+#define SHARE_COLUMNS_WIDTH 24
+#define MIN_WEIGHT_WIDTH 10
 #define MIN_NAME_WIDTH 30
 
 struct row {
@@ -69,18 +70,22 @@ void top_print_table(struct buffer *out, const struct profile *profile, const st
 		     const struct top_options *options)
 {
 	row_list rows = rank(profile, series, options);
-	size_t width = options->width ? MAX(options->width, NUMBER_COLUMNS_WIDTH + MIN_NAME_WIDTH) -
-						NUMBER_COLUMNS_WIDTH :
-					0;
+	size_t weight_width = MIN_WEIGHT_WIDTH;
+
+	VEC_EACH (row, &rows)
+		weight_width = MAX(weight_width, strlen(series_amount(series, row->rank_by).text));
+	size_t taken = SHARE_COLUMNS_WIDTH + weight_width;
+	size_t width = options->width ? MAX(options->width, taken + MIN_NAME_WIDTH) - taken : 0;
 
 	buffer_printf(out, "Top %zu by %s %s%s\n", rows.count,
 		      options->inclusive ? "inclusive" : "exclusive", series_kind(series)->measure,
 		      series->estimate ? " (estimate)" : "");
-	buffer_printf(out, "%9s  %9s  %10s  %s\n", "Exclusive", "Inclusive", "Weight", "Method");
+	buffer_printf(out, "%9s  %9s  %*s  %s\n", "Exclusive", "Inclusive", (int)weight_width,
+		      "Weight", "Method");
 	VEC_EACH (row, &rows) {
-		buffer_printf(out, "%8.2f%%  %8.2f%%  %10s  ",
+		buffer_printf(out, "%8.2f%%  %8.2f%%  %*s  ",
 			      units_percent(row->self, series->weight),
-			      units_percent(row->total, series->weight),
+			      units_percent(row->total, series->weight), (int)weight_width,
 			      series_amount(series, row->rank_by).text);
 		top_add_name(out, row->name, width);
 		buffer_add_byte(out, '\n');

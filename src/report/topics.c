@@ -407,7 +407,7 @@ void topic_print(struct sheet *s, const struct topic *topic, struct figures *f,
 		json_open(s->json, NULL, '{');
 		json_string(s->json, "report", topic->name);
 		topic_print_coverage(s->json, coverage);
-		json_number(s->json, "duration_ns", f->duration_ns);
+		json_number_or_null(s->json, "duration_ns", f->duration_ns);
 		json_number(s->json, "lost_events", f->profile->info.lost_events);
 		json_bool(s->json, "truncated", f->profile->info.damage);
 		filter_print_json(s->json, f->profile, NULL);

@@ -89,7 +89,7 @@ def test_e_chooses_among_the_events_of_a_file():
 
 def test_counts_without_a_unit_stay_counts():
     assert measured(speedscope(3, 1).encode()) == ("samples", "count", {"price": 3, "tax": 1})
-    scaled = "samples x 1e-06", "count", {"price": 1500000, "tax": 500000}
+    scaled = "millionths of a count", "count", {"price": 1500000, "tax": 500000}
     assert measured(speedscope(1.5, 0.5).encode()) == scaled
     assert measured(b"main;price 1.5\nmain;tax 0.5\n") == scaled
 

@@ -1,6 +1,7 @@
 /*
- * decoder.h: libbabeltrace2 at work. It aborts on some damaged files, so it runs in a process of
- * its own, and sends what it finds as messages: a kind in one byte, a 32-bit size, and a body.
+ * decoder.h: decode CTF with libbabeltrace2. It aborts on some damaged files, so it runs in a
+ * process of its own, and sends what it finds as messages: a kind in one byte, a 32-bit size, and a
+ * body.
  */
 #pragma once
 

@@ -15,7 +15,7 @@ struct input_options {
 /**
  * Read the trace at @path ("-" is standard input) into the series that @profile wants, and into
  * its ->events, which are then finished.
- * Damage after a good start is no error: it is told in the profile's info.
+ * Damage after a good start is no error: it is reported in the profile's info.
  */
 MUST_CHECK struct error *input_read(const char *path, const struct input_options *options,
 				    struct profile *profile);

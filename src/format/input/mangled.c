@@ -10,7 +10,7 @@
 #define MAX_LOOK (64 * KIB)
 #define UTF8_LOOK (4 * KIB)
 
-/* A pipe is awaited only for as long as the question is open. */
+/* Read no more of a pipe than it takes to decide. */
 static int byte_at(struct stream *stream, size_t pos)
 {
 	struct bytes head = stream_peek(stream, pos + 1);

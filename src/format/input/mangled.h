@@ -1,4 +1,4 @@
-/* mangled.h: binary traces that were taken for text on their way here. */
+/* mangled.h: binary traces that a terminal or a text conversion has corrupted. */
 #pragma once
 
 #include "format/stream.h"

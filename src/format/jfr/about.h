@@ -1,4 +1,4 @@
-/* about.h: the events that tell of the recording itself, which are read before all others. */
+/* about.h: the events that describe the recording itself, which are read before all others. */
 #pragma once
 
 #include "format/jfr/chunk.h"
@@ -6,7 +6,7 @@
 
 #define JFR_ASYNC_WALL_PERIOD_NS (50 * NS_PER_MS)
 
-/** What the recorder was told to do, as the last chunk that spoke of it has it. */
+/** The recorder's settings, from the last chunk that has them. */
 struct jfr_settings {
 	uint64_t period_ns, wall_period_ns; /* between samples; 0 if unknown */
 	uint64_t lock_threshold_ns, compilation_threshold_ns;
@@ -32,5 +32,5 @@ struct jfr_about {
 
 void jfr_about_deinit(struct jfr_about *about);
 
-/** Survey the chunk, whose types are loaded, and take what it says of itself. */
+/** Survey the chunk, whose types are loaded, and read its settings and JVM details. */
 void jfr_about_survey(struct jfr_about *about);

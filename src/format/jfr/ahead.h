@@ -1,7 +1,8 @@
 /*
- * ahead.h: a second thread, which tallies the far part of a stretch of events while the reader is
- * busy with the near part. It only reads the chunk, and touches nothing of the profile. Where the
- * parts meet depends on the file alone, so the result is the same however the threads are run.
+ * ahead.h: a second thread, which adds up the later (far) part of a range of events while the
+ * reader handles the earlier (near) part. It only reads the chunk, and touches nothing of the
+ * profile. Where the parts meet depends on the file alone, so the result is the same however the
+ * threads are run.
  */
 #pragma once
 

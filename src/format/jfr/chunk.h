@@ -11,13 +11,13 @@ enum { JFR_RECORD_METADATA, JFR_RECORD_POOLS };
 /** Most events have a size and a type below this, so that each takes one byte. */
 #define JFR_ONE_BYTE 128
 
-/** A chunk on file is read in steps of so many bytes, after each of which they are let go. */
+/** A chunk on file is read in steps of this size, and each step's pages are then released. */
 #define JFR_STEP_SIZE (4 * MIB)
 
-/** About so many bytes lie between the places where a second thread can begin to read. */
+/** The rough distance between the offsets where a second thread can start reading. */
 #define JFR_MARK_GAP (64 * KIB)
 
-/** A reader that wants only types with no more events in a chunk need not look at the others. */
+/** The events of a type with at most this many in a chunk are indexed, which saves a scan. */
 #define JFR_FEW 8192
 
 /** No one event can make a total overflow. */

@@ -1,7 +1,7 @@
 /*
  * collections.h: the JVM's collections and pauses, as records. Set ->profile; the rest is zeroes.
  *
- * Events tell of a collection in pieces and in any order, so they are joined at a chunk's end.
+ * A GC is spread over several events, in any order, so they are joined at a chunk's end.
  */
 #pragma once
 

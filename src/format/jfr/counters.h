@@ -1,4 +1,5 @@
-/* counters.h: how much the JVM's threads have allocated, which it tells at each chunk's ends. */
+/* counters.h: how much the JVM's threads have allocated, which it reports at both ends of each
+ * chunk. */
 #pragma once
 
 #include "model/records.h"

@@ -11,6 +11,6 @@ uint64_t jfr_earliest_start(int fd);
 /** What @overlap knows of @chunk, for the caller to update. It lasts until the next call. */
 struct part_read *jfr_part_of(struct overlap *overlap, const struct jfr_chunk *chunk);
 
-/** Tell the merger how much of @chunk's time, which has been surveyed, was read @before. */
+/** Note for merging how much of the surveyed @chunk's time was already read @before. */
 void jfr_note_overlap(const struct profile *profile, const struct jfr_chunk *chunk,
 		      const struct part_read *before);

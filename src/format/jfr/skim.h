@@ -1,7 +1,7 @@
 /*
  * skim.h: a second thread, which counts the common events in the far half of a chunk while the
- * survey is busy with the near half. It has to guess where a record begins. What it finds holds
- * only if the survey then arrives at that very place.
+ * survey is busy with the near half. It has to guess where a record begins. Its result is used only
+ * if the survey arrives at exactly that offset.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* tallies.h: events added up by their keys, which spares most of them every other look-up. */
+/* tallies.h: events added up by their keys, so that most need no lookup of their stack, thread or
+ * class. */
 #pragma once
 
 #include "format/jfr/chunk.h"

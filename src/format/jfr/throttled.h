@@ -1,7 +1,7 @@
 /*
  * throttled.h: the weights of jdk.ObjectAllocationSample. Each weighs all that its platform thread
  * has allocated since its last sample, which for the first may be since the thread began. Those
- * that may be first ones are held back, to be cut down to size.
+ * that may be first ones are held back, and their weights are capped later.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ void jfr_throttled_deinit(struct jfr_throttled *throttled);
 
 void jfr_throttled_take(struct jfr_throttled *throttled, struct jfr_allocation allocation);
 
-/** Tell of a sample of @thread that was counted in another input, so that no later is its first. */
+/** Note that another input counted a sample of @thread, so later ones are not its first. */
 void jfr_throttled_skip(struct jfr_throttled *throttled, uint32_t thread);
 
 /** A virtual thread's sample does not say which of the @carriers it ran on. */

@@ -6,6 +6,6 @@
 
 #include "format/jfr/chunk.h"
 
-/** The tick that the first samples of @type in @chunk keep to, if it exceeds @period_ns; or 0. */
+/** The tick seen between the first samples of @type in @chunk, if it exceeds @period_ns; or 0. */
 uint64_t jfr_find_tick(const struct jfr_chunk *chunk, const struct jfr_type *type,
 		       uint64_t period_ns);

@@ -13,5 +13,5 @@ struct row_writer {
 	uint64_t min_ticks, max_ticks;
 };
 
-/** A gap in the sequence numbers tells of lost events. */
+/** A gap in the sequence numbers marks lost events. */
 void row_writer_add(struct row_writer *writer, const struct nettrace_row *row);

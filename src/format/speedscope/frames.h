@@ -1,4 +1,4 @@
-/* frames.h: a speedscope file's stacks as the profile's, by the habits of the tool that wrote it.
+/* frames.h: a speedscope file's stacks as the profile's, following the conventions of its writer.
  */
 #pragma once
 

@@ -226,9 +226,14 @@ static void name_series(struct text_reader *r)
 
 struct series *text_series_of_counts(struct profile *profile, double scale)
 {
-	SCOPED(mem_drop) char *scaled = mem_printf("samples x %g", 1 / scale);
+	SCOPED(mem_drop) char *other = mem_printf("units of %g counts", 1 / scale);
+	const char *name = scale == 1			? "samples" :
+			   scale == TEXT_FRACTION_SCALE ? "millionths of a count" :
+							  other;
+	struct series *series = profile_own_series(profile, name, UNIT_COUNT);
 
-	return profile_own_series(profile, scale == 1 ? "samples" : scaled, UNIT_COUNT);
+	series->own_kind.cpu_ns = NS_PER_MS / scale;
+	return series;
 }
 
 void text_reader_conclude(struct text_reader *r, const char *cause)

@@ -5,7 +5,7 @@
 #include "format/reader.h"
 #include "runtime/dotnet_trace/naming.h"
 
-/** Without a time for each sample, the model's unit still needs one. */
+/** The weight of a CPU sample whose period the file does not give. */
 #define TEXT_GUESSED_INTERVAL_NS NS_PER_MS
 
 /** More is a fault of the file; stopping here keeps sums from wrapping. */

@@ -1,6 +1,6 @@
 /*
  * system.h: a machine's processes, with the code that each had where and when, as the
- * Universal.System provider and each process's runtime tell it. All zeroes is an empty one.
+ * Universal.System provider and each process's runtime report it. All zeroes is an empty one.
  */
 #pragma once
 
