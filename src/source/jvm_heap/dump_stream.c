@@ -109,7 +109,7 @@ static struct error *await_news(struct dump_stream *dump)
 
 static size_t read_part(struct dump_stream *dump, enum outlet_part part, void *data, size_t size)
 {
-	ssize_t done = fd_read(dump->outlet.fds[part], data, size);
+	ssize_t done = read(dump->outlet.fds[part], data, size);
 
 	return done < 0 ? 0 : (size_t)done;
 }

@@ -194,8 +194,9 @@ static _Noreturn void guard(struct outlet *outlet)
 		put_off_kill(outlet);
 		wait_poll(fds + first, ARRAY_SIZE(fds) - first, wait_now_ns() + TICK_NS);
 		for (size_t part = 0; part < OUTLET_PARTS; part++)
-			if (fds[part].revents)
-				fd_read(fds[part].fd, sink, PIPE_SIZE);
+			while (fds[part].revents &&
+			       read(fds[part].fd, sink, PIPE_SIZE) == PIPE_SIZE)
+				put_off_kill(outlet);
 		if (fds[OUTLET_PARTS].revents) {
 			if (fd_receive(channel, &message, 1, &fd) != 1)
 				channel = -1;
