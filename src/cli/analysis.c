@@ -13,6 +13,9 @@
 /* Work that is over sooner than this shows no progress. */
 #define PROGRESS_DELAY_NS (300 * NS_PER_MS)
 
+/* Fewer samples than this rank nothing. */
+#define FEW_SAMPLES 30
+
 struct progress {
 	const char *name;
 	uint64_t due_ns;
@@ -25,6 +28,7 @@ void analysis_deinit(struct analysis *analysis)
 	overlap_deinit(&analysis->overlap);
 	profile_destroy(analysis->profile);
 	filter_options_deinit(&analysis->filter);
+	application_patterns_deinit(&analysis->app);
 	string_list_deinit(&analysis->symbols.paths);
 }
 
@@ -83,6 +87,7 @@ static struct error *prepare(const struct analysis *analysis, struct profile *pr
 struct error *analysis_start(struct analysis *analysis, bool with_samples, unsigned details)
 {
 	TRY(parse_kinds(analysis));
+	TRY(application_patterns_compile(&analysis->app));
 	VEC_EACH (path, &analysis->symbols.paths)
 		if (access(*path, R_OK))
 			return error_os(errno, "--symbols %s", *path);
@@ -247,6 +252,9 @@ static struct error *choose_series(struct analysis *analysis, const char *name)
 
 	if (!first->wanted || (analysis->is_survey && !analysis->event))
 		return NULL;
+	if (analysis->prefers_waits && !analysis->event && analysis->profile->info.has_waits &&
+	    first->count < FEW_SAMPLES && all[SAMPLE_WALL].count > first->count)
+		chosen = &all[SAMPLE_WALL];
 	for (struct series *series = all; series < all + SAMPLE_KINDS; series++)
 		if (!chosen->weight && !analysis->is_survey &&
 		    (!analysis->event || series->is_named || series_shows_cpu(series)) &&
@@ -312,14 +320,18 @@ struct error *analysis_conclude(struct analysis *analysis, const char *name)
 	drop_arguments(analysis, &analysis->profile->info);
 	TRY(error_wrap(filter_check_input(analysis->profile), "%s", name));
 	filter_apply(analysis->profile);
+	owners_assign(analysis->profile, &analysis->app);
+	if (analysis->app.patterns.count && !analysis->profile->owners.has_application)
+		message_warning("--app matches no method or module of %s", name);
 	struct error *err = choose_series(analysis, name);
 
 	if (analysis->series)
 		note_lacking(analysis, analysis->series->kind);
 	facts_init(&analysis->facts, analysis->profile, analysis->series);
 	VEC_EACH (fact, &analysis->facts.list)
-		if (fact->is_warning)
-			message_warning("%s: %s", name, fact->text);
+		if (fact->is_warning && !analysis->prints_warnings)
+			message_warning("%s%s%s", analysis->inputs ? name : "",
+					analysis->inputs ? ": " : "", fact->text);
 	if (analysis->series && (err = error_wrap(shape_series(analysis), "%s", name)))
 		analysis->series = NULL;
 	return err;

@@ -6,6 +6,7 @@
 #include "model/facts.h"
 #include "model/filter.h"
 #include "model/overlap.h"
+#include "runtime/owners.h"
 #include "symbols/options.h"
 
 struct analysis {
@@ -14,10 +15,13 @@ struct analysis {
 	bool raw, strict, with_arguments;
 	struct symbol_options symbols;
 	struct filter_options filter;
+	struct application_patterns app;
 
 	/* What the verb says before analysis_start(). */
 	bool wants_all_kinds; /* unless -e names some; the first with samples is then ->series */
 	bool is_survey; /* all kinds are read, and ->series is the one that -e names, or none */
+	bool prefers_waits; /* without -e, wall-clock time is shown if next to nothing ran */
+	bool prints_warnings; /* the answer has those of ->facts, where the user sees it */
 	bool is_drawn; /* series are shaped for graphs, and only ->table for a table of methods */
 
 	const char *copy_format; /* of the output that takes the trace itself; or NULL */
@@ -69,8 +73,10 @@ struct analysis {
 			"The column of a pprof file to read, such as inuse_space" \
 	}
 #define ANALYSIS_FILTER_OPTIONS(a) \
-	{ "--from, --begin", "TIME", OPTION_TEXT, &(a)->filter.from, \
-	  "Only from this time of day (14:03:07.5) or since the start (2.5s)" }, \
+	{ "--app", "PATTERN", OPTION_LIST, &(a)->app.texts, \
+	  "What counts as the application: 'com.shop.*' or an assembly. May be repeated" }, \
+		{ "--from, --begin", "TIME", OPTION_TEXT, &(a)->filter.from, \
+		  "Only from this time of day (14:03:07.5) or since the start (2.5s)" }, \
 		{ "--to, --end", "TIME", OPTION_TEXT, &(a)->filter.to, "Only up to this time" }, \
 		{ "--thread", "LIST", OPTION_LIST, &(a)->filter.threads, \
 		  "Only threads of these ids or names; * stands for any text" }, \
@@ -124,6 +130,12 @@ MUST_CHECK struct error *analysis_conclude(struct analysis *analysis, const char
 static inline const struct series *analysis_table(const struct analysis *analysis)
 {
 	return analysis->series->is_inverted ? &analysis->table : analysis->series;
+}
+
+/** Whether the options ask about methods as such, whosever they are. */
+static inline bool analysis_ranks_all_methods(const struct analysis *analysis)
+{
+	return analysis->raw || analysis->filter.callers || analysis->filter.inverts;
 }
 
 /** Fail if --strict was given and something of @profile was lost. */

@@ -8,6 +8,7 @@
 #include "target/exit_watch.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
@@ -272,12 +273,17 @@ static struct error *write_outputs(struct live *live)
 	TRY(event_sink_finish(live->analysis.profile->events));
 	if (live->conclude)
 		return live->conclude(live->tick_context);
+	message_defer_warnings();
 	struct error *err = analysis_conclude(&live->analysis, name);
+	struct error *unsaid = !err && live->answer ? live->answer(live) : NULL;
 
+	/* Whoever has closed the pipe has all that they want of the answer. */
+	if (unsaid && unsaid->os_errno == EPIPE)
+		error_destroy(MOVE(unsaid));
 	if (live->analysis.series)
 		analysis_note_facts(&live->analysis);
 	err = error_first(err, outputs_write(&live->outputs, &live->analysis));
-	return err ?: analysis_check_strict(&live->analysis, name);
+	return error_first(err, unsaid) ?: analysis_check_strict(&live->analysis, name);
 }
 
 static void set_patience(struct live *live, uint64_t patience_ns)

@@ -31,6 +31,9 @@ struct live {
 	/** If set, it takes the place of writing the outputs, once the reader has finished. */
 	struct error *(*conclude)(void *context);
 
+	/** If set, it prints what was found, before the details and the outputs. */
+	struct error *(*answer)(const struct live *live);
+
 	char *found_port; /* of a process that only a shared temporary folder shows us */
 	struct session session;
 	struct reader *reader;

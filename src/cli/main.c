@@ -87,6 +87,7 @@ static int run(const struct verb *verb, char **argv)
 	struct error *err = verb->run(verb, argv, &status);
 
 	message_progress_clear();
+	message_flush_warnings();
 	if (!err)
 		return status;
 	status = err->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;

@@ -7,13 +7,15 @@
 
 #include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#define WARNING "sideflame: warning: "
 #define ERASE_LINE "\r\x1b[K"
 #define PROGRESS_PERIOD_NS (100 * NS_PER_MS)
 
-static bool is_quiet, is_holding, shows_progress;
-static struct buffer held;
+static bool is_quiet, is_holding, defers_warnings, shows_progress;
+static struct buffer held, warnings;
 static uint64_t progress_due_ns;
 
 void message_set_quiet(bool quiet)
@@ -59,7 +61,31 @@ PRINTF_LIKE(2, 0) static void say(const char *prefix, const char *format, va_lis
 	SCOPED(mem_drop) char *clean = text_clean_copy(text);
 	SCOPED(mem_drop) char *line = mem_printf("%s%s\n", prefix, clean);
 
-	message_block(line);
+	if (!defers_warnings || strcmp(prefix, WARNING) != 0)
+		message_block(line);
+	else if (!strstr(buffer_text(&warnings), line))
+		buffer_add_text(&warnings, line);
+}
+
+void message_defer_warnings(void)
+{
+	defers_warnings = true;
+}
+
+void message_flush_warnings(void)
+{
+	if (warnings.size)
+		message_block(buffer_text(&warnings));
+	buffer_deinit(&warnings);
+	defers_warnings = false;
+}
+
+bool message_streams_meet(void)
+{
+	struct stat out, err;
+
+	return !fstat(STDOUT_FILENO, &out) && !fstat(STDERR_FILENO, &err) &&
+	       out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
 #define SAY(prefix) \
@@ -78,7 +104,7 @@ void message_note(const char *format, ...)
 
 void message_warning(const char *format, ...)
 {
-	SAY("sideflame: warning: ");
+	SAY(WARNING);
 }
 
 void message_error(const char *format, ...)

@@ -1,7 +1,7 @@
 #include "cli/live.h"
 #include "cli/message.h"
 #include "cli/verbs.h"
-#include "report/top.h"
+#include "report/application.h"
 
 #include <unistd.h>
 
@@ -89,8 +89,10 @@ static struct error *show_top(const struct live *live)
 		.width = message_terminal_width(is_taken ? STDERR_FILENO : STDOUT_FILENO),
 	};
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
+	__auto_type print = analysis_ranks_all_methods(analysis) ? top_print_table :
+								   application_print_series;
 
-	top_print_table(&text, analysis->profile, analysis_table(analysis), &options);
+	print(&text, analysis->profile, analysis_table(analysis), &options);
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
 		const struct series *series = &analysis->profile->series[kind];
 
@@ -98,8 +100,9 @@ static struct error *show_top(const struct live *live)
 		    series->is_inverted)
 			continue;
 		buffer_add_byte(&text, '\n');
-		top_print_table(&text, analysis->profile, series, &options);
+		print(&text, analysis->profile, series, &options);
 	}
+	buffer_add_text(&text, is_taken || message_streams_meet() ? "\n" : "");
 	if (!is_taken)
 		return message_print_data(&text);
 	message_block(buffer_text(&text));
@@ -133,7 +136,6 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ 0 },
 	};
 
-	(void)status_out;
 	TRY(args_parse(&live.args, verb, options, argv));
 	if (duration_ns == UINT64_MAX)
 		duration_ns = live.args.command ? 0 : DEFAULT_DURATION_NS;
@@ -151,11 +153,10 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 					   sample_kinds[kind].name);
 	recording_set_kinds(&live.recording, live.analysis.kinds);
 	live.recording.wants_gc_pauses = true;
-	live.analysis.symbols.skips_lines = true;
-	VEC_EACH (planned, &live.outputs.list)
-		live.analysis.symbols.skips_lines &= planned->format->lacks_lines;
+	live.answer = show_top;
 	TRY(live_record(&live));
-	return show_top(&live);
+	*status_out = live.child_status;
+	return NULL;
 }
 
 const struct verb profile_verb = {

@@ -51,6 +51,8 @@ static struct error *choose(struct request *request, struct analysis *analysis, 
 
 	request->top.rows = rows != ROWS_UNSET ? rows : topic ? TOPIC_ROWS : METHOD_ROWS;
 	analysis->wants_all_kinds = !request->is_top;
+	analysis->prefers_waits = !request->is_top && !topic;
+	request->top.ranks_all = request->top.inclusive || analysis_ranks_all_methods(analysis);
 	analysis->is_survey = topic || (!request->is_top && analysis->event);
 	if (!topic)
 		return NULL;
@@ -165,6 +167,9 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	struct json writer = { .out = &text };
 	struct sheet sheet = { &text, json ? &writer : NULL, request.top.rows, request.top.width };
 
+	message_defer_warnings();
+	analysis.prints_warnings = !request.is_top && !request.topic && !json &&
+				   message_streams_meet();
 	TRY(analysis_start(&analysis, true, details_of(&request)));
 	/* Allocations are by far the most events, and add up faster without their threads. */
 	if (request.topic != &threads_topic && !filter_has_threads(analysis.profile))
@@ -181,7 +186,7 @@ const struct verb report_verb = {
 	.usage = "INPUT... [REPORT] [-n N] [-e EVENT] [--json]",
 	.details =
 		"REPORT is one of:\n"
-		"  summary     Problems, hottest methods, and how far to trust them (default)\n"
+		"  summary     The application's methods, problems, and how far to trust them (default)\n"
 		"  topN        The methods that weigh most\n"
 		"  gc          Pauses by generation and reason; heap size; allocation rate\n"
 		"  alloc       Allocated bytes by type and method\n"

@@ -70,6 +70,8 @@ static void take_samples(struct top *t, uint64_t until_ns)
 	struct series *series = &profile->series[analysis->kind];
 
 	filter_apply(profile);
+	if (profile->owners.frames.count != profile->frames.count)
+		owners_assign(profile, &analysis->app);
 	facts_deinit(&t->facts);
 	facts_init(&t->facts, profile, series);
 	filter_shape_for_table(profile, series);
@@ -201,7 +203,6 @@ static struct error *follow(struct top *t)
 	struct analysis *analysis = &live->analysis;
 
 	analysis->event = analysis->event ?: sample_kinds[SAMPLE_CPU].name;
-	analysis->symbols.skips_lines = true;
 	TRY(analysis_start(analysis, true, DETAIL_THREADS));
 	if (analysis->kinds != 1U << analysis->kind)
 		return usage_error("top shows one event at a time");
@@ -212,6 +213,7 @@ static struct error *follow(struct top *t)
 	t->hottest.profile = analysis->profile;
 	t->hottest.series = &analysis->profile->series[analysis->kind];
 	t->hottest.sum = &t->sum;
+	t->hottest.ranks_all = analysis_ranks_all_methods(analysis);
 	t->hottest.process = t->process;
 
 	live->eventpipe.most_buffer_mb = BUFFER_MB;

@@ -9,6 +9,8 @@
 
 /* With fewer lines than this, there is only the header and one table. */
 #define ROOMY_HEIGHT 12
+/* With this many, there is room for the application's methods too. */
+#define TALL_HEIGHT 20
 
 static void move(struct top_view *view, int key)
 {
@@ -117,6 +119,14 @@ static void draw_methods(struct screen *screen, struct top_view *view, const str
 	flush(screen, &text, STYLE_PLAIN);
 }
 
+static void draw_application(struct screen *screen, const struct hottest *h)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+
+	hottest_print_application(&text, h, room_in(screen) / 3);
+	flush(screen, &text, STYLE_PLAIN);
+}
+
 static void draw_header(struct screen *screen, const struct top_view *view, struct hottest h)
 {
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
@@ -163,6 +173,8 @@ void top_view_draw(struct top_view *view, const struct hottest *shown)
 	if (view->lists_threads) {
 		draw_threads(&screen, view, &h, &threads, room_in(&screen));
 	} else {
+		if (screen.height >= TALL_HEIGHT && !view->has_thread)
+			draw_application(&screen, &h);
 		if (is_roomy && !view->has_thread)
 			draw_threads(&screen, view, &h, &threads, room_in(&screen) / 5);
 		draw_methods(&screen, view, &h);

@@ -73,10 +73,14 @@ static void file_release(struct stream *stream)
 
 struct error *stream_open_file(const char *path, struct stream **stream_out)
 {
-	bool is_stdin = !strcmp(path, "-");
-	SCOPED(fd_close)
-	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) :
-			    open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	return stream_open_fd(strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) :
+						  fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
+			      stream_out);
+}
+
+struct error *stream_open_fd(int given_fd, struct stream **stream_out)
+{
+	SCOPED(fd_close) int fd = given_fd;
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status))

@@ -27,6 +27,9 @@ struct bytes {
 /** Open @path; "-" is standard input. */
 MUST_CHECK struct error *stream_open_file(const char *path, struct stream **stream_out);
 
+/** The same for @fd, which it takes. If that is -1, errno says why. */
+MUST_CHECK struct error *stream_open_fd(int fd, struct stream **stream_out);
+
 /** Release @stream and all that it reads from. Accepts NULL. */
 void stream_close(struct stream *stream);
 

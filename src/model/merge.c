@@ -385,6 +385,13 @@ static void add_info(struct trace_info *sum, const struct profile *part, const c
 	}
 }
 
+static void merge_evidence(struct owners *whole, const struct owners *part)
+{
+	if (part->evidence && !strstr(whole->evidence ?: "", part->evidence))
+		mem_replace(&whole->evidence,
+			    mem_printf("%s%s", whole->evidence ?: "", part->evidence));
+}
+
 struct error *merge_profile(struct profile *whole, struct profile *part, const char *name)
 {
 	SCOPED(merger_deinit) struct merger m;
@@ -402,5 +409,6 @@ struct error *merge_profile(struct profile *whole, struct profile *part, const c
 		TRY(add_series(&m, &whole->series[kind]));
 	TRY(unify_cpu_kinds(whole));
 	add_info(&whole->info, part, name);
+	merge_evidence(&whole->owners, &part->owners);
 	return add_records(&m);
 }

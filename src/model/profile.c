@@ -34,6 +34,9 @@ void profile_destroy(struct profile *profile)
 	stacks_deinit(&profile->stacks);
 	free(profile->frames.items);
 	free(profile->threads.items);
+	free(profile->owners.evidence);
+	free(profile->owners.frames.items);
+	free(profile->owners.application);
 	id_list_deinit(&profile->boxes);
 	idmap_deinit(&profile->box_index);
 	idmap_deinit(&profile->frame_index);

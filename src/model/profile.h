@@ -6,6 +6,7 @@
 #include "model/event_sink.h"
 #include "model/frame.h"
 #include "model/info.h"
+#include "model/owner.h"
 #include "model/records.h"
 #include "model/series.h"
 #include "model/stacks.h"
@@ -49,6 +50,7 @@ struct profile {
 	struct stacks stacks;
 	VEC(struct frame) frames;
 	VEC(struct thread) threads;
+	struct owners owners;
 	id_list boxes;
 	struct idmap frame_index, thread_index, box_index;
 	struct buffer scratch;

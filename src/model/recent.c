@@ -7,6 +7,7 @@ void recent_sum_deinit(struct recent_sum *sum)
 {
 	idmap_deinit(&sum->keys);
 	free(sum->weights.items);
+	charges_deinit(&sum->charges);
 	memset(sum, 0, sizeof(*sum));
 }
 
@@ -82,6 +83,7 @@ void recent_add(struct recent *recent, const struct profile *profile, const stru
 	slice->unnamed_weight += facts->unnamed_leaf_weight;
 	slice->cut_weight += facts->cut_weight;
 	add_samples(slice, profile, series);
+	charges_add_series(&slice->charges, profile, series);
 	forget_old(recent);
 }
 
@@ -94,6 +96,7 @@ void recent_add_up(const struct recent *recent, struct recent_sum *sum)
 		sum->weight += slice->weight;
 		sum->unnamed_weight += slice->unnamed_weight;
 		sum->cut_weight += slice->cut_weight;
+		charges_add(&sum->charges, &slice->charges);
 		for (size_t i = 0; i < slice->weights.count; i++) {
 			struct recent_weight *weight =
 				IDMAP_ITEM(&sum->keys, &sum->weights, slice->keys.keys.items[i]);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "model/charges.h"
 #include "model/facts.h"
 
 #define RECENT_ALL_THREADS UINT32_MAX
@@ -19,6 +20,7 @@ struct recent_sum {
 	uint64_t unnamed_weight, cut_weight; /* as in struct facts; the former of leaves */
 	struct idmap keys; /* a thread and a box */
 	VEC(struct recent_weight) weights;
+	struct charges charges;
 };
 
 /** Set ->window_ns; the rest is zeroes. */

@@ -13,10 +13,15 @@ static enum purpose purpose_of_frame(struct sites *sites, uint32_t frame)
 		enum purpose purpose =
 			f->box < next ? sites->frames.items[f->box] :
 					sites->purpose_of(profile_frame_name(sites->profile, next));
+		const struct owners *owners = &sites->profile->owners;
+		/* With no application in sight, a package will do. */
+		bool is_own = owners->has_application && next < owners->frames.count ?
+				      owners_is_application(owners, next) :
+				      purpose == PURPOSE_APPLICATION && f->kind != FRAME_LIBRARY;
 
-		if (purpose == PURPOSE_APPLICATION &&
-		    (f->kind == FRAME_LIBRARY || !frame_kind_is_managed(f->kind)))
-			purpose = PURPOSE_LIBRARY;
+		if (purpose == PURPOSE_APPLICATION || purpose == PURPOSE_LIBRARY)
+			purpose = is_own && frame_kind_is_managed(f->kind) ? PURPOSE_APPLICATION :
+									     PURPOSE_LIBRARY;
 		VEC_PUSH(&sites->frames, (uint8_t)purpose);
 	}
 	return sites->frames.items[frame];

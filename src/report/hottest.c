@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "model/filter.h"
-#include "report/top.h"
+#include "report/application.h"
 
 #include <inttypes.h>
 
@@ -57,6 +57,13 @@ void hottest_print_header(struct buffer *out, const struct hottest *h)
 	buffer_add_byte(out, '\n');
 	VEC_EACH (warning, &h->warnings)
 		buffer_printf(out, "Warning: %s\n", *warning);
+}
+
+void hottest_print_application(struct buffer *out, const struct hottest *h, size_t rows)
+{
+	if (!h->ranks_all && rows)
+		application_print_table(out, h->profile, h->series, &h->sum->charges,
+					&(struct top_options){ .rows = rows, .width = h->width });
 }
 
 /* End a line, of which @used columns are taken. */
@@ -119,6 +126,7 @@ void hottest_print_text(struct buffer *out, const struct hottest *h, size_t rows
 	SCOPED(recent_row_list_deinit) recent_row_list threads = recent_threads(h->sum);
 
 	hottest_print_header(out, h);
+	hottest_print_application(out, h, rows);
 	hottest_print_method(out, h, NULL, 0);
 	for (size_t i = 0; i < MIN(rows, methods.count); i++)
 		hottest_print_method(out, h, &methods.items[i], h->sum->weight);
@@ -180,6 +188,7 @@ void hottest_print_json(struct buffer *out, const struct hottest *h, size_t rows
 	VEC_EACH (warning, &h->warnings)
 		json_string(&json, NULL, *warning);
 	json_close(&json, ']');
+	application_add_json(&json, h->profile, h->series, &h->sum->charges, rows);
 	print_rows_json(&json, h, rows);
 	json_close(&json, '}');
 }

@@ -1,5 +1,6 @@
 #include "report/summary.h"
 
+#include "report/application.h"
 #include "report/problems.h"
 #include "report/topics.h"
 
@@ -235,21 +236,25 @@ void summary_print(struct sheet *s, const struct figures *f, const struct series
 {
 	SCOPED(problems_deinit) problem_list problems = problems_find(f);
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
+	SCOPED(charges_deinit) struct charges charges = { 0 };
 
+	charges_add_series(&charges, f->profile, series);
 	if (s->json) {
 		json_open(s->json, NULL, '{');
 		json_string(s->json, "report", "summary");
 		top_add_json(s->json, f->profile, series, facts, options);
+		application_add_json(s->json, f->profile, series, &charges, options->rows);
 		print_json(s, f, series, &problems);
 		topic_print_facts(s->json, facts);
 		json_close(s->json, '}');
 		return;
 	}
-	print_problems(s, f, &problems);
-	if (series->weight) {
-		buffer_add_byte(s->out, '\n');
+	if (series->weight && options->ranks_all)
 		top_print_table(s->out, f->profile, series, options);
-	}
+	else if (series->weight)
+		application_print_table(s->out, f->profile, series, &charges, options);
+	buffer_add_text(s->out, series->weight ? "\n" : "");
+	print_problems(s, f, &problems);
 	buffer_add_text(s->out, summary_has_records(f) ? "\n" : "");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++, text.size = 0) {
 		if (parts[i].topic->coverage(f) != COVERAGE_RECORDED)

@@ -7,6 +7,7 @@
 struct top_options {
 	size_t rows;
 	bool inclusive; /* rank by a method's weight with its callees */
+	bool ranks_all; /* a summary is not to charge samples to the application */
 	size_t width; /* of the terminal; 0 for names in full */
 };
 

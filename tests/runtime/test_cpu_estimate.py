@@ -16,7 +16,8 @@ def outside(frames):
 def test_cpu_is_the_default_and_is_labelled_an_estimate():
     data = shop().finish()
     assert collapsed(data) == collapsed(data, "-e", "cpu") == shop_stacks()
-    assert b"CPU time (estimate)" in ask("report", data).stdout
+    assert ask("report", data).stdout.startswith(b"About ")
+    assert b"CPU time (estimate)" in ask("report", data, "topN").stdout
     assert top(data, "-e", "wall")["estimate"] is None
 
 

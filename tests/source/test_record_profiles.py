@@ -217,7 +217,8 @@ def test_a_killed_target_still_has_its_names(runtime, verb, tmp_path):
 @pytest.mark.parametrize("engine", ["auto", "eventpipe"])
 def test_a_launched_command_is_profiled_until_it_exits(runtime, engine, tmp_path):
     command = [runtime.dotnet, runtime.app("Lab"), "brief", 3]
-    done = run("profile", "--engine", engine, "--", *command, cwd=tmp_path)
+    done = run("profile", "--engine", engine, "--", *command, cwd=tmp_path, check=False)
+    assert done.returncode == 3
     (page,) = tmp_path.iterdir()
     assert re.fullmatch(r"Lab_\d{8}_\d{6}\.html", page.name)
     assert "Lab.Program.Startup()" in page.read_text()
@@ -239,7 +240,7 @@ def test_standard_output_holds_the_profile_and_nothing_else(newest_runtime):
     command = [newest_runtime.dotnet, newest_runtime.app("Lab"), "brief", 0]
     done = run("profile", "--format", "collapsed", "-o", "-", "--", *command)
     assert any("Lab.Program.Startup()" in stack for stack in parse_collapsed(done.stdout))
-    assert "ready" in done.stderr and "Exclusive" in done.stderr
+    assert "ready" in done.stderr and "Running in: " in done.stderr
 
 
 def test_an_idle_process_is_said_to_be_idle(newest_runtime, tmp_path):
