@@ -146,6 +146,7 @@ struct error *discover(const struct selector *selector, process_list *list)
 		uint64_t pid;
 
 		if (!units_parse_number(entry->d_name, 1, INT32_MAX, &pid) ||
+		    (selector->ancestor && !pid_descends_from((pid_t)pid, selector->ancestor)) ||
 		    error_ignore(target_open((pid_t)pid, &target)) ||
 		    !runtime_identify(target, false).is_managed)
 			continue;

@@ -26,10 +26,11 @@ void process_list_deinit(process_list *list);
 /** As struct selector matches a name; or, if @name @is_pattern, as the shell would. */
 bool process_has_name(const struct process *process, const char *name, bool is_pattern);
 
-/** Each that is not NULL must match. */
+/** Each that is set must match. */
 struct selector {
 	const char *name; /* the application's or the program's, or a Java main class */
 	const char *container; /* the start of an id, or a pod's name or uid */
+	pid_t ancestor;
 };
 
 /** Append the managed processes that @selector matches, by pid. Fails if there is no /proc. */

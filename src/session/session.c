@@ -38,6 +38,7 @@ void session_deinit(struct session *session)
 	launch_end(&session->subject.launch);
 	endpoint_deinit(&session->subject.endpoint);
 	target_close(session->subject.found);
+	process_deinit(&session->subject.launched);
 	diagnosis_deinit(&session->diagnosis);
 }
 
@@ -66,11 +67,13 @@ static bool may_use(const struct session *session, const struct engine *engine)
 /* The next engine to try, or NULL. *@tried counts the preferred one, and then the table's. */
 static const struct engine *next_engine(const struct session *session, size_t *tried)
 {
+	const struct engine *preferred = session->subject.command ? NULL : session->preferred;
+
 	while (*tried <= engine_count) {
 		size_t place = (*tried)++;
-		const struct engine *engine = place ? engines[place - 1] : session->preferred;
+		const struct engine *engine = place ? engines[place - 1] : preferred;
 
-		if (engine && (!place || engine != session->preferred) && may_use(session, engine))
+		if (engine && (!place || engine != preferred) && may_use(session, engine))
 			return engine;
 	}
 	return NULL;
@@ -129,6 +132,23 @@ struct error *session_run_engine(struct session *session)
 			   &session->has_ended);
 }
 
+/* A runtime that is about to exit refuses in many ways. Wait for that if no other engine would. */
+static bool has_ended(struct session *session)
+{
+	struct subject *subject = &session->subject;
+
+	if (subject->launch.pid && session->named)
+		launch_wait(&subject->launch, wait_now_ns() + NS_PER_S);
+	return !target_is_alive(subject->process->target);
+}
+
+static struct error *explain_end(struct subject *subject)
+{
+	if (subject->launch.pid)
+		TRY(launch_expect(&subject->launch, "it could be recorded"));
+	return error_create(ERROR_FAILED, "process %d has ended", subject->process->target->pid);
+}
+
 struct error *session_record(struct session *session)
 {
 	const struct process *process = session->subject.process;
@@ -150,13 +170,14 @@ struct error *session_record(struct session *session)
 
 		if (!err || session->has_begun || err->kind == ERROR_USAGE)
 			return err;
-		if (process && !target_is_alive(process->target)) {
+		/* The engine may have launched the command. */
+		process = session->subject.process;
+		if (process && has_ended(session)) {
 			error_destroy(err);
 			diagnosis_deinit(diagnosis);
-			return error_create(ERROR_FAILED, "process %d has ended",
-					    process->target->pid);
+			return explain_end(&session->subject);
 		}
-		bool is_final = wait_interrupts() || session->subject.launch.pid;
+		bool is_final = wait_interrupts() || (session->subject.launch.pid && !process);
 
 		if (process && !diagnosis->cause && !is_final)
 			next->diagnose(process, DIAGNOSIS_TIMEOUT_NS, diagnosis);

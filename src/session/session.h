@@ -26,7 +26,7 @@ struct session {
 	const struct engine_options *options; /* ends in a zero entry; may be NULL */
 
 	const struct engine *named; /* the only one to try; or NULL */
-	const struct engine *preferred; /* the first to try; or NULL */
+	const struct engine *preferred; /* the first to try for a running process; or NULL */
 	bool forbids_agent;
 
 	/** If set, it records with ->engine, by calling session_run_engine() once or often. */

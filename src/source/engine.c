@@ -1,5 +1,53 @@
 #include "source/engine.h"
 
+#include "base/wait.h"
+
+#define LAUNCH_POLL_NS (5 * NS_PER_MS)
+#define POLLS_PER_SEARCH 10
+
+/* Most often it is the command itself. A search of its descendants reads all of /proc. */
+static bool find_launched(struct subject *subject, bool (*wanted)(const struct runtime *),
+			  bool searches)
+{
+	SCOPED(process_list_deinit) process_list list = { 0 };
+	SCOPED(target_drop) struct target *target = NULL;
+
+	if (error_ignore(target_open(subject->launch.pid, &target)))
+		return false;
+	struct runtime runtime = runtime_identify(target, false);
+
+	if (wanted(&runtime))
+		process_init(&subject->launched, MOVE(target));
+	else if (searches)
+		error_ignore(
+			discover(&(struct selector){ .ancestor = subject->launch.pid }, &list));
+	VEC_EACH (process, &list)
+		if (!subject->launched.target && wanted(&process->runtime))
+			process_init(&subject->launched, MOVE(process->target));
+	return subject->launched.target;
+}
+
+struct error *subject_launch(struct subject *subject, bool (*wanted)(const struct runtime *),
+			     const char *what, uint64_t timeout_ns)
+{
+	SCOPED(mem_drop) char *awaited = mem_printf("%s could be recorded", what);
+	uint64_t deadline_ns = wait_now_ns() + timeout_ns;
+
+	TRY(launch_start(&subject->launch, subject->command, NULL, NULL));
+	for (unsigned poll = 1; !find_launched(subject, wanted, poll % POLLS_PER_SEARCH == 0);
+	     poll++) {
+		wait_for(-1, 0, wait_now_ns() + LAUNCH_POLL_NS);
+		TRY(launch_expect(&subject->launch, awaited));
+		if (wait_now_ns() >= deadline_ns)
+			return error_create(
+				ERROR_TIMEOUT,
+				"timed out while waiting for %s to start %s; --timeout waits longer",
+				subject->command[0], what);
+	}
+	subject->process = &subject->launched;
+	return NULL;
+}
+
 void recording_set_kinds(struct recording *recording, unsigned kinds)
 {
 	recording->is_profile = true;

@@ -12,7 +12,7 @@ struct feed;
 struct read_format;
 struct segments;
 
-/** What is to be recorded. Exactly one of the first three is set. Start from SUBJECT_INIT. */
+/** What is to be recorded. At first, one of the first three is set. Start from SUBJECT_INIT. */
 struct subject {
 	const struct process *process;
 	char **command;
@@ -21,6 +21,7 @@ struct subject {
 	/* An engine fills these, and they outlast its recording. */
 	struct launch launch;
 	struct target *found; /* the runtime's process in the command or at the port; or NULL */
+	struct process launched; /* the same, for an engine that attaches after the launch */
 	struct endpoint endpoint; /* any runtime that calls at its listener must be answered */
 };
 
@@ -31,6 +32,14 @@ static inline const struct target *subject_target(const struct subject *subject)
 {
 	return subject->process ? subject->process->target : subject->found;
 }
+
+/**
+ * Launch the command, and wait until it or a descendant runs a runtime that is @wanted, which
+ * messages call @what. That becomes ->process: any engine can then attach to it.
+ */
+MUST_CHECK struct error *subject_launch(struct subject *subject,
+					bool (*wanted)(const struct runtime *), const char *what,
+					uint64_t timeout_ns);
 
 /** What to record for how long, and where it goes. An interrupt ends a recording too. */
 struct recording {

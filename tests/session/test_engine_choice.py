@@ -73,6 +73,7 @@ def test_for_a_native_process(perf_events, tmp_path):
 def test_for_a_command(perf_events, newest_runtime, tmp_path):
     command = "--", newest_runtime.dotnet, newest_runtime.app("Lab"), "split"
     assert engine_of(tmp_path, "profile", *command) == "perf"
+    assert engine_of(tmp_path, "profile", "-e", "ctimer", *command) == "perf"
     assert engine_of(tmp_path, "profile", "-e", "alloc", *command) == "eventpipe"
     assert engine_of(tmp_path, "collect", *command) == "eventpipe"
     # Only Flight Recorder writes such a file, so it is tried for any command.

@@ -20,6 +20,7 @@
 #include <sys/stat.h>
 
 #define RETRY_NS (50 * NS_PER_MS)
+#define STARTUP_RETRY_NS (5 * NS_PER_MS)
 #define CLSID_SIZE 16
 
 /* Another's session may be about to end, or be only doctor's. */
@@ -291,7 +292,7 @@ static struct error *ask_runtime(const struct process *process, const char *path
 
 		if (!err || (err->os_errno != ENOENT && err->os_errno != EAGAIN) ||
 		    !target_is_starting(target) || !target_is_alive(target) ||
-		    wait_for(-1, 0, wait_now_ns() + RETRY_NS) == WAIT_INTERRUPTED)
+		    wait_for(-1, 0, wait_now_ns() + STARTUP_RETRY_NS) == WAIT_INTERRUPTED)
 			return err;
 		error_destroy(err);
 	}

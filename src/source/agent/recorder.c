@@ -339,7 +339,9 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 	r->run.sampler.library.home_memory_fd = &r->channel.memory_fd;
 	r->run.sampler.find_new_code = find_new_code;
 	r->run.sampler.context = r;
-	TRY(sampling_run_attach(&r->run));
+	/* So as not to miss a command's start, its samples wait for their names instead. */
+	if (!r->run.subject->command)
+		TRY(sampling_run_attach(&r->run));
 	if (r->options.is_precise)
 		TRY(agent_make_precise(&r->channel,
 				       census_process(&r->run.sampler.census, target->pid),
@@ -382,12 +384,20 @@ static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 	return sampler_finish(sampler);
 }
 
+static bool is_managed(const struct runtime *runtime)
+{
+	return runtime->is_managed;
+}
+
 struct error *agent_open(const struct request *request, struct feed **feed_out)
 {
 	static const struct sampling_source source = { drain, check, watch, stop, deinit };
 	const struct agent_options *options = request->options;
 
 	TRY(sampling_check_interval(request->recording));
+	if (!request->subject->process)
+		TRY(subject_launch(request->subject, is_managed, "a .NET runtime or a JVM",
+				   request->recording->timeout_ns));
 	struct recorder *r = NEW(struct recorder);
 
 	*r = (struct recorder){ .options = options ? *options : (struct agent_options){ 0 },

@@ -1,7 +1,6 @@
 /* jfr.c: the engine that has a JVM record itself with Flight Recorder. */
 #include "base/fd.h"
 #include "base/text.h"
-#include "base/wait.h"
 #include "format/reader.h"
 #include "protocol/jvm/attach.h"
 #include "protocol/jvm/attach_check.h"
@@ -9,8 +8,6 @@
 #include "source/jfr/recorder.h"
 
 #include <errno.h>
-
-#define POLL_NS (100 * NS_PER_MS)
 
 static enum engine_fit fit(const struct subject *subject, const struct recording *recording)
 {
@@ -67,44 +64,9 @@ static void diagnose(const struct process *process, uint64_t timeout_ns, struct 
 		jfr_diagnose_cost(d, target, timeout_ns, NULL);
 }
 
-static struct target *find_launched(pid_t ancestor)
+static bool is_jvm(const struct runtime *runtime)
 {
-	SCOPED(process_list_deinit) process_list list = { 0 };
-	struct target *target = NULL;
-
-	/* Most often it is the command itself, and then no other process need be looked at. */
-	if (!error_ignore(target_open(ancestor, &target)) &&
-	    runtime_identify(target, false).has_jvm_attach)
-		return target;
-	bool is_java = target && !strcmp(target->name, "java");
-
-	target_close(target);
-	if (!is_java)
-		error_ignore(discover(&(struct selector){ 0 }, &list));
-	VEC_EACH (process, &list)
-		if (process->runtime.has_jvm_attach &&
-		    pid_descends_from(process->target->pid, ancestor))
-			return MOVE(process->target);
-	return NULL;
-}
-
-static struct error *launch(struct subject *subject, const struct recording *recording)
-{
-	uint64_t deadline_ns = wait_now_ns() + recording->timeout_ns;
-
-	TRY(launch_start(&subject->launch, subject->command, NULL, NULL));
-	while (!(subject->found = find_launched(subject->launch.pid))) {
-		if (launch_wait(&subject->launch, wait_now_ns() + POLL_NS))
-			return error_create(ERROR_FAILED, JFR_TOO_SHORT);
-		if (wait_interrupts())
-			return error_create(ERROR_INTERRUPTED,
-					    "interrupted while waiting for a JVM");
-		if (wait_now_ns() >= deadline_ns)
-			return error_create(
-				ERROR_TIMEOUT,
-				"the command has started no JVM; a longer --timeout waits longer");
-	}
-	return NULL;
+	return runtime->has_jvm_attach;
 }
 
 static struct error *open_feed(const struct request *request, struct feed **feed_out)
@@ -116,8 +78,8 @@ static struct error *open_feed(const struct request *request, struct feed **feed
 	    (recording->kind == SAMPLE_ALLOC || recording->kind == SAMPLE_EXCEPTION))
 		recording_notice(recording, true, "the interval is ignored for -e %s",
 				 sample_kinds[recording->kind].name);
-	if (subject->command)
-		TRY(launch(subject, recording));
+	if (!subject->process)
+		TRY(subject_launch(subject, is_jvm, "a JVM", recording->timeout_ns));
 	return jfr_open(request, feed_out);
 }
 

@@ -3,8 +3,6 @@
 
 #include "source/engine.h"
 
-#define JFR_TOO_SHORT "the command ended before a JVM could be recorded"
-
 struct jfr_options {
 	const char *settings; /* a JDK's name for them, or a .jfc file; NULL for our own */
 	pid_t client; /* the process that we record for; 0 for ourselves */
