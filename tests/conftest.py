@@ -128,7 +128,7 @@ def go():
 
 def trace_event_program(newest_runtime, name, folder, library="trace-event"):
     """Build tests/readers/NAME.cs. Returns a function from its arguments to its lines of JSON."""
-    libraries = [*fetch_or_skip(library).glob("Microsoft.*.dll")]
+    libraries = [*fetch_or_skip(library).glob("[AM]*.dll")]  # Microsoft's, and Azure's for ClrMD
     framework, dll = newest_runtime.framework(), folder / "Dump.dll"
     compiler = max(newest_runtime.root.glob("sdk/*/Roslyn/bincore/csc.dll"))
 

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -132,7 +133,7 @@ static void hold(struct pause_state *state, const struct target *target, uint64_
 	state->end_ns = h.tids.keys.count ? wait_now_ns() : state->start_ns;
 }
 
-struct error *pause_begin(struct pause *pause, const struct target *target, uint64_t limit_ns)
+struct error *pause_prepare(struct pause *pause, const struct target *target, uint64_t limit_ns)
 {
 	const struct child_policy policy = {
 		.name = "sideflame-pause",
@@ -152,10 +153,19 @@ struct error *pause_begin(struct pause *pause, const struct target *target, uint
 	pause->state->os_errno = ECANCELED;
 	TRY(child_start(&policy, &pause->holder));
 	if (!pause->holder.pid) {
-		hold(pause->state, target, limit_ns, pause->holder.channel);
+		if (read(pause->holder.channel, &byte, 1) == 1)
+			hold(pause->state, target, limit_ns, pause->holder.channel);
 		_exit(0);
 	}
-	if (TEMP_FAILURE_RETRY(read(pause->holder.channel, &byte, 1)) == 1)
+	return NULL;
+}
+
+struct error *pause_begin(struct pause *pause)
+{
+	char byte;
+
+	if (send(pause->holder.channel, "", 1, MSG_NOSIGNAL) == 1 &&
+	    TEMP_FAILURE_RETRY(read(pause->holder.channel, &byte, 1)) == 1)
 		return NULL;
 	if (pause->state->os_errno == ETIMEDOUT)
 		return error_create(ERROR_TIMEOUT,

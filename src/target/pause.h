@@ -25,11 +25,14 @@ struct pause {
 };
 
 /**
- * Stop @target for at most @limit_ns. If we may not, ->os_errno is EPERM; if a thread does not stop
- * in time, it is ERROR_TIMEOUT. Call pause_end() either way.
+ * Get ready to stop @target for at most @limit_ns. This forks, which makes all memory that we have
+ * written slow to write again. Call pause_end() either way.
  */
-MUST_CHECK struct error *pause_begin(struct pause *pause, const struct target *target,
-				     uint64_t limit_ns);
+MUST_CHECK struct error *pause_prepare(struct pause *pause, const struct target *target,
+				       uint64_t limit_ns);
+
+/** If we may not, ->os_errno is EPERM; if a thread does not stop in time, it is ERROR_TIMEOUT. */
+MUST_CHECK struct error *pause_begin(struct pause *pause);
 
 /** They last until pause_end(). */
 const struct paused_thread *pause_threads(const struct pause *pause, size_t *count_out);

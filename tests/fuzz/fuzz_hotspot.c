@@ -4,6 +4,7 @@
  * stack.
  */
 #include "fuzz.h"
+#include "patches.h"
 #include "runtime/hotspot/walker.h"
 #include "source/agent/load.h"
 #include "source/sampling/process.h"
@@ -14,42 +15,9 @@
 
 #define CAPTURES 24
 #define STACK_SIZE (16 * KIB)
-#define PATCH_SIZE 8
-
-struct patch {
-	uint16_t read, offset;
-	uint8_t how, size;
-	int16_t value;
-};
 
 static struct sampled_process *jvm;
 static struct capture captures[CAPTURES];
-static size_t reads, unpatched_reads;
-static struct cursor patches;
-
-static void apply_patches(uint8_t *data, size_t size)
-{
-	struct patch patch;
-
-	_Static_assert(sizeof(patch) == PATCH_SIZE, "");
-	for (size_t at = 0; size >= 8 && at + PATCH_SIZE <= patches.size; at += PATCH_SIZE) {
-		memcpy(&patch, patches.data + at, PATCH_SIZE);
-		if (patch.read % unpatched_reads != reads)
-			continue;
-		size_t width = (size_t)1 << patch.size % 4;
-		uint8_t *place = data + patch.offset * width % (size - 7);
-		uint64_t value;
-
-		/* Most values must stay near what they were to lead anywhere. */
-		memcpy(&value,
-		       patch.how % 3 == 2 ? data + (size_t)patch.value * 8 % (size - 7) : place, 8);
-		value = patch.how % 3 == 0 ? (uint64_t)patch.value :
-			patch.how % 3 == 1 ? value + (uint64_t)patch.value :
-					     value;
-		memcpy(place, &value, width);
-	}
-	reads++;
-}
 
 static bool read_patched(void *context, uint64_t address, void *data, size_t size)
 {

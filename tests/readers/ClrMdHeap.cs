@@ -6,7 +6,9 @@ using System.Text.Json;
 using Microsoft.Diagnostics.Runtime;
 
 using var target = DataTarget.AttachToProcess(int.Parse(args[0]), suspend: false, new DataTargetOptions { SymbolPaths = [] });
-using var runtime = target.ClrVersions.Single().CreateRuntime();
+var version = target.ClrVersions.Single();
+var folder = System.IO.Path.GetDirectoryName(version.ModuleInfo.FileName);
+using var runtime = version.CreateRuntime($"{folder}/libmscordaccore.so", ignoreMismatch: true);
 var heap = runtime.Heap;
 var seen = new HashSet<ulong>();
 var types = new Dictionary<string, long[]>();

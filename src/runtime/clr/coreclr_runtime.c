@@ -7,7 +7,7 @@
 #define FRAME_CALL_SITE 24 /* in that of a P/Invoke: the stack pointer of its managed caller */
 #define MAX_FRAME_SIZE (64 * KIB)
 #define MAX_BASE_TYPES 256
-#define ALLOCATOR_SEARCHED 1024
+#define ALLOCATOR_SEARCHED 2048
 
 struct coreclr_runtime {
 	struct clr_runtime base;

@@ -7,7 +7,7 @@
 
 #define CLR_OLDEST_VERSION 8
 #define CLR_NEWEST_VERSION 11
-#define CLR_MAX_THREADS 100000
+#define CLR_MAX_THREADS 32768
 
 struct clr_thread {
 	uint64_t id; /* as the process sees it; 0 if unknown */

@@ -39,7 +39,6 @@ static uint32_t add_type(struct heap_walker *w, uint64_t type, struct shape shap
 
 bool heap_walker_begin(struct heap_walker *w)
 {
-	heap_reset(w->graph);
 	idmap_deinit(&w->by_type);
 	w->by_type = (struct idmap){ 0 };
 	w->shapes.count = w->offsets.count = 0;

@@ -37,7 +37,7 @@ struct heap_walker {
 
 void heap_walker_deinit(struct heap_walker *walker);
 
-/** Empty the graph, and list the regions. Fails if the GC is rearranging them. */
+/** List the regions, for a graph that is empty. Fails if the GC is rearranging them. */
 bool heap_walker_begin(struct heap_walker *walker);
 
 /** Add the roots. @registers are those of the threads that are stopped. */

@@ -21,40 +21,83 @@
 /* How an attempt ends. */
 enum outcome { WHOLE, GC_AT_WORK, GC_CAME, NO_SENSE };
 
+/* What reading a part of the heap takes, and yields. */
+struct effort {
+	double ns, objects, references;
+};
+
 struct snapshot {
 	const struct heap_request *request;
 	struct heap_walker walker;
 	struct pause pause;
 	bool may_stop;
-	uint64_t estimate_ns[GC_SPACES], paused_ns, checked_ns;
+	struct effort estimates[GC_SPACES];
+	uint64_t paused_ns, checked_ns;
 	bool ran_meanwhile;
 	const char *why_not_stopped;
 };
 
-/* Time the start of regions that are spread evenly over each space. A GC can only spoil a sample.
- */
+static struct effort effort_so_far(const struct heap_graph *graph)
+{
+	return (struct effort){ (double)wait_clock_ns(CLOCK_THREAD_CPUTIME_ID), graph->count,
+				graph->reference_count };
+}
+
+/* Read the start of regions that are spread evenly over the space. A GC can only spoil a sample. */
 static void estimate_space(struct snapshot *s, enum gc_space space)
 {
-	uint64_t total = 0, waiting = 0;
-	double ns_per_byte = -1, ns = 0;
+	struct effort before = { 0 }, after = { 0 }, *sum = &s->estimates[space];
+	uint64_t total = 0, waiting = 0, sampled = 0;
 
 	VEC_EACH (region, &s->walker.regions.list)
 		total += region->space == space ? region->end - region->start : 0;
 	VEC_EACH (region, &s->walker.regions.list) {
+		uint64_t size = region->end - region->start;
+
 		if (region->space != space)
 			continue;
-		waiting += region->end - region->start;
-		if (ns_per_byte < 0 || waiting >= total / SAMPLES) {
-			uint64_t start_ns = wait_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-			uint64_t size = heap_walker_sample(&s->walker, region, SAMPLE_SIZE);
-
-			ns_per_byte = (double)(wait_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) /
-				      (double)MAX(size, SAMPLE_SIZE / 2);
+		waiting += size;
+		if (!sampled || waiting >= total / SAMPLES) {
+			before = effort_so_far(s->walker.graph);
+			sampled = heap_walker_sample(&s->walker, region, SAMPLE_SIZE);
+			sampled = MAX(sampled, SAMPLE_SIZE / 2);
+			after = effort_so_far(s->walker.graph);
 			waiting = 0;
 		}
-		ns += ns_per_byte * (double)(region->end - region->start);
+		double scale = (double)size / (double)sampled;
+
+		sum->ns += scale * (after.ns - before.ns);
+		sum->objects += scale * (after.objects - before.objects);
+		sum->references += scale * (after.references - before.references);
 	}
-	s->estimate_ns[space] = (uint64_t)ns;
+}
+
+static void touch(struct spill *spill, double bytes)
+{
+	for (size_t at = 0; !spill->has_file && at < spill->size && (double)at < bytes;
+	     at += 4 * KIB)
+		((volatile char *)spill->data)[at] = 0;
+}
+
+/* Page faults would take half of the pause. */
+static void make_room(const struct snapshot *s)
+{
+	struct heap_graph *graph = s->walker.graph;
+	double objects = 0, references = 0;
+
+	for (enum gc_space space = 0; space < GC_SPACES; space++) {
+		objects += s->estimates[space].objects;
+		references += s->estimates[space].references;
+	}
+	while (graph->capacity < objects && heap_grow_objects(graph))
+		;
+	while (graph->reference_capacity < references && heap_grow_references(graph))
+		;
+	touch(&graph->keys.spill, objects * sizeof(*graph->keys.items));
+	touch(&graph->type_of.spill, objects * sizeof(*graph->type_of.items));
+	touch(&graph->sizes.spill, objects * sizeof(*graph->sizes.items));
+	touch(&graph->first.spill, objects * sizeof(*graph->first.items));
+	touch(&graph->pending.spill, references * sizeof(*graph->pending.items));
 }
 
 /* Of the roots, and the spaces before @end. */
@@ -63,7 +106,7 @@ static uint64_t estimate_up_to(const struct snapshot *s, enum gc_space end)
 	uint64_t ns = ROOTS_NS;
 
 	for (enum gc_space space = 0; space < end; space++)
-		ns += s->estimate_ns[space];
+		ns += (uint64_t)s->estimates[space].ns;
 	return ns;
 }
 
@@ -134,8 +177,11 @@ static struct error *attempt(struct snapshot *s, enum outcome *outcome_out)
 
 	heap_reset(s->walker.graph);
 	if (s->may_stop && estimate_up_to(s, resume_at) <= limit_ns) {
-		struct error *err = pause_begin(&s->pause, s->request->process->target, limit_ns);
+		struct error *err = pause_prepare(&s->pause, s->request->process->target, limit_ns);
 
+		if (!err && resume_at == GC_SPACES)
+			make_room(s);
+		err = err ?: pause_begin(&s->pause);
 		if (err)
 			resume(s);
 		if (err && err->os_errno == EPERM) {
@@ -186,6 +232,7 @@ static struct error *read_until_whole(struct snapshot *s)
 	for (unsigned failures = 0; failures < MAX_FAILURES && wait_now_ns() < deadline_ns;) {
 		if (!target_is_alive(s->request->process->target))
 			return error_os(ESRCH, "the process ended while its heap was read");
+		heap_reset(s->walker.graph);
 		if (!is_estimated && (is_estimated = heap_walker_begin(&s->walker)))
 			for (enum gc_space space = 0; space < GC_SPACES; space++)
 				estimate_space(s, space);

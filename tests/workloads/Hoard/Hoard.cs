@@ -3,8 +3,10 @@
 using System;
 using System.Collections.Concurrent;
 using System.Collections.Generic;
+using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
+using System.Runtime.Loader;
 using System.Threading;
 
 namespace Shop
@@ -53,7 +55,7 @@ namespace Shop
         [ThreadStatic] public static List<Session> PerThread;
         public static ThreadLocal<List<Session>> Local;
         public static ConditionalWeakTable<object, Session[]> Attached;
-        public static object Key;
+        public static object Key, Plugin;
         public static WeakReference Weak;
     }
 
@@ -98,6 +100,20 @@ namespace Shop
             var thread = new Thread(() => work());
             thread.Start();
             thread.Join();
+        }
+
+        // Only the object that it returns keeps the copy of this assembly, and its statics, alive.
+        static object LoadPlugin()
+        {
+            if (!RuntimeFeature.IsDynamicCodeSupported)
+                return null;
+            var context = new AssemblyLoadContext("plugin", isCollectible: true);
+            var copy = context.LoadFromStream(System.IO.File.OpenRead(typeof(Hoard).Assembly.Location));
+            const BindingFlags Hidden = BindingFlags.Static | BindingFlags.NonPublic;
+            copy.GetType("Shop.Hoard").GetField(nameof(count), Hidden).SetValue(null, count);
+            copy.GetType("Shop.Hoard").GetMethod(nameof(Leak), Hidden).Invoke(null, new object[] { "list" });
+            context.Unload();
+            return Activator.CreateInstance(copy.GetType("Shop.Node"));
         }
 
         static void Churn()
@@ -157,12 +173,19 @@ namespace Shop
                     for (int i = 0; i < count; i++)
                         Store.Grid[i, 0] = new Session();
                     break;
-                case "pinned": Store.Pinned = GC.AllocateArray<byte>(count * 200, pinned: true); break;
+                case "pinned": Store.Pinned = 
+#if NET5_0_OR_GREATER
+                    GC.AllocateArray<byte>(count * 200, pinned: true);
+#else
+                    new byte[count * 200];
+#endif
+                    break;
                 case "chain":
                     for (int i = 0; i < count; i++)
                         Store.Chain = new Node { Next = Store.Chain };
                     break;
                 case "churn": new Thread(Churn) { IsBackground = true }.Start(); break;
+                case "plugin": Store.Plugin = LoadPlugin(); break;
                 case "weak": break;
                 default: throw new ArgumentException(way);
             }
@@ -181,7 +204,7 @@ namespace Shop
             while (Console.ReadLine() != null)
                 Console.WriteLine("alive");
             GC.KeepAlive(new object[] { Store.Sessions, Store.Shelf, Store.Chain, Store.Grid, Store.Pinned, Store.Local,
-                                        Store.Attached, Store.Key, Store.Weak, Cache.Entries, Pool<Session>.Idle });
+                                        Store.Attached, Store.Key, Store.Plugin, Store.Weak, Cache.Entries, Pool<Session>.Idle });
         }
     }
 }
