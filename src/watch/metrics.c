@@ -17,13 +17,13 @@ static void add(struct buffer *out, const char *name, uint64_t value, const char
 	buffer_printf(out, "sideflame_%s %" PRIu64 "\n", name, value);
 }
 
-static void add_processes(struct buffer *out, const struct crew *crew)
+static void add_processes(struct buffer *out, const struct worker_pool *pool)
 {
 	declare(out, "processes", "Processes that are being sampled");
 	for (size_t i = 0; i < engine_count; i++) {
 		size_t count = 0;
 
-		VEC_EACH (member, &crew->members)
+		VEC_EACH (member, &pool->members)
 			count += member->engine == engines[i] && !member->is_detailed;
 		if (engines[i]->format)
 			buffer_printf(out, "sideflame_processes{engine=\"%s\"} %zu\n",
@@ -33,7 +33,7 @@ static void add_processes(struct buffer *out, const struct crew *crew)
 
 static void add_push(struct buffer *out, struct push *push)
 {
-	shelf_review(&push->spool);
+	retention_review(&push->spool);
 	add(out, "spool_bytes", push->spool.size, "Size of the profiles that wait to be pushed");
 	add(out, "spool_profiles", push->spool.count, "Profiles that wait to be pushed");
 	add(out, "spool_dropped_total", push->spool.evicted,
@@ -48,18 +48,18 @@ static void add_push(struct buffer *out, struct push *push)
 
 void metrics_write(const struct scrapes *scrapes, struct buffer *out)
 {
-	const struct crew *crew = scrapes->crew;
-	struct sinks *sinks = crew->sinks;
+	const struct worker_pool *pool = scrapes->pool;
+	struct sinks *sinks = pool->sinks;
 
 	declare(out, "build_info", "The version, as a label");
 	buffer_add_text(out, "sideflame_build_info{version=\"" SIDEFLAME_VERSION "\"} 1\n");
-	add_processes(out, crew);
-	add(out, "attachments_total", crew->counts.attachments,
+	add_processes(out, pool);
+	add(out, "attachments_total", pool->counts.attachments,
 	    "Times that sampling of a process began");
-	add(out, "process_failures_total", crew->counts.failures,
+	add(out, "process_failures_total", pool->counts.failures,
 	    "Times that a process could not be sampled");
-	add(out, "samples_total", crew->counts.samples, "Samples taken");
-	add(out, "lost_samples_total", crew->counts.lost,
+	add(out, "samples_total", pool->counts.samples, "Samples taken");
+	add(out, "lost_samples_total", pool->counts.lost,
 	    "Samples and events lost to a full buffer");
 	add(out, "profiles_total", sinks->profiles, "Profiles of one process and one period");
 	add(out, "store_failures_total", sinks->failures,
@@ -67,7 +67,7 @@ void metrics_write(const struct scrapes *scrapes, struct buffer *out)
 	add(out, "scrapes_in_progress", scrapes->list.count,
 	    "Requests for a profile that are under way");
 	add(out, "scrapes_total", scrapes->answered, "Profiles served over HTTP");
-	add(out, "triggers_total", crew->counts.triggers, "Times that the trigger fired");
+	add(out, "triggers_total", pool->counts.triggers, "Times that the trigger fired");
 	if (sinks->folder.path)
 		add(out, "folder_bytes", sinks->folder.size,
 		    "Size of the profiles and recordings in the folder");

@@ -79,16 +79,16 @@ static struct error *take_spool(struct push *push)
 	const struct push_options *options = push->options;
 
 	push->spool_path = options->spool ? mem_strdup(options->spool) : default_spool(options);
-	push->spool = (struct shelf){ push->spool_path, extensions, push->journal, "--spool-size",
-				      UINT64_MAX };
-	TRY(error_wrap(shelf_open(&push->spool), "no spool (see --spool)"));
+	push->spool = (struct retention){ push->spool_path, extensions, push->journal,
+					  "--spool-size", UINT64_MAX };
+	TRY(error_wrap(retention_open(&push->spool), "no spool (see --spool)"));
 	push->lock = open(push->spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (flock(push->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
 		return error_create(ERROR_FAILED,
 				    "another watch uses the spool %s; give each its own --spool",
 				    push->spool_path);
 	/* What an earlier run has left is only counted, since it may be about to be accepted. */
-	shelf_review(&push->spool);
+	retention_review(&push->spool);
 	push->spool.max_size = options->spool_size;
 	return NULL;
 }
@@ -169,7 +169,7 @@ struct error *push_profile(struct push *push, uint64_t unix_ns, const struct buf
 	uint64_t evicted = push->spool.evicted;
 
 	encode(&request, labels, profile);
-	struct error *err = shelf_put(&push->spool, unix_ns, labels, &request);
+	struct error *err = retention_put(&push->spool, unix_ns, labels, &request);
 
 	if (push->spool.evicted > evicted)
 		journal_warn(push->journal,
@@ -189,8 +189,8 @@ struct error *push_finish(struct push *push)
 	if (!push->counts)
 		return NULL;
 	end_sender(push, FAREWELL_NS);
-	shelf_log_removals(&push->spool);
-	SCOPED(shelved_list_deinit) shelved_list left = shelf_list(&push->spool);
+	retention_log_removals(&push->spool);
+	SCOPED(stored_list_deinit) stored_list left = retention_list(&push->spool);
 	const struct push_counts *counts = push->counts;
 	uint64_t lost = push->spool.evicted + counts->unspooled - counts->unspooled_accepted;
 

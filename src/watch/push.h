@@ -9,7 +9,7 @@
 #include "base/child.h"
 #include "watch/journal.h"
 #include "watch/options.h"
-#include "watch/shelf.h"
+#include "watch/retention.h"
 
 #define PUSH_EXTENSION ".push" /* of the requests in the spool */
 
@@ -23,7 +23,7 @@ struct push {
 	const struct push_options *options;
 	struct journal *journal;
 	char *spool_path;
-	struct shelf spool;
+	struct retention spool;
 	struct push_counts *counts;
 	int lock;
 	struct child sender;

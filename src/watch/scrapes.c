@@ -18,7 +18,7 @@ static void answer(struct scrapes *scrapes, struct scrape *scrape)
 
 	info->start_unix_ns = scrape->start_unix_ns;
 	info->duration_ns = MIN(now_ns, scrape->end_ns) - scrape->start_ns;
-	if (scrape->is_over && !crew_has_reached(scrapes->crew, scrape->end_ns))
+	if (scrape->is_over && !worker_pool_has_reached(scrapes->pool, scrape->end_ns))
 		VEC_PUSH(&info->caveats,
 			 mem_strdup("some processes' last samples came too late, and are missing"));
 	struct error *err = sum_write(&scrape->sum, &pprof);
@@ -60,13 +60,13 @@ void scrapes_begin(struct scrapes *scrapes, struct exchange *exchange)
 
 	if (err) {
 		exchange_say(exchange, 400, "%s", err->message);
-	} else if (scrapes->list.count == MAX_SCRAPES || scrapes->crew->is_stopping) {
+	} else if (scrapes->list.count == MAX_SCRAPES || scrapes->pool->is_stopping) {
 		exchange_say(exchange, 503, "%s",
-			     scrapes->crew->is_stopping ?
+			     scrapes->pool->is_stopping ?
 				     "sideflame is stopping" :
 				     "too many profiles are being taken at once");
 	} else {
-		crew_cut(scrapes->crew, (struct cut){ scrape.start_ns });
+		worker_pool_cut(scrapes->pool, (struct cut){ scrape.start_ns });
 		VEC_PUSH(&scrapes->list, scrape);
 		return;
 	}
@@ -81,7 +81,7 @@ void scrapes_overhear(void *context, pid_t pid, const struct segment *segment, u
 	VEC_EACH (scrape, &scrapes->list)
 		if (end_ns > scrape->start_ns && end_ns <= scrape->end_ns &&
 		    choice_admits(&scrape->choice, &(struct suspect){ pid, segment->labels }))
-			journal_warn(scrapes->crew->journal, sum_add(&scrape->sum, segment));
+			journal_warn(scrapes->pool->journal, sum_add(&scrape->sum, segment));
 }
 
 uint64_t scrapes_advance(struct scrapes *scrapes, uint64_t now_ns)
@@ -94,10 +94,10 @@ uint64_t scrapes_advance(struct scrapes *scrapes, uint64_t now_ns)
 		if (!scrape->is_over && now_ns >= scrape->end_ns) {
 			scrape->is_over = true;
 			scrape->end_ns = wait_now_ns();
-			crew_cut(scrapes->crew, (struct cut){ scrape->end_ns });
+			worker_pool_cut(scrapes->pool, (struct cut){ scrape->end_ns });
 		}
 		if (scrape->is_over && (now_ns >= scrape->end_ns + GRACE_NS ||
-					crew_has_reached(scrapes->crew, scrape->end_ns))) {
+					worker_pool_has_reached(scrapes->pool, scrape->end_ns))) {
 			answer(scrapes, scrape);
 			continue;
 		}

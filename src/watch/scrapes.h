@@ -1,8 +1,8 @@
 /* scrapes.h: requests for the next seconds of CPU time, as Go's /debug/pprof/profile takes them. */
 #pragma once
 
-#include "watch/crew.h"
 #include "watch/server.h"
+#include "watch/worker_pool.h"
 
 struct scrape {
 	struct exchange *exchange;
@@ -14,7 +14,7 @@ struct scrape {
 
 /** Set the first member; the rest is zeroes. */
 struct scrapes {
-	struct crew *crew;
+	struct worker_pool *pool;
 	VEC(struct scrape) list;
 	uint64_t answered;
 };
@@ -24,7 +24,7 @@ void scrapes_deinit(struct scrapes *scrapes);
 
 void scrapes_begin(struct scrapes *scrapes, struct exchange *exchange);
 
-/** For a crew's ->overhear, with the scrapes as @context. */
+/** For a worker pool's ->overhear, with the scrapes as @context. */
 void scrapes_overhear(void *context, pid_t pid, const struct segment *segment, uint64_t end_ns);
 
 /** Answer those that are complete. Returns when it is due again. */

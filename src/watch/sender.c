@@ -317,7 +317,7 @@ static bool send_new(struct sender *s, const char *name)
 }
 
 /* One failure ends their turn, and the next begins after it. Returns whether all have gone. */
-static bool send_set_aside(struct sender *s, const shelved_list *files)
+static bool send_set_aside(struct sender *s, const stored_list *files)
 {
 	SCOPED(mem_drop) char *last = MOVE(s->turn);
 
@@ -336,7 +336,7 @@ static bool send_set_aside(struct sender *s, const shelved_list *files)
  * A receiver or a proxy that is set up wrongly refuses everything, so a refusal is final for this
  * run only if other profiles are being accepted.
  */
-static void send_refused(struct sender *s, const shelved_list *files)
+static void send_refused(struct sender *s, const stored_list *files)
 {
 	struct idmap hopeless = { 0 };
 	bool is_answered = true, is_final = s->push->counts->accepted;
@@ -378,7 +378,7 @@ static bool send_held(struct sender *s)
 /* Returns whether all that it found has gone, or has been refused. */
 static bool send_spool(struct sender *s)
 {
-	SCOPED(shelved_list_deinit) shelved_list files = shelf_list(&s->push->spool);
+	SCOPED(stored_list_deinit) stored_list files = retention_list(&s->push->spool);
 	bool is_all_gone = send_held(s);
 
 	VEC_EACH (file, &files) {

@@ -9,11 +9,11 @@ struct error *sinks_open(struct sinks *sinks, const struct watch_options *option
 {
 	sinks->journal = journal;
 	sinks->folder =
-		(struct shelf){ options->folder,   extensions,		journal, "--max-size",
-				options->max_size, options->max_age_ns, true };
+		(struct retention){ options->folder,   extensions,	    journal, "--max-size",
+				    options->max_size, options->max_age_ns, true };
 	if (options->folder) {
-		TRY(shelf_open(&sinks->folder));
-		shelf_review(&sinks->folder);
+		TRY(retention_open(&sinks->folder));
+		retention_review(&sinks->folder);
 	}
 	return options->push.url ? push_start(&sinks->push, &options->push, journal) : NULL;
 }
@@ -25,13 +25,13 @@ void sinks_deinit(struct sinks *sinks)
 
 void sinks_tend(struct sinks *sinks)
 {
-	shelf_tend(&sinks->folder);
-	shelf_tend(&sinks->push.spool);
+	retention_tend(&sinks->folder);
+	retention_tend(&sinks->push.spool);
 }
 
 struct error *sinks_finish(struct sinks *sinks)
 {
-	shelf_log_removals(&sinks->folder);
+	retention_log_removals(&sinks->folder);
 	struct error *err = push_finish(&sinks->push);
 
 	if (!sinks->failures)
@@ -45,7 +45,7 @@ struct error *sinks_finish(struct sinks *sinks)
 static struct error *store(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
 			   const struct buffer *pprof)
 {
-	return sinks->folder.path ? shelf_put(&sinks->folder, unix_ns, labels, pprof) : NULL;
+	return sinks->folder.path ? retention_put(&sinks->folder, unix_ns, labels, pprof) : NULL;
 }
 
 void sinks_take(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,

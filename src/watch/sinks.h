@@ -5,7 +5,7 @@
 
 struct sinks {
 	struct journal *journal;
-	struct shelf folder; /* its path is NULL if there is none */
+	struct retention folder; /* its path is NULL if there is none */
 	struct push push;
 	uint64_t profiles, failures;
 };

@@ -15,7 +15,7 @@ struct watch {
 	const struct watch_options *options;
 	struct journal journal;
 	struct sinks sinks;
-	struct crew crew;
+	struct worker_pool pool;
 	struct scrapes scrapes;
 	struct server *server;
 	VEC(struct pollfd) fds;
@@ -23,7 +23,7 @@ struct watch {
 
 static void watch_deinit(struct watch *w)
 {
-	crew_deinit(&w->crew);
+	worker_pool_deinit(&w->pool);
 	scrapes_deinit(&w->scrapes);
 	server_close(w->server);
 	sinks_deinit(&w->sinks);
@@ -85,10 +85,10 @@ static void step(struct watch *w, uint64_t due_ns)
 		continue;
 	w->fds.count = 0;
 	VEC_PUSH(&w->fds, server);
-	VEC_EACH (member, &w->crew.members)
+	VEC_EACH (member, &w->pool.members)
 		VEC_PUSH(&w->fds, (struct pollfd){ member->channel, POLLIN, 0 });
 	wait_poll(w->fds.items, w->fds.count, MIN(due_ns, MIN(scrapes_due_ns, server_due_ns)));
-	crew_listen(&w->crew, w->fds.items + 1);
+	worker_pool_listen(&w->pool, w->fds.items + 1);
 	if (w->fds.items[0].revents || wait_now_ns() >= server_due_ns)
 		server_run(w->server);
 }
@@ -102,17 +102,17 @@ static void loop(struct watch *w)
 
 	for (; now_ns < end_ns && !wait_interrupts(); now_ns = wait_now_ns()) {
 		if (now_ns >= period_ns) {
-			crew_cut(&w->crew, (struct cut){ now_ns, true });
+			worker_pool_cut(&w->pool, (struct cut){ now_ns, true });
 			period_ns += ((now_ns - period_ns) / options->period_ns + 1) *
 				     options->period_ns;
 		}
 		if (now_ns >= patrol_ns) {
-			journal_warn(&w->journal, crew_patrol(&w->crew, now_ns));
+			journal_warn(&w->journal, worker_pool_patrol(&w->pool, now_ns));
 			sinks_tend(&w->sinks);
 			patrol_ns =
 				now_ns + MIN(PATROL_NS, options->period_ns / PATROLS_PER_PERIOD);
 		}
-		crew_recruit(&w->crew, now_ns);
+		worker_pool_recruit(&w->pool, now_ns);
 		step(w, MIN(end_ns, MIN(period_ns, patrol_ns)));
 	}
 }
@@ -123,11 +123,11 @@ static void stop(struct watch *w)
 	uint64_t deadline_ns = wait_now_ns() + FAREWELL_NS;
 	unsigned interrupts = wait_interrupts();
 
-	crew_stop(&w->crew);
-	while (w->crew.members.count && wait_now_ns() < deadline_ns &&
+	worker_pool_stop(&w->pool);
+	while (w->pool.members.count && wait_now_ns() < deadline_ns &&
 	       wait_interrupts() == interrupts)
 		step(w, deadline_ns);
-	crew_kill(&w->crew);
+	worker_pool_kill(&w->pool);
 }
 
 struct error *watch_run(const struct watch_options *options)
@@ -137,20 +137,20 @@ struct error *watch_run(const struct watch_options *options)
 			   { options->notice },
 			   SINKS_INIT,
 			   { options, &w.sinks, &w.journal, scrapes_overhear, &w.scrapes },
-			   { &w.crew } };
+			   { &w.pool } };
 
 	wait_catch_interrupts();
 	wait_use_long_slices();
-	TRY(finder_scan(&w.crew.finder));
+	TRY(finder_scan(&w.pool.finder));
 	TRY(serve(&w));
 	TRY(sinks_open(&w.sinks, options, &w.journal));
-	crew_init(&w.crew);
+	worker_pool_init(&w.pool);
 	if (w.server)
 		journal_note(&w.journal, "Listening on %s", server_url(w.server));
 	journal_note(&w.journal, "Looking for managed processes; Ctrl-C stops.");
 	loop(&w);
 	stop(&w);
-	if (!w.crew.counts.attachments)
+	if (!w.pool.counts.attachments)
 		journal_warn(
 			&w.journal,
 			error_create(ERROR_FAILED,

@@ -57,7 +57,7 @@ struct worker {
 	struct reader *reader;
 	struct resource_limits limits; /* as of the last segment */
 	struct output *output; /* of a detailed recording */
-	struct shelf folder; /* for that */
+	struct retention folder; /* for that */
 };
 
 static void send_note(const struct worker *w, const struct note *note, const char *text,
@@ -99,11 +99,11 @@ static struct error *save_bytes(struct worker *w, const void *data, size_t size)
 		SCOPED(mem_drop)
 		char *extension = mem_printf(".%s", w->session.engine->format->name);
 		SCOPED(mem_drop)
-		char *path = shelf_path(&w->folder, wait_unix_ns(), &w->labels, extension);
+		char *path = retention_path(&w->folder, wait_unix_ns(), &w->labels, extension);
 
 		TRY(output_open_unfollowed(path, &w->output));
 	}
-	return shelf_append(&w->folder, w->output->fd, data, size);
+	return retention_append(&w->folder, w->output->fd, data, size);
 }
 
 static struct error *take_bytes(void *context, const void *data, size_t size)
@@ -314,7 +314,7 @@ static struct error *record_with(void *context)
 {
 	struct worker *w = context;
 	const struct segments segments = { w->assignment->kernel, w->channel, next_cut, take_cut };
-	const struct shelf *folder = w->assignment->detailed;
+	const struct retention *folder = w->assignment->detailed;
 	struct recording *recording = &w->recording;
 	uint64_t interval_ns = folder ? MIN(w->options->interval_ns, DETAILED_INTERVAL_NS) :
 					w->options->interval_ns;
@@ -323,9 +323,9 @@ static struct error *record_with(void *context)
 	recording->duration_ns = folder ? w->options->trigger.duration_ns : 0;
 	if (folder) {
 		recording->with_arguments = w->options->with_arguments;
-		w->folder = (struct shelf){ folder->path,     folder->extensions,
-					    folder->journal,  folder->size_option,
-					    folder->max_size, folder->max_age_ns };
+		w->folder = (struct retention){ folder->path,	  folder->extensions,
+						folder->journal,  folder->size_option,
+						folder->max_size, folder->max_age_ns };
 		recording->max_size =
 			MAX(folder->max_size / DETAILED_SHARE_OF_FOLDER, MIN_DETAILED_SIZE);
 		return record_once(w);
@@ -424,7 +424,7 @@ static void work(struct worker *w)
 	if (w->output) {
 		struct error *unsaved = output_publish(w->output);
 
-		shelf_log_removals(&w->folder);
+		retention_log_removals(&w->folder);
 		if (!unsaved)
 			say(w, NOTE_SAVED, w->output->name);
 		output_close(w->output);

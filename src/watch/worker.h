@@ -8,7 +8,7 @@
 
 #include "base/child.h"
 #include "watch/options.h"
-#include "watch/shelf.h"
+#include "watch/retention.h"
 
 struct kallsyms;
 
@@ -52,7 +52,7 @@ struct assignment {
 	const struct watch_options *options;
 	pid_t pid;
 	struct kallsyms *kernel;
-	const struct shelf *detailed; /* take one detailed recording, into this; or NULL */
+	const struct retention *detailed; /* take one detailed recording, into this; or NULL */
 };
 
 /** Start a worker, which stops at SIGTERM and when we die. */

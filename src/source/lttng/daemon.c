@@ -151,7 +151,7 @@ struct error *lttng_run(const struct lttng_daemon *daemon, struct buffer *out,
 		argv[i + 2] = words[i];
 	out = out ?: &own;
 	out->size = 0;
-	TRY(spawn(argv, daemon->home.path, -1, daemon->witness, &child));
+	TRY(spawn(argv, daemon->home.path, -1, daemon->inherited_fd, &child));
 	bool has_ended = read_until_end(child.channel, wait_now_ns() + daemon->timeout_ns, out);
 
 	if (!has_ended)

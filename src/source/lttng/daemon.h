@@ -14,11 +14,11 @@ struct lttng_daemon {
 
 	struct scratch
 		home; /* LTTNG_HOME for what we run, so that the user's current session stays */
-	int witness; /* unless -1, each lttng command keeps this open while it runs */
+	int inherited_fd; /* unless -1, each lttng command keeps this open while it runs */
 	uint64_t timeout_ns; /* for a command */
 };
 
-#define LTTNG_DAEMON_INIT ((struct lttng_daemon){ .witness = -1 })
+#define LTTNG_DAEMON_INIT ((struct lttng_daemon){ .inherited_fd = -1 })
 
 /** Find the daemon that we may use, for @target if that is not NULL. Changes nothing. */
 void lttng_daemon_find(struct lttng_daemon *daemon, const struct target *target,

@@ -10,8 +10,8 @@
 #include "source/feed.h"
 #include "source/lttng/diagnose.h"
 #include "source/lttng/held_files.h"
-#include "source/lttng/keeper.h"
 #include "source/lttng/sampler.h"
+#include "source/lttng/session_guard.h"
 #include "source/mono/launch.h"
 #include "target/access.h"
 
@@ -40,7 +40,7 @@ struct job {
 	struct process launched;
 	struct mono_launch mono;
 	struct lttng_daemon daemon;
-	struct lttng_keeper keeper;
+	struct lttng_guard guard;
 	struct lttng_sampler sampler;
 	struct held_files files;
 	struct target *daemon_process; /* NULL if we cannot see it */
@@ -54,7 +54,7 @@ static void deinit(struct feed *feed)
 	struct job *job = (struct job *)feed;
 
 	lttng_sampler_stop(&job->sampler);
-	if (lttng_keeper_release(&job->keeper, &job->daemon))
+	if (lttng_guard_release(&job->guard, &job->daemon))
 		recording_notice(
 			job->recording, false,
 			"The session daemon stays (pid %d), since another session uses it.",
@@ -254,7 +254,7 @@ static struct error *begin(struct job *job)
 		return error_os(errno, "cannot name the session");
 	snprintf(job->session, sizeof(job->session), "sideflame-%d-%08x", getpid(), salt);
 	TRY(lttng_daemon_prepare(&job->daemon));
-	TRY(lttng_keeper_start(&job->keeper, &job->daemon, job->session));
+	TRY(lttng_guard_start(&job->guard, &job->daemon, job->session));
 	if (job->daemon.pid)
 		error_ignore(target_open(job->daemon.pid, &job->daemon_process));
 	TRY(check_folder(job));
@@ -269,7 +269,7 @@ static struct error *begin(struct job *job)
 				    job->options->samples);
 	recording_notice(job->recording, false, "Tracing %s (pid %d) in session %s%s",
 			 job->process->name, job->process->target->pid, job->session,
-			 job->keeper.has_started_daemon ? ", with a daemon of its own" : "");
+			 job->guard.has_started_daemon ? ", with a daemon of its own" : "");
 	TRY(job->recording->write(job->recording->context, "", 0));
 	job->feed.target = job->process->target;
 	job->feed.start_ns = wait_now_ns();

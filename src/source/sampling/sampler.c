@@ -27,8 +27,8 @@
 
 enum news_kind { NEWS_RAN, NEWS_WILL_WAIT, NEWS_WAITED, NEWS_OUT, NEWS_IN, NEWS_ENDED };
 
-struct news {
-	struct news *next;
+struct pending_event {
+	struct pending_event *next;
 	enum news_kind kind;
 	uint64_t time_ns;
 	struct sampled_thread *thread;
@@ -37,12 +37,12 @@ struct news {
 	uint64_t intervals, wait_ns;
 };
 
-static struct news *add_news(struct sampler *s, enum news_kind kind, struct sampled_thread *thread,
-			     uint64_t time_ns, size_t extra)
+static struct pending_event *add_news(struct sampler *s, enum news_kind kind,
+				      struct sampled_thread *thread, uint64_t time_ns, size_t extra)
 {
-	struct news *news = mem_resize(NULL, 1, sizeof(*news) + extra);
+	struct pending_event *news = mem_resize(NULL, 1, sizeof(*news) + extra);
 
-	*news = (struct news){ NULL, kind, time_ns, thread, sizeof(*news) + extra, NULL };
+	*news = (struct pending_event){ NULL, kind, time_ns, thread, sizeof(*news) + extra, NULL };
 	*s->last = news;
 	s->last = &news->next;
 	s->queued_bytes += news->size;
@@ -71,7 +71,7 @@ void sampler_init(struct sampler *sampler, const struct recording *recording,
 
 static void drop_first(struct sampler *s)
 {
-	struct news *news = s->first;
+	struct pending_event *news = s->first;
 
 	s->first = news->next;
 	s->last = s->first ? s->last : &s->first;
@@ -249,7 +249,7 @@ static enum unwind_result unwind(struct sampler *s, struct unwinder *unwinder,
 	return result;
 }
 
-static bool take_capture(struct sampler *s, const struct news *news, bool may_wait)
+static bool take_capture(struct sampler *s, const struct pending_event *news, bool may_wait)
 {
 	struct sampled_thread *thread = news->thread;
 	struct unwinder *unwinder = &thread->process->unwinder;
@@ -284,7 +284,7 @@ static bool take_capture(struct sampler *s, const struct news *news, bool may_wa
 /* Returns false if it must wait for names. */
 static bool take_first(struct sampler *s, bool may_wait)
 {
-	const struct news *news = s->first;
+	const struct pending_event *news = s->first;
 	struct sampled_thread *thread = news->thread;
 
 	companions_write(&s->companions, news->time_ns);
@@ -321,15 +321,17 @@ static void make_room(struct sampler *s)
 	}
 }
 
-static struct news *add_capture(struct sampler *s, enum news_kind kind,
-				struct sampled_thread *thread, const struct capture *capture)
+static struct pending_event *add_capture(struct sampler *s, enum news_kind kind,
+					 struct sampled_thread *thread,
+					 const struct capture *capture)
 {
 	size_t user = capture->user_depth * sizeof(uint64_t);
 	size_t kernel = capture->kernel_depth * sizeof(uint64_t);
 
 	make_room(s);
-	struct news *news = add_news(s, kind, thread, capture->time_ns,
-				     sizeof(*capture) + user + kernel + capture->stack_size);
+	struct pending_event *news =
+		add_news(s, kind, thread, capture->time_ns,
+			 sizeof(*capture) + user + kernel + capture->stack_size);
 	struct capture *copy = news->capture = (struct capture *)(news + 1);
 	uint8_t *data = (uint8_t *)(copy + 1);
 
@@ -353,7 +355,7 @@ void sampler_ran(struct sampler *sampler, struct sampled_thread *thread,
 void sampler_ran_for(struct sampler *sampler, struct sampled_thread *thread,
 		     const struct capture *capture, uint64_t intervals, uint64_t queued_ns)
 {
-	struct news *news = add_capture(sampler, NEWS_RAN, thread, capture);
+	struct pending_event *news = add_capture(sampler, NEWS_RAN, thread, capture);
 
 	thread->has_run = true;
 	thread->process->missed.intervals += intervals;
@@ -486,7 +488,7 @@ static struct error *cut(struct sampler *s)
 	VEC_EACH (thread, &s->census.threads)
 		if (*thread)
 			forget_thread(*thread);
-	for (const struct news *news = s->first; news; news = news->next)
+	for (const struct pending_event *news = s->first; news; news = news->next)
 		forget_thread(news->thread);
 	return NULL;
 }

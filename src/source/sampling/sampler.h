@@ -32,7 +32,7 @@ struct sampler {
 	bool (*find_new_code)(void *context, const struct code_space *space, uint64_t time_ns);
 	void *context;
 
-	struct news *first, **last;
+	struct pending_event *first, **last;
 	size_t queued_bytes;
 	bool knows_runtime;
 	struct v6_header header;

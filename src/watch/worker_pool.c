@@ -1,4 +1,4 @@
-#include "watch/crew.h"
+#include "watch/worker_pool.h"
 
 #include "base/fd.h"
 #include "base/wait.h"
@@ -27,14 +27,14 @@
 /* A failure after this long has nothing to do with earlier ones. */
 #define STEADY_NS (60 * NS_PER_S)
 
-void crew_init(struct crew *crew)
+void worker_pool_init(struct worker_pool *pool)
 {
-	const struct engine *engine = crew->options->engine;
+	const struct engine *engine = pool->options->engine;
 
 	/* Read once, here, so that all workers share the pages. */
-	crew->kernel = kallsyms_open();
+	pool->kernel = kallsyms_open();
 	if ((!engine || engine->sees_kernel) && !perf_probe(NULL, true))
-		kallsyms_load(crew->kernel);
+		kallsyms_load(pool->kernel);
 	fd_raise_limit();
 }
 
@@ -43,112 +43,113 @@ static const char *service_of(const struct member *member)
 	return labels_get(&member->labels, "service") ?: "a process";
 }
 
-static void warn(struct crew *crew, const struct member *member, const char *what, const char *text)
+static void warn(struct worker_pool *pool, const struct member *member, const char *what,
+		 const char *text)
 {
-	journal_warn(crew->journal, error_create(ERROR_FAILED, "%s%s (pid %d): %s", what,
+	journal_warn(pool->journal, error_create(ERROR_FAILED, "%s%s (pid %d): %s", what,
 						 service_of(member), member->pid, text));
 }
 
-static void end_period(struct crew *crew, struct member *member)
+static void end_period(struct worker_pool *pool, struct member *member)
 {
 	SCOPED(buffer_deinit) struct buffer pprof = { 0 };
 	const struct profile *profile = member->period.profile;
 
 	if (profile && profile->series[SAMPLE_CPU].weight &&
-	    !journal_warn(crew->journal, sum_write(&member->period, &pprof)))
-		sinks_take(crew->sinks, profile->info.start_unix_ns, &member->labels, &pprof);
+	    !journal_warn(pool->journal, sum_write(&member->period, &pprof)))
+		sinks_take(pool->sinks, profile->info.start_unix_ns, &member->labels, &pprof);
 	sum_deinit(&member->period);
 }
 
-static void dismiss(struct crew *crew, struct member *member, uint64_t pause_ns)
+static void dismiss(struct worker_pool *pool, struct member *member, uint64_t pause_ns)
 {
-	end_period(crew, member);
+	end_period(pool, member);
 	if (!member->is_detailed && member->engine &&
 	    wait_now_ns() - member->started_ns > STEADY_NS)
-		finder_return(&crew->finder, member->pid, 0);
+		finder_return(&pool->finder, member->pid, 0);
 	if (!member->is_detailed)
-		finder_return(&crew->finder, member->pid, pause_ns);
+		finder_return(&pool->finder, member->pid, pause_ns);
 	fd_close(&member->channel);
 	buffer_deinit(&member->labels);
 	trigger_state_deinit(&member->trigger);
 }
 
-static void fail(struct crew *crew, struct member *member, const char *why)
+static void fail(struct worker_pool *pool, struct member *member, const char *why)
 {
-	crew->counts.failures++;
-	warn(crew, member, member->is_detailed ? "no detailed recording of " : "cannot sample ",
+	pool->counts.failures++;
+	warn(pool, member, member->is_detailed ? "no detailed recording of " : "cannot sample ",
 	     why);
-	dismiss(crew, member, FAILED_PAUSE_NS);
+	dismiss(pool, member, FAILED_PAUSE_NS);
 }
 
 /* While its channel is open, the pid is still the worker's. */
-static void kill_stuck(struct crew *crew, struct member *member)
+static void kill_stuck(struct worker_pool *pool, struct member *member)
 {
 	kill(member->worker, SIGKILL);
-	fail(crew, member, "its worker was stuck, and has been killed");
+	fail(pool, member, "its worker was stuck, and has been killed");
 }
 
-static void sweep(struct crew *crew)
+static void sweep(struct worker_pool *pool)
 {
 	size_t kept = 0;
 
-	VEC_EACH (member, &crew->members)
+	VEC_EACH (member, &pool->members)
 		if (member->channel >= 0)
-			crew->members.items[kept++] = *member;
-	crew->members.count = kept;
+			pool->members.items[kept++] = *member;
+	pool->members.count = kept;
 }
 
-void crew_kill(struct crew *crew)
+void worker_pool_kill(struct worker_pool *pool)
 {
-	VEC_EACH (member, &crew->members)
-		kill_stuck(crew, member);
-	sweep(crew);
+	VEC_EACH (member, &pool->members)
+		kill_stuck(pool, member);
+	sweep(pool);
 }
 
-void crew_deinit(struct crew *crew)
+void worker_pool_deinit(struct worker_pool *pool)
 {
-	free(crew->members.items);
-	finder_deinit(&crew->finder);
-	kallsyms_close(crew->kernel);
+	free(pool->members.items);
+	finder_deinit(&pool->finder);
+	kallsyms_close(pool->kernel);
 }
 
-static void enlist(struct crew *crew, pid_t pid, bool is_detailed)
+static void enlist(struct worker_pool *pool, pid_t pid, bool is_detailed)
 {
 	struct member member = { pid, .channel = -1, .is_detailed = is_detailed };
 
 	member.started_ns = member.reached_ns = wait_now_ns();
 	struct child worker;
 	struct error *err =
-		worker_start(&(struct assignment){ crew->options, pid, crew->kernel,
-						   is_detailed ? &crew->sinks->folder : NULL },
+		worker_start(&(struct assignment){ pool->options, pid, pool->kernel,
+						   is_detailed ? &pool->sinks->folder : NULL },
 			     &worker);
 
 	member.worker = worker.pid;
 	member.channel = worker.channel;
 	if (err) {
-		fail(crew, &member, err->message);
+		fail(pool, &member, err->message);
 		error_destroy(err);
 		return;
 	}
 	fcntl(member.channel, F_SETFL, O_NONBLOCK);
-	VEC_PUSH(&crew->members, member);
+	VEC_PUSH(&pool->members, member);
 }
 
-void crew_recruit(struct crew *crew, uint64_t now_ns)
+void worker_pool_recruit(struct worker_pool *pool, uint64_t now_ns)
 {
 	size_t starting = 0;
 
-	VEC_EACH (member, &crew->members)
+	VEC_EACH (member, &pool->members)
 		starting += !member->engine && member->started_ns + STARTING_NS > now_ns;
 	for (pid_t pid; starting < MAX_STARTING && !wait_interrupts() &&
-			(pid = finder_take(&crew->finder, &crew->options->choice, now_ns));
+			(pid = finder_take(&pool->finder, &pool->options->choice, now_ns));
 	     starting++)
-		enlist(crew, pid, false);
+		enlist(pool, pid, false);
 }
 
-static bool is_triggered(struct crew *crew, struct member *member, uint64_t now_ns)
+static bool is_triggered(struct worker_pool *pool, struct member *member, uint64_t now_ns)
 {
-	const struct trigger *trigger = &crew->options->trigger;
+	const struct trigger *trigger = &pool->options->trigger;
 	clockid_t clock;
 
 	if (!trigger->percent || member->is_detailed || !member->engine ||
@@ -158,12 +159,12 @@ static bool is_triggered(struct crew *crew, struct member *member, uint64_t now_
 	uint64_t percent = trigger_check(trigger, &member->trigger, reading, member->quota_milli);
 
 	if (percent)
-		journal_note(crew->journal,
+		journal_note(pool->journal,
 			     "%s (pid %d) has used %" PRIu64
 			     "%% of %s: taking a detailed recording.",
 			     service_of(member), member->pid, percent,
 			     member->quota_milli ? "its CPU quota" : "a processor");
-	crew->counts.triggers += percent > 0;
+	pool->counts.triggers += percent > 0;
 	return percent;
 }
 
@@ -179,12 +180,12 @@ static void send_cut(struct member *member, struct cut cut)
 	member->cut_ns = cut.time_ns;
 }
 
-struct error *crew_patrol(struct crew *crew, uint64_t now_ns)
+struct error *worker_pool_patrol(struct worker_pool *pool, uint64_t now_ns)
 {
-	const struct watch_options *options = crew->options;
+	const struct watch_options *options = pool->options;
 
-	for (size_t i = 0, count = crew->members.count; i < count; i++) {
-		struct member *member = &crew->members.items[i];
+	for (size_t i = 0, count = pool->members.count; i < count; i++) {
+		struct member *member = &pool->members.items[i];
 		uint64_t silence_ns = member->is_detailed ? options->trigger.duration_ns :
 							    options->period_ns;
 
@@ -192,15 +193,15 @@ struct error *crew_patrol(struct crew *crew, uint64_t now_ns)
 		    now_ns > member->cut_ns + WORKER_MAX_BURST_GAP_NS)
 			send_cut(member, (struct cut){ now_ns });
 		if (now_ns > member->reached_ns + silence_ns + STUCK_NS)
-			kill_stuck(crew, member);
-		else if (is_triggered(crew, member, now_ns))
-			enlist(crew, member->pid, true);
+			kill_stuck(pool, member);
+		else if (is_triggered(pool, member, now_ns))
+			enlist(pool, member->pid, true);
 	}
-	sweep(crew);
-	return finder_scan(&crew->finder);
+	sweep(pool);
+	return finder_scan(&pool->finder);
 }
 
-static void take_segment(struct crew *crew, struct member *member, const struct note *note,
+static void take_segment(struct worker_pool *pool, struct member *member, const struct note *note,
 			 int file)
 {
 	struct segment segment = { &member->labels, file, note->start_unix_ns, note->duration_ns,
@@ -209,21 +210,21 @@ static void take_segment(struct crew *crew, struct member *member, const struct 
 
 	member->reached_ns = note->cut.time_ns;
 	member->quota_milli = note->quota_milli;
-	crew->counts.samples += note->samples;
-	crew->counts.lost += note->lost;
-	crew->overhear(crew->context, member->pid, &segment, note->cut.time_ns);
-	if (!sinks_are_given(crew->sinks))
+	pool->counts.samples += note->samples;
+	pool->counts.lost += note->lost;
+	pool->overhear(pool->context, member->pid, &segment, note->cut.time_ns);
+	if (!sinks_are_given(pool->sinks))
 		return;
 	/* Unless a scrape has cut the period in parts, the worker's file is the profile. */
 	if (!note->cut.ends_period || member->period.profile)
-		journal_warn(crew->journal, sum_add(&member->period, &segment));
-	else if (file >= 0 && !journal_warn(crew->journal, sum_read_file(file, &pprof)))
-		sinks_take(crew->sinks, segment.start_unix_ns, &member->labels, &pprof);
+		journal_warn(pool->journal, sum_add(&member->period, &segment));
+	else if (file >= 0 && !journal_warn(pool->journal, sum_read_file(file, &pprof)))
+		sinks_take(pool->sinks, segment.start_unix_ns, &member->labels, &pprof);
 	if (note->cut.ends_period)
-		end_period(crew, member);
+		end_period(pool, member);
 }
 
-static void take_beginning(struct crew *crew, struct member *member, const struct note *note,
+static void take_beginning(struct worker_pool *pool, struct member *member, const struct note *note,
 			   const char *refusals)
 {
 	const char *pod = labels_get(&member->labels, "pod");
@@ -232,21 +233,21 @@ static void take_beginning(struct crew *crew, struct member *member, const struc
 	member->reached_ns = member->cut_ns = wait_now_ns();
 	if (member->is_detailed)
 		return;
-	crew->counts.attachments++;
-	journal_note(crew->journal, "Watching %s (pid %d%s%s) with the %s engine%s%s.",
+	pool->counts.attachments++;
+	journal_note(pool->journal, "Watching %s (pid %d%s%s) with the %s engine%s%s.",
 		     service_of(member), member->pid, pod ? ", pod " : "", pod ?: "",
 		     note->engine->name, *refusals ? ", since " : "", refusals);
 }
 
-static void take_ending(struct crew *crew, struct member *member, const char *how)
+static void take_ending(struct worker_pool *pool, struct member *member, const char *how)
 {
-	if (member->engine && !member->is_detailed && (!crew->is_stopping || *how))
-		journal_note(crew->journal, "No longer watching %s (pid %d)%s%s.",
+	if (member->engine && !member->is_detailed && (!pool->is_stopping || *how))
+		journal_note(pool->journal, "No longer watching %s (pid %d)%s%s.",
 			     service_of(member), member->pid, *how ? ": " : "", how);
-	dismiss(crew, member, UNMANAGED_PAUSE_NS);
+	dismiss(pool, member, UNMANAGED_PAUSE_NS);
 }
 
-static void take_note(struct crew *crew, struct member *member, const struct note *note,
+static void take_note(struct worker_pool *pool, struct member *member, const struct note *note,
 		      struct buffer *text, int file)
 {
 	switch (note->kind) {
@@ -255,39 +256,39 @@ static void take_note(struct crew *crew, struct member *member, const struct not
 		member->quota_milli = note->quota_milli;
 		break;
 	case NOTE_BEGUN:
-		take_beginning(crew, member, note, buffer_text(text));
+		take_beginning(pool, member, note, buffer_text(text));
 		break;
 	case NOTE_WARNING:
-		warn(crew, member, "", buffer_text(text));
+		warn(pool, member, "", buffer_text(text));
 		break;
 	case NOTE_SEGMENT:
-		take_segment(crew, member, note, file);
+		take_segment(pool, member, note, file);
 		break;
 	case NOTE_SAVED:
-		shelf_review(&crew->sinks->folder);
-		journal_note(crew->journal, "Saved %s", buffer_text(text));
+		retention_review(&pool->sinks->folder);
+		journal_note(pool->journal, "Saved %s", buffer_text(text));
 		break;
 	case NOTE_UNMANAGED:
-		dismiss(crew, member, UNMANAGED_PAUSE_NS);
+		dismiss(pool, member, UNMANAGED_PAUSE_NS);
 		break;
 	case NOTE_UNCHOSEN:
-		dismiss(crew, member, UNCHOSEN_PAUSE_NS);
+		dismiss(pool, member, UNCHOSEN_PAUSE_NS);
 		break;
 	case NOTE_FAILED:
-		fail(crew, member, buffer_text(text));
+		fail(pool, member, buffer_text(text));
 		break;
 	case NOTE_RENEWING:
-		journal_note(crew->journal, "Attaching to %s (pid %d) anew, %s.",
+		journal_note(pool->journal, "Attaching to %s (pid %d) anew, %s.",
 			     service_of(member), member->pid, buffer_text(text));
-		dismiss(crew, member, 0);
+		dismiss(pool, member, 0);
 		break;
 	case NOTE_ENDED:
-		take_ending(crew, member, buffer_text(text));
+		take_ending(pool, member, buffer_text(text));
 		break;
 	}
 }
 
-static void hear(struct crew *crew, struct member *member)
+static void hear(struct worker_pool *pool, struct member *member)
 {
 	SCOPED(buffer_deinit) struct buffer message = { 0 };
 	struct note note;
@@ -307,41 +308,41 @@ static void hear(struct crew *crew, struct member *member)
 		if (size < 0 && errno == EAGAIN)
 			return;
 		if (size < (ssize_t)sizeof(note)) {
-			fail(crew, member, "its worker has died");
+			fail(pool, member, "its worker has died");
 			return;
 		}
 		memcpy(&note, message.data, sizeof(note));
 		message.size = (size_t)size;
 		buffer_shift(&message, sizeof(note));
-		take_note(crew, member, &note, &message, file);
+		take_note(pool, member, &note, &message, file);
 	}
 }
 
-void crew_listen(struct crew *crew, const struct pollfd *fds)
+void worker_pool_listen(struct worker_pool *pool, const struct pollfd *fds)
 {
-	for (size_t i = 0; i < crew->members.count; i++)
+	for (size_t i = 0; i < pool->members.count; i++)
 		if (fds[i].revents)
-			hear(crew, &crew->members.items[i]);
-	sweep(crew);
+			hear(pool, &pool->members.items[i]);
+	sweep(pool);
 }
 
-void crew_cut(struct crew *crew, struct cut cut)
+void worker_pool_cut(struct worker_pool *pool, struct cut cut)
 {
-	VEC_EACH (member, &crew->members)
+	VEC_EACH (member, &pool->members)
 		send_cut(member, cut);
 }
 
-bool crew_has_reached(const struct crew *crew, uint64_t time_ns)
+bool worker_pool_has_reached(const struct worker_pool *pool, uint64_t time_ns)
 {
-	VEC_EACH (member, &crew->members)
+	VEC_EACH (member, &pool->members)
 		if (takes_cuts(member) && member->reached_ns < time_ns)
 			return false;
 	return true;
 }
 
-void crew_stop(struct crew *crew)
+void worker_pool_stop(struct worker_pool *pool)
 {
-	crew->is_stopping = true;
-	VEC_EACH (member, &crew->members)
+	pool->is_stopping = true;
+	VEC_EACH (member, &pool->members)
 		kill(member->worker, SIGTERM);
 }

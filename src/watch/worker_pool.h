@@ -1,4 +1,5 @@
-/* crew.h: the workers, one for each process: starting them, hearing them, and replacing them. */
+/* worker_pool.h: the workers, one for each process: starting them, hearing them, and replacing
+ * them. */
 #pragma once
 
 #include "watch/finder.h"
@@ -22,12 +23,12 @@ struct member {
 	struct trigger_state trigger;
 };
 
-struct crew_counts {
+struct worker_pool_counts {
 	uint64_t samples, lost, attachments, failures, triggers;
 };
 
 /** Set the first five members; the rest is zeroes. */
-struct crew {
+struct worker_pool {
 	const struct watch_options *options;
 	struct sinks *sinks;
 	struct journal *journal;
@@ -38,29 +39,29 @@ struct crew {
 	struct kallsyms *kernel;
 	struct finder finder;
 	VEC(struct member) members;
-	struct crew_counts counts;
+	struct worker_pool_counts counts;
 	bool is_stopping;
 };
 
-void crew_init(struct crew *crew);
+void worker_pool_init(struct worker_pool *pool);
 
 /** Kill any worker that is left, and deliver what it had sent. */
-void crew_kill(struct crew *crew);
-void crew_deinit(struct crew *crew);
+void worker_pool_kill(struct worker_pool *pool);
+void worker_pool_deinit(struct worker_pool *pool);
 
 /** Look for new processes, check the trigger, and kill workers that are stuck. */
-MUST_CHECK struct error *crew_patrol(struct crew *crew, uint64_t now_ns);
+MUST_CHECK struct error *worker_pool_patrol(struct worker_pool *pool, uint64_t now_ns);
 
 /** Start workers for the processes that have been found, a few at a time. */
-void crew_recruit(struct crew *crew, uint64_t now_ns);
+void worker_pool_recruit(struct worker_pool *pool, uint64_t now_ns);
 
 /** Take what the workers have sent. @fds are their channels in order, as poll() left them. */
-void crew_listen(struct crew *crew, const struct pollfd *fds);
+void worker_pool_listen(struct worker_pool *pool, const struct pollfd *fds);
 
-void crew_cut(struct crew *crew, struct cut cut);
+void worker_pool_cut(struct worker_pool *pool, struct cut cut);
 
 /** Whether all workers that take cuts have delivered up to @time_ns. */
-bool crew_has_reached(const struct crew *crew, uint64_t time_ns);
+bool worker_pool_has_reached(const struct worker_pool *pool, uint64_t time_ns);
 
 /** Have all workers deliver what they have, and end. */
-void crew_stop(struct crew *crew);
+void worker_pool_stop(struct worker_pool *pool);

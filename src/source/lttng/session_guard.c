@@ -1,4 +1,4 @@
-#include "source/lttng/keeper.h"
+#include "source/lttng/session_guard.h"
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -78,33 +78,33 @@ static _Noreturn void run(int channel, struct lttng_daemon *daemon, const char *
 	_exit(is_left ? STATUS_DAEMON_LEFT : EXIT_SUCCESS);
 }
 
-struct error *lttng_keeper_start(struct lttng_keeper *keeper, struct lttng_daemon *daemon,
-				 const char *session)
+struct error *lttng_guard_start(struct lttng_guard *guard, struct lttng_daemon *daemon,
+				const char *session)
 {
 	struct report report;
 
 	TRY(child_start(&(struct child_policy){ "sf-guard", CHILD_OWN_SESSION, 0, CHILD_MESSAGES,
 						CHILD_KEEPS(daemon->home.janitor.channel) },
-			&keeper->child));
-	if (!keeper->child.pid)
-		run(keeper->child.channel, daemon, session);
-	daemon->witness = keeper->child.channel;
-	if (fd_read(keeper->child.channel, &report, sizeof(report)) != sizeof(report))
+			&guard->child));
+	if (!guard->child.pid)
+		run(guard->child.channel, daemon, session);
+	daemon->inherited_fd = guard->child.channel;
+	if (fd_read(guard->child.channel, &report, sizeof(report)) != sizeof(report))
 		return error_create(ERROR_FAILED, "the process that guards the session has died");
 	if (*report.failure)
 		return error_create(ERROR_FAILED, "%s", report.failure);
-	keeper->has_started_daemon = report.has_started_daemon;
+	guard->has_started_daemon = report.has_started_daemon;
 	lttng_daemon_probe(daemon);
 	return NULL;
 }
 
-bool lttng_keeper_release(struct lttng_keeper *keeper, struct lttng_daemon *daemon)
+bool lttng_guard_release(struct lttng_guard *guard, struct lttng_daemon *daemon)
 {
-	if (!keeper->child.pid)
+	if (!guard->child.pid)
 		return false;
-	daemon->witness = -1;
-	shutdown(keeper->child.channel, SHUT_RDWR);
-	int status = child_finish(&keeper->child);
+	daemon->inherited_fd = -1;
+	shutdown(guard->child.channel, SHUT_RDWR);
+	int status = child_finish(&guard->child);
 
 	return WIFEXITED(status) && WEXITSTATUS(status) == STATUS_DAEMON_LEFT;
 }

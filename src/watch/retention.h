@@ -1,5 +1,5 @@
 /*
- * shelf.h: a folder of files that are named by time, kept within a size, an age and its disk.
+ * retention.h: a folder of files that are named by time, kept within a size, an age and its disk.
  *
  * Only files with such names count, so that others in the folder are safe. It remembers no names:
  * the folder is read again whenever a limit may have been reached. To make room, profiles go before
@@ -16,7 +16,7 @@
 enum removal_cause { REMOVED_FOR_AGE, REMOVED_FOR_SIZE, REMOVED_FOR_DISK, REMOVAL_CAUSES };
 
 /** Set the first seven members; the rest is zeroes. */
-struct shelf {
+struct retention {
 	const char *path;
 	const char *const *extensions; /* that of profiles, those of recordings, and NULL */
 	struct journal *journal; /* is told what is removed */
@@ -31,38 +31,39 @@ struct shelf {
 	uint64_t log_due_ns;
 };
 
-struct shelved {
+struct stored {
 	char *name;
 	uint64_t size;
 	time_t time;
 };
 
-typedef VEC(struct shelved) shelved_list;
+typedef VEC(struct stored) stored_list;
 
-void shelved_list_deinit(shelved_list *list);
+void stored_list_deinit(stored_list *list);
 
 /** Make the folder if it is missing, for its owner alone, and prove that we may write there. */
-MUST_CHECK struct error *shelf_open(struct shelf *shelf);
+MUST_CHECK struct error *retention_open(struct retention *store);
 
 /** Its files, the oldest first. */
-shelved_list shelf_list(const struct shelf *shelf);
+stored_list retention_list(const struct retention *store);
 
 /** "PATH/TIME-SERVICE-PID" and @extension, for a process with @labels. The caller frees it. */
-char *shelf_path(const struct shelf *shelf, uint64_t unix_ns, const struct buffer *labels,
-		 const char *extension);
+char *retention_path(const struct retention *store, uint64_t unix_ns, const struct buffer *labels,
+		     const char *extension);
 
 /** Make room for the profile @content, and store it under such a name. */
-MUST_CHECK struct error *shelf_put(struct shelf *shelf, uint64_t unix_ns,
-				   const struct buffer *labels, const struct buffer *content);
+MUST_CHECK struct error *retention_put(struct retention *store, uint64_t unix_ns,
+				       const struct buffer *labels, const struct buffer *content);
 
 /** Append to @fd, a file that is being made in the folder. A full disk is given room. */
-MUST_CHECK struct error *shelf_append(struct shelf *shelf, int fd, const void *data, size_t size);
+MUST_CHECK struct error *retention_append(struct retention *store, int fd, const void *data,
+					  size_t size);
 
 /** Read the folder again, and apply the limits. */
-void shelf_review(struct shelf *shelf);
+void retention_review(struct retention *store);
 
 /** Call this now and then: it removes files that have grown too old, and logs what has gone. */
-void shelf_tend(struct shelf *shelf);
+void retention_tend(struct retention *store);
 
 /** Log the removals that have been held back, as they are for up to a minute. */
-void shelf_log_removals(struct shelf *shelf);
+void retention_log_removals(struct retention *store);
