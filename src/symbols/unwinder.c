@@ -312,6 +312,8 @@ enum unwind_result unwinder_run(struct unwinder *unwinder, const struct capture 
 
 	if (result == STEP_LATER)
 		return UNWIND_PREMATURE;
+	if (walk->came_late)
+		unwinder->context->late_ns = capture->time_ns;
 	walk->frames.count = MIN(walk->frames.count, MAX_DEPTH);
 	if (result == STEP_ROOT) {
 		if (capture->registers.known)

@@ -13,6 +13,7 @@ struct unwind_context {
 	struct idmap kernel_addresses;
 	id_list kernel_frames;
 	uint64_t generated_leaves, generated_callers, kernel_leaves; /* unnamed, in no module */
+	uint64_t late_ns; /* the time of the last capture whose walk ->came_late; or 0 */
 };
 
 void unwind_context_deinit(struct unwind_context *context);

@@ -42,6 +42,7 @@ struct walk {
 	struct frame_table *table;
 	bool may_wait; /* STEP_LATER is allowed */
 	bool met_unmapped; /* a frame lay in no mapping that we know of */
+	bool came_late; /* a frame has no name, and might have had one if it was walked sooner */
 
 	struct registers registers; /* in the frame that is to be stepped */
 	bool is_interrupted; /* it was stopped at CPU_IP, which is then no return address */

@@ -101,6 +101,7 @@ bool code_sites_push_method(struct code_sites *sites, struct walk *walk,
 	bool is_known = method && bci < (int32_t)MAX(method->code_size, 1) &&
 			java_method_is_certain(method, &sites->jvm, walk->capture->time_ns);
 
+	walk->came_late |= !is_known;
 	walk_push(walk, is_known ? java_method_frame(&sites->methods, walk, method, bci, how) :
 				   walk_intern(walk, &unknown));
 	return is_known;

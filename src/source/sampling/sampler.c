@@ -15,6 +15,10 @@
 #define FEED_TICK_NS (100 * NS_PER_MS)
 #define SEGMENTS_TICK_NS NS_PER_S
 
+/* While a runtime unloads code before we have looked at it, samples are walked as they come. */
+#define HURRIED_TICK_NS (2 * NS_PER_MS)
+#define HURRY_NS (2 * NS_PER_S)
+
 /* A longer wait is written in parts, so that a killed recording has it. */
 #define REVIEW_NS NS_PER_S
 
@@ -113,7 +117,10 @@ static uint64_t watch_feeds(struct sampler *sampler, poll_list *fds, uint64_t ti
 uint64_t sampler_watch(struct sampler *sampler, poll_list *fds)
 {
 	const struct segments *segments = sampler->recording->segments;
+	uint64_t late_ns = sampler->library.unwinding.late_ns;
 
+	if (!segments && late_ns && wait_now_ns() < late_ns + HURRY_NS)
+		return watch_feeds(sampler, fds, HURRIED_TICK_NS);
 	if (!segments || sampler->cut_ns != WAIT_FOREVER)
 		return watch_feeds(sampler, fds, FEED_TICK_NS);
 	VEC_PUSH(fds, (struct pollfd){ segments->fd, POLLIN, 0 });
