@@ -36,7 +36,7 @@ static void read_far(void *context)
 	far->done = pread(far->fd, far->data, far->size, far->offset);
 }
 
-/* As fd_read(). Copying a cached file is the processor's work, which two can share. */
+/* As fd_read(). Copying a cached file is CPU-bound, so a second thread reads half. */
 static ssize_t read_in_halves(int fd, uint8_t *data, size_t size)
 {
 	size_t half = size / 2;

@@ -56,7 +56,7 @@ PRINTF_LIKE(2, 3) size_t stream_fail(struct stream *stream, const char *format, 
 /** For producers: end @stream, and refuse its whole file. @limit is static. Returns 0. */
 size_t stream_pass_limit(struct stream *stream, const char *limit);
 
-/** Fail if a stream over the file of @stream has passed a limit. That is no damage to read up to.
+/** Fail if any layer of @stream passed a limit. Unlike damage, that refuses the file.
  */
 MUST_CHECK struct error *stream_check_limits(const struct stream *stream);
 

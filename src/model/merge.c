@@ -13,7 +13,7 @@ struct merger {
 	struct profile *whole, *part;
 	uint32_t *strings, *frames, *stacks, *threads;
 	struct idmap names; /* of the frames that ->whole had before */
-	id_list namesakes, path;
+	id_list boxes_by_name, path;
 	uint64_t begin_ns, offset_ns; /* one moment, in ->part and in ->whole */
 
 	struct timeline *timeline;
@@ -35,7 +35,7 @@ static void merger_init(struct merger *m, struct profile *whole, struct profile 
 	};
 	m->stacks[STACK_EMPTY] = STACK_EMPTY + 1;
 	VEC_EACH (box, &whole->boxes)
-		*IDMAP_ITEM(&m->names, &m->namesakes, whole->frames.items[*box].name) = *box;
+		*IDMAP_ITEM(&m->names, &m->boxes_by_name, whole->frames.items[*box].name) = *box;
 	if (filter_has_range(part))
 		time_range_clip(&part->filter->range, 0, part->info.duration_ns, &m->begin_ns,
 				&end_ns);
@@ -49,7 +49,7 @@ static void merger_deinit(struct merger *m)
 	free(m->stacks);
 	free(m->threads);
 	idmap_deinit(&m->names);
-	id_list_deinit(&m->namesakes);
+	id_list_deinit(&m->boxes_by_name);
 	id_list_deinit(&m->path);
 }
 
@@ -72,10 +72,10 @@ static uint32_t map_frame(struct merger *m, uint32_t id)
 
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
 		*strings[i] = map_string(m, *strings[i]);
-	const uint32_t *namesake = IDMAP_LOOKUP(&m->names, &m->namesakes, frame.name);
+	const uint32_t *same_name = IDMAP_LOOKUP(&m->names, &m->boxes_by_name, frame.name);
 
 	m->frames[id] =
-		profile_intern_frame(m->whole, frame, namesake ? *namesake : IDMAP_NONE) + 1;
+		profile_intern_frame(m->whole, frame, same_name ? *same_name : IDMAP_NONE) + 1;
 	return m->frames[id] - 1;
 }
 
@@ -260,7 +260,7 @@ static void add_record(void *context, const struct record *record)
 	struct record moved = *record;
 	uint64_t begin_ns = 0;
 
-	if (record_tells_state(record->kind) && filter_has_range(m->part)) {
+	if (record_is_state(record->kind) && filter_has_range(m->part)) {
 		time_range_clip(&m->part->filter->range, record->time_ns, record->duration_ns,
 				&begin_ns, &moved.duration_ns);
 		moved.duration_ns -= begin_ns;
@@ -295,14 +295,14 @@ static struct error *add_records(struct merger *m)
 	return records_error(part);
 }
 
-static void list_trouble(char **list, const char *name, const char *text)
+static void list_warning(char **list, const char *name, const char *text)
 {
 	SCOPED(mem_drop) char *told = text ? mem_printf("%s: %s", name, text) : NULL;
 
 	list_once(list, "; ", told);
 }
 
-/* Say of the whole only what is true of every part. */
+/* The merged profile keeps only the properties that all inputs share. */
 static void add_identity(struct trace_info *sum, const struct trace_info *info, bool is_first)
 {
 	if (is_first) {
@@ -333,14 +333,14 @@ static void add_identity(struct trace_info *sum, const struct trace_info *info, 
 	list_once(&sum->host, ", ", info->host);
 }
 
-static void add_troubles(struct trace_info *sum, const struct trace_info *info, const char *name)
+static void add_warnings(struct trace_info *sum, const struct trace_info *info, const char *name)
 {
 	sum->lost_events += info->lost_events;
 	sum->throttlings += info->throttlings;
 	sum->lacks_times |= info->lacks_times;
 	sum->is_read_past_damage = true;
-	list_trouble(&sum->damage, name, info->damage);
-	list_trouble(&sum->cut_short, name, info->cut_short);
+	list_warning(&sum->damage, name, info->damage);
+	list_warning(&sum->cut_short, name, info->cut_short);
 	list_once(&sum->unnamed_reason, "; ", info->unnamed_reason);
 	list_once(&sum->told_unnamed_reason, "; ", info->told_unnamed_reason);
 	list_once(&sum->no_samples_reason, "; ", info->no_samples_reason);
@@ -350,7 +350,7 @@ static void add_troubles(struct trace_info *sum, const struct trace_info *info, 
 		else if (sum->caveats.count == MAX_CAVEATS)
 			VEC_PUSH(&sum->caveats, mem_strdup("further inputs have caveats too"));
 	}
-	/* Limits belong to one container, so they are told only where they hurt. */
+	/* Limits belong to one container, so they are reported only where they were hit. */
 	SCOPED(mem_drop) char *cpu = limits_describe_cpu(&info->limits);
 	SCOPED(mem_drop) char *memory = limits_describe_memory(&info->limits);
 
@@ -369,7 +369,7 @@ static void add_info(struct trace_info *sum, const struct profile *part, const c
 
 	duration_ns -= part->overlap ? MIN(part->overlap->repeated_ns, duration_ns) : 0;
 	add_identity(sum, info, is_first);
-	add_troubles(sum, info, name);
+	add_warnings(sum, info, name);
 	list_once(&sum->inputs, ", ", name);
 	sum->lacks_threads = info->lacks_threads && (is_first || sum->lacks_threads);
 	sum->has_waits |= info->has_waits;
@@ -404,7 +404,7 @@ struct error *merge_profile(struct profile *whole, struct profile *part, const c
 		whole->filter->range.last_ns = UINT64_MAX;
 	}
 	for (uint32_t thread = 0; thread < part->threads.count; thread++)
-		map_thread(&m, thread); /* records and errors go by their names too */
+		map_thread(&m, thread); /* records and error messages need thread names too */
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		TRY(add_series(&m, &whole->series[kind]));
 	TRY(unify_cpu_kinds(whole));

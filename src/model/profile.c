@@ -86,14 +86,6 @@ const char *profile_keep(struct profile *profile, const char *text)
 	return text ? strtab_get(&profile->strings, profile_string(profile, text)) : NULL;
 }
 
-/* Of "samples x 0.001", whose weights count thousandths. */
-static double scale_in(const char *name)
-{
-	double scale = strtod(strrchr(name, ' ') ?: "", NULL);
-
-	return scale > 0 ? scale : 1;
-}
-
 struct series *profile_own_series(struct profile *profile, const char *name, enum weight_unit unit)
 {
 	struct series *series = &profile->series[SAMPLE_OWN];
@@ -104,8 +96,8 @@ struct series *profile_own_series(struct profile *profile, const char *name, enu
 		*c = '_';
 	name = profile_keep(profile, plain);
 	series->own_kind = (struct sample_kind_info){ name, name, unit };
-	if (unit == UNIT_COUNT && text_starts_with(name, "samples"))
-		series->own_kind.cpu_ns = NS_PER_MS * scale_in(name);
+	if (unit == UNIT_COUNT && !strcmp(name, "samples"))
+		series->own_kind.cpu_ns = NS_PER_MS;
 	return series;
 }
 

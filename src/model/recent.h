@@ -1,6 +1,6 @@
 /*
  * recent.h: the weight of each function in each thread over a sliding window. It keeps no stacks,
- * so its memory follows what ran of late.
+ * so its memory depends only on the functions that ran in the window.
  */
 #pragma once
 
@@ -17,7 +17,8 @@ struct recent_weight {
 struct recent_sum {
 	uint64_t span_ns;
 	uint64_t count, weight;
-	uint64_t unnamed_weight, cut_weight; /* as in struct facts; the former of leaves */
+	uint64_t unnamed_weight,
+		cut_weight; /* ->unnamed_leaf_weight and ->cut_weight of struct facts */
 	struct idmap keys; /* a thread and a box */
 	VEC(struct recent_weight) weights;
 	struct charges charges;

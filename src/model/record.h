@@ -1,4 +1,4 @@
-/* record.h: what managed runtimes do besides running code, in words that fit them all. */
+/* record.h: GCs, compilations, lock waits and exceptions, in one form for all runtimes. */
 #pragma once
 
 #include "base/util.h"
@@ -64,7 +64,7 @@ enum record_flag {
 
 	/**
 	 * It stands for ->amount of its kind, which took ->duration_ns in all, by a counter that
-	 * the runtime keeps. Records without the flag may tell of some of the same ones.
+	 * the runtime keeps. Records without the flag may repeat some of them.
 	 */
 	RECORD_COUNTER = 1 << 3,
 
@@ -83,8 +83,8 @@ struct record {
 	uint8_t generation, cause, flags;
 };
 
-/** Whether records of @kind tell how things stood for their duration, and not of an event. */
-static inline bool record_tells_state(enum record_kind kind)
+/** Whether records of @kind describe a lasting state, rather than an event. */
+static inline bool record_is_state(enum record_kind kind)
 {
 	return kind == RECORD_STUCK || kind == RECORD_DEADLOCK || kind == RECORD_UNRECORDED;
 }

@@ -174,7 +174,7 @@ static void print_problems(struct sheet *s, const struct figures *f, const probl
 static void print_json(struct sheet *s, const struct figures *f, const struct series *series,
 		       const problem_list *problems)
 {
-	json_number(s->json, "duration_ns", f->duration_ns);
+	json_number_or_null(s->json, "duration_ns", f->duration_ns);
 	json_open(s->json, "problems", '[');
 	VEC_EACH (problem, problems) {
 		json_open(s->json, NULL, '{');
