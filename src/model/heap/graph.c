@@ -10,7 +10,7 @@ struct heap_graph *heap_create(uint64_t memory_budget)
 	return graph;
 }
 
-void heap_reset(struct heap_graph *graph)
+void heap_release_objects(struct heap_graph *graph)
 {
 	struct spill *arrays[] = { &graph->type_of.spill, &graph->sizes.spill,
 				   &graph->first.spill,	  &graph->keys.spill,
@@ -19,6 +19,12 @@ void heap_reset(struct heap_graph *graph)
 
 	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++)
 		spill_release(&graph->pool, arrays[i]);
+	graph->count = graph->capacity = graph->reference_count = graph->reference_capacity = 0;
+}
+
+void heap_reset(struct heap_graph *graph)
+{
+	heap_release_objects(graph);
 	strtab_deinit(&graph->names);
 	idmap_deinit(&graph->by_slot);
 	idmap_deinit(&graph->by_object);

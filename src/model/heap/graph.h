@@ -53,6 +53,10 @@ struct heap_range {
 	uint64_t start, end;
 };
 
+struct heap_amount {
+	uint64_t count, bytes;
+};
+
 /** A generation, or another part of the managed heap. */
 struct heap_space {
 	uint32_t name;
@@ -89,6 +93,7 @@ struct heap_graph {
 	/* Whoever fills the graph sets what it knows of these. */
 	VEC(struct heap_space) spaces;
 	uint64_t free_bytes; /* between the objects of all spaces */
+	struct heap_amount left_out; /* unreachable objects that a snapshot does not hold */
 	uint64_t pause_ns; /* of a live process */
 	VEC(char *) caveats; /* what is missing or uncertain; owned */
 
@@ -110,6 +115,9 @@ static inline void heap_drop(struct heap_graph **graph)
 
 /** Forget all that was added, for another attempt. */
 void heap_reset(struct heap_graph *graph);
+
+/** Forget only the objects and their references. */
+void heap_release_objects(struct heap_graph *graph);
 
 /* All names are cleaned and copied. */
 
