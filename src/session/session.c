@@ -144,8 +144,10 @@ static bool has_ended(struct session *session)
 
 static struct error *explain_end(struct subject *subject)
 {
-	if (subject->launch.pid)
-		TRY(launch_expect(&subject->launch, "it could be recorded"));
+	if (subject->launch.pid && launch_wait(&subject->launch, 0))
+		return launch_too_short(&subject->launch, subject->process->runtime.has_jvm_attach ?
+								  "a JVM" :
+								  "its runtime");
 	return error_create(ERROR_FAILED, "process %d has ended", subject->process->target->pid);
 }
 

@@ -30,14 +30,18 @@ static bool find_launched(struct subject *subject, bool (*wanted)(const struct r
 struct error *subject_launch(struct subject *subject, bool (*wanted)(const struct runtime *),
 			     const char *what, uint64_t timeout_ns)
 {
-	SCOPED(mem_drop) char *awaited = mem_printf("%s could be recorded", what);
+
 	uint64_t deadline_ns = wait_now_ns() + timeout_ns;
 
 	TRY(launch_start(&subject->launch, subject->command, NULL, NULL));
 	for (unsigned poll = 1; !find_launched(subject, wanted, poll % POLLS_PER_SEARCH == 0);
 	     poll++) {
-		wait_for(-1, 0, wait_now_ns() + LAUNCH_POLL_NS);
-		TRY(launch_expect(&subject->launch, awaited));
+		if (wait_interrupts() ||
+		    wait_for(-1, 0, wait_now_ns() + LAUNCH_POLL_NS) == WAIT_INTERRUPTED)
+			return error_create(ERROR_INTERRUPTED, "interrupted while waiting for %s",
+					    what);
+		if (launch_wait(&subject->launch, 0))
+			return launch_too_short(&subject->launch, what);
 		if (wait_now_ns() >= deadline_ns)
 			return error_create(
 				ERROR_TIMEOUT,

@@ -89,6 +89,13 @@ struct error *launch_expect(struct launch *launch, const char *awaited)
 							     "");
 }
 
+struct error *launch_too_short(const struct launch *launch, const char *what)
+{
+	return error_create(ERROR_FAILED,
+			    "the command ended before %s could be recorded, with status %d", what,
+			    launch->status);
+}
+
 void launch_signal(const struct launch *launch, int number)
 {
 	kill(launch->io == LAUNCH_IO_HIDDEN ? -launch->pid : launch->pid, number);

@@ -30,6 +30,9 @@ bool launch_wait(struct launch *launch, uint64_t deadline_ns);
 /** For a loop that waits until @awaited happens: fails if the command ended, or on an interrupt. */
 MUST_CHECK struct error *launch_expect(struct launch *launch, const char *awaited);
 
+/** The error for a command that has ended before @what, as in "a JVM", could be recorded. */
+MUST_CHECK struct error *launch_too_short(const struct launch *launch, const char *what);
+
 /** Send @number to the command, and to its group if it has one. */
 void launch_signal(const struct launch *launch, int number);
 

@@ -80,7 +80,7 @@ def test_a_scripts_runtime_is_sampled_to_its_end(language, newest_runtime, defau
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
-        (["sh", "-c", "exit 4"], "ended with status 4 before a .NET runtime or a JVM"),
+        (["sh", "-c", "exit 4"], "a .NET runtime or a JVM could be recorded, with status 4"),
         (["sleep", "60"], "timed out while waiting for sleep"),
     ],
 )

@@ -423,7 +423,7 @@ static struct error *blame_short_command(const struct feed *feed, struct error *
 		return err;
 	error_destroy(err);
 	diagnosis_deinit(feed->request->diagnosis);
-	return error_create(ERROR_FAILED, "the command ended before a JVM could be recorded");
+	return launch_too_short(&subject->launch, "a JVM");
 }
 
 static struct error *stop(struct feed *feed, uint64_t end_ns)
