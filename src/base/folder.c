@@ -134,3 +134,21 @@ bool folder_is_full(const char *path)
 
 	return fd < 0 || posix_fallocate(fd, 0, least);
 }
+
+int folder_make_all(const char *path, bool is_for_user)
+{
+	SCOPED(mem_drop) char *copy = mem_printf("%s/", path);
+	int os_errno = 0;
+
+	for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		if (mkdir(copy, S_IRWXU)) {
+			os_errno = os_errno ?: errno == EEXIST ? 0 : errno;
+		} else if (is_for_user) {
+			SCOPED(fd_close) int fd = open(copy, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+			fd_give_to_invoker(fd);
+		}
+	}
+	return os_errno;
+}

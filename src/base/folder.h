@@ -17,6 +17,12 @@ char *folder_make_temporary(uint64_t size);
 /** Leave @path and all in it to its owner alone, who under sudo is the user who ran it. */
 void folder_make_private(const char *path);
 
+/**
+ * Create @path and the folders above it, for their owner alone; if @is_for_user, that is the user
+ * who ran sudo. Returns why one of them could not be made, or 0.
+ */
+int folder_make_all(const char *path, bool is_for_user);
+
 bool folder_is_empty(const char *path);
 
 /** Whether there is next to no room for more in the folder @path. */

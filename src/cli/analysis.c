@@ -5,6 +5,8 @@
 #include "base/wait.h"
 #include "cli/message.h"
 #include "model/merge.h"
+#include "model/split_lines.h"
+#include "protocol/symbol_server.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -30,6 +32,7 @@ void analysis_deinit(struct analysis *analysis)
 	filter_options_deinit(&analysis->filter);
 	application_patterns_deinit(&analysis->app);
 	string_list_deinit(&analysis->symbols.paths);
+	symbol_server_close(analysis->symbol_server);
 }
 
 static struct error *parse_kind(const char *name, enum sample_kind *kind_out)
@@ -84,6 +87,17 @@ static struct error *prepare(const struct analysis *analysis, struct profile *pr
 	return NULL;
 }
 
+static void show_download(const char *name, uint64_t done, uint64_t total)
+{
+	message_progress("Fetching symbols: %s%s%s (%s)", units_size(done).text,
+			 total ? " of " : "", total ? units_size(total).text : "", name);
+}
+
+static void tell_of_download(bool is_warning, const char *text)
+{
+	(is_warning ? message_warning : message_note)("%s", text);
+}
+
 struct error *analysis_start(struct analysis *analysis, bool with_samples, unsigned details)
 {
 	TRY(parse_kinds(analysis));
@@ -91,6 +105,11 @@ struct error *analysis_start(struct analysis *analysis, bool with_samples, unsig
 	VEC_EACH (path, &analysis->symbols.paths)
 		if (access(*path, R_OK))
 			return error_os(errno, "--symbols %s", *path);
+	if (analysis->fetches_symbols)
+		TRY(error_wrap(symbol_server_open(
+				       &(struct fetch_listener){ show_download, tell_of_download },
+				       &analysis->symbols, &analysis->symbol_server),
+			       "--fetch-symbols"));
 	analysis->with_samples = with_samples;
 	analysis->details = details;
 	analysis->profile = profile_create();
@@ -320,6 +339,9 @@ struct error *analysis_conclude(struct analysis *analysis, const char *name)
 	drop_arguments(analysis, &analysis->profile->info);
 	TRY(error_wrap(filter_check_input(analysis->profile), "%s", name));
 	filter_apply(analysis->profile);
+	for (enum sample_kind kind = 0; analysis->with_lines && kind < SAMPLE_KINDS; kind++)
+		if (analysis->profile->series[kind].weight)
+			split_lines(analysis->profile, &analysis->profile->series[kind]);
 	owners_assign(analysis->profile, &analysis->app);
 	if (analysis->app.patterns.count && !analysis->profile->owners.has_application)
 		message_warning("--app matches no method or module of %s", name);

@@ -12,7 +12,7 @@
 struct analysis {
 	/* Options. */
 	const char *event, *sample_index;
-	bool raw, strict, with_arguments;
+	bool raw, strict, with_arguments, with_lines, fetches_symbols;
 	struct symbol_options symbols;
 	struct filter_options filter;
 	struct application_patterns app;
@@ -33,6 +33,7 @@ struct analysis {
 	const char *name; /* of what analysis_read_all() has read, for messages */
 	const char *lacking[SAMPLE_KINDS]; /* the first of several inputs with no such samples */
 	size_t inputs, public_inputs; /* the latter are files that anybody may read */
+	struct symbol_server *symbol_server;
 	struct profile *profile;
 	struct series *series;
 	struct series table; /* its sums for a table of methods, if it is inverted */
@@ -61,6 +62,16 @@ struct analysis {
 	{ \
 		"--symbols", "DIR|FILE", OPTION_LIST, &(a)->symbols.paths, \
 			"Binaries and debug files to take names from. May be repeated" \
+	}
+#define ANALYSIS_FETCH_OPTION(a) \
+	{ \
+		"--fetch-symbols", NULL, OPTION_FLAG, &(a)->fetches_symbols, \
+			"Download debug files and PDBs from Microsoft's symbol server and debuginfod" \
+	}
+#define ANALYSIS_LINES_OPTION(a) \
+	{ \
+		"--lines", NULL, OPTION_FLAG, &(a)->with_lines, \
+			"Make each line a frame of its own, which ends in :LINE" \
 	}
 #define ANALYSIS_LOAD_ADDRESS_OPTION(a) \
 	{ \

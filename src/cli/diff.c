@@ -236,6 +236,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		ANALYSIS_STRICT_OPTION(&diff.analysis),
 		ANALYSIS_ARGUMENTS_OPTION(&diff.analysis),
 		ANALYSIS_SYMBOLS_OPTIONS(&diff.analysis),
+		ANALYSIS_FETCH_OPTION(&diff.analysis),
 		ANALYSIS_SAMPLE_INDEX_OPTION(&diff.analysis),
 		{ 0 },
 	};

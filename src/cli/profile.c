@@ -131,6 +131,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--precise", NULL, OPTION_FLAG, &live.agent.is_precise,
 		  "Have a JVM recompile its hot code, so that inlined methods get their time" },
 		ANALYSIS_OPTIONS(&live.analysis),
+		ANALYSIS_FETCH_OPTION(&live.analysis),
+		ANALYSIS_LINES_OPTION(&live.analysis),
 		OUTPUTS_OPTIONS(&live.outputs),
 		LIVE_OPTIONS(&live),
 		{ 0 },

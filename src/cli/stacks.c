@@ -243,6 +243,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		ANALYSIS_RAW_OPTION(analysis),
 		ANALYSIS_STRICT_OPTION(analysis),
 		ANALYSIS_SYMBOLS_OPTIONS(analysis),
+		ANALYSIS_FETCH_OPTION(analysis),
 		{ 0 },
 	};
 

@@ -25,6 +25,7 @@
 
 static const struct field property[] = { STRING("Key"), STRING("Value") };
 static const struct field thread_name[] = { NUMBER("Tid"), STRING("Name") };
+static const struct field type_name[] = { NUMBER("Address"), STRING("Name") };
 static const struct field thread_cpu[] = {
 	NUMBER("Tid"),	 NUMBER("IdleBeforeNs"), NUMBER("WindowNs"),
 	NUMBER("CpuNs"), NUMBER("QueuedNs"),
@@ -63,6 +64,7 @@ static const struct {
 	[OWN_PROCESS_CPU] = EVENT("ProcessCpu", process_cpu),
 	[OWN_FRAME] = EVENT("Frame", frame_fields),
 	[OWN_SAMPLE] = EVENT("Sample", sample_fields),
+	[OWN_TYPE_NAME] = EVENT("TypeName", type_name),
 	[OWN_LINE] = EVENT("Line", line_fields),
 	[OWN_RECORD] = EVENT("Record", record_fields),
 };

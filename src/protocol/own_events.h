@@ -23,6 +23,7 @@ enum own_event {
 	OWN_SAMPLE, /* likewise: a sample of any kind, with its weight */
 	OWN_LINE, /* where a real address is in the source */
 	OWN_RECORD, /* in version 6: a struct record */
+	OWN_TYPE_NAME, /* laid out as OWN_THREAD_NAME is, for the address of a .NET type */
 	OWN_EVENTS,
 };
 

@@ -7,9 +7,6 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-/* Of all that one process's PDBs take in our memory. */
-#define MAX_TOTAL_SIZE (256 * MIB)
-
 struct finder {
 	struct pdb_files *files;
 	const struct pdb_reference *reference;
@@ -28,7 +25,7 @@ void pdb_files_deinit(struct pdb_files *files)
 
 static size_t room(const struct finder *f)
 {
-	return MAX_TOTAL_SIZE - f->files->total_size;
+	return PDB_MAX_TOTAL_SIZE - f->files->total_size;
 }
 
 static void refuse(struct finder *f, const char *path, const char *why)

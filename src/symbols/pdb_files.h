@@ -7,6 +7,9 @@
 #include "symbols/pdb.h"
 #include "symbols/pe_file.h"
 
+/** Of all that one process's PDBs take in our memory. */
+#define PDB_MAX_TOTAL_SIZE (256 * MIB)
+
 /** Set the first three members; the rest is zeroes. Either pointer may be NULL. */
 struct pdb_files {
 	const struct process_access *process;

@@ -1,6 +1,7 @@
 #include "watch/retention.h"
 
 #include "base/fd.h"
+#include "base/folder.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -200,25 +201,6 @@ void retention_tend(struct retention *store)
 		retention_log_removals(store);
 }
 
-/* Returns why one of them could not be made, or 0. */
-static int make_folders(const struct retention *store)
-{
-	SCOPED(mem_drop) char *copy = mem_printf("%s/", store->path);
-	int os_errno = 0;
-
-	for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
-		*slash = '\0';
-		if (mkdir(copy, S_IRWXU)) {
-			os_errno = os_errno ?: errno == EEXIST ? 0 : errno;
-		} else if (store->is_for_user) {
-			SCOPED(fd_close) int fd = open(copy, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-			fd_give_to_invoker(fd);
-		}
-	}
-	return os_errno;
-}
-
 /* Takes @err. Without the file's name, each failure of a kind reads the same. */
 static struct error *blame_folder(const struct retention *store, struct error *err)
 {
@@ -232,7 +214,7 @@ struct error *retention_open(struct retention *store)
 {
 	SCOPED(mem_drop) char *path = mem_printf("%s/probe", store->path);
 	SCOPED(output_drop) struct output *probe = NULL;
-	int os_errno = make_folders(store);
+	int os_errno = folder_make_all(store->path, store->is_for_user);
 	struct error *err = output_open_unfollowed(path, &probe);
 
 	/* A full disk is dealt with at each write. */
@@ -297,7 +279,7 @@ struct error *retention_put(struct retention *store, uint64_t unix_ns, const str
 	if (store->size + content->size > store->max_size)
 		make_room(store, content->size);
 	if (access(store->path, F_OK))
-		make_folders(store);
+		folder_make_all(store->path, store->is_for_user);
 	for (uint64_t freed = 0; (err = write_file(path, content)); error_destroy(err))
 		if (!free_disk(store, err->os_errno, content->size, &freed))
 			return blame_folder(store, err);

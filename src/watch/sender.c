@@ -1,7 +1,7 @@
 #include "watch/sender.h"
 
+#include "base/library.h"
 #include "version.h"
-#include "watch/library.h"
 
 #if SIDEFLAME_PUSHES
 #include "base/fd.h"

@@ -1,9 +1,9 @@
 #include "watch/server.h"
 
+#include "base/library.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "version.h"
-#include "watch/library.h"
 
 #if SIDEFLAME_SERVES
 #include "base/fd.h"

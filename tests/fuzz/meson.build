@@ -7,6 +7,7 @@ targets = {
   'hotspot': [],
   'hprof': [],
   'input': [],
+  'pdb': [],
   'perf_map': [],
   'replies': [],
 }

@@ -16,6 +16,7 @@ import jfr_builder
 import jvm
 import nettrace6_builder
 import nettrace_builder
+import published
 from dotnet_apps import ROOT, Runtime
 from live import ipc_message
 from pprof_builder import Pprof
@@ -138,6 +139,16 @@ def archive():
                 packed.writestr("a.trace/perf-41.map", "7f0000001000 40 Shop.Cart::Add()\n")
                 packed.writestr(name, member)
             yield data.getvalue()
+
+
+def pdb():
+    runtime = Runtime.of_sdk()
+    yield runtime.app("Lines", "-debug:portable").with_suffix(".pdb").read_bytes()
+    yield runtime.app("Lines", "-debug:embedded").read_bytes()
+    yield (
+        published.publish("Lines", "10.0", PublishReadyToRun=True).with_suffix(".dll").read_bytes()
+    )
+    yield (Runtime.of_version("8.0").framework() / "System.Web.HttpUtility.dll").read_bytes()
 
 
 def perf_map():

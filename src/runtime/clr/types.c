@@ -191,13 +191,21 @@ static void put_type(struct speller *s, uint64_t address, unsigned depth)
 	}
 }
 
-void coreclr_name_type(struct coreclr *clr, uint64_t address, struct buffer *out)
+void coreclr_spell_type(struct coreclr *clr, uint64_t address, struct buffer *out)
 {
 	struct speller s = { clr };
 
 	put_type(&s, address, 0);
-	csharp_type(out, buffer_text(&s.out));
+	buffer_add(out, s.out.data, s.out.size);
 	buffer_deinit(&s.out);
+}
+
+void coreclr_name_type(struct coreclr *clr, uint64_t address, struct buffer *out)
+{
+	SCOPED(buffer_deinit) struct buffer spelling = { 0 };
+
+	coreclr_spell_type(clr, address, &spelling);
+	csharp_type(out, buffer_text(&spelling));
 }
 
 static struct slice field_name(const struct ecma_metadata *metadata, uint32_t row)

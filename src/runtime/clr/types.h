@@ -34,6 +34,9 @@ struct coreclr_type {
 /** Fails unless there is a type at @address. */
 bool coreclr_type_read(const struct coreclr *clr, uint64_t address, struct coreclr_type *type_out);
 
+/** Append the name as reflection spells it. */
+void coreclr_spell_type(struct coreclr *clr, uint64_t address, struct buffer *out);
+
 /** Append the name as C# reads. */
 void coreclr_name_type(struct coreclr *clr, uint64_t address, struct buffer *out);
 

@@ -404,7 +404,7 @@ static void put_il_type(struct printer *p, struct slice type)
 		put(p, "delegate*");
 	} else if (slice_is(type, "...")) {
 		put(p, "..."); /* not known */
-	} else if (slice_starts(type, "pMT: ")) {
+	} else if (slice_starts(type, CSHARP_TYPE_ADDRESS)) {
 		put(p, "?"); /* a dynamic method tells only the type's address */
 	} else if (!put_keyword(p, type, true) && !put_keyword(p, type, false)) {
 		put_il_named(p, type);

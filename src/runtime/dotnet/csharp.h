@@ -14,6 +14,9 @@
 /** Longer names end in "...". */
 #define CSHARP_MAX_NAME 4096
 
+/** A dynamic method's signature has this and an address in place of a type's name. */
+#define CSHARP_TYPE_ADDRESS "pMT: "
+
 /** A method as the runtime's events spell it. */
 struct dotnet_method_name {
 	const char *type, *name, *signature;

@@ -43,6 +43,10 @@ enum dotnet_runtime_event {
 /** A flag of a module's events. */
 #define DOTNET_MODULE_IS_NATIVE 0x2
 
+/** Flags of a method's events. */
+#define DOTNET_METHOD_IS_DYNAMIC 0x1
+#define DOTNET_METHOD_IS_COMPILED 0x8
+
 /** The values of event_schema's ->role. */
 enum dotnet_role {
 	DOTNET_IGNORED,

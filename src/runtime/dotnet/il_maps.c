@@ -7,8 +7,6 @@
 #include "base/cursor.h"
 #include "runtime/dotnet/events.h"
 
-#define METHOD_IS_DYNAMIC 0x1
-#define METHOD_IS_COMPILED 0x8
 #define METHOD_DEF_TABLE 0x06
 
 /* The runtime cuts a longer map, or goes on in another event. */
@@ -107,7 +105,8 @@ static void read_method(struct il_maps *maps, struct il_pair *pair, struct curso
 
 	*pair = (struct il_pair){ method_id };
 	if (token >> 24 != METHOD_DEF_TABLE ||
-	    (flags & (METHOD_IS_DYNAMIC | METHOD_IS_COMPILED)) != METHOD_IS_COMPILED) {
+	    (flags & (DOTNET_METHOD_IS_DYNAMIC | DOTNET_METHOD_IS_COMPILED)) !=
+		    DOTNET_METHOD_IS_COMPILED) {
 		drop_map(maps, &map);
 		return;
 	}

@@ -20,6 +20,8 @@ void dotnet_methods_deinit(struct dotnet_methods *methods)
 	idmap_deinit(&methods->module_ids);
 	idmap_deinit(&methods->name_ids);
 	idmap_deinit(&methods->frame_ids);
+	idmap_deinit(&methods->type_addresses);
+	free(methods->type_names.items);
 	free(methods->methods.items);
 	free(methods->module_names.items);
 	free(methods->last_with_name.items);
@@ -228,6 +230,34 @@ static void add_origin_parameters(struct dotnet_methods *m, struct buffer *stem,
 	buffer_add_text(stem, found.size ? buffer_text(&found) : "(...)");
 }
 
+void dotnet_methods_name_type(struct dotnet_methods *methods, uint64_t type, const char *name)
+{
+	*IDMAP_ITEM(&methods->type_addresses, &methods->type_names, type) =
+		intern_text(methods, name);
+}
+
+static void add_parameters(const struct dotnet_methods *m, struct buffer *text,
+			   struct dotnet_method_name name)
+{
+	SCOPED(buffer_deinit) struct buffer signature = { 0 };
+
+	for (const char *at; signature.size < MAX_NAME_UNITS &&
+			     (at = strstr(name.signature, CSHARP_TYPE_ADDRESS));) {
+		char *end;
+		uint64_t address = strtoull(at + strlen(CSHARP_TYPE_ADDRESS), &end, 16);
+		const uint32_t *type = IDMAP_LOOKUP(&m->type_addresses, &m->type_names, address);
+
+		buffer_add(&signature, name.signature,
+			   (size_t)((type ? at : end) - name.signature));
+		if (type)
+			buffer_add_text(&signature, strtab_get(&m->strings, *type));
+		name.signature = end;
+	}
+	buffer_add_text(&signature, name.signature);
+	name.signature = buffer_text(&signature);
+	csharp_parameters(text, &name);
+}
+
 static void name_readably(struct dotnet_methods *m, const struct dotnet_method_name *name,
 			  struct dotnet_frame *frame, struct buffer *text)
 {
@@ -239,7 +269,7 @@ static void name_readably(struct dotnet_methods *m, const struct dotnet_method_n
 	if (frame->is_state_machine)
 		add_origin_parameters(m, text, intern_scratch(m));
 	else
-		csharp_parameters(text, name);
+		add_parameters(m, text, *name);
 }
 
 static const char *module_of(const struct dotnet_methods *m, uint32_t index)

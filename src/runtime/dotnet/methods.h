@@ -31,6 +31,8 @@ struct dotnet_methods {
 	struct address_lines lines;
 	struct idmap method_ids, module_ids, name_ids, frame_ids;
 	VEC(struct dotnet_method) methods;
+	struct idmap type_addresses;
+	VEC(uint32_t) type_names; /* in ->strings */
 	VEC(uint32_t) module_names;
 	VEC(uint32_t) last_with_name;
 	VEC(struct dotnet_frame) frames;
@@ -54,6 +56,9 @@ uint32_t dotnet_methods_add(struct dotnet_methods *methods, const char *module,
 
 /** The index of the method that was at @address, which may be a return address; or CODE_NONE. */
 uint32_t dotnet_methods_find(struct dotnet_methods *methods, uint64_t address, uint64_t time_ns);
+
+/** Name a type that dynamic methods' signatures have the address of, as reflection spells it. */
+void dotnet_methods_name_type(struct dotnet_methods *methods, uint64_t type, const char *name);
 
 struct dotnet_method_name dotnet_methods_name(const struct dotnet_methods *methods, uint32_t index);
 

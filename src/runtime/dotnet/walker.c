@@ -31,6 +31,11 @@ struct known_place {
 	uint32_t method;
 };
 
+struct known_frame {
+	uint64_t start;
+	uint32_t method, frame;
+};
+
 struct cached_rule {
 	uint64_t start;
 	uint32_t method;
@@ -41,11 +46,12 @@ struct cached_rule {
 struct dotnet_walker {
 	struct runtime_walker walker;
 	struct dotnet_code *code;
-	struct idmap method_ids, rule_keys, modules, replacements;
+	struct idmap method_ids, frame_keys, rule_keys, modules, replacements;
 	struct idmap nameless; /* addresses for which no method event came: mostly stubs */
 	struct idmap addresses; /* those with a method; valid until their page has an unload */
 	VEC(struct known_place) places;
-	id_list frames;
+	id_list frames; /* by method, without a line */
+	VEC(struct known_frame) known_frames; /* by address */
 	VEC(struct cached_rule) rules;
 	VEC(struct r2r_image) images;
 	size_t function_count;
@@ -54,6 +60,7 @@ struct dotnet_walker {
 void dotnet_code_deinit(struct dotnet_code *code)
 {
 	dotnet_methods_deinit(&code->methods);
+	dotnet_lines_deinit(&code->lines);
 	idmap_deinit(&code->unloaded_pages);
 }
 
@@ -61,6 +68,7 @@ void dotnet_code_read(struct dotnet_code *code, const struct event *event)
 {
 	struct code_range range = dotnet_methods_read(&code->methods, event);
 
+	dotnet_lines_read(&code->lines, event, &range);
 	if (range.sighting != CODE_UNLOADED || range.size > CODE_MAX_SIZE)
 		return;
 	for (uint64_t offset = 0; offset < range.size + PAGE; offset += PAGE)
@@ -126,7 +134,7 @@ static bool locate(struct dotnet_walker *w, const struct walk *walk, struct plac
 	return true;
 }
 
-static void push_method(struct dotnet_walker *w, struct walk *walk, const struct place *place)
+static uint32_t method_frame(struct dotnet_walker *w, struct walk *walk, const struct place *place)
 {
 	uint32_t index = idmap_intern(&w->method_ids, place->method);
 
@@ -140,7 +148,47 @@ static void push_method(struct dotnet_walker *w, struct walk *walk, const struct
 		VEC_PUSH(&w->frames, dotnet_methods_intern(&w->code->methods, place->method,
 							   assembly, walk->table));
 	}
-	walk_push(walk, w->frames.items[index]);
+	return w->frames.items[index];
+}
+
+/*
+ * A return address belongs to the call before it, and may already be in the next statement. The
+ * stack of an event does not say which of its addresses are such, so the code must.
+ */
+static uint64_t line_address(const struct walk *walk, bool is_of_event)
+{
+	uint64_t address = walk_address(walk);
+
+	return address - (is_of_event && walk_follows_call(walk, address));
+}
+
+static void push_method(struct dotnet_walker *w, struct walk *walk, const struct place *place)
+{
+	bool is_of_event = walk->is_interrupted && !walk->capture->registers.known;
+	struct known_frame *known =
+		IDMAP_ITEM(&w->frame_keys, &w->known_frames, walk_address(walk) << 1 | is_of_event);
+	const struct code_region *region = place->region;
+
+	if (known->start == place->start && known->method == place->method) {
+		walk_push(walk, known->frame);
+		return;
+	}
+	uint32_t method = method_frame(w, walk, place);
+	struct frame_text frame = *frame_table_get(walk->table, method);
+	uint64_t address = MAX(line_address(walk, is_of_event), place->start);
+	bool is_final = true;
+
+	if (region && region->module)
+		dotnet_lines_precompiled(&w->code->lines, region->module->path,
+					 region->module->inode,
+					 address - region->start + region->offset, &frame);
+	else
+		is_final = dotnet_lines_jitted(&w->code->lines, place->start, place->method,
+					       address, &frame);
+	*known = (struct known_frame){ is_final ? place->start : 0, place->method,
+				       frame.line || frame.offset ? walk_intern(walk, &frame) :
+								    method };
+	walk_push(walk, known->frame);
 }
 
 static bool is_in_handler(struct dotnet_walker *w, const struct walk *walk,
@@ -257,11 +305,20 @@ static bool name(struct runtime_walker *self, struct walk *walk)
 	return true;
 }
 
+static char *warning(struct runtime_walker *self)
+{
+	const char *refusal = ((struct dotnet_walker *)self)->code->lines.pdbs.refusal;
+
+	return refusal ? mem_strdup(refusal) : NULL;
+}
+
 static void destroy(struct runtime_walker *self)
 {
 	struct dotnet_walker *w = (struct dotnet_walker *)self;
 
 	idmap_deinit(&w->method_ids);
+	idmap_deinit(&w->frame_keys);
+	free(w->known_frames.items);
 	idmap_deinit(&w->rule_keys);
 	idmap_deinit(&w->modules);
 	idmap_deinit(&w->replacements);
@@ -281,7 +338,9 @@ struct runtime_walker *dotnet_walker_create(const struct walker_input *input, ch
 	struct dotnet_walker *w = NEW(struct dotnet_walker);
 
 	(void)problem_out;
-	w->walker = (struct runtime_walker){ .step = step, .name = name, .destroy = destroy };
+	w->walker = (struct runtime_walker){
+		.step = step, .name = name, .warning = warning, .destroy = destroy
+	};
 	w->code = input->code;
 	return &w->walker;
 }

@@ -276,6 +276,10 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 
 		if (profile->records && own_event_read_record(&c, profile, &record))
 			records_add(profile->records, &record);
+	} else if (event->schema->id == OWN_TYPE_NAME) {
+		uint64_t type = cursor_u64(&c);
+
+		dotnet_methods_name_type(&t->methods, type, read_text(&c, &t->text));
 	} else if (event->schema->id == OWN_LINE) {
 		late_lines_read_own(&t->late_lines, profile, c, &t->methods);
 	} else if (event->schema->id == OWN_LIMITS && c.size >= sizeof(profile->info.limits)) {

@@ -13,7 +13,6 @@
 /* As CoreCLR declares its rundown's events; see ClrEtwAll.man. */
 #define METHOD_VERSION 1
 #define METHOD_KEYWORDS 0x30
-#define METHOD_IS_COMPILED 0x8
 #define MODULE_VERSION 3
 #define MODULE_KEYWORDS 0x8
 #define LEVEL 4
@@ -130,7 +129,7 @@ static void emit_method(struct aot_namer *namer, uint64_t module,
 	buffer_add_le(out, start, 8);
 	buffer_add_le(out, size, 4);
 	buffer_add_le(out, 0, 4); /* token */
-	buffer_add_le(out, METHOD_IS_COMPILED, 4);
+	buffer_add_le(out, DOTNET_METHOD_IS_COMPILED, 4);
 	text_to_utf16z(out, name->type);
 	text_to_utf16z(out, name->name);
 	text_to_utf16z(out, name->signature);

@@ -42,16 +42,26 @@ static void take_block(void *context, struct eventpipe_session *session,
 		dotnet_code_read(&feed->code, &event);
 		if (feed->code.methods.strings.strings.count > known)
 			feed->name_bytes += event.payload_size;
+		type_namer_take(feed->types, &event);
 		feed->has_loaded |= event.schema->role == DOTNET_METHOD_LOADED;
 		if (feed->state == FEED_LIVE && row->is_sorted)
 			feed->code.settled_ns = event.time_ns;
 	}
 }
 
-struct code_feed *code_feed_create(const struct target *target, uint64_t timeout_ns)
+static void name_type(void *methods, uint64_t type, const char *name)
+{
+	dotnet_methods_name_type(methods, type, name);
+}
+
+struct code_feed *code_feed_create(const struct target *target,
+				   const struct process_access *process,
+				   const struct symbol_options *symbols, uint64_t timeout_ns)
 {
 	struct code_feed *feed = NEW(struct code_feed);
 
+	feed->code.lines.pdbs = (struct pdb_files){ process, symbols };
+	feed->types = type_namer_create(target, process, name_type, &feed->code.methods);
 	feed->endpoint = ENDPOINT_INIT;
 	feed->endpoint.target = target;
 	feed->client = (struct eventpipe_client){ &feed->endpoint, timeout_ns, take_block, feed };
@@ -75,6 +85,7 @@ void code_feed_destroy(struct code_feed *feed)
 		return;
 	client_deinit(&feed->client);
 	endpoint_deinit(&feed->endpoint);
+	type_namer_destroy(feed->types);
 	dotnet_code_deinit(&feed->code);
 	free(feed->problem);
 	free(feed);

@@ -6,6 +6,7 @@
 
 #include "runtime/dotnet/walker.h"
 #include "source/eventpipe/client.h"
+#include "source/eventpipe/type_namer.h"
 
 enum feed_state { FEED_CONNECTING, FEED_RUNDOWN, FEED_LIVE, FEED_ENDED };
 
@@ -16,12 +17,15 @@ struct code_feed {
 
 	struct endpoint endpoint;
 	struct eventpipe_client client;
+	struct type_namer *types;
 	uint64_t name_bytes;
 	bool has_loaded; /* the runtime has begun to run code */
 };
 
 /** It talks to @target, which must outlive it, only in code_feed_advance(). */
-struct code_feed *code_feed_create(const struct target *target, uint64_t timeout_ns);
+struct code_feed *code_feed_create(const struct target *target,
+				   const struct process_access *process,
+				   const struct symbol_options *symbols, uint64_t timeout_ns);
 
 /** Accepts NULL. */
 void code_feed_destroy(struct code_feed *feed);

@@ -8,6 +8,7 @@
 #include "runtime/dotnet/events.h"
 #include "runtime/dotnet/lines.h"
 #include "runtime/dotnet/methods.h"
+#include "source/eventpipe/type_namer.h"
 #include "symbols/cpu.h"
 #include "symbols/machine_code.h"
 #include "target/access.h"
@@ -31,7 +32,9 @@ struct line_namer {
 	struct splice *splice;
 	struct process_access access;
 	int memory_fd;
+	bool has_tried_memory;
 
+	struct type_namer *types;
 	struct dotnet_lines lines;
 	struct code_map jitted; /* the code that has IL in a module */
 	struct mappings mappings;
@@ -43,9 +46,37 @@ struct line_namer {
 	struct buffer payload;
 };
 
-static int open_file(void *target, const char *path)
+static int open_file(void *context, const char *path)
 {
-	return target_open_file(target, path);
+	const struct line_namer *namer = context;
+
+	return target_open_file(namer->target, path);
+}
+
+/* A launched command is opened late, since the descriptor reads nothing after an exec. */
+static bool read_memory(void *context, uint64_t address, void *data, size_t size)
+{
+	struct line_namer *namer = context;
+
+	if (!namer->has_tried_memory)
+		namer->memory_fd = target_memory_open(namer->target);
+	namer->has_tried_memory = true;
+	return target_memory_read(namer->memory_fd, address, data, size) == size;
+}
+
+static void emit(struct line_namer *namer, enum own_event id)
+{
+	struct event_schema schema = own_event_schema(id);
+
+	splice_event(namer->splice, &schema, 0, namer->payload.data, namer->payload.size);
+}
+
+static void emit_type(void *context, uint64_t type, const char *name)
+{
+	struct line_namer *namer = context;
+
+	own_event_thread_name(&namer->payload, type, name);
+	emit(namer, OWN_TYPE_NAME);
 }
 
 struct line_namer *line_namer_create(const struct target *target,
@@ -53,8 +84,9 @@ struct line_namer *line_namer_create(const struct target *target,
 {
 	struct line_namer *namer = NEW(struct line_namer);
 
-	*namer = (struct line_namer){ target, splice, { NULL, open_file, (void *)target }, -1 };
+	*namer = (struct line_namer){ target, splice, { read_memory, open_file, namer }, -1 };
 	namer->lines.pdbs = (struct pdb_files){ &namer->access, options };
+	namer->types = type_namer_create(target, &namer->access, emit_type, namer);
 	return namer;
 }
 
@@ -63,6 +95,7 @@ void line_namer_destroy(struct line_namer *namer)
 	if (!namer)
 		return;
 	fd_close(&namer->memory_fd);
+	type_namer_destroy(namer->types);
 	dotnet_lines_deinit(&namer->lines);
 	code_map_deinit(&namer->jitted);
 	mappings_deinit(&namer->mappings);
@@ -73,13 +106,6 @@ void line_namer_destroy(struct line_namer *namer)
 	free(namer->waiting.items);
 	buffer_deinit(&namer->payload);
 	free(namer);
-}
-
-static void emit(struct line_namer *namer, enum own_event id)
-{
-	struct event_schema schema = own_event_schema(id);
-
-	splice_event(namer->splice, &schema, 0, namer->payload.data, namer->payload.size);
 }
 
 static void set_line(struct line_namer *namer, uint64_t address, const struct frame_text *frame)
@@ -116,6 +142,7 @@ static void read_event(struct line_namer *namer, const struct event *event)
 {
 	struct code_range code = dotnet_code_of(event);
 
+	type_namer_take(namer->types, event);
 	namer->has_new_modules |= event->schema->role == DOTNET_MODULE;
 	if (code.size > CODE_MAX_SIZE || namer->jitted.ranges.count >= MAX_METHODS)
 		return;
@@ -204,8 +231,7 @@ static bool name_address(struct line_namer *namer, const struct new_address *new
 	if (!find_line(namer, new->address - 1, &before) && !is_known)
 		return false;
 	if (at.line != before.line || at.offset != before.offset) {
-		if (target_memory_read(namer->memory_fd, new->address - LONGEST_CALL, code,
-				       sizeof(code)) != sizeof(code)) {
+		if (!read_memory(namer, new->address - LONGEST_CALL, code, sizeof(code))) {
 			if (new->is_leaf)
 				return true;
 		} else if (!machine_ends_in_call(CPU_MACHINE, code)) {
@@ -218,15 +244,13 @@ static bool name_address(struct line_namer *namer, const struct new_address *new
 }
 
 /* A process that has ended has no mappings, and the last ones still hold. */
-static void look_at_process(struct line_namer *namer)
+static void read_mappings(struct line_namer *namer)
 {
 	SCOPED(mappings_deinit) struct mappings mappings;
 
 	namer->has_new_modules = false;
 	if (mappings_read_code(&mappings, namer->target) && mappings.list.count)
 		SWAP(mappings, namer->mappings);
-	if (namer->memory_fd < 0)
-		namer->memory_fd = target_memory_open(namer->target);
 }
 
 void line_namer_flush(struct line_namer *namer)
@@ -237,7 +261,7 @@ void line_namer_flush(struct line_namer *namer)
 	size_t kept = 0;
 
 	if (namer->has_new_modules)
-		look_at_process(namer);
+		read_mappings(namer);
 	VEC_EACH (new, &namer->waiting)
 		if (!name_address(namer, new) && now_ns - new->seen_ns < PATIENCE_NS)
 			namer->waiting.items[kept++] = *new;

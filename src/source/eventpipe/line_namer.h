@@ -1,6 +1,7 @@
 /*
  * line_namer.h: put the source lines of a CoreCLR process's stacks into its recording, so that it
- * needs no PDB later. Each address gets a Line event once its code is known.
+ * needs no PDB later. Each address gets a Line event once its code is known. The types of dynamic
+ * methods' parameters get TypeName events.
  */
 #pragma once
 

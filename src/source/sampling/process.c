@@ -180,8 +180,9 @@ void sampled_process_add_runtime(struct sampled_process *process, const struct r
 	if (!process->target)
 		return;
 	if (runtime->reports_jit_code) {
-		process->feed =
-			code_feed_create(process->target, process->library->recording->timeout_ns);
+		process->feed = code_feed_create(process->target, &process->access,
+						 process->library->recording->symbols,
+						 process->library->recording->timeout_ns);
 		VEC_PUSH(&process->library->feeds, process->feed);
 	}
 	struct walker_input input = { process->target, &process->access, library,

@@ -1,6 +1,7 @@
 // Work whose lines are known. Tests find them by the comments at their ends.
 using System;
 using System.Collections.Generic;
+using System.Linq.Expressions;
 using System.Runtime.CompilerServices;
 using System.Threading;
 using System.Threading.Tasks;
@@ -65,11 +66,19 @@ static class Lines
         }
     }
 
+    static void Dynamic()
+    {
+        Expression<Func<Uri, Dictionary<string, int[]>, TimeSpan, object, long>> tree =
+            (a, b, c, d) => TwoLoops(1, 10_000) + 1;
+        for (var compiled = tree.Compile(); ;) sink = compiled(null, null, default, null);
+    }
+
     static void Forever(Action action) => new Thread(() => { for (;;) action(); }) { IsBackground = true }.Start();
 
     static void Main(string[] args)
     {
         Console.WriteLine("ready");
+        if (args[0] == "dynamic") Dynamic();
         if (args[0] == "events")
         {
             Forever(() => { Contend(); Thread.Sleep(1); });

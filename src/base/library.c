@@ -1,4 +1,4 @@
-#include "watch/library.h"
+#include "base/library.h"
 
 #include "version.h"
 
