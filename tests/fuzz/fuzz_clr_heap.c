@@ -5,8 +5,8 @@
 #include "fuzz.h"
 #include "patches.h"
 #include "runtime/clr/walker.h"
+#include "runtime/runtime_file.h"
 #include "source/clr_heap/events.h"
-#include "source/clr_heap/runtime_file.h"
 #include "target/memory.h"
 #include "target/memory_view.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "format/heap_input.h"
+#include "format/heap_format.h"
 #include "model/heap/analysis.h"
 
 extern const struct heap_format gcdump_format;

@@ -1,7 +1,7 @@
 /* A .NET heap, read from the process's memory. */
 #include "base/fd.h"
+#include "runtime/runtime_file.h"
 #include "source/agent/load.h"
-#include "source/clr_heap/runtime_file.h"
 #include "source/clr_heap/snapshot.h"
 #include "target/memory.h"
 #include "target/memory_view.h"

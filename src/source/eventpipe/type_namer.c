@@ -4,7 +4,7 @@
 #include "runtime/clr/types.h"
 #include "runtime/dotnet/csharp.h"
 #include "runtime/dotnet/events.h"
-#include "source/clr_heap/runtime_file.h"
+#include "runtime/runtime_file.h"
 
 #define MAX_TYPES 65536
 #define MAX_NAME_SIZE 4096

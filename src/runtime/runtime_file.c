@@ -1,4 +1,4 @@
-#include "source/clr_heap/runtime_file.h"
+#include "runtime/runtime_file.h"
 
 #include "target/mappings.h"
 
