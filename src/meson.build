@@ -332,6 +332,7 @@ core_sources = files(
   'source/sampling/sampler.c',
   'source/sampling/sleeper.c',
   'source/sampling/snapshot.c',
+  'source/sampling/walk_check.c',
   'source/watcher.c',
   'symbols/address_lines.c',
   'symbols/address_stacks.c',

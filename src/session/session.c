@@ -3,6 +3,7 @@
 #include "base/wait.h"
 #include "format/reader.h"
 #include "source/feed.h"
+#include "source/sampling/walk_check.h"
 #include "target/cost.h"
 
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
@@ -121,11 +122,27 @@ void session_diagnose(const struct engine *engine, const struct process *process
 		engine->diagnose(process, timeout_ns, diagnosis);
 }
 
+/* A JVM whose stacks we cannot walk is left to Flight Recorder, if that can do the job. */
+static bool diagnose_needs_jfr(struct session *session)
+{
+	const struct process *process = session->subject.process;
+	SCOPED(diagnosis_deinit) struct diagnosis obstacle = { 0 };
+
+	if (!process || (session->engine != &perf_engine && session->engine != &agent_engine) ||
+	    !may_use(session, &jfr_engine) || !diagnose_unwalkable(&session->diagnosis, process))
+		return false;
+	session_diagnose(&jfr_engine, process, DIAGNOSIS_TIMEOUT_NS, &obstacle);
+	if (obstacle.cause)
+		diagnosis_deinit(&session->diagnosis);
+	return !obstacle.cause;
+}
+
 struct error *session_run_engine(struct session *session)
 {
 	const struct engine *engine = session->engine;
 
-	if (diagnose_engine_cost(&session->diagnosis, engine, session->subject.process))
+	if (diagnose_engine_cost(&session->diagnosis, engine, session->subject.process) ||
+	    diagnose_needs_jfr(session))
 		return error_create(ERROR_REFUSED, "%s", session->diagnosis.detail);
 	return feed_record(&(struct request){ engine, &session->subject, session->recording,
 					      options_of(session, engine), &session->diagnosis },

@@ -13,7 +13,7 @@ import jvm
 from containers import tmpfs
 from harness import run
 from java_heap import PATIENT, by_type, leftovers, live_heap
-from live import children_of, spawn, tell, wait_until
+from live import children_of, spawn, wait_until
 
 COUNT = 20_000
 # The type that leaks, the root that holds it, and what else is on the path.
@@ -115,7 +115,9 @@ def test_the_jvm_runs_on_whatever_happens_to_sideflame(jdk, node, number, with_g
                 wait_until(lambda: not leftovers(tmp), "the folder is gone")
             # It takes a safepoint and the attach listener, which the dump must have let go of.
             run("stacks", "-p", app.pid, "--timeout", "30s")
-            tell(app.popen, "finalizer:0", "planted")
+            app.popen.stdin.write("finalizer:0\n")
+            while (line := app.popen.stdout.readline()) != "planted\n":
+                assert "Can not open segmented heap file" in line
             signal_all(pids, signal.SIGCONT)
         if jdk.major > 8 or not with_guard:
             files = [path for folder in leftovers(tmp) for path in folder.iterdir()]

@@ -334,7 +334,7 @@ def test_code_is_not_named_after_the_code_that_takes_its_place(jdk, profile, tra
     assert share(stacks, r"only\d;(Recompile\.twin\d|\[unknown Java method\]);Recompile\.spin") > 25
 
 
-def test_a_jvm_with_an_unknown_layout_is_said_to_be_so(default_jdk, trace):
+def test_a_jvm_with_an_unknown_layout_is_left_to_flight_recorder(default_jdk, trace):
     field = b"_scope_decode_offset\0"
     with jvm.start(default_jdk, "Stacks", "split", "brief") as app:
         with open(f"/proc/{app.pid}/mem", "r+b", buffering=0) as memory:
@@ -346,7 +346,10 @@ def test_a_jvm_with_an_unknown_layout_is_said_to_be_so(default_jdk, trace):
         assert "its VMStructs tables lack PcDesc::_scope_decode_offset" in record(
             app.pid, trace, 50
         )
-    assert not any("Split" in name for name in live.shares(trace))
+        assert not any("Split" in name for name in live.shares(trace))
+        chosen = run("profile", "-p", app.pid, "-d", "3s")
+    assert "Using the jfr engine" in chosen.stderr
+    assert "Split" in chosen.stdout
 
 
 def test_a_jvm_that_is_not_hotspot_is_said_to_be_so(tmp_path, trace):
