@@ -14,12 +14,18 @@ from published import aot
 pytestmark = only_x86
 
 
-def without_perf_or_privilege(node, container):
-    """Have sideflame launch the container's command. Returns the trace and what it said."""
+def launch_without_perf(node, container):
+    """Have sideflame launch the container's command, as an ordinary user. Returns the trace."""
     trace = node.output / "a.nettrace"
     container.mounts += [bind(STATIC, "/sideflame"), bind(node.output, "/out", "rw")]
     container.linux["seccomp"] = NO_PERF_EVENTS
     container.process["args"][:0] = ["/sideflame", "profile", "-o", f"/out/{trace.name}", "--"]
+    return trace
+
+
+def without_perf_or_privilege(node, container):
+    """Returns the trace and what sideflame said."""
+    trace = launch_without_perf(node, container)
     with container.running() as process:
         wait_for_samples(trace, 150)
         process.send_signal(signal.SIGINT)
@@ -53,8 +59,8 @@ def test_auto_passes_over_it_for_nativeaot(node, newest_runtime):
     app = node.app(newest_runtime, "split")
     app.mounts.append(bind(node.reachable(aot(newest_runtime.version).parent), "/aot"))
     app.process["args"] = [f"/aot/{aot(newest_runtime.version).name}", "split"]
-    _, said = without_perf_or_privilege(node, app)
-    assert "Using the eventpipe engine, since perf is not possible" in said
+    launch_without_perf(node, app)
+    assert "Using the eventpipe engine, since perf is not possible" in app.run().stderr
 
 
 @pytest.mark.parametrize("language", ["C#", "Java"])
