@@ -83,7 +83,11 @@ def trace_of(program, addresses, with_module=True):
 def names_at(program, addresses, symbols, *options):
     found = collapsed(trace_of(program, addresses), "-t", "-ewall", "--symbols", symbols, *options)
     by_thread = dict(stack.split(";", 1) for stack in found)
-    return [by_thread[f"Thread {tid}"] for tid in range(1, len(addresses) + 1)]
+    # A sample in the callback that serves a session is left out, like that whole thread.
+    return [
+        by_thread.get(f"Thread {tid}", "a session's callback")
+        for tid in range(1, len(addresses) + 1)
+    ]
 
 
 @functools.cache

@@ -6,6 +6,7 @@
 #include "protocol/jvm/attach_check.h"
 #include "source/jfr/budget.h"
 #include "source/jfr/recorder.h"
+#include "target/cost.h"
 
 #include <errno.h>
 
@@ -36,6 +37,8 @@ static void diagnose_by_asking(struct diagnosis *d, const struct target *target,
 			mem_strdup(
 				"it serves one tool at a time: end any that is stuck, or try a longer --timeout"),
 			NULL, NULL);
+	} else if (err && err->os_errno == EMFILE) {
+		diagnose_cost(d, target, "attaching", &(struct cost){ .descriptors = 1 });
 	} else if (err && !diagnose_credentials(d, target)) {
 		diagnosis_blame(d, "access-denied",
 				"%s; it takes commands only from its own uid and gid",

@@ -11,7 +11,7 @@ namespace System.Future
         [DllImport("libc")] static extern int usleep(int microseconds);
 
         [MethodImpl(MethodImplOptions.AggressiveOptimization)]
-        public static void Run() { for (;;) usleep(100000); }
+        public static void Run() { for (;;) usleep(int.MaxValue); }
     }
 }
 
