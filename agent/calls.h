@@ -40,6 +40,13 @@
 	X(gettid, true, 0) \
 	X(prlimit64, false, 0, RLIMIT_CORE)
 
+/** Those that only the hooks on malloc need, and that are tried only for them. */
+#define AGENT_HOOK_CALLS(X) \
+	X(mprotect, true, 0, 0, PROT_READ | PROT_WRITE) \
+	X(mprotect, true, 0, 0, PROT_READ) \
+	X(mmap, true, 0, 0, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, -1) \
+	X(futex, true, 0, FUTEX_WAKE_OP_PRIVATE)
+
 /** The agent's entry points answer with this plus the index of a call that seccomp forbids. */
 #define AGENT_FORBIDDEN_CALL 0x5300
 

@@ -12,7 +12,7 @@ static struct agent_ring *ring;
 static int memory_fd;
 static uint64_t main_stack_top, head;
 static bool is_open;
-static unsigned handlers; /* that are running */
+static unsigned users; /* threads between capture_enter() and capture_leave() */
 static struct sigaction previous;
 
 /* glibc and musl keep a thread's control block just above its stack. */
@@ -71,6 +71,20 @@ bool capture_is_crowded(void)
 	return __atomic_load_n(&head, __ATOMIC_RELAXED) - tail > AGENT_RING_SIZE / 2;
 }
 
+void capture_leave(void)
+{
+	__atomic_sub_fetch(&users, 1, __ATOMIC_SEQ_CST);
+}
+
+bool capture_enter(void)
+{
+	__atomic_add_fetch(&users, 1, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&is_open, __ATOMIC_SEQ_CST))
+		return true;
+	capture_leave();
+	return false;
+}
+
 static void capture(const mcontext_t *context, uint64_t intervals)
 {
 	struct agent_record *record =
@@ -99,11 +113,11 @@ static void handle(int number, siginfo_t *info, void *context)
 		KERNEL(timer_settime, info->si_timerid, 0, &never, NULL);
 		__atomic_store_n(&capture_stopped_timer, info->si_timerid + 1, __ATOMIC_RELAXED);
 	}
-	__atomic_add_fetch(&handlers, 1, __ATOMIC_SEQ_CST);
+	if (!capture_enter())
+		return;
 	/* CPU timers expire only at the kernel's ticks, and count what they have missed. */
-	if (__atomic_load_n(&is_open, __ATOMIC_SEQ_CST))
-		capture(machine, 1 + (uint64_t)MAX(info->si_overrun, 0));
-	__atomic_sub_fetch(&handlers, 1, __ATOMIC_SEQ_CST);
+	capture(machine, 1 + (uint64_t)MAX(info->si_overrun, 0));
+	capture_leave();
 }
 
 bool capture_has_signal(void)
@@ -125,15 +139,19 @@ bool capture_signal_is_free(void)
 
 void capture_begin(struct agent_ring *new_ring, int new_memory_fd, uint64_t new_main_stack_top)
 {
-	/* Not SA_ONSTACK: .NET leaves live frames on its alternate stack while it runs elsewhere.
-	 */
-	struct sigaction action = { .sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART };
-
 	ring = new_ring;
 	memory_fd = new_memory_fd;
 	main_stack_top = new_main_stack_top;
 	head = 0;
 	__atomic_store_n(&is_open, true, __ATOMIC_SEQ_CST);
+}
+
+void capture_take_signal(void)
+{
+	/* Not SA_ONSTACK: .NET leaves live frames on its alternate stack while it runs elsewhere.
+	 */
+	struct sigaction action = { .sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART };
+
 	/* A runtime that stops threads by signal must not find one in here. */
 	sigfillset(&action.sa_mask);
 	sigaction(CAPTURE_SIGNAL, &action, capture_has_signal() ? NULL : &previous);
@@ -144,6 +162,6 @@ void capture_end(void)
 	__atomic_store_n(&is_open, false, __ATOMIC_SEQ_CST);
 	if (capture_has_signal())
 		sigaction(CAPTURE_SIGNAL, &previous, NULL);
-	while (__atomic_load_n(&handlers, __ATOMIC_SEQ_CST))
+	while (__atomic_load_n(&users, __ATOMIC_SEQ_CST))
 		kernel_sleep(NS_PER_MS);
 }

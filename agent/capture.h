@@ -25,11 +25,18 @@ bool capture_signal_is_free(void);
 /** Whether our handler is still in place. */
 bool capture_has_signal(void);
 
-/** Install the handler. @ring and @memory_fd are borrowed until capture_end(). */
+/** Open the ring. @ring and @memory_fd are borrowed until capture_end(). */
 void capture_begin(struct agent_ring *ring, int memory_fd, uint64_t main_stack_top);
 
-/** Put the signal back as it was, and wait until no handler runs. */
+/** Install the handler. */
+void capture_take_signal(void);
+
+/** Put the signal back as it was, and wait until no thread uses the ring. */
 void capture_end(void);
+
+/** Whether the ring is open. If so, it stays until this thread calls capture_leave(). */
+bool capture_enter(void);
+void capture_leave(void);
 
 /** Whether the collector is so far behind that only running threads should be captured. */
 bool capture_is_crowded(void);

@@ -5,10 +5,12 @@ agent_binary = []
 if has_agents
   agent_binary = shared_module(
     'agent',
+    'allocations.c',
     'capture.c',
     'faults.c',
     'held.c',
     'holder.c',
+    'imports.c',
     'jvm.c',
     'resident.c',
     'seccomp.c',

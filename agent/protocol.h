@@ -19,7 +19,7 @@
 /** Run as a program, the image prints its child's pid here, which lives until the input ends. */
 #define AGENT_HOLDER_FD 0
 
-enum agent_timer { AGENT_CTIMER, AGENT_ITIMER, AGENT_WALL };
+enum agent_timer { AGENT_CTIMER, AGENT_ITIMER, AGENT_WALL, AGENT_NATIVEMEM /* hooks instead */ };
 
 enum agent_command {
 	AGENT_START, /* comes with the descriptor of a struct agent_ring */
@@ -31,6 +31,7 @@ struct agent_request {
 	uint32_t command, timer;
 	uint64_t interval_ns;
 	uint64_t main_stack_top; /* or 0 */
+	uint64_t page_size;
 
 	uint64_t flag_address; /* of the JVM's DebugNonSafepoints */
 	char classes[2048]; /* signatures such as "Ljava/lang/Void;", one after another */
@@ -44,6 +45,8 @@ enum agent_problem {
 	AGENT_NO_RING,
 	AGENT_NO_TIMERS,
 	AGENT_NO_JVMTI,
+	AGENT_UNHOOKABLE,
+	AGENT_HOOKS_FORBIDDEN, /* the code is an answer of calls.h */
 	AGENT_PROBLEMS,
 };
 
@@ -59,12 +62,27 @@ enum agent_record_kind {
 	AGENT_ASLEEP, /* for ->weight nanoseconds; it has only SP and IP */
 	AGENT_STILL_ASLEEP, /* the same, where it was last */
 	AGENT_ENDED,
+	AGENT_ALLOCATED, /* ->weight bytes; it has only the IP, SP and FP of the caller */
+	AGENT_RECORD_KINDS,
+};
+
+enum agent_function {
+	AGENT_MALLOC,
+	AGENT_CALLOC,
+	AGENT_REALLOC,
+	AGENT_POSIX_MEMALIGN,
+	AGENT_ALIGNED_ALLOC,
+	AGENT_MEMALIGN,
+	AGENT_VALLOC,
+	AGENT_MMAP, /* from here on they make mappings */
+	AGENT_MREMAP,
+	AGENT_FUNCTIONS,
 };
 
 #ifdef __aarch64__
-enum { AGENT_SP = 31, AGENT_IP = 32 };
+enum { AGENT_FP = 29, AGENT_SP = 31, AGENT_IP = 32 };
 #else
-enum { AGENT_SP = 7, AGENT_IP = 16 };
+enum { AGENT_FP = 6, AGENT_SP = 7, AGENT_IP = 16 };
 #endif
 
 /** Its stack follows it. */
@@ -73,6 +91,8 @@ struct agent_record {
 	uint32_t size; /* from here to the next record */
 	uint32_t kind, tid, stack_size;
 	uint64_t time_ns, weight;
+	uint32_t function,
+		block; /* of an allocation; its place in struct agent_blocks plus one, or 0 */
 	char name[16]; /* of the thread; may be empty */
 	uint64_t registers[AGENT_IP + 1]; /* numbered as in DWARF */
 };
@@ -88,4 +108,25 @@ struct agent_ring {
 	uint64_t visits; /* rounds of looking at sleeping threads */
 	uint64_t is_displaced; /* something took the signal, and the agent has stopped */
 	uint8_t data[AGENT_RING_SIZE + sizeof(struct agent_record) + AGENT_MAX_STACK];
+};
+
+#define AGENT_BUCKET_BITS 14
+#define AGENT_BUCKET_SIZE 8U
+#define AGENT_HEAP_BLOCKS (AGENT_BUCKET_SIZE << AGENT_BUCKET_BITS)
+#define AGENT_BLOCKS (AGENT_HEAP_BLOCKS + 4096)
+
+/** Under AGENT_NATIVEMEM, struct agent_blocks lies here in the ring's file. */
+#define AGENT_BLOCKS_OFFSET ((sizeof(struct agent_ring) | 0xffff) + 1)
+
+/**
+ * The sampled blocks that have not been freed. The collector finds that one was by its empty place,
+ * or by a new record for that place; so no free is lost when the ring is full.
+ */
+struct agent_blocks {
+	uint64_t addresses[AGENT_BLOCKS]; /* buckets by hash, and then a list of mappings */
+	uint8_t counts[1 << AGENT_BUCKET_BITS]; /* for each bucket; all that most frees look at */
+	uint32_t mappings_end; /* no later place has been used */
+	uint32_t load; /* how full it is */
+	uint32_t unfollowed; /* samples that found no place */
+	uint32_t unhooked; /* the most libraries that had no hooks at once */
 };

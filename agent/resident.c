@@ -239,7 +239,7 @@ static int move_in(void)
 	/* None of the program's signals may be handled on the new thread, or in the child. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int result = seccomp_check() ?: (int)-listen_anew();
+	int result = seccomp_check(false) ?: (int)-listen_anew();
 
 	if (!result && (result = pthread_create(&thread, NULL, reside, NULL)))
 		stop_listening();

@@ -4,6 +4,7 @@
 #include "kernel.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -14,14 +15,16 @@
 #include <unistd.h>
 
 #define ROW(name, is_needed, ...) { SYS_##name, is_needed, { __VA_ARGS__ } },
-#define CALL_COUNT (sizeof(calls) / sizeof(*calls))
+#define CALL_COUNT (sizeof((struct call[]){ AGENT_CALLS(ROW) }) / sizeof(struct call))
 #define SYS_CLONE3 435
 
 static const struct call {
 	short number;
 	bool is_needed;
 	int arguments[6];
-} calls[] = { AGENT_CALLS(ROW) };
+} calls[] = { AGENT_CALLS(ROW) AGENT_HOOK_CALLS(ROW) };
+
+static size_t wanted; /* of them */
 
 /* Written by the child. */
 static volatile size_t passed;
@@ -64,7 +67,7 @@ static void forbid_core_dump(void)
 static void try_calls(void)
 {
 	forbid_core_dump();
-	for (; passed < CALL_COUNT; passed++) {
+	for (; passed < wanted; passed++) {
 		const struct call *call = &calls[passed];
 		const int *a = call->arguments;
 
@@ -74,7 +77,7 @@ static void try_calls(void)
 		if (call->is_needed && (result == -EPERM || result == -EACCES || result == -ENOSYS))
 			break;
 	}
-	if (passed == CALL_COUNT)
+	if (passed == wanted)
 		verdict = 0;
 	KERNEL(exit, 0);
 }
@@ -88,7 +91,7 @@ static bool libc_uses_clone3(void)
 	       10 * (version[2] - '0') + (version[3] - '0') >= MACHINE_GLIBC_WITH_CLONE3;
 }
 
-int seccomp_check(void)
+int seccomp_check(bool with_hooks)
 {
 	static _Alignas(16) char stack[4096];
 
@@ -101,6 +104,7 @@ int seccomp_check(void)
 		      .stack_size = sizeof(stack) };
 	long child = -ENOSYS;
 
+	wanted = with_hooks ? sizeof(calls) / sizeof(*calls) : CALL_COUNT;
 	passed = 0;
 	must_restore_dumping = false;
 	verdict = AGENT_CALLS_UNTRIED;

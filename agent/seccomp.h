@@ -4,5 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /** Returns 0 if all is well, or an answer of calls.h. All signals must be blocked. */
-int seccomp_check(void);
+int seccomp_check(bool with_hooks);

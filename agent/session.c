@@ -1,7 +1,9 @@
 #include "session.h"
 
+#include "allocations.h"
 #include "capture.h"
 #include "faults.h"
+#include "seccomp.h"
 #include "sleepers.h"
 
 #include <errno.h>
@@ -24,11 +26,11 @@ static struct timers timers;
 static enum agent_timer timer;
 static uint64_t scan_allowed_ns, scan_due_ns, visit_due_ns;
 
-static long map_ring(int fd)
+static long map_ring(int fd, size_t size)
 {
 	struct stat status = { 0 };
 
-	if (KERNEL(fstat, fd, &status) || status.st_size != sizeof(*ring))
+	if (KERNEL(fstat, fd, &status) || (size_t)status.st_size != size)
 		return -EINVAL;
 	long address = KERNEL(mmap, NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
@@ -72,24 +74,45 @@ static bool has_a_timer(void)
 	return false;
 }
 
+static struct agent_reply start_hooks(const struct agent_request *request, int ring_fd)
+{
+	int forbidden = seccomp_check(true);
+
+	if (forbidden)
+		return (struct agent_reply){ AGENT_HOOKS_FORBIDDEN, (uint32_t)forbidden };
+	long result = map_ring(ring_fd, AGENT_BLOCKS_OFFSET + sizeof(struct agent_blocks));
+
+	if (result)
+		return (struct agent_reply){ AGENT_NO_RING, (uint32_t)-result };
+	capture_begin(ring, memory->fd, request->main_stack_top);
+	struct agent_reply reply = allocations_begin(ring_fd, request->page_size);
+
+	if (reply.problem)
+		session_stop();
+	return reply;
+}
+
 struct agent_reply session_start(const struct agent_request *request, int ring_fd,
 				 const struct held *memory_file)
 {
 	session_stop();
+	memory = memory_file;
+	timer = request->timer;
+	if (timer == AGENT_NATIVEMEM)
+		return start_hooks(request, ring_fd);
 	if (!capture_signal_is_free())
 		return (struct agent_reply){ AGENT_SIGNAL_TAKEN };
 	long result = timers_init(&timers, MAX(request->interval_ns, MIN_INTERVAL_NS));
 
-	if (!result && (result = map_ring(ring_fd)))
+	if (!result && (result = map_ring(ring_fd, sizeof(*ring))))
 		timers_deinit(&timers);
 	if (result)
 		return (struct agent_reply){ AGENT_NO_RING, (uint32_t)-result };
-	memory = memory_file;
 	timers.memory_fd = memory->fd;
 	timers.main_stack_top = request->main_stack_top;
-	timer = request->timer;
 	faults_begin();
 	capture_begin(ring, memory->fd, request->main_stack_top);
+	capture_take_signal();
 	scan(kernel_clock_ns(CLOCK_MONOTONIC));
 	visit_due_ns = timer == AGENT_WALL ? 0 : UINT64_MAX;
 	if (has_a_timer() && !(timer == AGENT_ITIMER && timers_pace(&timers)))
@@ -102,12 +125,14 @@ uint64_t session_work(void)
 {
 	uint64_t now_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 
-	if (ring && (!capture_has_signal() || held_fd(memory) < 0)) {
+	if (ring && ((timer != AGENT_NATIVEMEM && !capture_has_signal()) || held_fd(memory) < 0)) {
 		ring->is_displaced = true;
 		session_stop();
 	}
 	if (!ring)
 		return UINT64_MAX;
+	if (timer == AGENT_NATIVEMEM)
+		return allocations_work(now_ns);
 	if (now_ns >= (timer == AGENT_ITIMER ? scan_allowed_ns : scan_due_ns))
 		scan(now_ns);
 	if (now_ns >= visit_due_ns)
@@ -121,7 +146,10 @@ void session_stop(void)
 		return;
 	if (timer == AGENT_WALL)
 		sleepers_visit(&timers, true);
-	timers_deinit(&timers);
+	if (timer == AGENT_NATIVEMEM)
+		allocations_end();
+	else
+		timers_deinit(&timers);
 	capture_end();
 	faults_end();
 	KERNEL(munmap, ring, sizeof(*ring));

@@ -274,7 +274,7 @@ static struct walk *begin_walk(struct unwinder *unwinder, const struct capture *
 			       .space = &unwinder->space,
 			       .table = unwinder->context->table,
 			       .registers = capture->registers,
-			       .is_interrupted = true,
+			       .is_interrupted = !capture->callee,
 			       .may_wait = may_wait,
 			       .frames = walk->frames };
 	walk->frames.count = unwinder->addresses.count = 0;
@@ -299,6 +299,9 @@ enum unwind_result unwinder_run(struct unwinder *unwinder, const struct capture 
 	enum step result = capture->registers.known ? STEP_CALLER : STEP_ROOT;
 
 	push_kernel_frames(unwinder->context, walk);
+	if (capture->callee)
+		walk_push(walk,
+			  walk_intern(walk, &(struct frame_text){ FRAME_NATIVE, capture->callee }));
 	for (size_t steps = 0; result == STEP_CALLER && MAX(steps, walk->frames.count) < MAX_DEPTH;
 	     steps++) {
 		if (!has_left_copy(walk) || !can_use_chain(unwinder)) {

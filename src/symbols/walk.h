@@ -23,6 +23,8 @@ struct capture {
 	struct registers registers; /* in user space */
 	const uint8_t *stack; /* from the stack pointer upwards */
 	size_t stack_size;
+	const char
+		*callee; /* if CPU_IP is where a call returns to, the C function called; or NULL */
 	bool is_partial; /* the stack may go on beyond the copy */
 
 	/* What the kernel found by itself, leaf first; either may be empty. */

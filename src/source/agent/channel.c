@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "calls.h"
 #include "symbols/walk.h"
 #include "target/access.h"
 
@@ -18,8 +19,9 @@
 static void unmap_ring(struct agent_channel *channel)
 {
 	if (channel->ring)
-		munmap(channel->ring, sizeof(*channel->ring));
+		munmap(channel->ring, channel->mapped_size);
 	channel->ring = NULL;
+	channel->blocks = NULL;
 }
 
 void agent_channel_deinit(struct agent_channel *channel)
@@ -35,6 +37,23 @@ char *agent_socket_path(const struct process *process, const char *name)
 	SCOPED(mem_drop) char *folder = target_tmpdir(process->target);
 
 	return mem_printf("%s/.%s", process->runtime.has_jvm_attach ? "/tmp" : folder, name);
+}
+
+bool agent_diagnose_forbidden(struct diagnosis *d, size_t answer)
+{
+#define NAME(name, ...) #name,
+	static const char *const calls[] = { AGENT_CALLS(NAME) AGENT_HOOK_CALLS(NAME) };
+	size_t index = answer - AGENT_FORBIDDEN_CALL;
+
+	return diagnosis_blame(d, "seccomp",
+			       "the process's seccomp filter forbids %s, which the agent needs",
+			       index < ARRAY_SIZE(calls) ?
+				       calls[index] :
+				       "a child process in which to try its system calls") &&
+	       diagnosis_advise(
+		       d,
+		       mem_strdup("use --no-agent, or allow that call and restart the application"),
+		       NULL, NULL);
 }
 
 bool agent_diagnose_problem(struct diagnosis *d, enum agent_problem problem, uint32_t code)
@@ -66,6 +85,13 @@ bool agent_diagnose_problem(struct diagnosis *d, enum agent_problem problem, uin
 			"the process cannot create timers (%s): its seccomp profile or its limit on "
 			"pending signals forbids it",
 			reason);
+	case AGENT_HOOKS_FORBIDDEN:
+		return agent_diagnose_forbidden(d, code);
+	case AGENT_UNHOOKABLE:
+		return diagnosis_blame(
+			d, "agent-failed",
+			"malloc cannot be hooked in a program that is not position-independent and "
+			"takes the address of such a function");
 	default:
 		return diagnosis_blame(
 			d, "agent-failed",
@@ -141,24 +167,29 @@ struct error *agent_channel_start(struct agent_channel *channel, const struct ta
 {
 	SCOPED(fd_close) int fd = memfd_create("sideflame-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	SCOPED(buffer_deinit) struct buffer stat = { 0 };
+	bool has_blocks = timer == AGENT_NATIVEMEM;
+	size_t size = has_blocks ? AGENT_BLOCKS_OFFSET + sizeof(*channel->blocks) :
+				   sizeof(*channel->ring);
 	void *ring = MAP_FAILED;
 
 	unmap_ring(channel);
 	/* Its pages count against whoever makes them; and sealed, it can fault neither side. */
-	if (fd >= 0 && !fallocate(fd, 0, 0, sizeof(*channel->ring)) &&
+	if (fd >= 0 && !fallocate(fd, 0, 0, (off_t)size) &&
 	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW))
-		ring = mmap(NULL, sizeof(*channel->ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-			    0);
+		ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring == MAP_FAILED)
 		return error_os(errno, "cannot make a buffer for the agent");
 	channel->ring = ring;
+	channel->blocks = has_blocks ? (void *)((char *)ring + AGENT_BLOCKS_OFFSET) : NULL;
+	channel->mapped_size = size;
 	channel->position = 0;
 	channel->is_damaged = false;
 	target_read_proc(target, "stat", &stat);
 	return call(channel,
 		    &(struct agent_request){
 			    AGENT_START, timer, interval_ns,
-			    strtoull(stat_field(stat.data, STAT_START_STACK), NULL, 10) },
+			    strtoull(stat_field(stat.data, STAT_START_STACK), NULL, 10),
+			    (uint64_t)getpagesize() },
 		    fd, diagnosis);
 }
 
@@ -182,8 +213,11 @@ const uint8_t *agent_channel_peek(struct agent_channel *channel, struct agent_re
 	channel->is_damaged = record_out->size % sizeof(uint64_t) ||
 			      record_out->size > sizeof(*shared) + AGENT_MAX_STACK ||
 			      record_out->size < sizeof(*shared) + record_out->stack_size ||
-			      record_out->kind > AGENT_ENDED || !record_out->tid ||
-			      record_out->tid > INT32_MAX;
+			      record_out->kind >= AGENT_RECORD_KINDS ||
+			      (record_out->kind == AGENT_ALLOCATED &&
+			       (!channel->blocks || record_out->block > AGENT_BLOCKS ||
+				record_out->function >= AGENT_FUNCTIONS)) ||
+			      !record_out->tid || record_out->tid > INT32_MAX;
 	return channel->is_damaged ? NULL : (const uint8_t *)(shared + 1);
 }
 
@@ -197,6 +231,10 @@ void agent_record_capture(const struct agent_record *record, const uint8_t *stac
 			  struct capture *capture_out)
 {
 	_Static_assert(sizeof(record->registers) == sizeof(capture_out->registers.value), "");
+	static const char *const functions[AGENT_FUNCTIONS] = {
+		"malloc",   "calloc", "realloc", "posix_memalign", "aligned_alloc",
+		"memalign", "valloc", "mmap",	 "mremap"
+	};
 	struct registers *registers = &capture_out->registers;
 
 	*capture_out = (struct capture){ .tid = record->tid,
@@ -206,6 +244,10 @@ void agent_record_capture(const struct agent_record *record, const uint8_t *stac
 					 .is_partial = record->stack_size == AGENT_MAX_STACK };
 	registers->known = record->kind == AGENT_RAN ? ALL_REGISTERS :
 						       REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_IP);
+	if (record->kind == AGENT_ALLOCATED) {
+		registers->known |= REGISTER_BIT(CPU_FP);
+		capture_out->callee = functions[record->function];
+	}
 	if (!record->registers[AGENT_IP])
 		registers->known = 0;
 	for (size_t i = 0; i < REGISTER_COUNT; i++)

@@ -15,6 +15,8 @@ struct agent_channel {
 	int64_t clock_offset_ns; /* from the agent's clock to ours */
 
 	struct agent_ring *ring; /* since the last start */
+	const struct agent_blocks *blocks; /* likewise, if that was of AGENT_NATIVEMEM */
+	size_t mapped_size;
 	uint64_t position;
 	bool is_damaged; /* the ring cannot be read any further */
 };
@@ -59,6 +61,9 @@ struct capture;
 /** The capture in a @record, which points into its @stack. */
 void agent_record_capture(const struct agent_record *record, const uint8_t *stack,
 			  struct capture *capture_out);
+
+/** Fill @diagnosis for an @answer of calls.h. Returns true. */
+bool agent_diagnose_forbidden(struct diagnosis *diagnosis, size_t answer);
 
 /** Fill @diagnosis for a @problem of which the agent has told, or would. Returns true. */
 bool agent_diagnose_problem(struct diagnosis *diagnosis, enum agent_problem problem, uint32_t code);

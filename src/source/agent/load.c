@@ -108,17 +108,6 @@ static bool diagnose_socket(struct diagnosis *d, const struct process *process)
 			       strlen(folder));
 }
 
-static bool blame_seccomp(struct diagnosis *d, const char *call)
-{
-	return diagnosis_blame(d, "seccomp",
-			       "the process's seccomp filter forbids %s, which the agent needs",
-			       call) &&
-	       diagnosis_advise(
-		       d,
-		       mem_strdup("use --no-agent, or allow that call and restart the application"),
-		       NULL, NULL);
-}
-
 /* A JVM quotes what the agent's entry returned in decimal, and .NET as an HRESULT. */
 static bool has_answered(const struct error *answer, size_t code)
 {
@@ -130,14 +119,12 @@ static bool has_answered(const struct error *answer, size_t code)
 
 static bool diagnose_answer(struct diagnosis *d, const struct error *answer)
 {
-#define NAME(name, ...) #name,
-	static const char *const calls[] = { AGENT_CALLS(NAME) };
-
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-		if (has_answered(answer, AGENT_FORBIDDEN_CALL + i))
-			return blame_seccomp(d, calls[i]);
-	return has_answered(answer, AGENT_CALLS_UNTRIED) &&
-	       blame_seccomp(d, "a child process in which to try its system calls");
+#define ONE(...) 1,
+	for (size_t code = AGENT_CALLS_UNTRIED;
+	     code < AGENT_FORBIDDEN_CALL + sizeof((char[]){ AGENT_CALLS(ONE) }); code++)
+		if (has_answered(answer, code))
+			return agent_diagnose_forbidden(d, code);
+	return false;
 }
 
 static struct error *refusal(void)
