@@ -20,6 +20,7 @@ enum sample_kind {
 	SAMPLE_INSTRUCTIONS,
 	SAMPLE_CACHE_MISSES,
 	SAMPLE_BRANCH_MISSES,
+	SAMPLE_NATIVEMEM,
 	SAMPLE_OWN, /* whatever a file measures that has no row: see series_kind() */
 	SAMPLE_KINDS,
 };
@@ -33,6 +34,7 @@ enum sample_origin {
 	ORIGIN_TIMER,
 	ORIGIN_RUNTIME, /* the runtime's events; a stack may end in a label that names a type */
 	ORIGIN_PERF, /* a counter of the kernel or the processor */
+	ORIGIN_HOOKS, /* the agent's, on the C library */
 };
 
 struct sample_kind_info {
@@ -65,6 +67,12 @@ static inline bool sample_kind_is_from_runtime(enum sample_kind kind)
 static inline bool sample_kind_is_perf_event(enum sample_kind kind)
 {
 	return sample_kinds[kind].origin == ORIGIN_PERF;
+}
+
+/** Whether it is recorded by sampling something other than time, and so never with other kinds. */
+static inline bool sample_kind_stands_alone(enum sample_kind kind)
+{
+	return sample_kind_is_perf_event(kind) || sample_kinds[kind].origin == ORIGIN_HOOKS;
 }
 
 static inline bool sample_kind_equals(const struct sample_kind_info *a,

@@ -46,6 +46,9 @@ static const struct field frame_fields[] = {
 	TEXT("File"),	   TEXT("Path"),   TEXT("BuildId"),
 };
 static const struct field sample_fields[] = { VARINT("Kind"), VARINT("Weight"), VARINT("StartNs") };
+static const struct field allocation_fields[] = { VARINT("Kind"), VARINT("Weight"),
+						  VARINT("StartNs"), VARINT("Block") };
+static const struct field free_fields[] = { VARINT("Block") };
 static const struct field record_fields[] = {
 	VARINT("StartNs"), VARINT("DurationNs"), VARINT("Kind"),      VARINT("Tid"),
 	VARINT("Amount"),  VARINT("HeapBefore"), VARINT("HeapAfter"), VARINT("Generation"),
@@ -67,6 +70,8 @@ static const struct {
 	[OWN_TYPE_NAME] = EVENT("TypeName", type_name),
 	[OWN_LINE] = EVENT("Line", line_fields),
 	[OWN_RECORD] = EVENT("Record", record_fields),
+	[OWN_ALLOCATION] = EVENT("NativeAllocation", allocation_fields),
+	[OWN_FREE] = EVENT("NativeFree", free_fields),
 };
 
 struct event_schema own_event_schema(enum own_event id)
@@ -261,7 +266,7 @@ static void apply_to_samples(struct profile *profile, const char *key, const cha
 
 	if (estimated != SAMPLE_OWN)
 		profile->series[estimated].estimate = profile_keep(profile, value);
-	if (sample_kind_is_perf_event(estimated)) {
+	if (sample_kind_stands_alone(estimated)) {
 		SCOPED(mem_drop)
 		char *why = mem_printf("it was recorded with -e %s", sample_kinds[estimated].name);
 

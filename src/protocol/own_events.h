@@ -24,6 +24,8 @@ enum own_event {
 	OWN_LINE, /* where a real address is in the source */
 	OWN_RECORD, /* in version 6: a struct record */
 	OWN_TYPE_NAME, /* laid out as OWN_THREAD_NAME is, for the address of a .NET type */
+	OWN_ALLOCATION, /* likewise: an OWN_SAMPLE of native memory, with the number of its block */
+	OWN_FREE, /* that block was freed */
 	OWN_EVENTS,
 };
 

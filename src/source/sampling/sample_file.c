@@ -279,6 +279,26 @@ void sample_file_own_sample(struct sample_file *file, const struct file_thread *
 							      payload.data, payload.size });
 }
 
+void sample_file_allocation(struct sample_file *file, const struct file_thread *thread,
+			    uint64_t time_ns, const id_list *frames, uint64_t bytes, uint32_t block)
+{
+	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+	uint32_t type = sample_file_own_type(file, OWN_ALLOCATION);
+
+	own_event_sample(&payload, SAMPLE_NATIVEMEM, bytes, time_ns - MIN(time_ns, file->start_ns));
+	buffer_add_varint(&payload, block);
+	if (type)
+		sample_file_event(file, &(struct file_event){ type, thread, time_ns, frames,
+							      payload.data, payload.size });
+}
+
+void sample_file_free(struct sample_file *file, uint64_t time_ns, uint32_t block)
+{
+	start_payload(file, &(uint64_t){ block }, 1);
+	sample_file_own_event(file, OWN_FREE, time_ns, &file->payload);
+	flush_if_large(file);
+}
+
 void sample_file_event(struct sample_file *file, const struct file_event *event)
 {
 	uint32_t stack;

@@ -70,6 +70,12 @@ void sample_file_own_sample(struct sample_file *file, const struct file_thread *
 			    uint64_t time_ns, const id_list *frames, enum sample_kind kind,
 			    uint64_t weight);
 
+/** A sample of native memory, whose @block is freed by sample_file_free() unless it is 0. */
+void sample_file_allocation(struct sample_file *file, const struct file_thread *thread,
+			    uint64_t time_ns, const id_list *frames, uint64_t bytes,
+			    uint32_t block);
+void sample_file_free(struct sample_file *file, uint64_t time_ns, uint32_t block);
+
 /** These two return the file's number for a type of event, or 0 if the file is full. */
 uint32_t sample_file_add_type(struct sample_file *file, const struct event_schema *schema);
 uint32_t sample_file_own_type(struct sample_file *file, enum own_event id);
