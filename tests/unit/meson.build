@@ -4,6 +4,7 @@ foreach name : [
   'command',
   'csharp',
   'event',
+  'heap',
   'hotspot',
   'idmap',
   'java_name',

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define SHARED_LABEL "[several roots]"
-
 static int compare_totals(const void *a, const void *b)
 {
 	const struct heap_type_total *one = a, *other = b;
@@ -61,7 +59,6 @@ static void add_up_types(struct heap_analysis *analysis, const struct dominators
 			VEC_PUSH(&analysis->types, totals[name]);
 	}
 	VEC_SORT(&analysis->types, compare_totals);
-	memset(child, 0, graph->count * sizeof(*child));
 	memset(sibling, 0, graph->count * sizeof(*sibling));
 }
 
@@ -74,28 +71,45 @@ static ALWAYS_INLINE uint32_t follow(struct holders *holders, uint32_t holder, u
 			      (struct holder_edge){ holder, type_of[from], slot, type_of[to] });
 }
 
+/* What several roots hold is told apart by the first of them. */
+static uint32_t place_shared(struct heap_analysis *analysis, uint32_t object)
+{
+	const struct holder *list = analysis->paths.list.items;
+	uint32_t path = analysis->path_of.items[object];
+
+	while (list[path].depth > 1)
+		path = list[path].parent;
+	SCOPED(mem_drop) char *label =
+		mem_printf("%s, and other roots", heap_name(analysis->graph, list[path].name));
+
+	return holders_under_label(&analysis->retainers, label,
+				   analysis->graph->type_of.items[object]);
+}
+
 static void find_retainers(struct heap_analysis *analysis, const struct dominators *dominators)
 {
 	struct holders *holders = &analysis->retainers;
 	const struct heap_graph *graph = analysis->graph;
 	const uint32_t *up = dominators->of.items;
 	uint32_t *holder_of = analysis->retainer_of.items;
-	SCOPED(mem_drop) uint32_t *shared = mem_alloc(graph->types.count + 1, sizeof(*shared));
+	const uint32_t *path_of = analysis->path_of.items;
+	SCOPED(mem_drop) uint32_t *shared = mem_alloc(analysis->paths.list.count, sizeof(*shared));
 
+	/* A root that an earlier kind of root reaches too is shared. */
 	VEC_EACH (root, &graph->roots)
-		if (!holder_of[root->object])
+		if (!holder_of[root->object] &&
+		    analysis->paths.list.items[path_of[root->object]].depth == 2)
 			holder_of[root->object] = holders_under_root(holders, root, false);
 	for (uint32_t i = 0; i < dominators->count; i++) {
 		uint32_t object = dominators->order.items[i], holder = holder_of[object];
-		uint32_t type = graph->type_of.items[object];
 
 		/* Its dominator has no reference to it, and so has not placed it. */
 		if (!holder && up[object] != HEAP_ROOTS)
 			holder = follow(holders, holder_of[up[object]], up[object], HEAP_NO_SLOT,
 					object);
 		else if (!holder)
-			holder = shared[type] =
-				shared[type] ?: holders_under_label(holders, SHARED_LABEL, type);
+			holder = shared[path_of[object]] =
+				shared[path_of[object]] ?: place_shared(analysis, object);
 		holder_of[object] = holder;
 		holders_count(holders, holder, object);
 		for (uint32_t at = graph->first.items[object]; at < graph->first.items[object + 1];
@@ -182,8 +196,9 @@ struct error *heap_analyze(struct heap_analysis *analysis, struct heap_graph *gr
 	    !SPILL_RESIZE(&graph->pool, &analysis->path_of, graph->count))
 		return heap_error(graph);
 	add_up_types(analysis, &dominators);
+	find_paths(analysis, analysis->retainer_of.items);
+	memset(analysis->retainer_of.items, 0, graph->count * sizeof(uint32_t));
 	find_retainers(analysis, &dominators);
-	find_paths(analysis, dominators.order.items);
 	return NULL;
 }
 
