@@ -106,7 +106,7 @@ fuzz: setup-test all
 	@$(PYTHON) scripts/fuzz.py $(ARGS)
 
 # All run, even after one has missed a target.
-BENCH ?= run verbs slowdown events jfr hprof mono_overhead watch viewer
+BENCH ?= run verbs slowdown events jfr heap hprof mono_overhead watch viewer
 bench: setup-bench all
 	@status=0; for name in $(BENCH); do $(PYTHON) bench/$$name.py $(ARGS) || status=1; done; \
 		exit $$status

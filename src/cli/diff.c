@@ -1,7 +1,9 @@
 #include "base/text.h"
+#include "cli/heap_outputs.h"
 #include "cli/message.h"
 #include "cli/outputs.h"
 #include "cli/verbs.h"
+#include "format/heap_input.h"
 #include "format/input/input.h"
 #include "model/merge.h"
 #include "report/changes.h"
@@ -205,13 +207,25 @@ static struct error *judge(const struct changes *changes, double limit)
 			    worst->may_be_chance ? "; it may be chance, so record for longer" : "");
 }
 
+static struct error *check_for_heaps(const struct diff *diff, const struct args *args,
+				     bool has_limit)
+{
+	const struct filter_options *filter = &diff->analysis.filter;
+
+	if (has_limit || diff->analysis.event || filter->from || filter->to || filter->callers ||
+	    filter->inverts || filter->threads.count || filter->includes.count ||
+	    filter->excludes.count)
+		return usage_error("heap snapshots are compared whole, with no event, filter or limit");
+	return args->words.count == 2 ? NULL : usage_error("the later heap snapshot is missing");
+}
+
 static struct error *run(const struct verb *verb, char **argv, int *status_out)
 {
 	SCOPED(args_deinit) struct args args = { 0 };
 	SCOPED(string_list_deinit) string_list paths = { 0 };
 	SCOPED(diff_deinit) struct diff diff = { 0 };
 	const char *format = NULL, *limit_text = NULL;
-	uint64_t rows = 10;
+	uint64_t rows = 0;
 	double limit = 100;
 	bool json = false, verbose = false;
 	const struct option options[] = {
@@ -247,7 +261,14 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	if (limit_text)
 		TRY(parse_limit(limit_text, &limit));
 	TRY(plan(&diff, &args.words, &paths, format));
-	diff.changes.options.rows = rows;
+	if (heap_input_is_snapshot(args.words.items[0]) ||
+	    heap_input_is_snapshot(args.words.items[args.words.count - 1])) {
+		TRY(check_for_heaps(&diff, &args, limit_text));
+		return heap_diff((struct heap_view){ &diff.outputs, .rows = rows, .is_json = json,
+						     .is_verbose = verbose },
+				 args.words.items[0], args.words.items[1]);
+	}
+	diff.changes.options.rows = rows ?: 10;
 	diff.changes.options.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
 	TRY(compare(&diff, args.words.items[0], args.words.count > 1 ? args.words.items[1] : NULL));
 	struct error *err = draw(&diff);
@@ -265,6 +286,7 @@ const struct verb diff_verb = {
 	.usage = "BEFORE AFTER [-o FILE] [-e EVENT] [--fail-above PERCENT] [--json]",
 	.details = "BEFORE and AFTER are any inputs of convert. Each method's share of its own\n"
 		   "profile is compared, so the two may differ in length and rate.\n"
-		   "A file of collapsed stacks with two counts on each line is both.",
+		   "A file of collapsed stacks with two counts on each line is both.\n"
+		   "Of two heap snapshots, it shows which holders and types grew.",
 	.run = run,
 };

@@ -4,6 +4,7 @@ targets = {
   'binary': [],
   'clr_heap': [],
   'command_line': ['../../src/cli/args.c'],
+  'gcdump': [],
   'hotspot': [],
   'hprof': [],
   'input': [],

@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import gcdump_builder
 import harness
 import hprof_builder
 import jfr_builder
@@ -175,6 +176,12 @@ def agent_ring():
     size = 56 + len(registers) + len(frames)
     head = struct.pack("<Q4I2Q16s", 0, size, 0, 7, len(frames), 1000, 1, b"worker")
     yield (head + registers + frames) * 3
+
+
+def gcdump():
+    yield gcdump_builder.shop(3, orders=3).bytes()
+    log = "sideflame heap 1\nfield 4 1 items\nstatics 4 A\nsize 3 5000000000\nspace 9 gen 2\n"
+    yield gcdump_builder.shop(20).bytes(log + "rss 1 2 3 4 5\nunreachable 1 8\ncaveat some\n")
 
 
 def hprof():

@@ -189,3 +189,8 @@ def test_objects_that_the_recorder_lost_are_told_of(tmp_path):
     assert "2,000 objects are referred to but missing" in (
         run("heap", save(tmp_path / "a.gcdump", dump)).stderr
     )
+
+
+def test_verbs_for_traces_point_to_heap(tmp_path):
+    done = run("report", save(tmp_path / "a.gcdump", gcdump_builder.shop(1)), check=False)
+    assert "a heap snapshot, not a trace; use: sideflame heap FILE" in done.stderr

@@ -9,6 +9,7 @@
 		offset, literal, sizeof(literal) - 1, what \
 	}
 #define CTF_METADATA "the metadata of a CTF trace; give its folder"
+#define HEAP_SNAPSHOT "a heap snapshot, not a trace; use: sideflame heap FILE"
 #define REPLACED "\xef\xbf\xbd"
 
 static const struct {
@@ -17,6 +18,8 @@ static const struct {
 	size_t size;
 	const char *what;
 } signatures[] = {
+	SIGNATURE(35, "\x0a\0\0\0GCHeapDump", HEAP_SNAPSHOT),
+	SIGNATURE(0, "JAVA PROFILE 1.0", HEAP_SNAPSHOT),
 	SIGNATURE(
 		4, "!FastSerialization.1",
 		"a netperf trace (.NET Core 2) or an .etlx file, not nettrace; PerfView reads those"),
