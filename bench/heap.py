@@ -1,7 +1,7 @@
 """The heap of a .NET process of 8 million objects, with sideflame and with dotnet-gcdump.
 
 Each tool writes a .gcdump file of a process of its own. sideflame is also timed at a tenth of the
-size, or with --large at ten times it, which takes 8 GB of memory. Exits with 1 if a target is missed.
+size, or with --large at ten times it, in 8 GB of memory. Exits with 1 if a target is missed.
 """
 
 from __future__ import annotations

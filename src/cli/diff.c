@@ -215,7 +215,8 @@ static struct error *check_for_heaps(const struct diff *diff, const struct args 
 	if (has_limit || diff->analysis.event || filter->from || filter->to || filter->callers ||
 	    filter->inverts || filter->threads.count || filter->includes.count ||
 	    filter->excludes.count)
-		return usage_error("heap snapshots are compared whole, with no event, filter or limit");
+		return usage_error(
+			"heap snapshots are compared whole, with no event, filter or limit");
 	return args->words.count == 2 ? NULL : usage_error("the later heap snapshot is missing");
 }
 

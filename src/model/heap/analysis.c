@@ -79,7 +79,8 @@ static uint32_t place_shared(struct heap_analysis *analysis, uint32_t object)
 
 	while (list[path].depth > 1)
 		path = list[path].parent;
-	SCOPED(mem_drop) char *label =
+	SCOPED(mem_drop)
+	char *label =
 		mem_printf("%s, and other roots", heap_name(analysis->graph, list[path].name));
 
 	return holders_under_label(&analysis->retainers, label,
@@ -108,8 +109,8 @@ static void find_retainers(struct heap_analysis *analysis, const struct dominato
 			holder = follow(holders, holder_of[up[object]], up[object], HEAP_NO_SLOT,
 					object);
 		else if (!holder)
-			holder = shared[path_of[object]] =
-				shared[path_of[object]] ?: place_shared(analysis, object);
+			holder = shared[path_of[object]] = shared[path_of[object]] ?:
+								   place_shared(analysis, object);
 		holder_of[object] = holder;
 		holders_count(holders, holder, object);
 		for (uint32_t at = graph->first.items[object]; at < graph->first.items[object + 1];
