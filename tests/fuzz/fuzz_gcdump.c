@@ -1,6 +1,7 @@
 /* A .gcdump file, from its bytes to the report; and written again, it must read back the same. */
 #include "base/fd.h"
 #include "format/gcdump/gcdump.h"
+#include "format/heap_input.h"
 #include "fuzz.h"
 #include "report/heap.h"
 
