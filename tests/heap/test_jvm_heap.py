@@ -22,7 +22,7 @@ LEAKS = {
     "handler": ("Session", "static JavaLeaks.Bus.listeners", "$$Lambda"),
     "cache": ("Session", "static JavaLeaks.cache", "table"),
     "local": ("Session", "thread static JavaLeaks.recent", "ArrayList"),
-    "timer": ("Refresh", "", "TaskQueue"),
+    "timer": ("Refresh", "thread", "TimerThread"),
     "finalizer": ("Connection", "finalizer queue", ""),
     "stack": ("Session", "stack of JavaLeaks.onStack(", "ArrayList"),
 }

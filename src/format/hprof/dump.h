@@ -23,6 +23,7 @@ struct hprof_field {
 struct hprof_extent {
 	uint32_t references;
 	uint64_t primitive_bytes;
+	uint64_t wide_bytes; /* those of them in longs and doubles */
 };
 
 struct hprof_class {

@@ -199,6 +199,7 @@ static struct hprof_extent read_fields(struct reader *r, bool are_static)
 			extent.references++;
 		} else {
 			extent.primitive_bytes += size;
+			extent.wide_bytes += size == 8 ? size : 0;
 		}
 	}
 	return extent;

@@ -11,6 +11,7 @@ enum role {
 	WEAK,
 	SOFT,
 	FINAL,
+	CLEANABLE,
 	THREAD,
 	LOCAL_MAP, /* a thread's thread-locals */
 	LOCAL_TABLE,
@@ -21,7 +22,7 @@ enum role {
 struct meaning {
 	enum role role;
 	uint32_t referent, next, discovered; /* of a Reference */
-	uint32_t inner[2]; /* the way from a thread to the values of its thread-locals */
+	uint32_t inner[2]; /* the way from a thread to its thread-locals; a cleaner's action */
 };
 
 struct static_field {
@@ -67,6 +68,7 @@ static struct meaning find_meaning(const struct hprof_dump *dump, const struct h
 		{ "java/lang/ref/Reference", WEAK },
 		{ "java/lang/ref/SoftReference", SOFT },
 		{ "java/lang/ref/FinalReference", FINAL },
+		{ "jdk/internal/ref/CleanerImpl$PhantomCleanableRef", CLEANABLE, { "action" } },
 		{ "java/lang/Thread", THREAD, { "threadLocals", "inheritableThreadLocals" } },
 		{ "java/lang/ThreadLocal$ThreadLocalMap", LOCAL_MAP, { "table" } },
 		{ "[Ljava/lang/ThreadLocal$ThreadLocalMap$Entry;", LOCAL_TABLE },
@@ -183,6 +185,10 @@ static void weaken(struct heap_graph *graph, uint32_t object, const struct meani
 	field(graph, object, meaning->discovered, true); /* the GC's own list */
 	if (meaning->role == FINAL && field(graph, object, meaning->next, false))
 		heap_add_root(graph, HEAP_ROOT_FINALIZER, NULL, referent);
+	/* As a root of the last rank, a cleaner explains only what nothing else holds. */
+	if (meaning->role == CLEANABLE && referent)
+		heap_add_root(graph, HEAP_ROOT_OTHER, "cleaner",
+			      field(graph, object, meaning->inner[0], true));
 }
 
 void hprof_settle_references(struct hprof_dump *dump)

@@ -12,6 +12,7 @@
 
 struct layout {
 	uint8_t header, array_header, reference;
+	bool pads_classes; /* before JDK 15, no field lay in a gap of a superclass */
 	uint64_t alignment;
 };
 
@@ -31,6 +32,25 @@ static uint64_t extent_size(const struct layout *layout, struct hprof_extent ext
 	return extent.primitive_bytes + (uint64_t)extent.references * layout->reference;
 }
 
+static uint64_t round_up(uint64_t size, uint64_t unit)
+{
+	return (size + unit - 1) & -unit;
+}
+
+/* Longs go first. A gap before them takes some smaller primitives, or else one reference. */
+static uint64_t padded_end(const struct hprof_dump *dump, const struct layout *layout,
+			   const struct hprof_class *class)
+{
+	if (!class)
+		return layout->header;
+	uint64_t end = padded_end(dump, layout, hprof_super(dump, class));
+	uint64_t narrow = class->own.primitive_bytes - class->own.wide_bytes;
+
+	if (class->own.wide_bytes && end % 8 && !narrow && !class->own.references)
+		end += 4;
+	return round_up(end + extent_size(layout, class->own), layout->reference);
+}
+
 /* @length is what the reader put in place of the size. */
 static ALWAYS_INLINE uint64_t size_of(const struct hprof_dump *dump, const struct layout *layout,
 				      const struct hprof_type *type, uint64_t length)
@@ -39,11 +59,13 @@ static ALWAYS_INLINE uint64_t size_of(const struct hprof_dump *dump, const struc
 
 	if (type->shape == HPROF_ARRAY)
 		size = layout->array_header + length * (type->element_size ?: layout->reference);
+	else if (type->shape == HPROF_INSTANCE && layout->pads_classes)
+		size = padded_end(dump, layout, &dump->classes.items[type->class]);
 	else if (type->shape == HPROF_INSTANCE)
 		size += extent_size(layout, dump->classes.items[type->class].all);
 	else if (type->shape == HPROF_CLASS)
 		size += extent_size(layout, dump->classes.items[type->class].statics);
-	return (size + layout->alignment - 1) & -layout->alignment;
+	return round_up(size, layout->alignment);
 }
 
 /* The most that @object can take. Some collectors do not dump in the order of addresses. */
@@ -83,9 +105,10 @@ static struct layout find_layout(const struct hprof_dump *dump)
 	for (uint32_t object = 0; object < dump->graph->count; object++)
 		bits |= dump->graph->keys.items[object];
 	best.alignment = MIN_ALIGNMENT;
-	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
-		struct layout layout = layouts[i];
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(layouts); i++) {
+		struct layout layout = layouts[i / 2];
 
+		layout.pads_classes = i % 2;
 		layout.alignment = MAX(bits & -bits, MIN_ALIGNMENT);
 		uint32_t votes = count_votes(dump, &layout);
 
@@ -109,30 +132,45 @@ static uint64_t class_fields_size(const struct hprof_dump *dump, const struct la
 	return 0;
 }
 
+/* The size of each type's objects, but for arrays. The caller frees it. */
+static uint64_t *find_type_sizes(const struct hprof_dump *dump, const struct layout *layout)
+{
+	const struct heap_graph *graph = dump->graph;
+	uint64_t class_size = class_fields_size(dump, layout);
+	uint64_t *sizes = mem_alloc(dump->types.count, sizeof(*sizes));
+
+	memset(sizes, 0xff, dump->types.count * sizeof(*sizes));
+	for (uint32_t object = 0; object < graph->count; object++) {
+		uint64_t *least_room = &sizes[graph->type_of.items[object]];
+
+		*least_room = MIN(*least_room, room_of(graph, object));
+	}
+	for (size_t i = 0; i < dump->types.count; i++) {
+		const struct hprof_type *type = &dump->types.items[i];
+		uint64_t size =
+			size_of(dump, layout, type, type->shape == HPROF_CLASS ? class_size : 0);
+
+		/* Room too small for another object is a field that the JVM hides. */
+		if (type->shape != HPROF_INSTANCE || sizes[i] != size + MIN_ALIGNMENT ||
+		    layout->header <= MIN_ALIGNMENT)
+			sizes[i] = size;
+	}
+	return sizes;
+}
+
 void hprof_set_sizes(struct hprof_dump *dump)
 {
 	struct heap_graph *graph = dump->graph;
 	struct layout layout = find_layout(dump);
-	uint64_t class_size = class_fields_size(dump, &layout);
-	SCOPED(mem_drop) uint64_t *least_room = mem_alloc(dump->types.count, sizeof(*least_room));
+	SCOPED(mem_drop) uint64_t *sizes = find_type_sizes(dump, &layout);
 
-	memset(least_room, 0xff, dump->types.count * sizeof(*least_room));
-	for (uint32_t object = 0; object < graph->count; object++) {
-		uint64_t *least = &least_room[graph->type_of.items[object]];
-
-		*least = MIN(*least, room_of(graph, object));
-	}
 	for (uint32_t object = 0; object < graph->count; object++) {
 		uint32_t number = graph->type_of.items[object];
 		const struct hprof_type *type = &dump->types.items[number];
-		uint64_t size =
-			size_of(dump, &layout, type,
-				type->shape == HPROF_CLASS ? class_size : heap_size(graph, object));
 
-		/* Room too small for another object is padding, or a field that the JVM hides. */
-		if (type->shape == HPROF_INSTANCE && least_room[number] == size + MIN_ALIGNMENT &&
-		    layout.header > MIN_ALIGNMENT)
-			size = least_room[number];
-		heap_set_size(graph, object, size);
+		heap_set_size(graph, object,
+			      type->shape == HPROF_INSTANCE || type->shape == HPROF_CLASS ?
+				      sizes[number] :
+				      size_of(dump, &layout, type, heap_size(graph, object)));
 	}
 }
