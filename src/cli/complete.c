@@ -139,7 +139,9 @@ void complete_arguments(struct buffer *out, const struct verb *verb, const struc
 			add_processes(out, false);
 		else if (plain_words && add_named(out, verb->usage, NULL))
 			return;
-		if (isupper((unsigned char)*verb->usage)) {
+		if (isupper((unsigned char)*verb->usage) ||
+		    (strstr(verb->usage, "SNAPSHOT") && **words &&
+		     !isdigit((unsigned char)**words))) {
 			out->size = start;
 			buffer_add_text(out, "files\n");
 		}
