@@ -110,8 +110,10 @@ static void look_at_process(struct watcher *w)
 {
 	uint64_t cpu_ns = threads_total_cpu_ns(w->target);
 
-	if (w->process_cpu_ns && cpu_ns >= w->process_cpu_ns) {
-		own_event_process_cpu(&w->payload, cpu_ns - w->process_cpu_ns);
+	/* A process that has gone cannot be asked what it used since the last look. */
+	if (w->process_cpu_ns && (cpu_ns >= w->process_cpu_ns || !cpu_ns)) {
+		own_event_process_cpu(&w->payload,
+				      cpu_ns ? cpu_ns - w->process_cpu_ns : OWN_CPU_UNKNOWN);
 		w->emit(w->context, OWN_PROCESS_CPU, w->now_ns, &w->payload);
 	}
 	w->process_cpu_ns = cpu_ns;

@@ -178,3 +178,4 @@ def test_how_the_process_ended_is_told(newest_runtime, tmp_path, end, said):
         if "status 0" in said:
             app.wait(PATIENCE)
         assert f"The process has ended: {said}" in recorder.finish()
+    assert "Process CPU" not in run("report", trace, "topN").stdout

@@ -294,6 +294,10 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 					 .kind = MARKER_PROCESS_CPU,
 					 .process_cpu_ns = cursor_u64(&c) };
 
+		if (marker.process_cpu_ns == OWN_CPU_UNKNOWN) {
+			profile->info.process_cpu_ns = 0;
+			return;
+		}
 		profile->info.process_cpu_ns += marker.process_cpu_ns;
 		add_marker(t, marker);
 	}
