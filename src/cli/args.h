@@ -32,9 +32,11 @@ struct verb {
 	const char *usage; /* what follows the verb */
 	const char *details; /* for --help; may be NULL */
 
-	/** @argv is what follows the verb. Sets *@status_out only to pass on another's exit status.
+	/** @argv is what follows the verb. Sets *@status_out for a verdict or another's exit
+	 * status.
 	 */
 	struct error *(*run)(const struct verb *verb, char **argv, int *status_out);
+	bool is_gate; /* 1 is its verdict, so every error exits with 2 */
 };
 
 struct args {

@@ -9,7 +9,12 @@
 #include "report/changes.h"
 
 #include <errno.h>
+#include <math.h>
 #include <unistd.h>
+
+/* A growth of exactly the limit passes, whatever rounding makes of it. */
+#define ROUNDING 1e-9
+#define MAX_TOTAL_LIMIT 100000
 
 /* The later profile is the analysis's own. The earlier one's samples are brought over to it. */
 struct diff {
@@ -35,15 +40,17 @@ static void diff_deinit(struct diff *diff)
 	analysis_deinit(&diff->analysis);
 }
 
-static struct error *parse_limit(const char *text, double *points_out)
+static struct error *parse_limit(const char *option, const char *text, double most,
+				 double *limit_out)
 {
 	char *end;
-	double points = strtod(text, &end);
+	double limit = text ? strtod(text, &end) : INFINITY;
 
-	if (!strspn(text, "0123456789.") || points > 100 || end == text ||
-	    (*end && strcmp(end, "%") != 0))
-		return usage_error("--fail-above takes a percentage from 0 to 100, not '%s'", text);
-	*points_out = points;
+	if (text && (!strspn(text, "0123456789.") || limit > most || end == text ||
+		     (*end && strcmp(end, "%") != 0)))
+		return usage_error("%s takes a percentage from 0 to %g, not '%s'", option, most,
+				   text);
+	*limit_out = limit;
 	return NULL;
 }
 
@@ -146,6 +153,7 @@ static struct error *compare(struct diff *diff, const char *before, const char *
 		(struct changes_side){ diff->names[0], diff->earlier, &diff->tabled };
 	diff->changes.after = (struct changes_side){ diff->names[1], analysis->profile,
 						     analysis_table(analysis) };
+	owners_assign(analysis->profile, &analysis->app);
 	changes_weigh(&diff->changes);
 	const char *engines[] = { diff->earlier->info.engine, analysis->profile->info.engine };
 
@@ -195,16 +203,38 @@ static struct error *show(struct diff *diff, bool as_json)
 	return NULL;
 }
 
-static struct error *judge(const struct changes *changes, double limit)
+static bool shares_pass(const struct changes *changes, double limit)
 {
-	const struct change *worst = changes->list.items;
+	const struct change *doubtful = NULL;
 
-	/* A growth of exactly the limit passes, whatever rounding makes of it. */
-	if (!changes->list.count || worst->points <= limit + 1e-9)
-		return NULL;
-	return error_create(ERROR_FAILED, "%s grew by %.2f points, more than --fail-above %g%s",
-			    worst->name, worst->points, limit,
-			    worst->may_be_chance ? "; it may be chance, so record for longer" : "");
+	VEC_EACH (change, &changes->list) {
+		if (!change->is_gated || change->points <= limit + ROUNDING)
+			continue;
+		if (!change->may_be_chance) {
+			message_error("%s grew by %.2f points, more than --fail-above %g",
+				      change->name, change->points, limit);
+			return false;
+		}
+		doubtful = doubtful ?: change;
+	}
+	if (doubtful)
+		message_warning("%s grew by %.2f points, but that may be chance; record for longer",
+				doubtful->name, doubtful->points);
+	return true;
+}
+
+static bool total_passes(const struct changes *changes, double limit)
+{
+	if (changes->total_percent <= limit + ROUNDING)
+		return true;
+	if (changes->total_may_be_chance)
+		message_warning(
+			"the total grew by %.1f%%, but that may be chance; record for longer",
+			changes->total_percent);
+	else
+		message_error("the total grew by %.1f%%, more than --fail-total-above %g",
+			      changes->total_percent, limit);
+	return changes->total_may_be_chance;
 }
 
 static struct error *check_for_heaps(const struct diff *diff, const struct args *args,
@@ -225,9 +255,9 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	SCOPED(args_deinit) struct args args = { 0 };
 	SCOPED(string_list_deinit) string_list paths = { 0 };
 	SCOPED(diff_deinit) struct diff diff = { 0 };
-	const char *format = NULL, *limit_text = NULL;
+	const char *format = NULL, *limit_text = NULL, *total_limit_text = NULL;
 	uint64_t rows = 0;
-	double limit = 100;
+	double limit = 0, total_limit = 0;
 	bool json = false, verbose = false;
 	const struct option options[] = {
 		{ "-o, --output", "FILE", OPTION_LIST, &paths,
@@ -235,7 +265,9 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--format", "FORMAT", OPTION_TEXT, &format, "html or svg" },
 		{ "--title", "TEXT", OPTION_TEXT, &diff.outputs.title, "The title to show" },
 		{ "--fail-above", "PERCENT", OPTION_TEXT, &limit_text,
-		  "Exit with 1 if a method's share grew by more points than this" },
+		  "Exit with 1 if an application method's share grew by more points than this" },
+		{ "--fail-total-above", "PERCENT", OPTION_TEXT, &total_limit_text,
+		  "Exit with 1 if the total grew by more than this" },
 		{ "-n, --number", "N", OPTION_NUMBER, &rows,
 		  "How many methods in each direction (default 10)" },
 		{ "--inclusive", NULL, OPTION_FLAG, &diff.changes.options.inclusive,
@@ -256,29 +288,38 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ 0 },
 	};
 
-	(void)status_out;
 	TRY(args_parse(&args, verb, options, argv));
 	TRY(args_expect(&args, 1, 2, "the earlier profile"));
-	if (limit_text)
-		TRY(parse_limit(limit_text, &limit));
+	TRY(parse_limit("--fail-above", limit_text, 100, &limit));
+	TRY(parse_limit("--fail-total-above", total_limit_text, MAX_TOTAL_LIMIT, &total_limit));
 	TRY(plan(&diff, &args.words, &paths, format));
 	if (heap_input_is_snapshot(args.words.items[0]) ||
 	    heap_input_is_snapshot(args.words.items[args.words.count - 1])) {
-		TRY(check_for_heaps(&diff, &args, limit_text));
+		TRY(check_for_heaps(&diff, &args, limit_text || total_limit_text));
 		return heap_diff((struct heap_view){ &diff.outputs, .rows = rows, .is_json = json,
 						     .is_verbose = verbose },
 				 args.words.items[0], args.words.items[1]);
 	}
 	diff.changes.options.rows = rows ?: 10;
+	message_defer_warnings();
+	diff.changes.options.ranks_all = analysis_ranks_all_methods(&diff.analysis);
 	diff.changes.options.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
 	TRY(compare(&diff, args.words.items[0], args.words.count > 1 ? args.words.items[1] : NULL));
+	if (total_limit_text && !diff.changes.has_total)
+		return error_create(ERROR_FAILED, "--fail-total-above cannot compare %s with %s",
+				    series_kind(diff.changes.before.series)->measure,
+				    series_kind(diff.changes.after.series)->measure);
 	struct error *err = draw(&diff);
 
 	err = error_first(err, show(&diff, json));
 	/* A closed pipe is no failure, so it must not hide the verdict. */
 	if (err && err->os_errno == EPIPE)
 		error_destroy(MOVE(err));
-	return error_first(err, judge(&diff.changes, limit));
+	bool passes = shares_pass(&diff.changes, limit);
+
+	passes &= total_passes(&diff.changes, total_limit);
+	*status_out = passes ? EXIT_SUCCESS : EXIT_FAILURE;
+	return err;
 }
 
 const struct verb diff_verb = {
@@ -288,6 +329,8 @@ const struct verb diff_verb = {
 	.details = "BEFORE and AFTER are any inputs of convert. Each method's share of its own\n"
 		   "profile is compared, so the two may differ in length and rate.\n"
 		   "A file of collapsed stacks with two counts on each line is both.\n"
-		   "Of two heap snapshots, it shows which holders and types grew.",
+		   "Of two heap snapshots, it shows which holders and types grew.\n"
+		   "A gate never fails on chance. It exits with 1, and an error with 2.",
 	.run = run,
+	.is_gate = true,
 };

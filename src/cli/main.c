@@ -90,7 +90,7 @@ static int run(const struct verb *verb, char **argv)
 	message_flush_warnings();
 	if (!err)
 		return status;
-	status = err->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+	status = err->kind == ERROR_USAGE || verb->is_gate ? EXIT_USAGE : EXIT_FAILURE;
 	if (err->os_errno == EPIPE)
 		status = EXIT_SUCCESS; /* the reader has all it wants, as with "| head" */
 	else if (err->kind == ERROR_USAGE)

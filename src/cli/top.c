@@ -204,6 +204,7 @@ static struct error *follow(struct top *t)
 
 	analysis->event = analysis->event ?: sample_kinds[SAMPLE_CPU].name;
 	TRY(analysis_start(analysis, true, DETAIL_THREADS));
+	analysis->profile->drops_addresses = true;
 	if (analysis->kinds != 1U << analysis->kind)
 		return usage_error("top shows one event at a time");
 	TRY(live_choose_target(live));

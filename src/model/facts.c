@@ -51,7 +51,7 @@ static void describe_series(struct facts *facts, const struct profile *profile,
 		       series->estimate ?: ""));
 	if (series->kind == SAMPLE_CPU && info->process_cpu_ns)
 		add(facts, "Process CPU", false,
-		    mem_printf("%s in all, with threads and moments that no sample shows",
+		    mem_printf("%s by the kernel's count, sampled or not",
 			       units_time(info->process_cpu_ns).text));
 
 	weigh_gaps(facts, profile, series);
@@ -61,13 +61,11 @@ static void describe_series(struct facts *facts, const struct profile *profile,
 
 	/* Nearly every native stack starts in a stripped libc, so only leaves count here.
 	 */
-	if (facts->unnamed_weight && info->told_unnamed_reason)
+	if (facts->unnamed_leaf_weight && info->told_unnamed_reason)
 		add(facts, "Unnamed", leaves >= WARNING_PERCENT,
-		    mem_printf(
-			    "%.2f%% of the profile is in code with no name, and %.2f%% has such a "
-			    "frame: %s",
-			    leaves, unnamed, info->told_unnamed_reason));
-	else if (facts->unnamed_weight)
+		    mem_printf("%.2f%% of the profile is in code with no name: %s", leaves,
+			       info->told_unnamed_reason));
+	else if (facts->unnamed_weight && !info->told_unnamed_reason)
 		add(facts, "Unnamed", unnamed >= WARNING_PERCENT,
 		    mem_printf("%.2f%% of the profile has frames with no name%s%s", unnamed,
 			       info->unnamed_reason ? ": " : "", info->unnamed_reason ?: ""));
@@ -123,9 +121,11 @@ void facts_init(struct facts *facts, const struct profile *profile, const struct
 	    limits_describe_memory(&info->limits));
 	if (info->lost_events)
 		add(facts, "Lost", true,
-		    mem_printf("%s events (%.2f%%) were lost because the buffer was full",
+		    mem_printf("%s %s (%.2f%%) %s lost because the buffer was full",
 			       units_count(info->lost_events).text,
-			       units_percent(info->lost_events, info->events + info->lost_events)));
+			       info->lost_events == 1 ? "event" : "events",
+			       units_percent(info->lost_events, info->events + info->lost_events),
+			       info->lost_events == 1 ? "was" : "were"));
 	if (info->throttlings)
 		add(facts, "Throttled", true,
 		    mem_printf(

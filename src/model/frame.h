@@ -25,11 +25,16 @@ static inline bool frame_kind_is_managed(enum frame_kind kind)
 	       kind == FRAME_INTERPRETED;
 }
 
-/* What a frame is to an async method, whose parts are shown as one. Recordings store these too. */
+/* How a frame is folded with its neighbours. Recordings store these too. */
 enum frame_role {
 	ROLE_PLAIN,
-	ROLE_STATE_MACHINE, /* the method's body, named as the method */
+	ROLE_STATE_MACHINE, /* an async method's body, named as the method */
 	ROLE_STARTS_STATE_MACHINE, /* the library's code between the two */
+	/* What an unnamed function of the runtime is known to do. */
+	ROLE_COLLECTS,
+	ROLE_ALLOCATES,
+	ROLE_LOADS_TYPES,
+	FRAME_ROLES,
 };
 
 /** Strings are borrowed and need not be clean. Any but ->name may be NULL. */

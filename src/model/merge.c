@@ -62,6 +62,20 @@ static uint32_t map_string(struct merger *m, uint32_t id)
 	return m->strings[id] - 1;
 }
 
+static uint32_t map_frame(struct merger *m, uint32_t id);
+
+/* map_stack() is in the middle of a stack when this is called. */
+static uint32_t map_run(struct merger *m, uint32_t run)
+{
+	SCOPED(id_list_deinit) id_list frames = { 0 };
+	uint32_t mapped = STACK_EMPTY;
+
+	stacks_unfold(&m->part->stacks, run, &frames);
+	for (size_t i = frames.count; i--;)
+		mapped = stacks_push(&m->whole->stacks, mapped, map_frame(m, frames.items[i]));
+	return mapped;
+}
+
 static uint32_t map_frame(struct merger *m, uint32_t id)
 {
 	if (m->frames[id])
@@ -72,6 +86,8 @@ static uint32_t map_frame(struct merger *m, uint32_t id)
 
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
 		*strings[i] = map_string(m, *strings[i]);
+	if (frame_folded_run(&frame))
+		frame.offset = map_run(m, frame_folded_run(&frame));
 	const uint32_t *same_name = IDMAP_LOOKUP(&m->names, &m->boxes_by_name, frame.name);
 
 	m->frames[id] =

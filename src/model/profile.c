@@ -110,7 +110,8 @@ static uint64_t frame_key(const struct frame *frame, enum frame_kind kind)
 uint32_t profile_intern_frame(struct profile *profile, struct frame frame, uint32_t namesake)
 {
 	_Static_assert(sizeof(frame) == 40, "padding would get into the hash");
-	bool is_plain = !frame.file && !frame.line && !frame.path && !frame.build_id;
+	bool is_plain = !frame.file && !frame.line && !frame.path && !frame.build_id &&
+			!frame_folded_run(&frame);
 
 	frame.box = 0;
 	uint32_t id =

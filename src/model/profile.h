@@ -28,6 +28,12 @@ struct frame {
 	uint64_t offset;
 };
 
+/** If @frame stands for a run of unnamed frames, those as a stack; else STACK_EMPTY. */
+static inline uint32_t frame_folded_run(const struct frame *frame)
+{
+	return frame->kind == FRAME_NATIVE ? (uint32_t)frame->offset : STACK_EMPTY;
+}
+
 struct thread {
 	uint64_t tid;
 	uint32_t name;
@@ -35,6 +41,7 @@ struct thread {
 
 struct profile {
 	bool raw; /* no renaming, folding or repair, and one weight for all samples */
+	bool drops_addresses; /* folded frames keep no run, so that ->stacks may be emptied */
 	bool wants_totals; /* the counts in ->info must be exact, even where that takes stacks */
 	const struct symbol_options *symbols; /* for readers; may be NULL */
 	const char *sample_index; /* the column of a pprof file to read; NULL: all that are known */

@@ -1,5 +1,7 @@
 #include "model/series.h"
 
+#include "base/text.h"
+
 #define MIN_PERIOD_NS 100000
 
 void series_deinit(struct series *series)
@@ -18,12 +20,23 @@ struct label series_amount(const struct series *series, uint64_t weight)
 					  units_count(weight);
 }
 
+/* The length of the plural @noun, or of its singular if @count is 1. */
+static int noun_length(const char *noun, uint64_t count)
+{
+	if (count != 1 || !text_ends_with(noun, "s"))
+		return (int)strlen(noun);
+	return (int)strlen(noun) -
+	       (text_ends_with(noun, "ches") || text_ends_with(noun, "sses") ? 2 : 1);
+}
+
 char *series_describe(const struct series *series, uint64_t weight)
 {
 	const struct sample_kind_info *kind = series_kind(series);
 
-	return mem_printf("%s %s%s", series_amount(series, weight).text,
-			  kind->unit == UNIT_COUNT ? "" : "of ", kind->measure);
+	return mem_printf("%s %s%.*s", series_amount(series, weight).text,
+			  kind->unit == UNIT_COUNT ? "" : "of ",
+			  noun_length(kind->measure, kind->unit == UNIT_COUNT ? weight : 0),
+			  kind->measure);
 }
 
 char *series_describe_total(const struct series *series, const char *note)
@@ -33,8 +46,10 @@ char *series_describe_total(const struct series *series, const char *note)
 
 	if (kind->unit == UNIT_COUNT && series->count == series->weight)
 		return mem_printf("%s%s", total, note);
-	return mem_printf("%s%s in %s %s", total, note, units_count(series->count).text,
-			  kind->counted ?: "samples");
+	const char *counted = kind->counted ?: "samples";
+
+	return mem_printf("%s%s in %s %.*s", total, note, units_count(series->count).text,
+			  noun_length(counted, series->count), counted);
 }
 
 void series_clear(struct series *series)

@@ -185,7 +185,7 @@ uint64_t own_event_read_frame(struct cursor *c, struct buffer *strings,
 	uint64_t address = cursor_varint(c), kind = cursor_varint(c), role = cursor_varint(c);
 	/* What a later version has added is shown as plain native code. */
 	struct frame_text frame = { .kind = kind < FRAME_KINDS ? kind : FRAME_NATIVE,
-				    .role = role <= ROLE_STARTS_STATE_MACHINE ? role : ROLE_PLAIN };
+				    .role = role < FRAME_ROLES ? role : ROLE_PLAIN };
 	const char **members[] = { &frame.name, &frame.raw_name, &frame.module,
 				   &frame.file, &frame.path,	 &frame.build_id };
 
@@ -293,6 +293,8 @@ void own_property_apply(struct profile *profile, const char *key, const char *va
 		trace_info_set(&info->engine, value);
 	else if (!strcmp(key, OWN_KEY_COMMAND))
 		trace_info_set(&info->command, value);
+	else if (!strcmp(key, OWN_KEY_APPLICATION))
+		trace_info_set(&profile->owners.evidence, value);
 	else if (!strcmp(key, OWN_KEY_HOST))
 		trace_info_set(&info->host, value);
 	else if (!strcmp(key, OWN_KEY_RUNTIME))

@@ -33,6 +33,7 @@ enum own_event {
 #define OWN_KEY_RECORDER "recorder"
 #define OWN_KEY_ENGINE "engine"
 #define OWN_KEY_COMMAND "command"
+#define OWN_KEY_APPLICATION "application" /* ->evidence of struct owners */
 #define OWN_KEY_HOST "host"
 #define OWN_KEY_RUNTIME "runtime"
 #define OWN_KEY_THREAD_CPU "thread-cpu" /* OWN_THREAD_CPU events will follow */

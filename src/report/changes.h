@@ -15,18 +15,27 @@ struct change {
 	uint32_t frame;
 	const char *name;
 	struct method_weight before, after;
-	double self_points, total_points; /* growth, in percentage points */
-	double points; /* the one of those that ranks */
+	uint64_t ranked_before, ranked_after; /* see enum ranking */
+	double points, self_points, total_points; /* the growth of each, in percentage points */
+	bool is_gated; /* it is named, and it is the application's if there is one */
 	bool may_be_chance; /* so few samples can differ so much with nothing changed */
 };
+
+enum ranking { RANK_CHARGED, RANK_EXCLUSIVE, RANK_INCLUSIVE };
 
 struct changes {
 	struct changes_side before, after;
 	struct top_options options; /* ->rows is for each of the two directions */
 	VEC(struct change) list; /* of all that changed, the greatest growth first */
+	enum ranking ranking;
+
+	bool has_total; /* both sides measure the same thing, so that their totals can be compared
+			 */
+	double total_percent; /* the growth of the total */
+	bool total_may_be_chance;
 };
 
-/** Fill ->list, given the other members. */
+/** Fill the members from ->list on. The later profile's ->owners must have been assigned. */
 void changes_weigh(struct changes *changes);
 void changes_deinit(struct changes *changes);
 

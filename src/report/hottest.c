@@ -45,9 +45,10 @@ void hottest_print_header(struct buffer *out, const struct hottest *h)
 		      units_count(info->lost_events).text, h->process, info->runtime ? ", " : "",
 		      info->runtime ?: "", h->elapsed_ns / NS_PER_S / 60,
 		      h->elapsed_ns / NS_PER_S % 60);
-	buffer_printf(out, "Last %.1f s: %s%s (%s/s) in %s samples", (double)sum->span_ns / 1e9,
+	buffer_printf(out, "Last %.1f s: %s%s (%s/s) in %s sample%s", (double)sum->span_ns / 1e9,
 		      total, h->series->estimate ? ", estimated" : "",
-		      per_second(h, sum->weight).text, units_count(sum->count).text);
+		      per_second(h, sum->weight).text, units_count(sum->count).text,
+		      sum->count == 1 ? "" : "s");
 	print_share(out, sum->unnamed_weight, sum->weight, "unnamed");
 	print_share(out, sum->cut_weight, sum->weight, "cut");
 	SCOPED(mem_drop) char *filter = filter_spell(h->profile);

@@ -5,6 +5,7 @@
 #include "runtime/aot/heap.h"
 #include "runtime/aot/names.h"
 #include "runtime/aot/recorded.h"
+#include "runtime/dotnet/landmarks.h"
 #include "runtime/dotnet/walker.h"
 #include "runtime/hotspot/walker.h"
 #include "runtime/mono/walker.h"
@@ -50,6 +51,7 @@ static const struct runtime runtimes[] = {
 		.threads = { ".NET ", "dotnet\n" },
 		.find_version = version_of_coreclr,
 		.create_walker = dotnet_walker_create,
+		.create_library_namer = coreclr_landmarks_namer,
 	},
 	{
 		.name = "JVM",
@@ -86,14 +88,20 @@ static bool starts_with_either(const char *text, const char *const prefixes[2])
 
 const struct runtime *runtime_of_mapping(const char *path, struct module *module)
 {
+	bool has_binary = module && module->binary;
+
 	EACH_RUNTIME (row) {
-		if (starts_with_either(text_basename(path), row->libraries) ||
-		    (row->marker && strstr(path, row->marker)))
-			return row;
-		if (row->create_namer && module && module->binary &&
-		    (module->namer || (module->namer = row->create_namer(module->binary))))
+		bool is_library = starts_with_either(text_basename(path), row->libraries);
+
+		if (is_library && row->create_library_namer && has_binary && !module->namer)
+			module->namer = row->create_library_namer(module->binary);
+		if (is_library || (row->marker && strstr(path, row->marker)))
 			return row;
 	}
+	EACH_RUNTIME (row)
+		if (row->create_namer && has_binary &&
+		    (module->namer || (module->namer = row->create_namer(module->binary))))
+			return row;
 	return NULL;
 }
 

@@ -41,6 +41,7 @@ struct runtime {
 	/* How its frames are named: by a walker, or from the file that holds their code. */
 	walker_creator *create_walker;
 	struct code_namer *(*create_namer)(struct binary *binary); /* NULL for others' files */
+	struct code_namer *(*create_library_namer)(struct binary *binary); /* for ->libraries */
 
 	/* Of one process, from runtime_identify(). */
 	runtime_version version; /* "" if unknown */

@@ -87,3 +87,17 @@ void recording_notice(const struct recording *recording, bool is_warning, const 
 	va_end(arguments);
 	recording->notice(recording->context, is_warning, text);
 }
+
+void recording_note_attached(const struct recording *recording, const struct process *process)
+{
+	const struct target *target = process->target;
+
+	/* The recording has the second. */
+	if (target->inner_pid != target->pid)
+		recording_notice(recording, false,
+				 "Attached to %s (pid %d, which is %d in its container)",
+				 process->name, target->pid, target->inner_pid);
+	else
+		recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
+				 target->pid);
+}

@@ -86,6 +86,9 @@ bool recording_suits_sampling(const struct recording *recording, const struct su
 PRINTF_LIKE(3, 4)
 void recording_notice(const struct recording *recording, bool is_warning, const char *format, ...);
 
+/** Say which process is being recorded. */
+void recording_note_attached(const struct recording *recording, const struct process *process);
+
 /** What an engine is opened with. It outlives the feed. */
 struct request {
 	const struct engine *engine;

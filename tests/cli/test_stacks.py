@@ -66,7 +66,7 @@ def test_text_folds_what_repeats_and_keeps_names_as_text(hung):
     text = run("stacks", hung.pid).stdout
     assert re.search(r"\n8 threads sleeping.*\(pool-0\).*\(pool-7\)", text)
     assert "    Hang.Descend(int)\n    ... the last 1 frame 4,000 more times\n" in text
-    assert re.search(r"\.\.\. \d+ frames in libcoreclr.so\n", text)
+    assert "[.NET runtime]" in text and "libcoreclr.so+" not in text
     assert not re.search("[\x1b\x07]", text)
 
 

@@ -115,7 +115,7 @@ def test_only_the_same_kind_is_merged_or_compared(tmp_path):
     assert (merged["event"], merged["methods"][0]["exclusive"]) == ("alloc_objects", 6000)
     assert "4,000 alloc_objects" in run("diff", one, same).stdout
     assert "an earlier input alloc_objects" in refusal("report", one, other, "topN")
-    assert "no inuse_space to compare" in refusal("diff", one, other)
+    assert "no inuse_space to compare" in refusal("diff", one, other, status=2)
 
 
 def test_a_name_from_a_file_stays_text():

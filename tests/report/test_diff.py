@@ -101,7 +101,7 @@ def test_a_closed_pipe_does_not_open_the_gate(pair):
 
 def test_filters_apply_to_both_sides(pair):
     assert points(diff(*pair, "-I", "tax")["grew"]) == [("round", 20)]
-    assert "leaves nothing" in refusal("diff", pair[0], pair[1], "-I", "round")
+    assert "leaves nothing" in refusal("diff", pair[0], pair[1], "-I", "round", status=2)
 
 
 @pytest.mark.parametrize("options", [[], ["--invert"]])

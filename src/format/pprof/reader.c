@@ -8,6 +8,7 @@
 #include "format/pprof/fields.h"
 #include "format/pprof/prune.h"
 #include "format/pprof/tables.h"
+#include "runtime/folding.h"
 
 #include <inttypes.h>
 
@@ -41,6 +42,7 @@ struct pprof_reader {
 
 	struct pprof_columns columns;
 	struct pprof_pruner pruner;
+	struct folder folder;
 	id_list frames;
 	uint64_t frames_seen, total_weight;
 	uint64_t divisors[SAMPLE_KINDS]; /* of all the weights for which the file has no count */
@@ -239,15 +241,14 @@ static const char *read_row(struct pprof_reader *r, struct cursor c, struct row 
 
 static uint32_t push_frames(struct pprof_reader *r)
 {
-	uint32_t stack = STACK_EMPTY;
-
 	if (!r->frames.count)
 		VEC_PUSH(&r->frames, profile_frame(r->profile, "[no stack]", "", FRAME_LABEL));
 	size_t dropped = pprof_pruner_count(&r->pruner, r->profile, &r->frames);
 
-	for (size_t i = r->frames.count; i-- > dropped;)
-		stack = stacks_push(&r->profile->stacks, stack, r->frames.items[i]);
-	return stack;
+	for (size_t i = 0, last = r->frames.count - 1; i < last; i++, last--)
+		SWAP(r->frames.items[i], r->frames.items[last]);
+	r->folder.profile = r->profile;
+	return folder_push(&r->folder, STACK_EMPTY, r->frames.items, r->frames.count - dropped, "");
 }
 
 static uint64_t count_samples(struct pprof_reader *r, const struct row *row,
@@ -418,6 +419,7 @@ static void destroy(struct reader *reader)
 	spool_deinit(&r->samples);
 	pprof_tables_deinit(&r->tables);
 	pprof_pruner_deinit(&r->pruner);
+	folder_deinit(&r->folder);
 	free(r->types.items);
 	free(r->caveats.items);
 	id_list_deinit(&r->frames);

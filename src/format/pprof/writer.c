@@ -101,14 +101,31 @@ static void add_thread(struct writer *w, const struct thread *thread)
 	add_label(w, "thread_name", strtab_get(&w->profile->strings, thread->name));
 }
 
+/* pprof can name addresses later, so it gets those that a folded frame stands for. */
+static void add_location_ids(struct writer *w, uint32_t frame, bool is_inverted)
+{
+	uint32_t run = frame_folded_run(&w->profile->frames.items[frame]);
+
+	if (!run) {
+		buffer_add_varint(&w->inner, idmap_intern(&w->frames, frame) + 1);
+		return;
+	}
+	SCOPED(id_list_deinit) id_list frames = { 0 };
+
+	stacks_unfold(&w->profile->stacks, run, &frames);
+	for (size_t i = 0; i < frames.count; i++) {
+		frame = frames.items[is_inverted ? frames.count - 1 - i : i];
+		buffer_add_varint(&w->inner, idmap_intern(&w->frames, frame) + 1);
+	}
+}
+
 static void write_sample(struct writer *w, size_t column, const struct sample *sample)
 {
 	const struct stacks *stacks = &w->profile->stacks;
 	const struct sample_label *labels = w->view->labels;
 
 	for (uint32_t stack = sample->stack; stack; stack = stacks_parent(stacks, stack))
-		buffer_add_varint(&w->inner,
-				  idmap_intern(&w->frames, stacks_frame(stacks, stack)) + 1);
+		add_location_ids(w, stacks_frame(stacks, stack), w->series[column]->is_inverted);
 	add_message(&w->message, SAMPLE_LOCATIONS, &w->inner);
 	for (size_t i = 0; i < w->series_count; i++) {
 		buffer_add_varint(&w->inner, i == column ? sample->count : 0);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/wait.h"
+#include "source/application_files.h"
 #include "version.h"
 
 #include <sys/utsname.h>
@@ -68,6 +69,10 @@ static void describe_process(struct annotator *annotator)
 
 		command[text_prefix_size(command, MAX_COMMAND_LENGTH)] = '\0';
 		emit_property(annotator, OWN_KEY_COMMAND, command);
+		SCOPED(mem_drop) char *evidence = application_files_read(target, NULL);
+
+		if (evidence)
+			emit_property(annotator, OWN_KEY_APPLICATION, evidence);
 		runtime = runtime_identify(target, !*version);
 	}
 	version = *version ? version : runtime.version;

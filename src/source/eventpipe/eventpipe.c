@@ -36,8 +36,7 @@ static struct error *open_feed(const struct request *request, struct feed **feed
 			"the interval is ignored: the eventpipe engine samples at the runtime's own rate");
 	TRY(dotnet_attach(subject, recording, &greeting));
 	if (process)
-		recording_notice(recording, false, "Attached to %s (pid %d)", process->name,
-				 process->target->pid);
+		recording_note_attached(recording, process);
 	const struct target *target = subject_target(subject);
 
 	if (recording->is_profile && sample_kind_is_timed(recording->kind) && target) {

@@ -192,8 +192,7 @@ static struct error *attach(struct recorder *r, char **folder_out)
 	if (jfr_diagnose_cost(diagnosis, r->target, r->session.timeout_ns, folder_out))
 		return error_create(ERROR_REFUSED, "Flight Recorder was not started");
 	if (process)
-		recording_notice(r->recording, false, "Attached to %s (pid %d)", process->name,
-				 r->target->pid);
+		recording_note_attached(r->recording, process);
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "source/sampling/gaps.h"
 
 #include "base/text.h"
+#include "runtime/folding.h"
 #include "symbols/module.h"
 
 #define MAX_REASONS 2
@@ -77,7 +78,7 @@ void gaps_explain_unnamed(struct gaps *gaps, struct sample_file *file,
 
 		if (gaps->runtime_problem && text_ends_with((*module)->path, ".dll"))
 			generated.leaves += reason.leaves + 1;
-		else
+		else if (!folder_takes_module(text_basename((*module)->path)))
 			VEC_PUSH(&reasons, reason);
 	}
 	VEC_PUSH(&reasons, generated);

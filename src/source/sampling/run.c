@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "source/application_files.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/mono/module.h"
 
@@ -62,6 +63,10 @@ static void describe(struct sampling_run *r)
 
 	command[text_prefix_size(command, MAX_COMMAND_LENGTH)] = '\0';
 	sample_file_property(&sampler->file, OWN_KEY_COMMAND, command);
+	SCOPED(mem_drop) char *evidence = application_files_read(r->target, r->subject->command);
+
+	if (evidence)
+		sample_file_property(&sampler->file, OWN_KEY_APPLICATION, evidence);
 	if (runtime && runtime->is_managed) {
 		SCOPED(mem_drop) char *name = runtime_describe(runtime);
 
@@ -108,8 +113,7 @@ struct error *sampling_run_attach(struct sampling_run *run)
 	const struct process *process = run->subject->process;
 
 	if (process) {
-		recording_notice(run->recording, false, "Attached to %s (pid %d)", process->name,
-				 run->target->pid);
+		recording_note_attached(run->recording, process);
 		warn_of_names(run, sampler_adopt(&run->sampler, process)->feed);
 	}
 	if (wait_interrupts())

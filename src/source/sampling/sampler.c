@@ -320,10 +320,10 @@ static void make_room(struct sampler *s)
 	while (s->queued_bytes > MAX_QUEUED_BYTES) {
 		if (take_first(s, true))
 			continue;
-		gaps_caveat(
-			&s->gaps, &s->file,
-			"samples came too fast to wait for the runtime's names, so code that had just "
-			"been compiled may lack them; use a longer --interval");
+		if (!s->gaps.runtime_problem)
+			s->gaps.runtime_problem = mem_strdup(
+				"samples came too fast to wait for the names of newly compiled code; "
+				"use a longer --interval");
 		take_first(s, false);
 	}
 }

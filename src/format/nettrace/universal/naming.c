@@ -2,6 +2,7 @@
 
 #include "runtime/dotnet/symbol_name.h"
 #include "runtime/dotnet_trace/naming.h"
+#include "runtime/folding.h"
 #include "runtime/late_names.h"
 
 #include <inttypes.h>
@@ -17,6 +18,7 @@ struct namer {
 	dotnet_frame_list by_address, frames;
 	id_list addresses;
 	struct late_names late;
+	struct folder folder;
 	struct buffer text;
 };
 
@@ -106,8 +108,11 @@ static struct dotnet_frame own_frame(struct namer *n, uint32_t id)
 	const char *parameters = strrchr(text.name, '(') ?: strchr(text.name, 0);
 
 	text.raw_name = text.raw_name && *text.raw_name ? text.raw_name : NULL;
+	uint32_t frame = profile_add_frame(n->profile, &text);
+
+	folder_set_role(&n->folder, frame, role);
 	return (struct dotnet_frame){
-		.frame = profile_add_frame(n->profile, &text),
+		.frame = frame,
 		.stem = strtab_intern(&n->system->strings, text.name,
 				      (size_t)(parameters - text.name)),
 		.activity = ACTIVITY_APPLICATION,
@@ -165,7 +170,7 @@ static uint32_t process_label(struct namer *n, const struct universal_process *p
 	return frame_from_text(n, "", FRAME_LABEL).frame;
 }
 
-static uint32_t name_stack(struct namer *n, uint64_t key, bool with_label)
+static uint32_t name_stack(struct namer *n, uint64_t key, const char *thread, bool with_label)
 {
 	struct profile *profile = n->profile;
 	uint32_t process_index = (uint32_t)(key >> 32), stack = STACK_EMPTY;
@@ -182,20 +187,27 @@ static uint32_t name_stack(struct namer *n, uint64_t key, bool with_label)
 	if (!n->frames.count)
 		stack = stacks_push(&profile->stacks, stack,
 				    profile_frame(profile, "[no stack]", "", FRAME_LABEL));
+	n->addresses.count = 0;
 	VEC_EACH (frame, &n->frames)
-		stack = stacks_push(&profile->stacks, stack, frame->frame);
-	return stack;
+		VEC_PUSH(&n->addresses, frame->frame);
+	return folder_push(&n->folder, stack, n->addresses.items, n->addresses.count, thread);
 }
 
 uint32_t *universal_name_stacks(struct universal_system *system, const struct idmap *keys,
-				bool with_labels, struct profile *profile)
+				const id_list *threads, bool with_labels, struct profile *profile)
 {
 	uint32_t *named = mem_alloc(keys->keys.count, sizeof(*named));
-	struct namer n = { .system = system, .profile = profile };
+	struct namer n = { .system = system, .profile = profile, .folder.profile = profile };
 
 	learn_methods(&n);
-	for (size_t i = 0; i < keys->keys.count; i++)
-		named[i] = name_stack(&n, keys->keys.items[i], with_labels);
+	for (size_t i = 0; i < keys->keys.count; i++) {
+		uint32_t thread = i < threads->count ? threads->items[i] : 0;
+		uint32_t name = thread ? profile->threads.items[thread - 1].name : 0;
+
+		named[i] = name_stack(&n, keys->keys.items[i], strtab_get(&profile->strings, name),
+				      with_labels);
+	}
+	folder_deinit(&n.folder);
 	dotnet_methods_deinit(&n.methods);
 	trace_info_add_caveat(&profile->info, n.late.pdbs.refusal);
 	late_names_deinit(&n.late);

@@ -20,6 +20,7 @@ struct universal_trace {
 	/* Apart from the profile's, which EventPipe's samples may be filling. */
 	struct series series[SAMPLE_KINDS];
 	struct idmap stacks; /* by process and version; the ids are those in the series */
+	id_list stack_threads; /* see universal_name_stacks() */
 	size_t stack_nodes;
 	id_list event_stacks; /* the profile's, for the first of ->stacks */
 	uint64_t cpu_samples, switches, others, total_weight;
@@ -103,6 +104,7 @@ void universal_trace_destroy(struct universal_trace *trace)
 	occurrences_deinit(&trace->occurrences);
 	idmap_deinit(&trace->stacks);
 	id_list_deinit(&trace->event_stacks);
+	id_list_deinit(&trace->stack_threads);
 	free(trace);
 }
 
@@ -140,8 +142,8 @@ uint32_t universal_trace_name_stack(void *trace, uint32_t handle, uint64_t time_
 	(void)time_ns;
 	if (handle > t->event_stacks.count) {
 		id_list_deinit(&t->event_stacks);
-		t->event_stacks.items =
-			universal_name_stacks(&t->system, &t->stacks, false, t->profile);
+		t->event_stacks.items = universal_name_stacks(&t->system, &t->stacks,
+							      &t->stack_threads, false, t->profile);
 		t->event_stacks.count = t->stacks.keys.count;
 	}
 	return t->event_stacks.items[handle - 1];
@@ -194,6 +196,9 @@ static void take_sample(struct universal_trace *trace, const struct event *event
 		return;
 	trace->total_weight += sample.weight;
 	sample.stack = intern_stack(trace, process, addresses, size, event->time_ns);
+	while (trace->stack_threads.count <= sample.stack)
+		VEC_PUSH(&trace->stack_threads, 0);
+	trace->stack_threads.items[sample.stack] = sample.thread + 1;
 
 	/* one-collect stamps a switch with the time at which the wait began, and we with its end.
 	 */
@@ -350,7 +355,8 @@ static void note_estimates(struct universal_trace *t)
 static void name_samples(struct universal_trace *t, bool is_measured, bool with_labels)
 {
 	SCOPED(mem_drop)
-	uint32_t *named = universal_name_stacks(&t->system, &t->stacks, with_labels, t->profile);
+	uint32_t *named = universal_name_stacks(&t->system, &t->stacks, &t->stack_threads,
+						with_labels, t->profile);
 
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (t->series[kind].wanted &&
@@ -391,7 +397,7 @@ void universal_trace_publish(struct universal_trace *trace)
 {
 	error_ignore(universal_trace_finish(trace));
 	idmap_deinit(&trace->stacks);
-	trace->stack_nodes = 0;
+	trace->stack_nodes = trace->stack_threads.count = 0;
 	VEC_EACH (process, &trace->system.processes) {
 		address_stacks_deinit(&process->stacks);
 		process->stacks = (struct address_stacks){ 0 };
