@@ -288,8 +288,8 @@ static void print_totals(struct sheet *sheet, const struct heap_analysis *analys
 			   units_count(analysis->unreachable.count).text);
 	print_resident(sheet, &graph->resident);
 	print_spaces(sheet, graph);
-	sheet_figure(sheet,
-		     cell_if(graph->pause_ns, TIME_CELL("pause_ns", "Pause", graph->pause_ns)));
+	sheet_figure(sheet, cell_if(graph->pause_ns || graph->resident.rss,
+				    TIME_CELL("pause_ns", "Pause", graph->pause_ns)));
 	if (!sheet->json)
 		return;
 	json_open(sheet->json, "caveats", '[');

@@ -1,7 +1,6 @@
 /* The layout of the map is that of ReflectionFieldMapNode.cs in dotnet/runtime. */
 #include "runtime/aot/fields.h"
 
-#include "base/text.h"
 #include "symbols/debug_file.h"
 
 #define MAX_FIELDS 4000000
@@ -125,7 +124,7 @@ void aot_fields_init(struct aot_fields *fields, const struct aot_live_types *typ
 	read_field_map(fields, types);
 	if (!elf_file_section(image->file, ".debug_info"))
 		debug = debug_file_find(image->file, image->path, image->memory, NULL, &mismatch);
-	aot_fields_read_dwarf(fields, debug ?: image->file, text_basename(image->path));
+	aot_fields_read_dwarf(fields, debug ?: image->file, types);
 	if (!fields->has_debug_file)
 		find_users(fields, types);
 	VEC_SORT(&fields->list, by_owner);

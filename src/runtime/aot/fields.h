@@ -35,4 +35,4 @@ const struct aot_field *aot_fields_of(const struct aot_fields *fields, uint64_t 
 void aot_fields_add(struct aot_fields *fields, uint64_t owner, uint64_t offset, const char *class,
 		    struct slice name);
 void aot_fields_read_dwarf(struct aot_fields *fields, const struct elf_file *file,
-			   const char *program);
+			   const struct aot_live_types *types);

@@ -13,7 +13,7 @@
 
 struct reader {
 	struct aot_fields *fields;
-	const char *program;
+	const struct aot_live_types *live;
 	struct strtab symbols;
 	VEC(uint64_t) types; /* by the symbol's id */
 	struct idmap by_declaration;
@@ -25,7 +25,7 @@ static bool unmangle_class(const struct reader *r, const char *name, struct buff
 	SCOPED(aot_spelling_deinit) struct aot_spelling spelling = { 0 };
 	SCOPED(mem_drop) char *symbol = mem_printf("%s__Method", name);
 
-	if (!aot_unmangle(symbol, r->program, &spelling))
+	if (!aot_unmangle(symbol, text_basename(r->live->image->path), &spelling))
 		return false;
 	csharp_type(out, buffer_text(&spelling.type));
 	return true;
@@ -79,7 +79,7 @@ static void read_class(struct reader *r, Dwarf_Die *class)
 	const char *name = dwarf_diename(class);
 	uint32_t id = name ? strtab_intern(&r->symbols, name, strlen(name)) : 0;
 	uint64_t type = id < r->types.count ? r->types.items[id] : 0;
-	uint64_t header = dwarf_tag(class) == DW_TAG_structure_type ? 8 : 0;
+	uint64_t header = type && aot_live_is_struct(r->live, r->live->image->bias + type) ? 8 : 0;
 	Dwarf_Die member;
 
 	for (int end = !name || dwarf_child(class, &member); !end;
@@ -156,9 +156,9 @@ static bool is_safe_to_load(const struct elf_file *file)
 }
 
 void aot_fields_read_dwarf(struct aot_fields *fields, const struct elf_file *file,
-			   const char *program)
+			   const struct aot_live_types *types)
 {
-	struct reader r = { fields, program };
+	struct reader r = { fields, types };
 	size_t known = fields->list.count;
 
 	if (!is_safe_to_load(file))

@@ -37,27 +37,37 @@ static void note_agent(void *is_new, bool is_warning, const char *text)
 	*(bool *)is_new = true;
 }
 
+static struct error *explain_agent(struct error *cause, const struct diagnosis *why)
+{
+	struct error *err = error_create(
+		ERROR_UNSUPPORTED, "the process's memory cannot be read, nor through the agent: %s",
+		why->cause ? why->detail : cause->message);
+
+	error_destroy(cause);
+	return err;
+}
+
 /* The agent hands over the process's own view of its memory, which takes no ptrace right. */
 static struct error *read_through_agent(const struct heap_request *request, unsigned major,
 					struct heap_graph *graph, struct diagnosis *diagnosis)
 {
 	SCOPED(agent_channel_deinit) struct agent_channel channel = AGENT_CHANNEL_INIT;
-	SCOPED(diagnosis_deinit) struct diagnosis unused = { 0 };
+	SCOPED(diagnosis_deinit) struct diagnosis why = { 0 };
 	bool is_new = false;
 	struct recording recording = { .timeout_ns = request->timeout_ns,
 				       .notice = note_agent,
 				       .context = &is_new };
 	struct error *err = NULL;
 
-	if (request->forbids_agent || !request->process->runtime.loads_agent ||
-	    error_ignore(agent_reach(&channel, request->process, &recording, &unused)) ||
-	    channel.memory_fd < 0)
+	if (request->forbids_agent || !request->process->runtime.loads_agent)
 		err = error_create(ERROR_UNSUPPORTED, "the process's memory cannot be read");
-	else
+	else if (!(err = agent_reach(&channel, request->process, &recording, &why)))
 		err = read_through(request, major, channel.memory_fd, false, graph);
+	else if (err->kind != ERROR_INTERRUPTED)
+		err = explain_agent(err, &why);
 	if (err)
 		diagnose_memory(diagnosis, request->process->target,
-				"its memory, which has the heap,");
+				"its memory, which has the heap");
 	else if (is_new)
 		heap_add_caveat(graph,
 				"Loaded the agent to read the memory. It stays in the process, and "
