@@ -402,8 +402,9 @@ static void print_type_changes(struct sheet *sheet, const struct heap_analysis *
 	free(changes.items);
 }
 
-void heap_report_changes(struct sheet *sheet, const struct heap_analysis *before,
-			 const struct heap_analysis *after)
+__attribute__((nonnull)) void heap_report_changes(struct sheet *sheet,
+						  const struct heap_analysis *before,
+						  const struct heap_analysis *after)
 {
 	const struct heap_amount *old = &before->reachable, *new = &after->reachable;
 

@@ -95,12 +95,11 @@ static struct error *check_cost(const struct heap_request *request, uint64_t siz
 	return NULL;
 }
 
-static struct error *run_session(struct eventpipe_client *client, const char *provider,
-				 uint64_t keywords)
+static struct error *run_session(struct eventpipe_client *client, uint64_t keywords)
 {
 	SCOPED(providers_deinit) struct providers providers = { 0 };
 
-	providers_push(&providers, provider, keywords, LEVEL_VERBOSE);
+	providers_push(&providers, DOTNET_RUNTIME_PROVIDER, keywords, LEVEL_VERBOSE);
 	TRY(client_start(client, SESSION_MAIN, &providers, 0));
 	TRY(client_stop_next(client));
 	for (struct eventpipe_session *session; (session = client_first_open(client));) {
@@ -128,11 +127,13 @@ static void name_from_file(struct heap_events *events, const struct process *pro
 	if (!runtime_file_init(&runtime, process) || aot_image_init(&image, runtime.file))
 		return;
 	aot_method_map_init(&map, &image, runtime.file);
-	for (uint32_t type = 0; type < events->types.count; type++) {
+	for (uint32_t type = 0; events->types.items && type < events->types.count; type++) {
 		uint64_t address = events->by_type.keys.items[type];
 		const struct event_type *known;
 		unsigned depth = 0;
 
+		if (events->types.items[type].has_name)
+			continue;
 		while (depth < MAX_ARRAY_DEPTH &&
 		       (known = IDMAP_LOOKUP(&events->by_type, &events->types, address)) &&
 		       known->element) {
@@ -142,8 +143,7 @@ static void name_from_file(struct heap_events *events, const struct process *pro
 		uint32_t handle = aot_types_find(&map.types, address - runtime.bias);
 
 		text.size = name.size = 0;
-		if (events->types.items[type].has_name || !handle ||
-		    !aot_metadata_type(&map.metadata, handle, &text))
+		if (!handle || !aot_metadata_type(&map.metadata, handle, &text))
 			continue;
 		while (depth--)
 			buffer_add_text(&text, "[]");
@@ -162,7 +162,13 @@ static struct error *record(const struct heap_request *request, struct dump *d, 
 	endpoint.target = request->process->target;
 	TRY(client_connect(
 		&client, (uint32_t)MIN(size * WORST_BUFFER_RATIO / MIB + 1, MAX_BUFFER_MB), true));
-	TRY(run_session(&client, DOTNET_RUNTIME_PROVIDER, HEAP_EVENT_KEYWORDS));
+	/* .NET Core 3.1 names each type once, until a session without types has begun. */
+	if (client.greeting.major < 5) {
+		TRY(run_session(&client, KEYWORD_LOADER));
+		idmap_deinit(&d->tids);
+		d->sequences.count = 0;
+	}
+	TRY(run_session(&client, HEAP_EVENT_KEYWORDS));
 	TRY(heap_error(d->events.graph));
 	if (d->has_lost || !heap_events_are_whole(&d->events))
 		return error_create(
