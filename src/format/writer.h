@@ -34,7 +34,6 @@ struct write_format {
 	const char *name;
 	const char *extensions[4]; /* the first is given to new files */
 	bool is_binary;
-	bool lacks_lines; /* it has no place for a frame's file and line */
 	bool is_interactive; /* it holds every kind of sample, and splits them by thread itself */
 	unsigned details; /* that it needs: bits of enum sample_detail */
 

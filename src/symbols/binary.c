@@ -194,8 +194,6 @@ const struct symbol_table *binary_symbols(struct binary *binary)
 
 bool binary_line(struct binary *binary, uint64_t address, const char **file_out, uint32_t *line_out)
 {
-	if (binary->options && binary->options->skips_lines)
-		return false;
 	load(binary);
 	if (!binary->lines)
 		binary->lines = line_table_open(binary->debug ?: binary->file);

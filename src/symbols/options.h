@@ -9,7 +9,6 @@ struct symbol_options {
 	string_list paths; /* folders and files on our side */
 	uint64_t load_address; /* of a NativeAOT program, if its trace lacks it; or 0 */
 	bool maps_files; /* to share pages; a file that is cut meanwhile then ends the program */
-	bool skips_lines; /* no output would show them */
 
 	/*
 	 * Get the file for a build id, or for a PDB's id and file name, and return its path on the

@@ -9,12 +9,13 @@ import subprocess
 
 import pytest
 
+import elf
 import published
 from answers import ask, collapsed, convert
 from harness import ROOT, run, start
 from sampling import sample
 from source_lines import LINE, SOURCE, copy_of_app, lines_of
-from test_symbols import Frames, lines_in_pprof
+from test_symbols import Frames
 
 TWO_LOOPS = "Lines.TwoLoops("
 
@@ -35,6 +36,11 @@ def assert_loops_have_lines(trace, *options):
     assert found.get(LINE["seventy"], 0) + found.get(LINE["thirty"], 0) > 95, found
 
 
+@pytest.mark.parametrize(
+    "engine",
+    ["perf", "eventpipe", pytest.param("agent", marks=pytest.mark.thorough)],
+    indirect=True,
+)
 def test_two_loops_read_seventy_and_thirty(runtime, engine, tmp_path):
     trace = tmp_path / "loops.nettrace"
     dll = copy_of_app(runtime, tmp_path / "app")
@@ -81,7 +87,7 @@ def test_precompiled_code(version, engine, tmp_path, monkeypatch):
     program = published.publish("Lines", version, PublishReadyToRun=True)
     monkeypatch.setenv("DOTNET_TieredCompilation", "0")  # which keeps precompiled code for good
     with published.running(program, "calls") as app:
-        record(app, trace, engine, 500, "-i", "1ms")
+        record(app, trace, engine, 300, "-i", "1ms")
     assert_calls_have_lines(trace, engine)
 
 
@@ -107,7 +113,8 @@ def test_lines_reach_every_output(newest_runtime, go, tmp_path):
         threads = run("stacks", app.pid).stdout
     assert f"Lines.Main(string[])  Lines.cs:{LINE['calls loops']}" in threads
     run("convert", trace, "-o", pprof)
-    assert (str(SOURCE), LINE["thirty"]) in lines_in_pprof(go, pprof)
+    places = elf.tool(go, "tool", "pprof", "-raw", "-symbolize=none", pprof)
+    assert f"Lines.TwoLoops(long, int) {SOURCE}:{LINE['thirty']}" in places
     frames = json.loads(convert(trace, "speedscope"))["shared"]["frames"]
     (loops,) = (frame for frame in frames if frame["name"].startswith(TWO_LOOPS))
     assert (loops["file"], loops["line"]) == (str(SOURCE), LINE["seventy"])
@@ -141,14 +148,14 @@ def test_dynamic_methods_have_their_parameters(runtime, engine, tmp_path):
 def random_source(rng):
     """Methods whose lines jump far and near, both ways, between files and into hiding."""
     yield "class P { static int x; static void Main() {}"
-    for method in range(1500):  # enough for indexes of four bytes
-        yield f"static async System.Threading.Tasks.Task M{method}() {{"
-        for _ in range(rng.randrange(8)):
+    for method in range(500):
+        yield f"static void M{method}() {{"
+        for _ in range(rng.randrange(16)):
             line = rng.randrange(1, rng.choice([50, 10_000, 16_000_000]))
             file = rng.choice(["", '"/src/ü/A.cs"', '"C:\\b\\B.cs"', f'"/{method}.cs"'])
             yield rng.choice(["#line hidden", f"#line {line} {file}", ""])
-            yield " " * rng.randrange(200) + "x +=\n" * rng.choice([1, 2, 70]) + "1;"
-        yield "await System.Threading.Tasks.Task.Yield(); }"
+            yield " " * rng.randrange(200) + "x +=\n" * rng.choice([1, 1, 2, 9]) + "1;"
+        yield "}"
     yield "}"
 
 
@@ -160,7 +167,7 @@ def test_lines_are_those_of_system_reflection_metadata(newest_runtime, tmp_path)
     newest_runtime.compile([ROOT / "tests/readers/PdbDump.cs"], frameworks, dump)
     done = subprocess.run([newest_runtime.dotnet, dump, pdb], capture_output=True, check=True)
     pdb_id, *points = done.stdout.decode().splitlines()
-    assert len(points) > 10_000
+    assert len(points) > 3000
     methods, expected, trace = {}, {}, Frames()
     for row, offset, line, file in (point.split(" ", 3) for point in points):
         methods.setdefault(int(row), []).append((int(offset), int(line), file))

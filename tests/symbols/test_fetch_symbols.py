@@ -130,7 +130,9 @@ def test_names_from_a_trace_cannot_choose_a_path(server):
 @contextlib.contextmanager
 def debuginfod(folder):
     """It listens on every address, so it and its client get a network namespace."""
-    script = 'ip link set lo up && exec debuginfod -d :memory: -p 8002 -F "$0"'
+    script = (
+        'ip link set lo up && exec env -u DEBUGINFOD_URLS debuginfod -d :memory: -p 8002 -F "$0"'
+    )
     with subprocess.Popen(["unshare", "-n", "sh", "-c", script, folder]) as process:
         try:
             yield ["nsenter", f"--net=/proc/{process.pid}/ns/net"], process

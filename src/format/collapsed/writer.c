@@ -165,7 +165,6 @@ static uint64_t sums_bytes(const struct view *view)
 
 const struct write_format collapsed_format = {
 	.name = "collapsed",
-	.lacks_lines = true,
 	.extensions = { ".collapsed", ".folded", ".txt" },
 	.write = write_collapsed,
 	.sums_bytes = sums_bytes,

@@ -25,7 +25,6 @@ static void write_html(const struct view *view, struct output *output)
 
 const struct write_format html_format = {
 	.name = "html",
-	.lacks_lines = true,
 	.is_interactive = true,
 	.extensions = { ".html", ".htm" },
 	.details = DETAIL_TIMELINE | DETAIL_RECORDS,

@@ -242,7 +242,6 @@ static void write_svg(const struct view *view, struct output *output)
 
 const struct write_format svg_format = {
 	.name = "svg",
-	.lacks_lines = true,
 	.extensions = { ".svg" },
 	.write = write_svg,
 	.sums_bytes = sums_bytes,

@@ -89,7 +89,8 @@ static class Lines
         {
             if (args[0] == "loops")
             {
-                sink = TwoLoops(sink, 10_000); // calls loops
+                // Long, because EventPipe's samples drift to the safepoint between the calls.
+                sink = TwoLoops(sink, 370_000); // calls loops
                 continue;
             }
             Generic<string>(null);
