@@ -16,8 +16,8 @@ from dotnet_apps import BUILD
 from recordings import SIDEFLAME
 
 TARGET = 5
-# A cache of 2.6 million objects, and a list of 10 million small ones.
-LEAKS = "cache:520000", "chain:10000000"
+# A cache of 2.6 million objects, and 9.6 million small ones. None forms a long chain.
+LEAKS = "cache:520000", "small:2400000"
 
 
 def main() -> int:

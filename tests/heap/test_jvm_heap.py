@@ -57,6 +57,12 @@ def test_from_a_sidecar_and_the_host_with_no_room_for_a_file(jdk, node, kind):
     assert not leftovers(app.path("/tmp"))
 
 
+def test_an_empty_generation_counts_as_managed_heap(jdk):
+    options = ["-XX:+UseParallelGC", "-Xms200m", "-Xmx400m", "-Xmn150m", "-XX:+AlwaysPreTouch"]
+    with jvm.start(jdk, "JavaLeaks", "finalizer:0", options=options) as app:
+        assert live_heap(app)["managed_bytes"] > 190 << 20
+
+
 def test_a_jvm_that_needs_a_file_is_not_asked_to_fill_its_disk(node):
     small = [tmpfs("/tmp", "size=10m")]
     app = node.java_app(jvm.jdk_or_skip("8"), "JavaLeaks", f"list:{COUNT}", tmp=small).start()
@@ -71,6 +77,23 @@ def test_a_long_pause_is_refused_beforehand(jdk):
         assert "give --max-pause" in done.stderr
         written = Path(f"/proc/{app.pid}/io").read_text().split("wchar:")[1].split()[0]
         assert int(written) < 1_000_000
+
+
+def test_a_sidecar_may_be_killed_whole_before_the_jvm_has_opened_its_pipes(jdk, node):
+    if jdk.major == 8:
+        pytest.skip("JDK 8 writes to no pipe")
+    app = node.java_app(jdk, "JavaLeaks", "list:100000").start()
+    tmp = app.path("/tmp")
+    with node.sidecar(app, "heap", *PATIENT).running() as runc:
+        while not (pipes := [path for folder in leftovers(tmp) for path in folder.glob("dump*")]):
+            assert runc.poll() is None
+            time.sleep(0.001)
+        threads = Path(f"/proc/{runc.pid}/task").iterdir()
+        (sideflame,) = map(int, "".join((t / "children").read_text() for t in threads).split())
+        signal_all([sideflame, *children_of(sideflame)], signal.SIGKILL)
+    # A link into the /proc folder of a dead process fails to open, where a FIFO would block.
+    assert not any(not path.is_symlink() and path.is_fifo() for path in pipes)
+    assert by_type(live_heap(app))["JavaLeaks.Session"] == 100_000
 
 
 def signal_all(pids, number):

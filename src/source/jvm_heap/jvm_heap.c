@@ -25,7 +25,23 @@
 /* Of all objects, dead ones included. */
 struct heap_size {
 	uint64_t bytes, objects;
+	struct heap_range extent; /* of all generations; 0 to 0 if the JVM does not tell */
 };
+
+/* GC.heap_info gives ranges as "[0x6ff00000, 0x70000000, 0x80000000)". They adjoin. */
+static struct heap_range find_extent(const char *info)
+{
+	const char *end = strstr(info, "Metaspace") ?: strchr(info, '\0');
+	struct heap_range extent = { 0 };
+
+	for (const char *at = info; (at = strstr(at, "0x")) && at < end; at++) {
+		uint64_t address = strtoull(at, NULL, 16);
+
+		extent.start = extent.start ? MIN(extent.start, address) : address;
+		extent.end = MAX(extent.end, address);
+	}
+	return extent;
+}
 
 /* It takes no pause. The count of objects is the highest that is possible. */
 static struct error *guess_size(const struct heap_request *request, struct heap_size *size)
@@ -37,6 +53,7 @@ static struct error *guess_size(const struct heap_request *request, struct heap_
 	if (err && err->kind != ERROR_REFUSED)
 		return err;
 	size->bytes = error_ignore(err) ? 0 : jvm_heap_used(text.data);
+	size->extent = find_extent(text.data);
 	if (!size->bytes && fd_read_file(target->proc_fd, "status", &text))
 		size->bytes = text_find_number(text.data, "VmRSS:", 10, 0) * KIB;
 	size->objects = size->bytes / SMALL_OBJECT;
@@ -179,6 +196,9 @@ static struct error *snapshot(const struct heap_request *request, struct heap_gr
 		order.kind = OUTLET_FIFOS;
 		err = dump(&order, graph);
 	}
+	/* An empty generation has no objects to show where it lies. */
+	if (size.extent.end)
+		VEC_PUSH(&graph->extents, size.extent);
 	if (!err && graph->pause_ns > request->max_pause_ns)
 		heap_add_caveat(graph, "the JVM took longer over its dump than was estimated, and "
 				       "than --max-pause allows");

@@ -115,6 +115,12 @@ public class JavaLeaks {
             if (kind.equals("cache")) cache.put("user" + i, new Session());
             if (kind.equals("timer")) timer.schedule(new Refresh(), 3_600_000, 3_600_000);
             if (kind.equals("finalizer")) new Connection();
+            if (kind.equals("small")) {
+                Large item = new Large();
+                item.left = new Middle();
+                item.right = Integer.toString(i);
+                all.add(item);
+            }
             if (kind.equals("chain")) {
                 Link link = new Link();
                 link.next = chain;
