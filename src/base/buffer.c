@@ -24,11 +24,8 @@ void buffer_add_le(struct buffer *buffer, uint64_t value, size_t width)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-	va_list arguments;
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
 	buffer_add_text(buffer, text);
 }
 

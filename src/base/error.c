@@ -7,22 +7,15 @@
 struct error *error_create(enum error_kind kind, const char *format, ...)
 {
 	struct error *err = NEW(struct error);
-	va_list arguments;
 
-	va_start(arguments, format);
 	err->kind = kind;
-	err->message = mem_vprintf(format, arguments);
-	va_end(arguments);
+	err->message = MEM_PRINTF_ARGUMENTS(format);
 	return err;
 }
 
 struct error *error_os(int os_errno, const char *format, ...)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *what = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *what = MEM_PRINTF_ARGUMENTS(format);
 
 	struct error *err = error_create(ERROR_FAILED, "%s: %s", what, strerror(os_errno));
 	err->os_errno = os_errno;
@@ -31,13 +24,10 @@ struct error *error_os(int os_errno, const char *format, ...)
 
 struct error *error_wrap(struct error *err, const char *format, ...)
 {
-	va_list arguments;
-
 	if (!err)
 		return NULL;
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *what = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *what = MEM_PRINTF_ARGUMENTS(format);
+
 	mem_replace(&err->message, mem_printf("%s: %s", what, err->message));
 	return err;
 }

@@ -53,12 +53,7 @@ char *mem_vprintf(const char *format, va_list arguments)
 
 char *mem_printf(const char *format, ...)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
-	return text;
+	return MEM_PRINTF_ARGUMENTS(format);
 }
 
 void mem_replace(char **slot, char *value)

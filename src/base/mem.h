@@ -25,6 +25,16 @@ PRINTF_LIKE(1, 2) __attribute__((returns_nonnull)) char *mem_printf(const char *
 PRINTF_LIKE(1, 0)
 __attribute__((returns_nonnull)) char *mem_vprintf(const char *format, va_list arguments);
 
+/** In a variadic function: mem_printf() of its @format and of the arguments after that. */
+#define MEM_PRINTF_ARGUMENTS(format) \
+	({ \
+		va_list arguments_; \
+		va_start(arguments_, format); \
+		char *printed_ = mem_vprintf(format, arguments_); \
+		va_end(arguments_); \
+		printed_; \
+	})
+
 /** Free the string in *@slot and store the owned @value there. */
 void mem_replace(char **slot, char *value);
 

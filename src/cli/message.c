@@ -55,9 +55,10 @@ void message_progress_clear(void)
 	shows_progress = false;
 }
 
-PRINTF_LIKE(2, 0) static void say(const char *prefix, const char *format, va_list arguments)
+/* Takes @message. */
+static void say(const char *prefix, char *message)
 {
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
+	SCOPED(mem_drop) char *text = message;
 	SCOPED(mem_drop) char *clean = text_clean_copy(text);
 	SCOPED(mem_drop) char *line = mem_printf("%s%s\n", prefix, clean);
 
@@ -88,34 +89,25 @@ bool message_streams_meet(void)
 	       out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
-#define SAY(prefix) \
-	do { \
-		va_list arguments; \
-		va_start(arguments, format); \
-		say(prefix, format, arguments); \
-		va_end(arguments); \
-	} while (0)
-
 void message_note(const char *format, ...)
 {
 	if (!is_quiet)
-		SAY("");
+		say("", MEM_PRINTF_ARGUMENTS(format));
 }
 
 void message_warning(const char *format, ...)
 {
-	SAY(WARNING);
+	say(WARNING, MEM_PRINTF_ARGUMENTS(format));
 }
 
 void message_error(const char *format, ...)
 {
-	SAY("sideflame: ");
+	say("sideflame: ", MEM_PRINTF_ARGUMENTS(format));
 }
 
 void message_progress(const char *format, ...)
 {
 	uint64_t now_ns = wait_now_ns();
-	va_list arguments;
 
 	if (is_quiet || now_ns < progress_due_ns)
 		return;
@@ -124,9 +116,7 @@ void message_progress(const char *format, ...)
 	if (!width)
 		return;
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
 	SCOPED(mem_drop) char *clean = text_clean_copy(text);
 	SCOPED(mem_drop)
 	char *line = mem_printf(ERASE_LINE "%.*s", (int)text_prefix_size(clean, width - 1), clean);

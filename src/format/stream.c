@@ -179,11 +179,7 @@ uint64_t stream_skip(struct stream *stream, uint64_t size)
 
 size_t stream_fail(struct stream *stream, const char *format, ...)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	mem_replace(&stream->damage, mem_vprintf(format, arguments));
-	va_end(arguments);
+	mem_replace(&stream->damage, MEM_PRINTF_ARGUMENTS(format));
 	stream->ended = true;
 	return 0;
 }

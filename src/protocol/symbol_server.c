@@ -70,11 +70,8 @@ struct request {
 static PRINTF_LIKE(3, 4) void tell(const struct symbol_server *s, bool is_warning,
 				   const char *format, ...)
 {
-	va_list arguments;
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
 	s->listener.notice(is_warning, text);
 }
 

@@ -20,11 +20,8 @@ static struct label start_time(const struct trace_info *info)
 
 PRINTF_LIKE(3, 4) static void line(struct buffer *out, const char *label, const char *format, ...)
 {
-	va_list arguments;
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
 	buffer_printf(out, "%-14s%s\n", label, text);
 }
 

@@ -71,13 +71,10 @@ static void add_wrapped(struct sheet *sheet, const char *text)
 
 void sheet_line(struct sheet *sheet, const char *label, const char *format, ...)
 {
-	va_list arguments;
-
 	if (sheet->json)
 		return;
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
+
 	buffer_printf(sheet->out, "%-*s ", LABEL_WIDTH - 1, label);
 	add_wrapped(sheet, text);
 }

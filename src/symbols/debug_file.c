@@ -33,13 +33,9 @@ struct proof {
 
 static PRINTF_LIKE(2, 3) void try_path(struct finder *f, const char *format, ...)
 {
-	va_list arguments;
-
 	if (f->found)
 		return;
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *path = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *path = MEM_PRINTF_ARGUMENTS(format);
 
 	SCOPED(elf_file_drop)
 	struct elf_file *file =

@@ -25,13 +25,9 @@ void diagnosis_deinit(struct diagnosis *diagnosis)
 
 bool diagnosis_blame(struct diagnosis *diagnosis, const char *cause, const char *format, ...)
 {
-	va_list arguments;
-
 	diagnosis_deinit(diagnosis);
-	va_start(arguments, format);
 	diagnosis->cause = cause;
-	diagnosis->detail = mem_vprintf(format, arguments);
-	va_end(arguments);
+	diagnosis->detail = MEM_PRINTF_ARGUMENTS(format);
 	return true;
 }
 

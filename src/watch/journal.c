@@ -14,11 +14,8 @@ void journal_deinit(struct journal *journal)
 
 void journal_note(struct journal *journal, const char *format, ...)
 {
-	va_list arguments;
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
 	journal->write(false, text);
 }
 

@@ -314,11 +314,9 @@ void exchange_answer(struct exchange *exchange, unsigned status, const char *typ
 void exchange_say(struct exchange *exchange, unsigned status, const char *format, ...)
 {
 	SCOPED(buffer_deinit) struct buffer line = { 0 };
-	va_list arguments;
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
+
 	text_clean(&line, text, strlen(text));
 	buffer_add_byte(&line, '\n');
 	exchange_answer(exchange, status, "text/plain; charset=utf-8", &line);

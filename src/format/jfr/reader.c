@@ -41,11 +41,9 @@ struct jfr_reader {
 PRINTF_LIKE(3, 4) static void stop(struct jfr_reader *r, uint64_t pos, const char *format, ...)
 {
 	struct trace_info *info = &r->profile->info;
-	va_list arguments;
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *what = mem_vprintf(format, arguments);
-	va_end(arguments);
+	SCOPED(mem_drop) char *what = MEM_PRINTF_ARGUMENTS(format);
+
 	info->damage = info->damage ?:
 				      mem_printf("offset 0x%" PRIx64 ": %s", r->offset + pos, what);
 	r->reader.done = true;

@@ -188,11 +188,8 @@ static struct error *operate(const struct target *target, uint64_t timeout_ns, c
 struct error *jvm_command(const struct target *target, uint64_t timeout_ns, struct buffer *reply,
 			  const char *format, ...)
 {
-	va_list arguments;
+	SCOPED(mem_drop) char *command = MEM_PRINTF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *command = mem_vprintf(format, arguments);
-	va_end(arguments);
 	return operate(target, timeout_ns, command, (const char *[]){ "jcmd", command, "" }, reply);
 }
 
