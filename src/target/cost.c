@@ -92,8 +92,7 @@ static bool blame_memory(struct diagnosis *d, const char *what, uint64_t needed,
 			limit ? " under its limit of " : " on the machine",
 			limit ? units_size(limit).text : "");
 	if (!limit)
-		return diagnosis_advise(d, mem_strdup("free some of the machine's memory"), NULL,
-					NULL);
+		return diagnosis_suggest(d, "free some of the machine's memory");
 	return diagnosis_advise(
 		d, mem_printf("raise its memory limit to %u MiB or more", enough_mb),
 		mem_printf("--memory %um   (with no restart: docker update)", enough_mb),
@@ -125,8 +124,7 @@ bool diagnose_cost(struct diagnosis *d, const struct target *target, const char 
 				       "%s needs %s in the process's %s, which has %s free", what,
 				       units_size(cost->disk).text, cost->folder,
 				       units_size(disk_room).text) &&
-		       diagnosis_advise(d, mem_printf("make room in its %s", cost->folder), NULL,
-					NULL);
+		       diagnosis_suggest(d, "make room in its %s", cost->folder);
 	if (!fstatfs(folder, &system) && system.f_type == TMPFS_MAGIC)
 		memory += cost->disk;
 	if (state.limits.memory_limit && cgroup_is_shared(target))
@@ -136,11 +134,8 @@ bool diagnose_cost(struct diagnosis *d, const struct target *target, const char 
 	if (descriptor_room < descriptors)
 		return blame_count(d, "low-descriptors", what, "file descriptors", descriptors,
 				   descriptor_room) &&
-		       diagnosis_advise(
-			       d,
-			       mem_printf("raise its limit: prlimit --pid %d --nofile=COUNT",
-					  target->pid),
-			       NULL, NULL);
+		       diagnosis_suggest(d, "raise its limit: prlimit --pid %d --nofile=COUNT",
+					 target->pid);
 	if (state.thread_room < cost->threads)
 		return blame_count(d, "low-threads", what, "threads", cost->threads,
 				   state.thread_room) &&

@@ -39,13 +39,17 @@ bool diagnosis_advise(struct diagnosis *diagnosis, char *fix, char *docker, char
 	return true;
 }
 
+bool diagnosis_suggest(struct diagnosis *diagnosis, const char *format, ...)
+{
+	return diagnosis_advise(diagnosis, MEM_PRINTF_ARGUMENTS(format), NULL, NULL);
+}
+
 bool diagnose_visibility(struct diagnosis *d)
 {
 	if (access("/proc/self", F_OK))
 		return diagnosis_blame(d, "no-proc",
 				       "/proc is not mounted, so no process can be seen") &&
-		       diagnosis_advise(d, mem_strdup("mount it: mount -t proc proc /proc"), NULL,
-					NULL);
+		       diagnosis_suggest(d, "mount it: mount -t proc proc /proc");
 	if (pids_are_the_hosts())
 		return false;
 

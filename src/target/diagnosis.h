@@ -22,6 +22,9 @@ bool diagnosis_blame(struct diagnosis *diagnosis, const char *cause, const char 
 /** Set the remedies, taking ownership of each. Returns true. */
 bool diagnosis_advise(struct diagnosis *diagnosis, char *fix, char *docker, char *kubernetes);
 
+/** diagnosis_advise() of a fix that needs no setting of Docker or Kubernetes. */
+PRINTF_LIKE(2, 3) bool diagnosis_suggest(struct diagnosis *diagnosis, const char *format, ...);
+
 /** Advise one capability, @name without "CAP_"; or what @alternative says, unless it is NULL. */
 bool diagnosis_advise_capability(struct diagnosis *diagnosis, const char *name,
 				 const char *alternative);

@@ -49,7 +49,7 @@ static bool catches_sigquit(const struct target *target)
 static bool blame_starting(struct diagnosis *d)
 {
 	return diagnosis_blame(d, JVM_STARTING_CAUSE, "the JVM has not finished starting") &&
-	       diagnosis_advise(d, mem_strdup("try again in a moment"), NULL, NULL);
+	       diagnosis_suggest(d, "try again in a moment");
 }
 
 static bool diagnose_runtime(struct diagnosis *d, const struct target *target,
@@ -80,8 +80,7 @@ static bool diagnose_handler(struct diagnosis *d, const struct target *target)
 		d, "no-sigquit-handler",
 		"the process has no attach socket, and no JVM in it is seen to handle SIGQUIT, "
 		"which would ask for one (-Xrs turns that off)");
-	return diagnosis_advise(
-		d, mem_strdup("restart the application with -XX:+StartAttachListener"), NULL, NULL);
+	return diagnosis_suggest(d, "restart the application with -XX:+StartAttachListener");
 }
 
 static bool diagnose_flag(struct diagnosis *d, const struct target *target,
@@ -92,19 +91,15 @@ static bool diagnose_flag(struct diagnosis *d, const struct target *target,
 	if (setting == JVM_ATTACH_DISABLED)
 		return diagnosis_blame(d, "attach-disabled",
 				       "the JVM was started with -XX:+DisableAttachMechanism") &&
-		       diagnosis_advise(d, mem_strdup("restart the application without that flag"),
-					NULL, NULL);
+		       diagnosis_suggest(d, "restart the application without that flag");
 	if (setting == JVM_ATTACH_ENABLED)
 		return false;
 	diagnosis_blame(
 		d, "attach-unknown",
 		"the JVM's options cannot all be read, so it may have attach disabled, and would "
 		"then answer SIGQUIT with a thread dump");
-	return diagnosis_advise(
-		d,
-		mem_printf("start its listener yourself, as with 'jcmd %d VM.version'",
-			   target->inner_pid),
-		NULL, NULL);
+	return diagnosis_suggest(d, "start its listener yourself, as with 'jcmd %d VM.version'",
+				 target->inner_pid);
 }
 
 bool jvm_diagnose_signal(struct diagnosis *d, const struct target *target)
@@ -146,7 +141,7 @@ bool jvm_diagnose_installation(struct diagnosis *d, const struct target *target)
 	if (classes >= 0 && jar < 0)
 		return diagnosis_blame(d, "no-flight-recorder",
 				       "this build of Java 8 has no Flight Recorder") &&
-		       diagnosis_advise(d, mem_strdup("use OpenJDK 8u272 or later"), NULL, NULL);
+		       diagnosis_suggest(d, "use OpenJDK 8u272 or later");
 	target_read_file(target, release_path, 64 * KIB, &release);
 	const char *modules = text_find_key(release.data, "MODULES=");
 
@@ -154,5 +149,5 @@ bool jvm_diagnose_installation(struct diagnosis *d, const struct target *target)
 		return false;
 	diagnosis_blame(d, "no-flight-recorder",
 			"the application's Java runtime was made without the module jdk.jfr");
-	return diagnosis_advise(d, mem_strdup("add jdk.jfr to jlink's --add-modules"), NULL, NULL);
+	return diagnosis_suggest(d, "add jdk.jfr to jlink's --add-modules");
 }

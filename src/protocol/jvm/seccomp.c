@@ -186,14 +186,10 @@ bool jvm_diagnose_filter(struct diagnosis *d, const struct target *target)
 			       d, "seccomp",
 			       "the process's seccomp filter forbids %s, and would kill the JVM when a tool attaches",
 			       calls[found].name) &&
-		       diagnosis_advise(d,
-					mem_strdup("allow that call, and restart the application"),
-					NULL, NULL);
+		       diagnosis_suggest(d, "allow that call, and restart the application");
 	return found == UNKNOWN && has_unusual_filter(target) &&
 	       diagnosis_blame(
 		       d, "seccomp",
 		       "the process has a seccomp filter of its own that sideflame may not read, and such a filter can kill a JVM when a tool attaches") &&
-	       diagnosis_advise(
-		       d, mem_strdup("run sideflame as root on the host, or use the perf engine"),
-		       NULL, NULL);
+	       diagnosis_suggest(d, "run sideflame as root on the host, or use the perf engine");
 }

@@ -23,18 +23,16 @@ static bool diagnose_runtime(struct diagnosis *d, const struct process *process)
 	if (runtime->takes_mono_module)
 		return diagnosis_blame(d, "wrong-runtime",
 				       "the process runs Mono, which has no EventPipe") &&
-		       diagnosis_advise(
+		       diagnosis_suggest(
 			       d,
-			       mem_strdup(
-				       "use the perf engine to profile it, and 'sideflame collect' for its events"),
-			       NULL, NULL);
+			       "use the perf engine to profile it, and 'sideflame collect' for its events");
 	if (runtime->is_managed || runtime->is_guess)
 		return false;
 	if (diagnose_mistaken(d, process))
 		return true;
 	return diagnosis_blame(d, "not-managed", "the process (%s) has no .NET runtime in it",
 			       process->name) &&
-	       diagnosis_advise(d, mem_strdup("choose one that 'sideflame ps' lists"), NULL, NULL);
+	       diagnosis_suggest(d, "choose one that 'sideflame ps' lists");
 }
 
 static bool diagnose_disabled(struct diagnosis *d, const struct process *process)
@@ -76,11 +74,9 @@ static bool diagnose_deleted(struct diagnosis *d, const struct target *target)
 	diagnosis_blame(d, "socket-deleted",
 			"the process listens at %s, but that file has been deleted or replaced",
 			bound);
-	return diagnosis_advise(
-		d,
-		mem_strdup("restart the application, and keep whatever cleans that folder away "
-			   "from dotnet-diagnostic-*"),
-		NULL, NULL);
+	return diagnosis_suggest(
+		d, "restart the application, and keep whatever cleans that folder away "
+		   "from dotnet-diagnostic-*");
 }
 
 bool eventpipe_diagnose_sampler(const struct runtime *runtime, unsigned major, struct diagnosis *d)
@@ -89,9 +85,7 @@ bool eventpipe_diagnose_sampler(const struct runtime *runtime, unsigned major, s
 		return false;
 	diagnosis_blame(d, "no-sampler",
 			"NativeAOT of .NET %u has no sampler, and gives only events", major);
-	return diagnosis_advise(
-		d, mem_strdup("use the perf engine, or publish it with .NET 10 or later"), NULL,
-		NULL);
+	return diagnosis_suggest(d, "use the perf engine, or publish it with .NET 10 or later");
 }
 
 bool eventpipe_diagnose_build(const struct process *process, struct diagnosis *d)
@@ -103,7 +97,7 @@ bool eventpipe_diagnose_build(const struct process *process, struct diagnosis *d
 	if (!socket)
 		return diagnosis_blame(d, "no-socket",
 				       "this NativeAOT program has no diagnostics socket") &&
-		       diagnosis_advise(d, mem_strdup(ADD_EVENT_SOURCE_SUPPORT), NULL, NULL);
+		       diagnosis_suggest(d, ADD_EVENT_SOURCE_SUPPORT);
 	return eventpipe_diagnose_sampler(&process->runtime,
 					  (unsigned)strtoul(process->runtime.version, NULL, 10), d);
 }
@@ -120,7 +114,7 @@ static void diagnose_missing_socket(struct diagnosis *d, const struct process *p
 		diagnosis_blame(
 			d, "no-event-source-support",
 			"this NativeAOT program was built without EventPipe, so it has no diagnostics socket");
-		diagnosis_advise(d, mem_strdup(ADD_EVENT_SOURCE_SUPPORT), NULL, NULL);
+		diagnosis_suggest(d, ADD_EVENT_SOURCE_SUPPORT);
 	} else if (target->credentials.seccomp_filters && diagnostics_has_debugger_pipes(target)) {
 		diagnosis_blame(
 			d, "seccomp",
@@ -137,8 +131,7 @@ static void diagnose_missing_socket(struct diagnosis *d, const struct process *p
 			"the process made no diagnostics socket in %s: that folder was not there when it "
 			"started, or its runtimeconfig.json turns diagnostics off",
 			folder);
-		diagnosis_advise(d, mem_strdup("see to both, and restart the application"), NULL,
-				 NULL);
+		diagnosis_suggest(d, "see to both, and restart the application");
 	}
 }
 
@@ -172,15 +165,12 @@ static void diagnose_by_asking(struct diagnosis *d, const struct process *proces
 	if (err && err->kind == ERROR_REFUSED) {
 		diagnosis_blame(d, "sessions-refused",
 				"the runtime refuses a new session; it allows 64 at a time");
-		diagnosis_advise(d, mem_strdup("end the other tools that are tracing it"), NULL,
-				 NULL);
+		diagnosis_suggest(d, "end the other tools that are tracing it");
 	} else if (err) {
 		diagnosis_blame(d, "not-responding", "the runtime does not answer on its socket");
-		diagnosis_advise(
+		diagnosis_suggest(
 			d,
-			mem_strdup(
-				"it serves one tool at a time: end any that is stuck, or try a longer --timeout"),
-			NULL, NULL);
+			"it serves one tool at a time: end any that is stuck, or try a longer --timeout");
 	} else {
 		eventpipe_diagnose_sampler(&process->runtime, client.greeting.major, d);
 	}

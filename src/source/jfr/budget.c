@@ -89,9 +89,7 @@ static bool diagnose_area(struct diagnosis *d, const struct area *area, uint64_t
 	diagnosis_blame(d, area->cause, NAME " needs %s of the JVM's %s, which has %s left of %s",
 			units_size(needed).text, area->name, units_size(room).text,
 			units_size(limit).text);
-	return diagnosis_advise(
-		d, mem_printf("restart the application with a larger %s", area->option), NULL,
-		NULL);
+	return diagnosis_suggest(d, "restart the application with a larger %s", area->option);
 }
 
 /* What looks full may be garbage that is about to be collected. */

@@ -32,11 +32,9 @@ static void diagnose_by_asking(struct diagnosis *d, const struct target *target,
 	if (err && err->kind == ERROR_TIMEOUT) {
 		diagnosis_blame(d, "not-responding",
 				"the JVM does not answer on its attach socket");
-		diagnosis_advise(
+		diagnosis_suggest(
 			d,
-			mem_strdup(
-				"it serves one tool at a time: end any that is stuck, or try a longer --timeout"),
-			NULL, NULL);
+			"it serves one tool at a time: end any that is stuck, or try a longer --timeout");
 	} else if (err && err->os_errno == EMFILE) {
 		diagnose_cost(d, target, "attaching", &(struct cost){ .descriptors = 1 });
 	} else if (err && !diagnose_credentials(d, target)) {

@@ -23,8 +23,7 @@ bool diagnose_lttng_tools(struct diagnosis *d, const struct lttng_daemon *daemon
 		return false;
 	return diagnosis_blame(d, "no-lttng-tools", "there is no %s on sideflame's PATH",
 			       client ? "lttng-sessiond" : "lttng") &&
-	       diagnosis_advise(d, mem_strdup("install lttng-tools where sideflame runs"), NULL,
-				NULL);
+	       diagnosis_suggest(d, "install lttng-tools where sideflame runs");
 }
 
 /* A setting of the runtime: hexadecimal, and DOTNET_ wins over COMPlus_ where it is known. */
@@ -79,15 +78,12 @@ static bool diagnose_coreclr(struct diagnosis *d, const struct process *process,
 	if (has_lost_tracepoints(process->target, mappings))
 		return diagnosis_blame(d, "no-tracepoints",
 				       "this build of .NET never registers its tracepoints") &&
-		       diagnosis_advise(d, mem_strdup("use 'collect --format ctf' without LTTng"),
-					NULL, NULL);
+		       diagnosis_suggest(d, "use 'collect --format ctf' without LTTng");
 	if (!read_setting(process, "LTTng", 1))
 		return diagnosis_blame(d, "lttng-disabled",
 				       "the process was started with its LTTng "
 				       "setting at 0") &&
-		       diagnosis_advise(
-			       d, mem_strdup("restart it without DOTNET_LTTng and COMPlus_LTTng"),
-			       NULL, NULL);
+		       diagnosis_suggest(d, "restart it without DOTNET_LTTng and COMPlus_LTTng");
 	if (!mappings_find(mappings, "libcoreclrtraceptprovider.so") ||
 	    !mappings_find(mappings, LIBRARY)) {
 		if (has_newer_library(process->target))
@@ -99,14 +95,12 @@ static bool diagnose_coreclr(struct diagnosis *d, const struct process *process,
 			diagnosis_blame(d, "no-lttng-ust",
 					".NET's tracepoints need " LIBRARY
 					"0, which the process could not load");
-		return diagnosis_advise(
+		return diagnosis_suggest(
 			d,
-			mem_printf(
-				"use 'collect --format ctf' without LTTng; or restart the "
-				"application with LTTng-UST 2.12 (Debian 11's liblttng-ust0) on LD_LIBRARY_PATH%s%s%s",
-				is_enabled ? "" : " and with ", is_enabled ? "" : name,
-				is_enabled ? "" : "=1"),
-			NULL, NULL);
+			"use 'collect --format ctf' without LTTng; or restart the "
+			"application with LTTng-UST 2.12 (Debian 11's liblttng-ust0) on LD_LIBRARY_PATH%s%s%s",
+			is_enabled ? "" : " and with ", is_enabled ? "" : name,
+			is_enabled ? "" : "=1");
 	}
 	if (is_enabled)
 		return false;
@@ -135,10 +129,8 @@ static bool diagnose_mono(struct diagnosis *d, const struct target *target,
 	return diagnosis_blame(d, "no-lttng-ust",
 			       "the Mono module's tracepoints need " LIBRARY
 			       "1, which the process could not load") &&
-	       diagnosis_advise(d,
-				mem_strdup("install LTTng-UST 2.13 or later (liblttng-ust1) beside "
-					   "the application, and restart it"),
-				NULL, NULL);
+	       diagnosis_suggest(d, "install LTTng-UST 2.13 or later (liblttng-ust1) beside "
+				    "the application, and restart it");
 }
 
 static bool advise_volume(struct diagnosis *d, const char *path, char *fix)
@@ -223,9 +215,7 @@ static bool diagnose_protocol(struct diagnosis *d, const struct mappings *mappin
 	return diagnosis_blame(
 		       d, "lttng-ust-too-old",
 		       "the process has LTTng-UST 2.10 or older, which this session daemon does not serve") &&
-	       diagnosis_advise(
-		       d, mem_strdup("restart it with LTTng-UST 2.12 (Debian 11's liblttng-ust0)"),
-		       NULL, NULL);
+	       diagnosis_suggest(d, "restart it with LTTng-UST 2.12 (Debian 11's liblttng-ust0)");
 }
 
 bool diagnose_lttng_process(struct diagnosis *d, const struct process *process,
@@ -255,10 +245,8 @@ void diagnose_lttng_absence(struct diagnosis *d, const struct target *target,
 			daemon->pid ? "" :
 				      "; that is in a pid namespace that sideflame cannot see, and "
 				      "must see both the process and the output folder");
-	diagnosis_advise(d,
-			 mem_strdup("see that the process had a writable " SHM " when it started; "
-				    "LTTNG_UST_DEBUG=1 makes it say more"),
-			 NULL, NULL);
+	diagnosis_suggest(d, "see that the process had a writable " SHM " when it started; "
+			     "LTTNG_UST_DEBUG=1 makes it say more");
 }
 
 void lttng_diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)

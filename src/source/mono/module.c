@@ -32,7 +32,7 @@ bool diagnose_mono_module(struct diagnosis *d, const struct target *target)
 		return diagnosis_blame(d, "mono-module-not-found",
 				       "Mono was given " MONO_MODULE_OPTION
 				       " but did not find the module, which it does not report") &&
-		       diagnosis_advise(d, mem_strdup(INSTALL ", and restart it"), NULL, NULL);
+		       diagnosis_suggest(d, INSTALL ", and restart it");
 	diagnosis_blame(d, "no-mono-module",
 			"Mono was started without sideflame's module, and cannot load one later");
 	return diagnosis_advise(d,
