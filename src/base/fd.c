@@ -82,7 +82,7 @@ ssize_t fd_read(int fd, void *data, size_t size)
 
 bool fd_read_all(int fd, size_t limit, struct buffer *out)
 {
-	ssize_t done = 1;
+	ssize_t done = fd < 0 ? -1 : 1;
 
 	for (out->size = 0; done > 0 && out->size < limit; out->size += (size_t)MAX(done, 0)) {
 		size_t room = MIN(MAX(out->size, 4 * KIB), limit - out->size);
@@ -97,9 +97,7 @@ bool fd_read_file(int dir, const char *name, struct buffer *out)
 {
 	SCOPED(fd_close) int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
 
-	out->size = 0;
-	buffer_text(out);
-	return fd >= 0 && fd_read_all(fd, MAX_KERNEL_FILE, out);
+	return fd_read_all(fd, MAX_KERNEL_FILE, out);
 }
 
 int fd_scratch(void)
@@ -173,11 +171,9 @@ void fd_restore_limit(void)
 
 void fd_close_others(const int *keep, size_t count)
 {
-	DIR *open_fds = opendir("/proc/self/fd");
+	SCOPED(fd_close_folder) DIR *open_fds = opendir("/proc/self/fd");
 
-	if (!open_fds)
-		return;
-	for (struct dirent *entry; (entry = readdir(open_fds));) {
+	for (struct dirent *entry; open_fds && (entry = readdir(open_fds));) {
 		int fd = (int)strtol(entry->d_name, NULL, 10);
 		bool kept = entry->d_name[0] == '.' || fd == dirfd(open_fds);
 
@@ -186,7 +182,6 @@ void fd_close_others(const int *keep, size_t count)
 		if (!kept)
 			close(fd);
 	}
-	closedir(open_fds);
 }
 
 int fd_open_regular(int path_fd)

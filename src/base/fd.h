@@ -29,7 +29,7 @@ void fd_give_to_invoker(int fd);
 /** One read(), repeated if a signal interrupts it. */
 ssize_t fd_read(int fd, void *data, size_t size);
 
-/** Replace @out with at most @limit bytes from @fd, as a C string. */
+/** Replace @out with at most @limit bytes from @fd, as a C string. -1 fails, keeping errno. */
 bool fd_read_all(int fd, size_t limit, struct buffer *out);
 
 /** fd_read_all() of a file that the kernel provides, @name being relative to @dir. */

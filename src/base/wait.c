@@ -109,3 +109,12 @@ enum wait_result wait_for(int fd, short events, uint64_t deadline_ns)
 	}
 	return WAIT_INTERRUPTED;
 }
+
+bool wait_readable(int fd, uint64_t deadline_ns)
+{
+	enum wait_result result = WAIT_INTERRUPTED;
+
+	while (result == WAIT_INTERRUPTED)
+		result = wait_for(fd, POLLIN, deadline_ns);
+	return result == WAIT_READY;
+}

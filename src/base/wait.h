@@ -48,3 +48,6 @@ enum wait_result { WAIT_READY, WAIT_TIMEOUT, WAIT_INTERRUPTED };
 
 /** Wait for @events on @fd, or only for the deadline if @fd is -1. */
 enum wait_result wait_for(int fd, short events, uint64_t deadline_ns);
+
+/** Whether @fd can be read by @deadline_ns. An interrupt does not end this wait. */
+bool wait_readable(int fd, uint64_t deadline_ns);

@@ -17,17 +17,9 @@ struct doctor {
 	struct json json;
 };
 
-static struct resource_limits read_limits(const struct target *target)
-{
-	SCOPED(cgroup_deinit) struct cgroup cgroup;
-
-	cgroup_init(&cgroup, target);
-	return cgroup_read(&cgroup).limits;
-}
-
 static void print_heading(struct doctor *d, const struct process *process)
 {
-	struct resource_limits limits = read_limits(process->target);
+	struct resource_limits limits = cgroup_state_of(process->target).limits;
 	SCOPED(mem_drop) char *cpu = limits_describe_cpu(&limits);
 	SCOPED(mem_drop) char *memory = limits_describe_memory(&limits);
 

@@ -140,10 +140,7 @@ static void list_threads(struct stacks_call *s)
 				add_thread(s, i, 0, 'S');
 		return;
 	}
-	SCOPED(cgroup_deinit) struct cgroup cgroup;
-
-	cgroup_init(&cgroup, target);
-	s->is_frozen = cgroup_read(&cgroup).is_frozen;
+	s->is_frozen = cgroup_state_of(target).is_frozen;
 	threads_each(target, add_listed_thread, s);
 }
 

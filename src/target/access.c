@@ -143,15 +143,13 @@ static int acquire_in_child(const struct target *target, target_opener *opener,
 		return refuse(os_errno);
 	if (!child.pid)
 		open_as_target(target, opener, argument, child.channel);
-	uint64_t deadline_ns = wait_now_ns() + CHILD_TIMEOUT_NS;
-	enum wait_result result = WAIT_INTERRUPTED;
-	while (result == WAIT_INTERRUPTED)
-		result = wait_for(child.channel, POLLIN, deadline_ns);
-	if (result == WAIT_READY)
+	bool has_answered = wait_readable(child.channel, wait_now_ns() + CHILD_TIMEOUT_NS);
+
+	if (has_answered)
 		fd_receive(child.channel, &os_errno, sizeof(os_errno), &fd);
 	close(child.channel);
 	/* Without CAP_KILL we cannot kill a child that has taken the target's uid. */
-	if (result == WAIT_READY || !kill(child.pid, SIGKILL))
+	if (has_answered || !kill(child.pid, SIGKILL))
 		waitpid(child.pid, NULL, WUNTRACED);
 	return fd >= 0 ? fd : refuse(os_errno);
 }
@@ -221,24 +219,19 @@ int target_open_proc(const struct target *target, const char *name)
 	return target_acquire(target, proc_opener, name);
 }
 
-static bool read_and_close(int fd, size_t limit, struct buffer *out)
-{
-	SCOPED(fd_close) int owned = fd;
-
-	out->size = 0;
-	buffer_text(out);
-	return owned >= 0 && fd_read_all(owned, limit, out);
-}
-
 bool target_read_file(const struct target *target, const char *path, size_t limit,
 		      struct buffer *out)
 {
-	return read_and_close(target_open_file(target, path), limit, out);
+	SCOPED(fd_close) int fd = target_open_file(target, path);
+
+	return fd_read_all(fd, limit, out);
 }
 
 bool target_read_proc(const struct target *target, const char *name, struct buffer *out)
 {
-	return read_and_close(target_open_proc(target, name), MAX_PROC_FILE, out);
+	SCOPED(fd_close) int fd = target_open_proc(target, name);
+
+	return fd_read_all(fd, MAX_PROC_FILE, out);
 }
 
 char *target_getenv(const struct target *target, const char *name)

@@ -289,6 +289,14 @@ struct cgroup_state cgroup_read(const struct cgroup *cgroup)
 	return state;
 }
 
+struct cgroup_state cgroup_state_of(const struct target *target)
+{
+	SCOPED(cgroup_deinit) struct cgroup cgroup;
+
+	cgroup_init(&cgroup, target);
+	return cgroup_read(&cgroup);
+}
+
 bool cgroup_is_shared(const struct target *target)
 {
 	SCOPED(buffer_deinit) struct buffer text = { 0 };

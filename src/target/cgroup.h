@@ -40,6 +40,9 @@ void cgroup_deinit(struct cgroup *cgroup);
 
 struct cgroup_state cgroup_read(const struct cgroup *cgroup);
 
+/** One reading, for a caller that keeps no struct cgroup. */
+struct cgroup_state cgroup_state_of(const struct target *target);
+
 /** Whether our memory counts against the target's limit, as after "docker exec". */
 bool cgroup_is_shared(const struct target *target);
 

@@ -63,11 +63,8 @@ uint64_t cost_descriptor_room(const struct target *target)
 
 static struct cgroup_state read_state(const struct target *target)
 {
-	SCOPED(cgroup_deinit) struct cgroup cgroup;
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
-
-	cgroup_init(&cgroup, target);
-	struct cgroup_state state = cgroup_read(&cgroup);
+	struct cgroup_state state = cgroup_state_of(target);
 
 	fd_read_file(AT_FDCWD, "/proc/meminfo", &text);
 	state.memory_room =

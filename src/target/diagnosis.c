@@ -185,11 +185,9 @@ bool diagnose_own_seccomp(struct diagnosis *d)
 
 bool diagnose_halted(struct diagnosis *d, const struct target *target)
 {
-	SCOPED(cgroup_deinit) struct cgroup cgroup;
 	char state = target_state(target);
 
-	cgroup_init(&cgroup, target);
-	if (cgroup_read(&cgroup).is_frozen)
+	if (cgroup_state_of(target).is_frozen)
 		return diagnosis_blame(d, "frozen",
 				       "the process is frozen: its cgroup is paused") &&
 		       diagnosis_advise(

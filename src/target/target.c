@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/wait.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -163,10 +164,8 @@ bool target_has_new_command(const struct target *target)
 uint64_t target_age_ns(const struct target *target)
 {
 	uint64_t start_ns = target->start_ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
-	struct timespec now;
 
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return MAX((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec, start_ns) - start_ns;
+	return MAX(wait_clock_ns(CLOCK_BOOTTIME), start_ns) - start_ns;
 }
 
 bool target_is_starting(const struct target *target)

@@ -1,6 +1,7 @@
 #include "target/threads.h"
 
 #include "base/fd.h"
+#include "base/wait.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -71,11 +72,8 @@ pid_t thread_inner_id(const struct target *target, pid_t tid)
 
 uint64_t threads_total_cpu_ns(const struct target *target)
 {
-	struct timespec used;
 	clockid_t clock;
+	uint64_t cpu_ns = clock_getcpuclockid(target->pid, &clock) ? 0 : wait_clock_ns(clock);
 
-	if (clock_getcpuclockid(target->pid, &clock) || clock_gettime(clock, &used) ||
-	    !target_is_alive(target))
-		return 0;
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+	return target_is_alive(target) ? cpu_ns : 0;
 }

@@ -26,19 +26,15 @@ static bool names_port(pid_t pid, const char *path, struct buffer *environment)
 pid_t port_keeper_find_heir(const char *path)
 {
 	SCOPED(buffer_deinit) struct buffer environment = { 0 };
-	DIR *processes = opendir("/proc");
-	pid_t heir = 0;
+	SCOPED(fd_close_folder) DIR *processes = opendir("/proc");
 
-	if (!processes)
-		return 0;
-	for (const struct dirent *entry; !heir && (entry = readdir(processes));) {
+	for (const struct dirent *entry; processes && (entry = readdir(processes));) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
 		if (pid && names_port(pid, path, &environment))
-			heir = pid;
+			return pid;
 	}
-	closedir(processes);
-	return heir;
+	return 0;
 }
 
 static _Noreturn void keep(struct endpoint *endpoint, int owners)

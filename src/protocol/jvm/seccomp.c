@@ -139,12 +139,7 @@ static uint8_t ask_child(pid_t pid)
 		found = read_filters(pid);
 		_exit(!fd_write_all(child.channel, &found, sizeof(found)));
 	}
-	uint64_t deadline_ns = wait_now_ns() + TIMEOUT_NS;
-	enum wait_result result = WAIT_INTERRUPTED;
-
-	while (result == WAIT_INTERRUPTED)
-		result = wait_for(child.channel, POLLIN, deadline_ns);
-	if (result == WAIT_READY)
+	if (wait_readable(child.channel, wait_now_ns() + TIMEOUT_NS))
 		fd_read(child.channel, &found, sizeof(found));
 	kill(child.pid, SIGKILL);
 	child_finish(&child);

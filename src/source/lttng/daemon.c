@@ -127,10 +127,7 @@ static struct error *failure(const char *program, const char *verb, const char *
 
 static bool read_until_end(int fd, uint64_t deadline_ns, struct buffer *out)
 {
-	for (enum wait_result result;
-	     (result = wait_for(fd, POLLIN, deadline_ns)) != WAIT_TIMEOUT;) {
-		if (result != WAIT_READY)
-			continue;
+	while (wait_readable(fd, deadline_ns)) {
 		ssize_t size = fd_read(fd, buffer_reserve(out, 64 * KIB), 64 * KIB);
 
 		if (size <= 0)
