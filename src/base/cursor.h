@@ -56,6 +56,13 @@ static ALWAYS_INLINE const uint8_t *cursor_bytes(struct cursor *c, size_t size)
 	return c->data + c->pos - size;
 }
 
+/** Step over the @size @bytes if they come next, and say whether they did. */
+static inline bool cursor_eat(struct cursor *c, const char *bytes, size_t size)
+{
+	return cursor_left(c) >= size && !memcmp(c->data + c->pos, bytes, size) &&
+	       cursor_bytes(c, size);
+}
+
 /** An unsigned little-endian integer of @width bytes, at most 8. */
 static ALWAYS_INLINE uint64_t cursor_le(struct cursor *c, size_t width)
 {

@@ -44,6 +44,14 @@ static inline bool slice_eat(struct slice *s, const char *prefix)
 	return found;
 }
 
+/** What follows the first @mark in @s; or nothing. */
+static inline struct slice slice_after(struct slice s, const char *mark)
+{
+	const char *found = memmem(s.text, s.size, mark, strlen(mark));
+
+	return slice_from(s, found ? (size_t)(found - s.text) + strlen(mark) : s.size);
+}
+
 /** The last character, or 0 if there is none. */
 static inline int slice_last(struct slice s)
 {

@@ -84,6 +84,13 @@ void text_from_utf16(struct buffer *out, struct utf16 text)
 	out->size = (size_t)(at - out->data);
 }
 
+const char *text_read_utf16z(struct cursor *c, struct buffer *out)
+{
+	out->size = 0;
+	text_from_utf16(out, cursor_utf16z(c));
+	return buffer_text(out);
+}
+
 /* It spells zero in two bytes, and a character beyond U+FFFF as two surrogates of three each. */
 void text_from_modified_utf8(struct buffer *out, const char *text, size_t length)
 {

@@ -7,6 +7,9 @@
 /** Append @text as UTF-8. An unpaired surrogate or a zero unit becomes U+FFFD. */
 void text_from_utf16(struct buffer *out, struct utf16 text);
 
+/** Replace @out with the zero-ended UTF-16 string at @c, and return its buffer_text(). */
+const char *text_read_utf16z(struct cursor *c, struct buffer *out);
+
 /** Append @text, in UTF-8 or in the JVM's modified UTF-8, as the former. Zero becomes U+FFFD. */
 void text_from_modified_utf8(struct buffer *out, const char *text, size_t length);
 

@@ -11,17 +11,7 @@ void code_space_deinit(struct code_space *space)
 /* The index of the first region that ends after @address. */
 static size_t first_after(const struct code_space *space, uint64_t address)
 {
-	size_t low = 0, high = space->regions.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->regions.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return VEC_COUNT_UP_TO(&space->regions, end, address);
 }
 
 uint64_t code_space_size(const struct code_space *space)

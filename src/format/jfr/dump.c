@@ -14,14 +14,6 @@ void jfr_dump_deinit(struct jfr_dump *dump)
 	*dump = (struct jfr_dump){ 0 };
 }
 
-/* What follows @mark in @s; or nothing. */
-static struct slice after(struct slice s, const char *mark)
-{
-	const char *found = memmem(s.text, s.size, mark, strlen(mark));
-
-	return slice_from(s, found ? (size_t)(found - s.text) + strlen(mark) : s.size);
-}
-
 /* What precedes the first @mark in @s; or all of it. */
 static struct slice before(struct slice s, const char *mark)
 {
@@ -44,13 +36,13 @@ static void add_frame(struct jfr_waiter *waiter, struct profile *profile, struct
 
 	if (name.size == method.size ||
 	    (!waiter->frames.count &&
-	     (slice_starts(method, LOCKS) || after(line, ".Unsafe.park(").size)))
+	     (slice_starts(method, LOCKS) || slice_after(line, ".Unsafe.park(").size)))
 		return;
 	struct frame_text frame = java_frame(
 		&storage, &(struct java_method_name){ slice_to(method, method.size - name.size - 1),
 						      name, slice_of("") });
 
-	frame.line = (uint32_t)number_in(after(line, ":"));
+	frame.line = (uint32_t)number_in(slice_after(line, ":"));
 	VEC_PUSH(&waiter->frames, profile_add_frame(profile, &frame));
 }
 
@@ -60,13 +52,14 @@ static void add_frame(struct jfr_waiter *waiter, struct profile *profile, struct
  */
 static struct slice find_lock(struct slice block)
 {
-	struct slice parked = before(after(block, "\t- parking to wait for"), "\n");
+	struct slice parked = before(slice_after(block, "\t- parking to wait for"), "\n");
 
-	if (after(parked, LOCKS "Reentrant").size || after(parked, LOCKS "StampedLock").size)
+	if (slice_after(parked, LOCKS "Reentrant").size ||
+	    slice_after(parked, LOCKS "StampedLock").size)
 		return parked;
-	if (!after(block, "State: BLOCKED").size)
+	if (!slice_after(block, "State: BLOCKED").size)
 		return slice_of("");
-	return before(after(block, "\t- waiting to "), "\n");
+	return before(slice_after(block, "\t- waiting to "), "\n");
 }
 
 /* Its first line is: "name" #12 prio=5 cpu=0.14ms tid=0x7f53 nid=0x2819 waiting */
@@ -74,7 +67,7 @@ static void take_thread(struct jfr_dump *dump, struct profile *profile, struct s
 {
 	struct slice header = before(block, "\n"), lock = find_lock(block);
 	struct slice name = before(slice_from(header, 1), "\" #");
-	struct slice details = slice_from(header, name.size), cpu = after(details, " cpu=");
+	struct slice details = slice_from(header, name.size), cpu = slice_after(details, " cpu=");
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 
 	dump->tells_cpu |= cpu.size;
@@ -83,20 +76,21 @@ static void take_thread(struct jfr_dump *dump, struct profile *profile, struct s
 		return;
 	double cpu_ms = cpu.size ? strtod(cpu.text, NULL) : -1;
 	struct jfr_waiter waiter = {
-		.tid = number_in(after(details, " nid=")),
+		.tid = number_in(slice_after(details, " nid=")),
 		.cpu_ns = cpu_ms >= 0 && cpu_ms < MAX_CPU_MS ? (uint64_t)(cpu_ms * NS_PER_MS) :
 							       JFR_UNKNOWN_CPU,
-		.lock = number_in(after(lock, "<")),
-		.has_timeout = after(block, "State: TIMED_WAITING").size,
+		.lock = number_in(slice_after(lock, "<")),
+		.has_timeout = slice_after(block, "State: TIMED_WAITING").size,
 	};
 
 	slice_print(&text, name);
 	waiter.name = profile_string(profile, buffer_text(&text));
 	text.size = 0;
-	java_class_name(&text, before(before(after(lock, "(a "), ")"), " "));
+	java_class_name(&text, before(before(slice_after(lock, "(a "), ")"), " "));
 	waiter.lock_class = profile_frame(
 		profile, text.size ? buffer_text(&text) : "[unknown class]", "", FRAME_LABEL);
-	while ((block = after(block, "\n\tat ")).size && waiter.frames.count < STACK_MAX_DEPTH - 1)
+	while ((block = slice_after(block, "\n\tat ")).size &&
+	       waiter.frames.count < STACK_MAX_DEPTH - 1)
 		add_frame(&waiter, profile, before(block, "\n"));
 	VEC_PUSH(&dump->waiters, waiter);
 }
@@ -112,7 +106,7 @@ static void mark_deadlocked(struct jfr_dump *dump, struct slice text)
 	size_t count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
-		for (struct slice rest = text; (rest = after(rest, marks[i])).size;)
+		for (struct slice rest = text; (rest = slice_after(rest, marks[i])).size;)
 			idmap_intern(&locks, number_in(rest));
 	VEC_EACH (waiter, &dump->waiters) {
 		waiter->is_deadlocked = !waiter->has_timeout &&
@@ -133,7 +127,7 @@ void jfr_dump_parse(struct jfr_dump *dump, struct profile *profile, const char *
 {
 	struct slice all = slice_of(text), threads = before(all, "\nJNI global ref");
 
-	for (struct slice rest = threads; rest.size; rest = after(rest, "\n\n"))
+	for (struct slice rest = threads; rest.size; rest = slice_after(rest, "\n\n"))
 		if (slice_starts(rest, "\""))
 			take_thread(dump, profile, before(rest, "\n\n"));
 	mark_deadlocked(dump, slice_from(all, threads.size));

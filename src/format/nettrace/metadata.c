@@ -80,8 +80,7 @@ void nettrace_metadata_deinit(struct nettrace_metadata *metadata)
 
 static const char *parse_name(struct nettrace_metadata *table, struct cursor *c)
 {
-	table->scratch.size = 0;
-	text_from_utf16(&table->scratch, cursor_utf16z(c));
+	text_read_utf16z(c, &table->scratch);
 	return arena_strndup(&table->arena, table->scratch.data, table->scratch.size);
 }
 

@@ -51,13 +51,6 @@ struct dump_reader {
 	struct idmap deadlocked; /* threads, which every later dump shows again */
 };
 
-static struct slice after(struct slice s, const char *mark)
-{
-	const char *found = memmem(s.text, s.size, mark, strlen(mark));
-
-	return slice_from(s, found ? (size_t)(found - s.text) + strlen(mark) : s.size);
-}
-
 static struct slice before_last(struct slice s, char mark)
 {
 	const char *found = memrchr(s.text, mark, s.size);
@@ -68,7 +61,7 @@ static struct slice before_last(struct slice s, char mark)
 /* The input ends in a zero byte, so no number runs past it. */
 static uint64_t number_after(struct slice s, const char *mark, int base)
 {
-	struct slice rest = after(s, mark);
+	struct slice rest = slice_after(s, mark);
 
 	return rest.size ? strtoull(rest.text, NULL, base) : 0;
 }
@@ -138,7 +131,7 @@ static void take_lock(struct dump_reader *r, struct dumped_thread *thread, struc
 		IDMAP_ITEM(&r->locks, &r->holders, address)->name = r->name;
 	} else if (slice_starts(line, "waiting") || slice_starts(line, "parking")) {
 		thread->lock = address;
-		thread->lock_class = before_last(after(line, "(a "), ')');
+		thread->lock_class = before_last(slice_after(line, "(a "), ')');
 	}
 }
 
@@ -186,7 +179,7 @@ static bool read_threads(struct dump_reader *r, struct slice *text)
 		if (slice_starts(line, "\"") &&
 		    (!header || memchr(line.text + 1, '"', line.size - 1)))
 			header = line.text;
-		if (header && after(line, HEADER_KEY).size) {
+		if (header && slice_after(line, HEADER_KEY).size) {
 			if (r->threads.count)
 				push_frames(r);
 			begin_thread(r, (struct slice){ header,
@@ -318,7 +311,7 @@ static struct error *advance(struct reader *reader)
 			TRY(take_dump(r, (size_t)(next - r->input.data)));
 			continue;
 		}
-		if (after(fresh, HEADER_KEY).size)
+		if (slice_after(fresh, HEADER_KEY).size)
 			r->last_header = r->input.size;
 		break;
 	}
@@ -385,7 +378,8 @@ static bool recognize(struct bytes head)
 		struct slice line = text_strip(text_take_line(&rest));
 
 		if (slice_starts(line, DUMP_START) ||
-		    (slice_starts(line, "\"") && after(after(line, HEADER_KEY), " nid=").size))
+		    (slice_starts(line, "\"") &&
+		     slice_after(slice_after(line, HEADER_KEY), " nid=").size))
 			return true;
 	}
 	return false;

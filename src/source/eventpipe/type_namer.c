@@ -76,13 +76,6 @@ static void name_type(struct type_namer *namer, uint64_t address)
 		namer->visit(namer->context, address, buffer_text(&name));
 }
 
-static const char *read_text(struct type_namer *namer, struct cursor *c)
-{
-	namer->text.size = 0;
-	text_from_utf16(&namer->text, cursor_utf16z(c));
-	return buffer_text(&namer->text);
-}
-
 void type_namer_take(struct type_namer *namer, const struct event *event)
 {
 	struct cursor c = cursor_over(event->payload, event->payload_size);
@@ -94,9 +87,10 @@ void type_namer_take(struct type_namer *namer, const struct event *event)
 		return;
 	cursor_utf16z(&c); /* its class */
 	/* Every process has these, and their parameters explain nothing. */
-	if (text_starts_with(read_text(namer, &c), "IL_STUB_"))
+	if (text_starts_with(text_read_utf16z(&c, &namer->text), "IL_STUB_"))
 		return;
-	for (const char *at = read_text(namer, &c); (at = strstr(at, CSHARP_TYPE_ADDRESS));) {
+	for (const char *at = text_read_utf16z(&c, &namer->text);
+	     (at = strstr(at, CSHARP_TYPE_ADDRESS));) {
 		at += strlen(CSHARP_TYPE_ADDRESS);
 		uint64_t address = strtoull(at, NULL, 16);
 		size_t known = namer->types.keys.count;

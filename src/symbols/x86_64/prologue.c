@@ -17,13 +17,7 @@ enum opcode {
 };
 #define ENCODED_FP 5
 
-#define EAT(c, bytes) eat(c, bytes, sizeof(bytes) - 1)
-
-static bool eat(struct cursor *c, const char *bytes, size_t size)
-{
-	return cursor_left(c) >= size && !memcmp(c->data + c->pos, bytes, size) &&
-	       cursor_bytes(c, size);
-}
+#define EAT(c, bytes) cursor_eat(c, bytes, sizeof(bytes) - 1)
 
 /* An instruction in its two forms, with a number of one byte and of four. */
 #define EAT_NUMBER(c, short_form, long_form, number_out) \

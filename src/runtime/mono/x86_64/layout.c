@@ -12,13 +12,7 @@
 #define ENCODED_FP 5
 #define WORD ((int64_t)sizeof(uint64_t))
 
-#define EAT(c, bytes) eat(c, bytes, sizeof(bytes) - 1)
-
-static bool eat(struct cursor *c, const char *bytes, size_t size)
-{
-	return cursor_left(c) >= size && !memcmp(c->data + c->pos, bytes, size) &&
-	       cursor_bytes(c, size);
-}
+#define EAT(c, bytes) cursor_eat(c, bytes, sizeof(bytes) - 1)
 
 /* "sub rsp, N", in steps of a page that each touch the stack, or in a loop if there are many. */
 static int64_t eat_allocation(struct cursor *c)
