@@ -25,7 +25,7 @@ static void print_heading(struct doctor *d, const struct process *process)
 
 	if (d->as_json) {
 		json_open(&d->json, NULL, '{');
-		process_view_json(&d->json, process);
+		process_view_json(&d->json, process, false);
 		limits_json(&d->json, "limits", &limits);
 		json_open(&d->json, "engines", '[');
 		return;

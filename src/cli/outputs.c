@@ -132,12 +132,13 @@ bool outputs_use_stdout(const struct outputs *outputs)
 	return false;
 }
 
-bool outputs_need_samples(const struct outputs *outputs)
+static bool outputs_need_samples(const struct outputs *outputs)
 {
 	return outputs->list.count > (outputs_trace(outputs) ? 1U : 0U);
 }
 
-unsigned outputs_details(const struct outputs *outputs)
+/* The bits of enum sample_detail that the outputs need. */
+static unsigned outputs_details(const struct outputs *outputs)
 {
 	unsigned details = outputs->by_thread ? DETAIL_THREADS : 0;
 

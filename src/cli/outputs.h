@@ -63,9 +63,6 @@ struct output *outputs_trace(const struct outputs *outputs);
 const char *outputs_trace_format(const struct outputs *outputs);
 
 bool outputs_use_stdout(const struct outputs *outputs);
-bool outputs_need_samples(const struct outputs *outputs);
-/** The bits of enum sample_detail that the outputs need. */
-unsigned outputs_details(const struct outputs *outputs);
 
 /** Start @analysis, wanting what the outputs need; samples in any case if @with_samples. */
 MUST_CHECK struct error *outputs_start(struct outputs *outputs, struct analysis *analysis,

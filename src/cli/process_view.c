@@ -66,8 +66,10 @@ static const char *or_null(const char *text)
 	return *text ? text : NULL;
 }
 
-static void add_json(struct json *json, const struct process *process, const char *command)
+void process_view_json(struct json *json, const struct process *process, bool with_arguments)
 {
+	SCOPED(mem_drop) char *command = target_describe_command(process->target, with_arguments);
+
 	json_number(json, "pid", (uint64_t)process->target->pid);
 	json_number(json, "inner_pid", (uint64_t)process->target->inner_pid);
 	json_string(json, "name", process->name);
@@ -92,20 +94,6 @@ static void add_line(struct buffer *out, const char *label, const char *text)
 	buffer_printf(out, "    %-10s", label);
 	text_clean(out, text, strlen(text));
 	buffer_add_byte(out, '\n');
-}
-
-void process_view_json(struct json *json, const struct process *process)
-{
-	SCOPED(mem_drop) char *command = target_describe_command(process->target, false);
-
-	add_json(json, process, command);
-}
-
-void process_view_json_with_arguments(struct json *json, const struct process *process)
-{
-	SCOPED(mem_drop) char *command = target_command(process->target);
-
-	add_json(json, process, command);
 }
 
 void process_view_diagnosis(struct buffer *out, const struct diagnosis *diagnosis)

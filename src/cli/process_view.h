@@ -10,8 +10,7 @@ void process_view_table(struct buffer *out, const process_list *processes, size_
 			bool with_arguments);
 
 /** Add the members that describe @process to the open object. */
-void process_view_json(struct json *json, const struct process *process);
-void process_view_json_with_arguments(struct json *json, const struct process *process);
+void process_view_json(struct json *json, const struct process *process, bool with_arguments);
 
 /** The cause and its remedies, as indented lines. */
 void process_view_diagnosis(struct buffer *out, const struct diagnosis *diagnosis);

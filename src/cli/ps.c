@@ -54,7 +54,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		json_open(&json, NULL, '[');
 		VEC_EACH (process, &selection.processes) {
 			json_open(&json, NULL, '{');
-			process_view_json_with_arguments(&json, process);
+			process_view_json(&json, process, true);
 			add_limit(&json, process);
 			json_close(&json, '}');
 		}

@@ -42,17 +42,13 @@ struct error *sinks_finish(struct sinks *sinks)
 			    units_count(sinks->failures).text);
 }
 
-static struct error *store(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
-			   const struct buffer *pprof)
-{
-	return sinks->folder.path ? retention_put(&sinks->folder, unix_ns, labels, pprof) : NULL;
-}
-
 void sinks_take(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
 		const struct buffer *pprof)
 {
 	sinks->profiles++;
-	sinks->failures += journal_warn(sinks->journal, store(sinks, unix_ns, labels, pprof));
+	if (sinks->folder.path)
+		sinks->failures += journal_warn(
+			sinks->journal, retention_put(&sinks->folder, unix_ns, labels, pprof));
 	if (sinks->push.options)
 		sinks->failures += journal_warn(sinks->journal,
 						push_profile(&sinks->push, unix_ns, labels, pprof));

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define MAX_FILE_SIZE (64 * MIB)
-#define MAX_CAVEATS 16
 
 /* The user's own, and those of labels_describe(). */
 #define LABELS_EACH_THREAD (LABELS_MAX_OWN + 6)
@@ -56,15 +55,6 @@ static size_t intern_labels(struct sum *sum, const struct buffer *labels)
 	return sum->labels.count - 1;
 }
 
-static void take_caveat(struct trace_info *info, const char *text)
-{
-	VEC_EACH (known, &info->caveats)
-		if (!strcmp(*known, text))
-			return;
-	if (info->caveats.count < MAX_CAVEATS)
-		VEC_PUSH(&info->caveats, mem_strdup(text));
-}
-
 struct error *sum_add(struct sum *sum, const struct segment *segment)
 {
 	struct profile *whole = sum_profile(sum);
@@ -84,7 +74,7 @@ struct error *sum_add(struct sum *sum, const struct segment *segment)
 					      segment->engine :
 					      "several");
 	VEC_EACH (caveat, &part->info.caveats)
-		take_caveat(info, *caveat);
+		trace_info_add_caveat(info, *caveat);
 	return merge_series(whole, &whole->series[SAMPLE_CPU], part);
 }
 
