@@ -2,7 +2,6 @@
 
 #include "base/slice.h"
 #include "format/writer.h"
-#include "model/series.h"
 #include "runtime/discover.h"
 #include "session/session.h"
 #include "source/eventpipe/providers.h"

@@ -1,7 +1,6 @@
 #include "source/application_files.h"
 
 #include "base/command.h"
-#include "base/fd.h"
 #include "base/slice.h"
 #include "base/strtab.h"
 #include "base/text.h"

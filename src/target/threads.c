@@ -3,7 +3,6 @@
 #include "base/fd.h"
 #include "base/wait.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>

@@ -3,7 +3,6 @@
 
 #include "base/fd.h"
 #include "base/protobuf.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "base/wait.h"
 #include "watch/labels.h"

@@ -10,7 +10,6 @@
 #include "watch/labels.h"
 #include "watch/sum.h"
 
-#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>

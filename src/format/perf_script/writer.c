@@ -5,8 +5,6 @@
  */
 #include "format/perf_script/writer.h"
 
-#include "base/text.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 

@@ -3,8 +3,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-#include <unistd.h>
-
 struct utf16_stream {
 	struct stream stream;
 	bool is_big_endian;

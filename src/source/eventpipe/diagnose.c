@@ -1,8 +1,6 @@
 #include "source/eventpipe/diagnose.h"
 
 #include "base/fd.h"
-#include "base/text.h"
-#include "base/wait.h"
 #include "protocol/dotnet/socket.h"
 #include "source/eventpipe/client.h"
 #include "target/access.h"

@@ -1,7 +1,6 @@
 #include "source/lttng/session_guard.h"
 
 #include "base/fd.h"
-#include "base/mem.h"
 #include "base/wait.h"
 
 #include <fcntl.h>
