@@ -111,7 +111,8 @@ void stream_close(struct stream *stream)
 	while (stream) {
 		struct stream *inner = stream->inner;
 
-		stream->release(stream);
+		if (stream->release)
+			stream->release(stream);
 		buffer_deinit(&stream->ahead);
 		free(stream->damage);
 		free(stream);

@@ -7,7 +7,7 @@
 struct stream {
 	/** Produce up to @size bytes. Returning none ends the stream. */
 	size_t (*produce)(struct stream *stream, uint8_t *data, size_t size);
-	void (*release)(struct stream *stream);
+	void (*release)(struct stream *stream); /* may be NULL */
 	struct stream *inner; /* what a decompressor reads from; owned */
 	const char *compression; /* "gzip", "zstd", "zip", or NULL */
 

@@ -80,11 +80,8 @@ bool recording_suits_sampling(const struct recording *recording, const struct su
 
 void recording_notice(const struct recording *recording, bool is_warning, const char *format, ...)
 {
-	va_list arguments;
+	SCOPED(mem_drop) char *text = MEM_PRINTF_ARGUMENTS(format);
 
-	va_start(arguments, format);
-	SCOPED(mem_drop) char *text = mem_vprintf(format, arguments);
-	va_end(arguments);
 	recording->notice(recording->context, is_warning, text);
 }
 

@@ -63,16 +63,13 @@ static void ctf_reader_deinit(struct ctf_reader *r)
 
 __attribute__((noreturn)) static void run_decoder(char *const *folders, size_t count, int fd)
 {
-	struct rlimit files;
-
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 #ifndef __SANITIZE_ADDRESS__
 	/* It believes a damaged length, and would allocate for minutes. */
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_DECODER_MEMORY, MAX_DECODER_MEMORY });
 #endif
 	/* Every stream is open at once, and there is one for each processor. */
-	if (!getrlimit(RLIMIT_NOFILE, &files))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	fd_raise_limit();
 	for (int null = open("/dev/null", O_RDWR), to = 0; null >= 0 && to <= STDERR_FILENO; to++)
 		dup2(null, to);
 #if SIDEFLAME_READS_CTF

@@ -48,16 +48,11 @@ static size_t produce(struct stream *stream, uint8_t *data, size_t size)
 	return done;
 }
 
-static void release(struct stream *stream)
-{
-	(void)stream;
-}
-
 struct stream *mangled_repair(struct stream *inner)
 {
 	struct stream *stream = NEW(struct stream);
 
-	*stream = (struct stream){ produce, release, inner };
+	*stream = (struct stream){ produce, .inner = inner };
 	return stream;
 }
 

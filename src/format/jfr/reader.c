@@ -41,7 +41,6 @@ struct jfr_reader {
 PRINTF_LIKE(3, 4) static void stop(struct jfr_reader *r, uint64_t pos, const char *format, ...)
 {
 	struct trace_info *info = &r->profile->info;
-
 	SCOPED(mem_drop) char *what = MEM_PRINTF_ARGUMENTS(format);
 
 	info->damage = info->damage ?:

@@ -88,11 +88,6 @@ static size_t member_produce(struct stream *stream, uint8_t *data, size_t size)
 	return done;
 }
 
-static void member_release(struct stream *stream)
-{
-	(void)stream;
-}
-
 static uint64_t zip64_stored_size(struct cursor extra, uint64_t size)
 {
 	while (size == UINT32_MAX && cursor_left(&extra)) {
@@ -141,7 +136,6 @@ static struct error *enter_member(struct stream **stream, char **name_out)
 	*member = parsed;
 	member->stream = (struct stream){
 		.produce = member_produce,
-		.release = member_release,
 		.inner = parsed.method == METHOD_DEFLATE ? decompress_deflate(archive) : archive,
 		.compression = "zip",
 	};
