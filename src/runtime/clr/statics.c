@@ -14,6 +14,7 @@
 
 #define ARRAY_DATA 16
 #define MAX_FIELDS 1000000
+#define MAX_LOCATED 10000000 /* for all threads */
 
 #define HAS_STATICS 0x2 /* in ->more_flags */
 #define SHARED_PLACE (-24)
@@ -129,8 +130,7 @@ static uint64_t array_in_8(const struct coreclr *clr, const struct static_block 
 static void add_block(const struct coreclr_statics *statics, const struct static_block *block,
 		      uint64_t start, struct clr_roots *roots)
 {
-	for (size_t i = 0; i < block->count && start && roots->statics.count < 10 * MAX_FIELDS;
-	     i++) {
+	for (size_t i = 0; i < block->count && start && roots->statics.count < MAX_LOCATED; i++) {
 		const struct static_field *field = &statics->fields.items[block->first + i];
 
 		VEC_PUSH(&roots->statics,
