@@ -4,7 +4,7 @@
 #include "runtime/dotnet/r2r_methods.h"
 #include "symbols/pdb.h"
 
-#define LIMIT (16 * MIB)
+#define LIMIT MIB
 #define MAX_LOOKUPS 64
 
 static void look_up_lines(struct buffer *contents)

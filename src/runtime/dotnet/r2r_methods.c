@@ -4,7 +4,10 @@
 #include "runtime/dotnet/native_format.h"
 #include "symbols/ecma335.h"
 
-#define NATIVE_HEADER_POINTER 64 /* in the CLI header */
+/* In the CLI header. */
+#define METADATA_POINTER 8
+#define NATIVE_HEADER_POINTER 64
+
 #define SIGNATURE 0x525452 /* "RTR" */
 #define MAX_SECTIONS 64
 
@@ -27,6 +30,10 @@
 #define METHOD_HAS_CONSTRAINT 0x20
 #define METHOD_HAS_OWNER 0x40
 #define METHOD_HAS_MODULE 0x80
+#define METHOD_IS_ASYNC_VARIANT 0x100
+
+/* Among the implementation flags of a MethodDef row. */
+#define IMPLEMENTED_AS_ASYNC 0x2000
 
 enum element {
 	ELEMENT_POINTER = 0x0f,
@@ -91,21 +98,23 @@ static bool array_item(const struct aot_blob *array, uint32_t index, struct curs
 	return !c.problem;
 }
 
-static void add_entry(struct r2r_methods *m, struct cursor *c, uint32_t row)
+static void add_entry(struct r2r_methods *m, struct cursor *c, struct r2r_entry entry)
 {
 	uint32_t id = aot_unsigned(c);
 
-	VEC_PUSH(&m->entries, (struct r2r_entry){ id >> (id & 1 ? 2 : 1), row });
+	entry.function = id >> (id & 1 ? 2 : 1);
+	VEC_PUSH(&m->entries, entry);
 }
 
 static void read_methods(struct r2r_methods *m, const struct aot_blob *array)
 {
 	struct cursor c = aot_cursor(array, 0);
-	uint32_t count = aot_unsigned(&c) >> 2;
+	uint32_t claimed = aot_unsigned(&c) >> 2;
+	size_t count = MIN(claimed, array->size * ARRAY_BLOCK);
 
 	for (uint32_t i = 0; i < MIN(count, MAX_ENTRIES); i++)
 		if (array_item(array, i, &c))
-			add_entry(m, &c, i + 1);
+			add_entry(m, &c, (struct r2r_entry){ .row = i + 1 });
 }
 
 static void skip_numbers(struct cursor *c)
@@ -156,8 +165,7 @@ static void skip_types(struct cursor *c, uint32_t count, int depth)
 	}
 }
 
-/* Returns the method's row, or 0 if it is not defined in this assembly. */
-static uint32_t read_signature(struct cursor *c)
+static struct r2r_entry read_signature(struct cursor *c)
 {
 	uint32_t flags = ecma_unsigned(c);
 	bool is_foreign = flags & (METHOD_HAS_MODULE | METHOD_IS_REFERENCE | METHOD_IS_SLOT);
@@ -174,7 +182,7 @@ static uint32_t read_signature(struct cursor *c)
 		skip_types(c, ecma_unsigned(c), 0);
 	if (flags & METHOD_HAS_CONSTRAINT)
 		skip_types(c, 1, 0);
-	return is_foreign ? 0 : row;
+	return (struct r2r_entry){ 0, is_foreign ? 0 : row, flags & METHOD_IS_ASYNC_VARIANT };
 }
 
 static void read_generic_methods(struct r2r_methods *m, const struct aot_blob *table)
@@ -188,6 +196,33 @@ static void read_generic_methods(struct r2r_methods *m, const struct aot_blob *t
 
 		add_entry(m, &c, read_signature(&c));
 		work += c.pos - start;
+	}
+}
+
+/*
+ * From .NET 11 on, a method that returns a task can have two entries. One has its body. The other
+ * only converts between the two ways of awaiting, with IL that no PDB describes.
+ */
+static void forget_thunks(struct r2r_methods *m, int fd, size_t limit)
+{
+	const struct pe_file *file = &m->image.file;
+	SCOPED(buffer_deinit) struct buffer bytes = { 0 };
+	struct ecma_metadata metadata;
+	struct pe_range range = { 0 };
+
+	pe_file_read(file, fd, file->directories[PE_CLI_HEADER].address + METADATA_POINTER, &range,
+		     sizeof(range));
+	size_t size = MIN(range.size, limit);
+
+	bytes.size = pe_file_read(file, fd, range.address, buffer_reserve(&bytes, size), size);
+	bool is_damaged = ecma_init(&metadata, bytes.data, bytes.size);
+
+	VEC_EACH (entry, &m->entries) {
+		bool is_async = ecma_cell(&metadata, ECMA_METHOD_DEF, entry->row, 1) &
+				IMPLEMENTED_AS_ASYNC;
+
+		if (is_damaged || is_async != entry->is_async_variant)
+			entry->row = 0;
 	}
 }
 
@@ -245,6 +280,8 @@ void r2r_methods_init(struct r2r_methods *methods, int fd, size_t limit)
 	methods->debug_info = debug_info - base;
 	read_methods(methods, &plain);
 	read_generic_methods(methods, &generic);
+	if (methods->version >= FIRST_WITH_ASYNC_BOUNDS)
+		forget_thunks(methods, fd, limit);
 	VEC_SORT(&methods->entries, by_function);
 }
 

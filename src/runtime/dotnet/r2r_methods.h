@@ -6,7 +6,8 @@
 
 struct r2r_entry {
 	uint32_t function; /* the method's first, as an index */
-	uint32_t row; /* in the MethodDef table; 0 if it is another assembly's */
+	uint32_t row; /* in the MethodDef table; 0 if the IL is not this assembly's */
+	bool is_async_variant;
 };
 
 /** All zeroes is none. */

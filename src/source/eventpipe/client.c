@@ -11,6 +11,13 @@
 #define FIRST_WITH_RUNDOWN_KEYWORDS 9
 #define RECEIVE_SIZE (256 * KIB)
 
+/*
+ * Before .NET 10, the runtime keeps about 0.8 KiB for each method whose IL map it has sent. Only
+ * .NET 9 can be asked for a rundown without the maps.
+ */
+#define FIRST_WITH_FREE_IL_MAPS 10
+#define ROOM_FOR_IL_MAPS (128 * MIB)
+
 /* Two sessions can be full at once, and the application needs room too. */
 #define BUFFER_SHARE_OF_ROOM 4
 
@@ -92,6 +99,11 @@ struct error *client_start(struct eventpipe_client *client, enum session_slot sl
 	struct ipc_step step =
 		ipc_step_begin("starting the session (CollectTracing)", client->timeout_ns);
 	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+	const struct target *target = client->endpoint->target;
+
+	if (slot == SESSION_EARLY_RUNDOWN && client->greeting.major < FIRST_WITH_FREE_IL_MAPS &&
+	    target && cost_memory_room(target) < ROOM_FOR_IL_MAPS)
+		rundown_keywords &= ~KEYWORD_IL_MAPS;
 	enum ipc_command command = build_request(&payload, client, providers, rundown_keywords);
 	SCOPED(fd_close) int stream = -1;
 
