@@ -16,7 +16,8 @@ def main() -> int:
 
     print(f"\nStarting samples/Shop on .NET {runtime.version}", flush=True)
     # While the runtime recompiles a young process, each call path shows twice, inlined differently.
-    with start(runtime, "Shop", env={"DOTNET_TieredCompilation": "0"}) as shop:
+    dll = runtime.app("Shop", "-debug:portable")
+    with start(runtime, dll, env={"DOTNET_TieredCompilation": "0"}) as shop:
         command = ["build/sideflame", "profile", "-p", str(shop.pid), "-d", f"{SECONDS}s"]
         command += ["-o", str(graph)]
         print(f"$ {shlex.join(command)}", flush=True)

@@ -134,6 +134,7 @@ core_sources = files(
   'model/merge.c',
   'model/method_weights.c',
   'model/pattern.c',
+  'model/phases.c',
   'model/profile.c',
   'model/recent.c',
   'model/records.c',

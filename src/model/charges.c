@@ -52,6 +52,8 @@ struct charge charge_of(const struct profile *profile, uint32_t stack)
 			charge.running = running_under(charge.running, of.owner);
 		has_method |= is_method(of.owner);
 		has_runtime |= of.owner == OWNER_RUNTIME;
+		if (of.state == WORK_SERVED)
+			of.state = state == WORK_BLOCKED ? WORK_AWAITED : WORK_UNKNOWN;
 		if (state <= WORK_BLOCKED)
 			state = of.owner == OWNER_APPLICATION ? WORK_IN_HAND : of.state ?: state;
 		callee = frame->box;

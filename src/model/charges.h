@@ -45,6 +45,7 @@ struct charged_method {
 	uint32_t callee; /* the heaviest, if it matters; else CHARGE_NONE */
 	uint64_t callee_weight;
 	uint32_t frame; /* of the line that makes that call most, or else weighs most */
+	bool is_whole; /* it is weighed with all that it calls, and no line is meant */
 };
 
 typedef VEC(struct charged_method) charged_method_list;

@@ -7,12 +7,21 @@
 
 /* A gap below this share of a profile is a note, and not a warning. */
 #define WARNING_PERCENT 1.0
+#define EVENTS_FOR_EACH_LOST 5000
 #define MAX_COMMAND_SHOWN 160
 
 static void add(struct facts *facts, const char *label, bool is_warning, char *text)
 {
 	if (text)
 		VEC_PUSH(&facts->list, (struct fact){ label, text, is_warning });
+}
+
+/* Of something that @percent of the profile lacks. */
+static void add_gap(struct facts *facts, const char *label, double percent, char *text)
+{
+	bool is_minor = percent < WARNING_PERCENT;
+
+	VEC_PUSH(&facts->list, (struct fact){ label, text, !is_minor, is_minor });
 }
 
 static void weigh_gaps(struct facts *facts, const struct profile *profile,
@@ -62,16 +71,17 @@ static void describe_series(struct facts *facts, const struct profile *profile,
 	/* Nearly every native stack starts in a stripped libc, so only leaves count here.
 	 */
 	if (facts->unnamed_leaf_weight && info->told_unnamed_reason)
-		add(facts, "Unnamed", leaves >= WARNING_PERCENT,
-		    mem_printf("%.2f%% of the profile is in code with no name: %s", leaves,
-			       info->told_unnamed_reason));
+		add_gap(facts, "Unnamed", leaves,
+			mem_printf("%.2f%% of the profile is in code with no name: %s", leaves,
+				   info->told_unnamed_reason));
 	else if (facts->unnamed_weight && !info->told_unnamed_reason)
-		add(facts, "Unnamed", unnamed >= WARNING_PERCENT,
-		    mem_printf("%.2f%% of the profile has frames with no name%s%s", unnamed,
-			       info->unnamed_reason ? ": " : "", info->unnamed_reason ?: ""));
+		add_gap(facts, "Unnamed", unnamed,
+			mem_printf("%.2f%% of the profile has frames with no name%s%s", unnamed,
+				   info->unnamed_reason ? ": " : "", info->unnamed_reason ?: ""));
 	if (facts->cut_weight)
-		add(facts, "Cut stacks", cut >= WARNING_PERCENT,
-		    mem_printf("%.2f%% of the profile has stacks that lack their root end", cut));
+		add_gap(facts, "Cut stacks", cut,
+			mem_printf("%.2f%% of the profile has stacks that lack their root end",
+				   cut));
 	if (facts->inferred_weight)
 		add(facts, "Inferred", false,
 		    mem_printf("%.2f%% of the profile has stacks that were cut, and whose root end "
@@ -120,7 +130,7 @@ void facts_init(struct facts *facts, const struct profile *profile, const struct
 	add(facts, "Memory", limits_memory_is_short(&info->limits),
 	    limits_describe_memory(&info->limits));
 	if (info->lost_events)
-		add(facts, "Lost", true,
+		add(facts, "Lost", info->lost_events > info->events / EVENTS_FOR_EACH_LOST,
 		    mem_printf("%s %s (%.2f%%) %s lost because the buffer was full",
 			       units_count(info->lost_events).text,
 			       info->lost_events == 1 ? "event" : "events",

@@ -7,6 +7,7 @@ struct fact {
 	const char *label;
 	char *text;
 	bool is_warning; /* the profile is missing something */
+	bool is_minor; /* too little is missing to change the answer */
 };
 
 struct facts {

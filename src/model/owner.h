@@ -20,6 +20,7 @@ enum owner {
 enum work_state {
 	WORK_UNKNOWN,
 	WORK_BLOCKED, /* it waits, for anything */
+	WORK_SERVED, /* it runs a server; if it is blocked, it only waits for the shutdown */
 	WORK_AWAITED, /* it waits for work */
 	WORK_IN_HAND, /* even if it waits further in */
 };

@@ -2,6 +2,7 @@
 
 #include "base/slice.h"
 #include "base/text.h"
+#include "model/phases.h"
 #include "report/tally.h"
 
 #define SHARE_WIDTH 8
@@ -12,6 +13,10 @@
 #define MAX_PROCESSES 4
 #define OUTSIDE_ROWS 3
 #define MIN_PERCENT 0.05 /* less would print as 0.0 */
+#define FLAT_PERCENT 5.0 /* of the application's weight: no method with less stands out */
+#define PHASE_ROWS 5
+#define MINOR_PERCENT 0.5
+#define MOSTLY_PERCENT 90.0
 #define OUTSIDE_PERCENT 10.0 /* less is left to the line that splits the whole */
 
 static const struct part {
@@ -32,7 +37,7 @@ struct table {
 	const struct profile *profile;
 	const struct charges *charges;
 	charged_method_list own, outside;
-	uint64_t outside_weight;
+	uint64_t own_weight, outside_weight;
 };
 
 static void table_init(struct table *t, const struct profile *profile,
@@ -46,7 +51,7 @@ static void table_init(struct table *t, const struct profile *profile,
 		bool is_own = owners_is_application(&profile->owners, method->box);
 
 		VEC_PUSH(is_own ? &t->own : &t->outside, *method);
-		t->outside_weight += is_own ? 0 : method->weight;
+		*(is_own ? &t->own_weight : &t->outside_weight) += method->weight;
 	}
 }
 
@@ -120,6 +125,8 @@ static char *describe_call(const struct profile *profile, const struct charged_m
 		slice_print(&text, slice_after_last(slice_of(name), '.'));
 	else if (owners_of(&profile->owners, method->callee).owner == OWNER_KERNEL)
 		buffer_add_text(&text, "the kernel");
+	else if (owners_of(&profile->owners, method->callee).owner == OWNER_RUNTIME && *name != '[')
+		buffer_add_text(&text, "the runtime");
 	else
 		add_short_name(&text, name);
 	return buffer_take(&text);
@@ -130,7 +137,7 @@ static char *describe_line(const struct profile *profile, const struct charged_m
 	const struct frame *frame = &profile->frames.items[method->frame];
 	const char *file = text_basename(strtab_get(&profile->strings, frame->file));
 
-	if (!frame->line)
+	if (!frame->line || method->is_whole)
 		return mem_strdup("");
 	file = strrchr(file, '\\') ? strrchr(file, '\\') + 1 : file;
 	return *file ? mem_printf("%s:%u", file, frame->line) : mem_printf("line %u", frame->line);
@@ -190,7 +197,7 @@ static void print_split(struct buffer *out, const struct charges *charges)
 	for (const struct part *part = parts; part < parts + ARRAY_SIZE(parts); part++) {
 		double percent = units_percent(weigh_part(charges, part), charges->weight);
 
-		if (percent < 0.5)
+		if (percent < MINOR_PERCENT)
 			continue;
 		buffer_printf(out, "%s%s %.0f%%", before, part->title, percent);
 		before = ", ";
@@ -203,6 +210,9 @@ static void print_processes(struct buffer *out, const struct table *t)
 	SCOPED(tally_deinit) struct tally processes = sort_processes(t->charges);
 	size_t count = processes.sums.count;
 
+	while (count && units_percent(processes.sums.items[count - 1].total, t->charges->weight) <
+				MINOR_PERCENT)
+		count--;
 	for (size_t i = 0; count > 1 && i < MIN(count, MAX_PROCESSES); i++) {
 		const struct sum *sum = &processes.sums.items[i];
 
@@ -225,6 +235,16 @@ static size_t rows_worth_showing(const struct table *t, const charged_method_lis
 	return rows;
 }
 
+static void print_phases(struct buffer *out, const struct table *t, const struct series *series,
+			 const struct top_options *options)
+{
+	SCOPED(charged_method_list_deinit)
+	charged_method_list phases = phases_find(t->profile, series);
+
+	buffer_add_text(out, "No method stands out. The largest parts, with all that they call:\n");
+	print_rows(out, t, &phases, MIN(options->rows, PHASE_ROWS), options->width);
+}
+
 void application_print_table(struct buffer *out, const struct profile *profile,
 			     const struct series *series, const struct charges *charges,
 			     const struct top_options *options)
@@ -237,6 +257,13 @@ void application_print_table(struct buffer *out, const struct profile *profile,
 	size_t own_rows = rows_worth_showing(&t, &t.own, options->rows);
 	double outside = units_percent(t.outside_weight, charges->weight);
 
+	if (outside >= MOSTLY_PERCENT)
+		own_rows = MIN(own_rows, OUTSIDE_ROWS);
+	bool has_phases = own_rows && outside < MOSTLY_PERCENT && series->samples.count &&
+			  units_percent(t.own.items->weight, t.own_weight) < FLAT_PERCENT;
+
+	if (has_phases)
+		own_rows = MIN(own_rows, OUTSIDE_ROWS);
 	if (own_rows)
 		buffer_printf(out, "%s%s, by application method%s%s%s\n", about, total,
 			      name ? " (" : "", name ?: "", name ? ")" : "");
@@ -244,13 +271,15 @@ void application_print_table(struct buffer *out, const struct profile *profile,
 		buffer_printf(out, "%s%s, none of it in application code (see --app)\n", about,
 			      total);
 	print_rows(out, &t, &t.own, own_rows, options->width);
+	if (has_phases)
+		print_phases(out, &t, series, options);
 	if (own_rows && outside >= OUTSIDE_PERCENT)
 		buffer_printf(out, "%.1f%% has no application method on its stack\n", outside);
 	if (outside >= OUTSIDE_PERCENT)
 		print_rows(out, &t, &t.outside,
-			   rows_worth_showing(
-				   &t, &t.outside,
-				   MAX(options->rows - own_rows, MIN(options->rows, OUTSIDE_ROWS))),
+			   rows_worth_showing(&t, &t.outside,
+					      MAX(has_phases ? 0 : options->rows - own_rows,
+						  MIN(options->rows, OUTSIDE_ROWS))),
 			   options->width);
 	if (charges->idle_weight)
 		buffer_printf(out, "Left out: %s of wall-clock time (%.0f%%) in idle threads\n",

@@ -9,7 +9,7 @@
 
 static const char platform[] =
 	"System. Interop. Interop+ Internal. Microsoft.Win32. Microsoft.CSharp. Microsoft.FSharp. "
-	"Microsoft.VisualBasic. dynamicClass. Mono. "
+	"Microsoft.VisualBasic. dynamicClass. Mono. mscorlib. "
 	"java. javax. jdk. sun. com.sun. kotlin. scala. clojure. groovy.";
 
 static const char packages[] =
@@ -21,7 +21,7 @@ static const char packages[] =
 	"BenchmarkDotNet. "
 	"jakarta. kotlinx. akka. reactor. feign. okhttp3. okio. retrofit2. graphql. oracle. redis. "
 	"org.apache. org.springframework. org.hibernate. org.eclipse. org.jboss. org.wildfly. "
-	"org.xnio. org.glassfish. org.codehaus. org.gradle. org.junit. org.slf4j. org.postgresql. "
+	"org.xnio. org.glassfish. org.codehaus. org.sonatype. org.fusesource. org.gradle. org.junit. org.slf4j. org.postgresql. "
 	"org.mariadb. org.h2. org.sqlite. org.jooq. org.mybatis. org.bson. org.yaml. org.json. "
 	"org.aspectj. org.objectweb. org.bouncycastle. org.thymeleaf. org.quartz. org.jetbrains. "
 	"org.openjdk. org.graalvm. org.w3c. org.xml. io.netty. io.grpc. io.vertx. io.undertow. "
@@ -74,6 +74,11 @@ static const char waits_for_work[] =
 	"io.netty.channel.nio.NioEventLoop.select io.netty.channel.nio.NioIoHandler.select "
 	"io.netty.channel.epoll.Native.epollWait "
 	"io.netty.util.concurrent.SingleThreadEventExecutor.takeTask";
+
+static const char servers[] =
+	"Microsoft.Extensions.Hosting.HostingAbstractionsHostExtensions.Run "
+	"org.apache.catalina.core.StandardServer.await org.eclipse.jetty.server.Server.join "
+	"io.quarkus.runtime.Quarkus.waitForExit";
 
 bool name_starts_with(const char *name, const char *prefix, size_t length)
 {
@@ -129,6 +134,8 @@ enum work_state known_work_state(const char *name)
 
 	if (find_prefix(waits_for_work, name))
 		return WORK_AWAITED;
+	if (find_prefix(servers, name))
+		return WORK_SERVED;
 	if (purpose == PURPOSE_POOL || strstr(name, ".main(") || strstr(name, ".Main("))
 		return WORK_IN_HAND;
 	return purpose == PURPOSE_SLEEP || find_prefix(waits, name) ? WORK_BLOCKED : WORK_UNKNOWN;

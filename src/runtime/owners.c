@@ -107,10 +107,12 @@ static bool is_listed(const struct evidence *e, const char *as, const char *modu
 
 static enum owner owner_of_method(const struct evidence *e, const char *name, const char *module)
 {
-	enum owner known = known_library(name);
+	SCOPED(mem_drop) char *assembly = mem_printf("%s.", module);
+	enum owner known = known_library(name) ?: known_library(assembly);
 
-	/* In collapsed stacks, only the lack of a class tells native code from managed. */
-	if (!known && ((e->has_platform && !strpbrk(name, "./")) || strstr(name, "+0x")))
+	/* In collapsed stacks, only the lack of a class tells native or generated code. */
+	if (!known &&
+	    ((e->has_platform && strcspn(name, "./") >= strcspn(name, "(")) || strstr(name, "+0x")))
 		return OWNER_NATIVE;
 	if (e->app->patterns.count)
 		return known ?: OWNER_PACKAGE;

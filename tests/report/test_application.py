@@ -195,3 +195,14 @@ def test_a_start_up_has_no_bare_addresses_but_pprof_and_raw_do(runtime, perf_eve
         command = [go, "tool", "pprof", "-raw", "-symbolize=none", path]
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         assert "libclrjit.so+0x" in listing and "[JIT]" not in listing
+
+
+def test_a_flat_profile_is_divided_into_its_largest_parts(folded):
+    sizes = {"parse": 24, "bind": 22, "lower": 20, "emit": 18, "write": 16}
+    flat = {
+        f"C.main;C.run;C.enter_{part};C.{part};C.{part}{i};java.util.List.add": 1
+        for part, size in sizes.items()
+        for i in range(size)
+    }
+    parts = run("report", folded(flat)).stdout.partition("No method stands out")[2]
+    assert re.findall(r"(\d+)\.0%  C\.(\w+)", parts) == [(str(n), p) for p, n in sizes.items()]
