@@ -5,12 +5,14 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import gcdump_builder
 import harness
 from conftest import fetch_or_skip
+from containers import Container, bind
 from harness import run
 
 COUNT = 5000
@@ -194,3 +196,21 @@ def test_objects_that_the_recorder_lost_are_told_of(tmp_path):
 def test_verbs_for_traces_point_to_heap(tmp_path):
     done = run("report", save(tmp_path / "a.gcdump", gcdump_builder.shop(1)), check=False)
     assert "a heap snapshot, not a trace; use: sideflame heap FILE" in done.stderr
+
+
+@pytest.mark.thorough
+def test_a_list_of_ten_million_spills_to_disk_under_a_memory_limit(node, newest_runtime):
+    if subprocess.check_output(["stat", "-f", "-c%T", node.output]) == b"tmpfs\n":
+        pytest.skip("the temporary folder is in memory")
+    nodes, limit = 10_000_000, 200 << 20  # In memory, the graph takes about twice that.
+    with harness.start(newest_runtime, "Hoard", nodes, "chain") as app:
+        live = heap(app.pid, "--max-pause", "1m", "-o", node.output / "a.gcdump")
+    assert live["suspects"][0]["path"] == ["static Shop.Store.Chain", "Shop.Node"]
+    assert types(live)["Shop.Node"]["retained_bytes"] == 24 * nodes
+
+    mounts = [bind(path, path) for path in ("/usr", "/lib", "/lib64") if Path(path).exists()]
+    mounts += [bind(harness.SIDEFLAME, "/sideflame"), bind(node.output, "/out", "rw")]
+    command = ["/sideflame", "heap", "/out/a.gcdump", "--json"]
+    small = Container(node, command, uid=0, mounts=mounts, env=["TMPDIR=/out"])
+    small.linux["resources"] = {"memory": {"limit": limit, "swap": limit}}
+    assert json.loads(small.run().stdout)["suspects"] == live["suspects"]

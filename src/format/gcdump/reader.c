@@ -324,6 +324,8 @@ static ALWAYS_INLINE uint32_t next_child(struct reader *r, struct node *node)
 
 static ALWAYS_INLINE bool is_label(const struct reader *r, const struct node *node)
 {
+	if (r->is_ours)
+		return node->index >= r->root;
 	return node->index == r->root || (!node->size && r->types.items[node->type].is_label);
 }
 
