@@ -123,6 +123,7 @@ struct error *heap_snapshot(const struct heap_request *request, struct heap_grap
 					    "the heap of a %s process cannot be read",
 					    request->process->runtime.name);
 	TRY(heap_seal(graph));
+	graph->is_live = true;
 	account_for_rss(graph, request->process->target);
 	return NULL;
 }

@@ -100,6 +100,7 @@ struct heap_graph {
 	/* Where the managed heap lies. heap_seal() adds the ranges in which it finds objects. */
 	VEC(struct heap_range) extents;
 	struct heap_resident resident;
+	bool is_live; /* it was read from a process, and not from a file */
 };
 
 /** Beyond @memory_budget bytes it uses temporary files; 0 is no limit. */
