@@ -190,8 +190,8 @@ static void print_table(struct sheet *sheet, const struct heap_analysis *analysi
 			const bool *is_wanted)
 {
 	sheet_open_table(sheet, "types", title);
-	for (const struct heap_type_total *type = types;
-	     type && type < types + analysis->types.count; type++)
+	for (const struct heap_type_total *type = types; type < types + analysis->types.count;
+	     type++)
 		if (!is_wanted || is_wanted[type->name])
 			SHEET_ROW(
 				sheet,
