@@ -94,7 +94,7 @@ static void put_named(struct speller *s, uint64_t type, const struct aot_method_
 	size_t count = 0;
 
 	if (!handle || !aot_metadata_type(&s->types->map->metadata, handle, &name)) {
-		buffer_printf(&s->out, "UnnamedType_%" PRIx64, type - s->types->image->bias);
+		buffer_printf(&s->out, AOT_UNNAMED_TYPE "%" PRIx64, type - s->types->image->bias);
 		return;
 	}
 	buffer_add(&s->out, name.data, name.size);

@@ -14,6 +14,9 @@ struct aot_method_table {
 
 #define AOT_TYPE_IS_DYNAMIC 0x00080000 /* made at run time */
 
+/** What stands in a name for a type that has none, before its address. */
+#define AOT_UNNAMED_TYPE "UnnamedType_"
+
 struct aot_live_types {
 	const struct clr_image *image;
 	struct aot_method_map *map;

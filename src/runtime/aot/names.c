@@ -1,6 +1,7 @@
 #include "runtime/aot/names.h"
 
 #include "base/text.h"
+#include "runtime/aot/live_types.h"
 #include "runtime/aot/mangled.h"
 #include "runtime/aot/startup.h"
 #include "runtime/dotnet/activity.h"
@@ -65,6 +66,34 @@ static void load(struct aot_names *names)
 		return;
 	aot_method_map_init(&names->map, &names->image, names->file);
 	names->startup = aot_startup_find(names->file, &names->map);
+}
+
+static bool read_from_file(void *types, uint64_t address, void *data, size_t size)
+{
+	aot_types_read(types, address, data, size);
+	return true;
+}
+
+static const char *spell_type(struct aot_names *names, const struct clr_image *image, uint64_t type)
+{
+	names->text.size = 0;
+	aot_live_name(&(struct aot_live_types){ image, &names->map }, type, &names->text);
+	return buffer_text(&names->text);
+}
+
+const char *aot_names_type(struct aot_names *names, const struct process_access *memory,
+			   uint64_t bias, uint64_t type)
+{
+	const struct process_access file = { read_from_file, .context = &names->map.types };
+
+	load(names);
+	if (names->problem)
+		return NULL;
+	const char *name = spell_type(names, &(struct clr_image){ &file }, type - bias);
+
+	if (strstr(name, AOT_UNNAMED_TYPE) && process_read(memory, type, &(char){ 0 }, 1))
+		return spell_type(names, &(struct clr_image){ memory, .bias = bias }, type);
+	return text_starts_with(name, AOT_UNNAMED_TYPE) ? NULL : name;
 }
 
 static bool find_in_metadata(struct aot_names *names, uint64_t address, struct aot_method *method)

@@ -33,6 +33,13 @@ bool aot_names_method(struct aot_names *names, uint64_t address, struct aot_meth
 /** The same as a frame, with its file and line if they are known. */
 bool aot_names_frame(struct aot_names *names, uint64_t address, struct frame_text *frame_out);
 
+/**
+ * The C# name of the type whose MethodTable is at @type in a process that has the binary at @bias;
+ * or NULL. Its @memory is read only for what the file does not tell. It lasts until the next call.
+ */
+const char *aot_names_type(struct aot_names *names, const struct process_access *memory,
+			   uint64_t bias, uint64_t type);
+
 /** One clause on why addresses lack names, and what to supply. It lasts until the next call. */
 const char *aot_names_unnamed_reason(struct aot_names *names);
 

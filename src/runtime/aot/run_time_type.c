@@ -64,10 +64,17 @@ static void write_distance(const struct aot_types *types, const struct window *w
 	write_into(w, address, &distance, sizeof(distance));
 }
 
-/*
- * Run one command as the program would at start-up, and return how many bytes it produces. Absolute
- * pointers are not needed here, and are skipped.
- */
+static void write_pointer(const struct aot_types *types, const struct window *w, uint64_t address,
+			  uint64_t source)
+{
+	int32_t distance;
+
+	if (address - w->address < w->size && types->file &&
+	    elf_file_read_at(types->file, source, &distance, sizeof(distance)))
+		write_into(w, address, &(uint64_t){ source + (uint64_t)distance }, sizeof(uint64_t));
+}
+
+/* Run one command as the program would at start-up, and return how many bytes it produces. */
 static uint64_t run_command(const struct aot_types *types, struct cursor *c, uint64_t at,
 			    const struct window *w)
 {
@@ -89,6 +96,7 @@ static uint64_t run_command(const struct aot_types *types, struct cursor *c, uin
 		write_distance(types, w, at, blob->address + blob->size + 4 * argument);
 		return 4;
 	case LISTED_POINTER:
+		write_pointer(types, w, at, blob->address + blob->size + 4 * argument);
 		return 8;
 	case DISTANCES:
 		for (uint64_t place = w->address; place - w->address < w->size; place += 4)
@@ -97,6 +105,9 @@ static uint64_t run_command(const struct aot_types *types, struct cursor *c, uin
 		cursor_bytes(c, 4 * argument);
 		return 4 * argument;
 	case POINTERS:
+		for (uint64_t place = w->address; place - w->address < w->size; place += 4)
+			if (place - at < 8 * argument && !((place - at) % 8))
+				write_pointer(types, w, place, source + (place - at) / 2);
 		cursor_bytes(c, 4 * argument);
 		return 8 * argument;
 	}
@@ -158,8 +169,9 @@ void aot_types_deinit(struct aot_types *types)
 	free(types->bookmarks.items);
 }
 
-static void read_memory(const struct aot_types *types, uint64_t address, void *data, size_t size)
+void aot_types_read(const struct aot_types *types, uint64_t address, void *data, size_t size)
 {
+	memset(data, 0, size);
 	if (!types->file || !elf_file_read_at(types->file, address, data, size))
 		hydrate(types, &(struct window){ address, data, size });
 }
@@ -182,9 +194,9 @@ uint32_t aot_types_find(const struct aot_types *types, uint64_t address)
 
 	if (handle)
 		return handle;
-	read_memory(types, address + TYPE_COUNTS_OFFSET, counts, sizeof(counts));
+	aot_types_read(types, address + TYPE_COUNTS_OFFSET, counts, sizeof(counts));
 	address += TYPE_HEADER_SIZE + sizeof(uint64_t) * (counts[0] + counts[1]);
-	read_memory(types, address, fields, sizeof(fields));
+	aot_types_read(types, address, fields, sizeof(fields));
 	for (size_t i = 0; i < MAX_OPTIONAL_FIELDS && !handle; i++)
 		if (fields[i])
 			handle = aot_types_definition(types, address + i * sizeof(*fields) +

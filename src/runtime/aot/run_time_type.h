@@ -28,6 +28,9 @@ void aot_types_deinit(struct aot_types *types);
 /** The address that the maps call by the number @index; 0 if there is none. */
 uint64_t aot_fixup(const struct aot_image *image, uint32_t index);
 
+/** The bytes at @address once the program has started, were it loaded where it was linked. */
+void aot_types_read(const struct aot_types *types, uint64_t address, void *data, size_t size);
+
 /** The handle of the type at @address, unless that is an instance of a generic one; or 0. */
 uint32_t aot_types_definition(const struct aot_types *types, uint64_t address);
 

@@ -1,6 +1,7 @@
 #include "runtime/dotnet_trace/occurrences.h"
 
 #include "base/text.h"
+#include "protocol/own_events.h"
 #include "runtime/dotnet/csharp.h"
 #include "runtime/dotnet/events.h"
 #include "runtime/dotnet_trace/internal_frames.h"
@@ -101,14 +102,50 @@ static uint32_t read_type(struct occurrences *all, struct cursor *c)
 	return type;
 }
 
+/* A type that is known by its address alone; its name may come before or after. */
+static uint32_t type_at(struct occurrences *all, uint64_t address)
+{
+	uint32_t type = idmap_intern(&all->type_hashes, address);
+
+	if (type == all->types.count)
+		VEC_PUSH(&all->types, name_type(all->profile, (struct utf16){ 0 }));
+	return type;
+}
+
+static uint32_t read_allocated_type(struct occurrences *all, struct cursor *c)
+{
+	uint64_t address = cursor_le(c, all->profile->info.pointer_size);
+	struct cursor ahead = *c;
+	struct utf16 text = cursor_utf16z(&ahead);
+
+	if (text.units && (text.units != 4 || memcmp(text.data, u"NULL", 8) != 0))
+		return read_type(all, c);
+	*c = ahead;
+	return type_at(all, address);
+}
+
+void occurrences_note_type(struct occurrences *all, const struct event *event)
+{
+	if (event->schema->role != DOTNET_OWN || event->schema->id != OWN_TYPE_NAME || !all->profile->series[SAMPLE_ALLOC].wanted)
+		return;
+	struct cursor c = cursor_over(event->payload, event->payload_size);
+	SCOPED(buffer_deinit) struct buffer name = { 0 };
+	uint32_t type = type_at(all, cursor_u64(&c));
+	struct utf16 text = cursor_utf16z(&c);
+
+	text.units = MIN(text.units, MAX_TYPE_UNITS);
+	text_from_utf16(&name, text);
+	if (name.size)
+		all->types.items[type] = profile_frame(all->profile, buffer_text(&name), "", FRAME_LABEL);
+}
+
 /* The amount is all that was allocated since the last tick; the type is the last object's. */
 static void read_tick(struct occurrences *all, struct cursor c, struct occurrence *o)
 {
 	o->weight = cursor_u32(&c);
 	cursor_bytes(&c, 6); /* heap, instance */
 	o->weight = cursor_u64(&c) ?: o->weight;
-	cursor_bytes(&c, all->profile->info.pointer_size);
-	o->type = read_type(all, &c);
+	o->type = read_allocated_type(all, &c);
 }
 
 /* The bytes that an AllocationSampled event stands for, whose object has @size. */
@@ -121,8 +158,8 @@ static uint64_t sampled_bytes(uint64_t size)
 
 static void read_sampled(struct occurrences *all, struct cursor c, struct occurrence *o)
 {
-	cursor_bytes(&c, 6 + all->profile->info.pointer_size); /* heap, instance, type */
-	o->type = read_type(all, &c);
+	cursor_bytes(&c, 6); /* heap, instance */
+	o->type = read_allocated_type(all, &c);
 	cursor_bytes(&c, all->profile->info.pointer_size);
 	o->weight = sampled_bytes(cursor_u64(&c));
 }

@@ -279,6 +279,7 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 	} else if (event->schema->id == OWN_TYPE_NAME) {
 		uint64_t type = cursor_u64(&c);
 
+		occurrences_note_type(&t->occurrences, event);
 		dotnet_methods_name_type(&t->methods, type, read_text(&c, &t->text));
 	} else if (event->schema->id == OWN_LINE) {
 		late_lines_read_own(&t->late_lines, profile, c, &t->methods);

@@ -1,14 +1,21 @@
 #include "source/eventpipe/aot_namer.h"
 
+#include "base/fd.h"
 #include "base/strtab.h"
+#include "format/nettrace/rows.h"
 #include "base/text.h"
 #include "protocol/own_events.h"
 #include "runtime/aot/names.h"
 #include "runtime/dotnet/events.h"
 #include "target/access.h"
 #include "target/mappings.h"
+#include "target/memory.h"
 
 #define MAX_ADDRESSES 1000000
+
+/* Where GCAllocationTick and AllocationSampled have the type's address. */
+#define TICK_TYPE_OFFSET 18
+#define SAMPLED_TYPE_OFFSET 6
 
 /* As CoreCLR declares its rundown's events; see ClrEtwAll.man. */
 #define METHOD_VERSION 1
@@ -25,7 +32,8 @@ struct aot_namer {
 	struct aot_names *names;
 	uint64_t bias; /* from link-time addresses to the process's */
 
-	struct idmap addresses, methods;
+	int memory_fd; /* or -1: only types that are made at run time need it */
+	struct idmap addresses, methods, types;
 	struct strtab modules;
 	bool has_explained;
 	struct buffer payload;
@@ -182,6 +190,9 @@ struct aot_namer *aot_namer_create(const struct target *target,
 	namer->access = (struct process_access){ .open = open_file, .context = (void *)target };
 	if (!target || !find_binary(namer, target, options))
 		return NULL;
+	namer->memory_fd = target_memory_open(target);
+	if (!splice)
+		return MOVE(namer);
 	binary_symbols(namer->binary); /* its debug file can be reached only while it lives */
 	emit_module(namer, namer->bias + binary_file(namer->binary)->base,
 		    binary_path(namer->binary), binary_build_id(namer->binary));
@@ -196,17 +207,53 @@ void aot_namer_destroy(struct aot_namer *namer)
 	binary_close(namer->binary);
 	idmap_deinit(&namer->addresses);
 	idmap_deinit(&namer->methods);
+	idmap_deinit(&namer->types);
+	fd_close(&namer->memory_fd);
 	strtab_deinit(&namer->modules);
 	buffer_deinit(&namer->payload);
 	free(namer);
 }
 
-void aot_namer_take(struct aot_namer *namer, const struct nettrace_block *block)
+const struct buffer *aot_namer_name_type(struct aot_namer *namer, const struct event *event)
+{
+	uint32_t role = event->schema->role;
+
+	if (!namer || (role != DOTNET_ALLOCATION && role != DOTNET_ALLOCATION_SAMPLED))
+		return NULL;
+	struct cursor c = cursor_over(event->payload, event->payload_size);
+
+	cursor_bytes(&c, role == DOTNET_ALLOCATION ? TICK_TYPE_OFFSET : SAMPLED_TYPE_OFFSET);
+	uint64_t type = cursor_u64(&c);
+	size_t known = namer->types.keys.count;
+
+	if (!type || known >= MAX_ADDRESSES || idmap_intern(&namer->types, type) < known)
+		return NULL;
+	struct process_access memory = target_memory_access(&namer->memory_fd);
+	const char *name = aot_names_type(namer->names, &memory, namer->bias, type);
+
+	if (name)
+		own_event_thread_name(&namer->payload, type, name);
+	return name ? &namer->payload : NULL;
+}
+
+static void take_events(struct aot_namer *namer, const struct nettrace_metadata *metadata,
+			const struct nettrace_block *block)
+{
+	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
+		struct event event = { nettrace_metadata_find(metadata, rows.row.metadata_id), 0, 0,
+				       rows.row.payload, rows.row.payload_size };
+
+		if (event.schema && aot_namer_name_type(namer, &event))
+			emit_own(namer, OWN_TYPE_NAME);
+	}
+}
+
+static void take_stacks(struct aot_namer *namer, const struct nettrace_block *block)
 {
 	struct cursor c = cursor_over(block->data, block->size);
 
 	cursor_u32(&c); /* the first stack's id */
-	for (size_t count = namer ? cursor_count(&c, 4) : 0; count--;) {
+	for (size_t count = cursor_count(&c, 4); count--;) {
 		struct cursor stack = cursor_sub(&c, cursor_u32(&c));
 
 		while (cursor_left(&stack) && namer->addresses.keys.count < MAX_ADDRESSES) {
@@ -219,4 +266,13 @@ void aot_namer_take(struct aot_namer *namer, const struct nettrace_block *block)
 			name_address(namer, address, is_return);
 		}
 	}
+}
+
+void aot_namer_take(struct aot_namer *namer, const struct nettrace_metadata *metadata,
+		    const struct nettrace_block *block)
+{
+	if (namer && block->kind == NETTRACE_STACKS)
+		take_stacks(namer, block);
+	if (namer && block->kind == NETTRACE_EVENTS)
+		take_events(namer, metadata, block);
 }

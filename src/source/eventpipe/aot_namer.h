@@ -6,13 +6,16 @@
  */
 #pragma once
 
+#include "format/nettrace/metadata.h"
 #include "source/eventpipe/splice.h"
 #include "symbols/options.h"
 #include "target/target.h"
 
 struct aot_namer;
 
-/** NULL unless @target, which may be NULL, runs NativeAOT. The arguments must outlive the result.
+/**
+ * NULL unless @target, which may be NULL, runs NativeAOT. The arguments must outlive the result.
+ * Without a @splice it serves only aot_namer_name_type().
  */
 struct aot_namer *aot_namer_create(const struct target *target,
 				   const struct symbol_options *options, struct splice *splice);
@@ -20,5 +23,9 @@ struct aot_namer *aot_namer_create(const struct target *target,
 /** This and the others accept NULL. */
 void aot_namer_destroy(struct aot_namer *namer);
 
-/** Name what is new in a block of stacks. */
-void aot_namer_take(struct aot_namer *namer, const struct nettrace_block *block);
+/** Name what is new in a block: the addresses of stacks, or the types that were allocated. */
+void aot_namer_take(struct aot_namer *namer, const struct nettrace_metadata *metadata,
+		    const struct nettrace_block *block);
+
+/** If @event is the first allocation of a type, the payload of its OWN_TYPE_NAME; else NULL. */
+const struct buffer *aot_namer_name_type(struct aot_namer *namer, const struct event *event);

@@ -136,8 +136,7 @@ static void take_block(void *context, struct eventpipe_session *session,
 			annotator_tell_records(&r->annotator,
 					       keywords_records(&r->options->providers));
 		}
-		if (block->kind == NETTRACE_STACKS)
-			aot_namer_take(r->aot, block);
+		aot_namer_take(r->aot, &session->metadata, block);
 		if (block->kind == NETTRACE_EVENTS)
 			inspect_main(r, session, block);
 		splice_block(&r->splice, block, header_of(r));

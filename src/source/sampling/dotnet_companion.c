@@ -1,11 +1,13 @@
 /* dotnet_companion.c: .NET's events go into the recording as they are, with their stacks named. */
 #include "runtime/dotnet/events.h"
+#include "source/eventpipe/aot_namer.h"
 #include "source/eventpipe/event_feed.h"
 #include "source/sampling/sampler.h"
 
 struct dotnet_companion {
 	struct companion companion;
 	struct event_feed *feed;
+	struct aot_namer *aot; /* NULL for other runtimes */
 	struct idmap schemas;
 	id_list types; /* the file's */
 	unsigned told_records;
@@ -71,7 +73,10 @@ static void write_event(struct dotnet_companion *c, const struct fed_event *even
 	struct sample_file *file = &c->companion.sampler->file;
 	const struct file_thread *thread = companion_thread(&c->companion, event->tid, NULL);
 	uint32_t type = type_of(c, event->schema);
+	const struct buffer *name = aot_namer_name_type(c->aot, &(struct event){ (struct event_schema *)event->schema, 0, 0, (const void *)(event->addresses + event->depth), event->payload_size });
 
+	if (name)
+		sample_file_own_event(file, OWN_TYPE_NAME, 0, name);
 	sample_file_event(
 		file, &(struct file_event){ type, thread, MAX(event->time_ns, file->start_ns),
 					    name_stack(c->companion.process, event),
@@ -112,6 +117,7 @@ static void destroy(struct companion *self)
 	struct dotnet_companion *c = (struct dotnet_companion *)self;
 
 	event_feed_destroy(c->feed);
+	aot_namer_destroy(c->aot);
 	idmap_deinit(&c->schemas);
 	id_list_deinit(&c->types);
 	free(c);
@@ -125,5 +131,7 @@ struct companion *companion_create_dotnet(struct sampler *sampler, struct sample
 
 	c->companion.kind = &kind;
 	c->feed = event_feed_create(process->target, sampler->recording);
+	if (!process->feed && recording_wants(sampler->recording, SAMPLE_ALLOC))
+		c->aot = aot_namer_create(process->target, sampler->recording->symbols, NULL);
 	return &c->companion;
 }

@@ -22,6 +22,18 @@ namespace Shop.Till
             sink = x;
         }
 
+        static volatile object kept;
+
+        // Each type fills several of the runtime's 100 kB ticks in a row.
+        static void Allocate()
+        {
+            for (int i = 0; i < 20000; i++) kept = new byte[8];
+            for (int i = 0; i < 20000; i++) kept = new Shapes();
+            for (int i = 0; i < 20000; i++) kept = new Box<int>();
+            for (int i = 0; i < 20000; i++) kept = new Box<string>[1];
+            Thread.Sleep(10);
+        }
+
         static void Main(string[] args)
         {
             new Thread(() => { Console.In.ReadToEnd(); Environment.Exit(0); }).Start();
@@ -30,6 +42,8 @@ namespace Shop.Till
             {
                 if (args[0] == "split")
                     Split.Run();
+                else if (args[0] == "alloc")
+                    Allocate();
                 else
                     Shapes.Run();
             }
