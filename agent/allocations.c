@@ -25,10 +25,12 @@
 
 /*
  * The interval between samples is 2^shift bytes. It doubles when a tick's samples have cost too
- * much, and halves after a quiet tick. A sample costs 1, and more for a deep stack.
+ * much, and halves after a quiet tick. A sample costs 1, and more for a deep stack. A tick's budget
+ * is 1 for each millisecond of CPU time in the last, so that a throttled process pays less.
  */
 #define TICK_NS (50 * NS_PER_MS)
-#define TICK_BUDGET 48
+#define MIN_BUDGET 12U
+#define MAX_BUDGET 48U
 #define COST_PER_DOUBLING 8
 #define STACK_PER_COST (16U << 10)
 #define MIN_SHIFT 10U
@@ -65,8 +67,8 @@ static struct agent_blocks *blocks; /* NULL between sessions */
 static void *place; /* of the table. It stays mapped, since a slow thread may still look there */
 static unsigned shift; /* 0 between sessions */
 static long owner; /* a forked child shares the table, and must not change it */
-static _Alignas(64) unsigned spent;
-static uint64_t tick_due_ns, scan_due_ns;
+static _Alignas(64) unsigned spent, budget;
+static uint64_t process_cpu_ns, tick_due_ns, scan_due_ns;
 static uint32_t left_out; /* at the last scan */
 
 /* Thread-local storage is not free to a late library. Threads that share one of these do no harm.
@@ -177,7 +179,7 @@ static void pay(unsigned cost)
 {
 	unsigned total = ADD(spent, cost), bits = LOAD(shift);
 
-	if (capture_is_crowded() || (total > TICK_BUDGET && total % COST_PER_DOUBLING < cost))
+	if (capture_is_crowded() || (total > LOAD(budget) && total % COST_PER_DOUBLING < cost))
 		change_shift(bits, bits + 1);
 }
 
@@ -336,6 +338,8 @@ struct agent_reply allocations_begin(int fd, uint64_t page_size)
 	imports.page_size = page_size;
 	owner = KERNEL(getpid);
 	spent = 0;
+	budget = MAX_BUDGET;
+	process_cpu_ns = kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	tick_due_ns = scan_due_ns = now_ns + TICK_NS;
 	STORE(blocks, place);
 	/* Nothing is sampled until every free is seen. */
@@ -362,9 +366,12 @@ uint64_t allocations_work(uint64_t now_ns)
 	if (now_ns < tick_due_ns)
 		return tick_due_ns - now_ns;
 	unsigned bits = LOAD(shift), least = MIN_SHIFT + LOAD(blocks->load) / BLOCKS_PER_DOUBLING;
-	bool is_quiet = __atomic_exchange_n(&spent, 0, __ATOMIC_RELAXED) < TICK_BUDGET / 2 &&
+	bool is_quiet = __atomic_exchange_n(&spent, 0, __ATOMIC_RELAXED) < budget / 2 &&
 			!capture_is_crowded();
+	uint64_t cpu_ns = kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 
+	STORE(budget, MAX(MIN((cpu_ns - process_cpu_ns) / NS_PER_MS, MAX_BUDGET), MIN_BUDGET));
+	process_cpu_ns = cpu_ns;
 	change_shift(bits, MAX(bits - is_quiet, least));
 	if (now_ns >= scan_due_ns)
 		scan(now_ns);

@@ -68,6 +68,7 @@ static struct error *parse_kinds(struct analysis *analysis)
 static struct error *prepare(const struct analysis *analysis, struct profile *profile)
 {
 	profile->raw = analysis->raw;
+	profile->wants_leaks = analysis->leak;
 	profile->sample_index = analysis->sample_index;
 	profile->symbols = &analysis->symbols;
 	TRY(filter_attach(profile, &analysis->filter));
@@ -100,7 +101,12 @@ static void tell_of_download(bool is_warning, const char *text)
 
 struct error *analysis_start(struct analysis *analysis, bool with_samples, unsigned details)
 {
+	if (analysis->leak && !analysis->event)
+		analysis->event = sample_kinds[SAMPLE_NATIVEMEM].name;
 	TRY(parse_kinds(analysis));
+	if (analysis->leak && analysis->kinds != 1U << SAMPLE_NATIVEMEM)
+		return usage_error(
+			"--leak is for -e nativemem; `sideflame heap` finds managed leaks");
 	TRY(application_patterns_compile(&analysis->app));
 	VEC_EACH (path, &analysis->symbols.paths)
 		if (access(*path, R_OK))
@@ -139,16 +145,23 @@ static struct error *read_into(struct analysis *analysis, const char *path, stru
 			       struct profile *profile)
 {
 	struct progress progress = { input_name(path), wait_now_ns() + PROGRESS_DELAY_NS };
+	const struct series *native = &profile->series[SAMPLE_NATIVEMEM];
 	struct stat status;
 
 	analysis->inputs++;
 	analysis->public_inputs +=
 		!(strcmp(path, "-") ? stat(path, &status) : fstat(STDIN_FILENO, &status)) &&
 		status.st_mode & S_IROTH;
-	return input_read(
+	TRY(input_read(
 		path,
 		&(struct input_options){ show_progress, &progress, copy, analysis->copy_format },
-		profile);
+		profile));
+	if (analysis->leak && native->weight && !native->own_kind.name)
+		return error_create(
+			ERROR_FAILED,
+			"%s: it does not tell what was freed; --leak needs a .nettrace recording",
+			progress.name);
+	return NULL;
 }
 
 struct error *analysis_read(struct analysis *analysis, const char *path, struct output *copy)
@@ -184,6 +197,9 @@ struct error *analysis_read_all(struct analysis *analysis, const char *const *pa
 	analysis->name = count == 1 ? input_name(*paths) : "the merged profile";
 	if (count == 1)
 		return analysis_read(analysis, *paths, copy);
+	if (analysis->leak)
+		return usage_error(
+			"--leak takes one recording, since none sees the frees of another");
 	if (copy || analysis->profile->events)
 		return usage_error("several inputs merge into a profile, not into a trace");
 	for (size_t i = 0; i < count; i++)

@@ -12,7 +12,7 @@
 struct analysis {
 	/* Options. */
 	const char *event, *sample_index;
-	bool raw, strict, with_arguments, with_lines, fetches_symbols;
+	bool raw, strict, leak, with_arguments, with_lines, fetches_symbols;
 	struct symbol_options symbols;
 	struct filter_options filter;
 	struct application_patterns app;
@@ -48,6 +48,11 @@ struct analysis {
 	{ \
 		"--raw", NULL, OPTION_FLAG, &(a)->raw, \
 			"The runtime's own names; no folding or repair" \
+	}
+#define ANALYSIS_LEAK_OPTION(a) \
+	{ \
+		"--leak", NULL, OPTION_FLAG, &(a)->leak, \
+			"Of -e nativemem, only what was not freed" \
 	}
 #define ANALYSIS_STRICT_OPTION(a) \
 	{ \
@@ -104,7 +109,7 @@ struct analysis {
 #define ANALYSIS_OPTIONS(a) \
 	ANALYSIS_EVENT_OPTION( \
 		a, \
-		"cpu (default), wall, alloc, lock, exception, page-faults, cycles...; or several: cpu,alloc"), \
+		"cpu (default), wall, alloc, lock, exception, nativemem, page-faults, cycles...; or several: cpu,alloc"), \
 		ANALYSIS_FILTER_OPTIONS(a), ANALYSIS_RAW_OPTION(a), ANALYSIS_STRICT_OPTION(a), \
 		ANALYSIS_ARGUMENTS_OPTION(a), ANALYSIS_SYMBOLS_OPTIONS(a)
 

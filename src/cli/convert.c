@@ -58,6 +58,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "-o, --output", "FILE", OPTION_LIST, &paths,
 		  "Where to write; - is standard output. May be repeated" },
 		ANALYSIS_OPTIONS(&analysis),
+		ANALYSIS_LEAK_OPTION(&analysis),
 		ANALYSIS_FETCH_OPTION(&analysis),
 		ANALYSIS_LINES_OPTION(&analysis),
 		ANALYSIS_LOAD_ADDRESS_OPTION(&analysis),

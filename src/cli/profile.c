@@ -131,6 +131,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--precise", NULL, OPTION_FLAG, &live.agent.is_precise,
 		  "Have a JVM recompile its hot code, so that inlined methods get their time" },
 		ANALYSIS_OPTIONS(&live.analysis),
+		ANALYSIS_LEAK_OPTION(&live.analysis),
 		ANALYSIS_FETCH_OPTION(&live.analysis),
 		ANALYSIS_LINES_OPTION(&live.analysis),
 		OUTPUTS_OPTIONS(&live.outputs),
@@ -149,7 +150,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	TRY(plan_outputs(&live, &d));
 	TRY(outputs_start(&live.outputs, &live.analysis, true));
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (sample_kind_is_perf_event(kind) && live.analysis.kinds & 1U << kind &&
+		if (sample_kind_stands_alone(kind) && live.analysis.kinds & 1U << kind &&
 		    live.analysis.kinds != 1U << kind)
 			return usage_error("-e %s cannot be recorded together with other events",
 					   sample_kinds[kind].name);

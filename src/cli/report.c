@@ -153,6 +153,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "Do not shorten names to fit the terminal" },
 		{ "--json", NULL, OPTION_FLAG, &json, "Print JSON" },
 		ANALYSIS_OPTIONS(&analysis),
+		ANALYSIS_LEAK_OPTION(&analysis),
 		ANALYSIS_FETCH_OPTION(&analysis),
 		ANALYSIS_LINES_OPTION(&analysis),
 		ANALYSIS_LOAD_ADDRESS_OPTION(&analysis),

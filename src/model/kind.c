@@ -37,7 +37,7 @@ const struct sample_kind_info sample_kinds[SAMPLE_KINDS] = {
 				  HARDWARE(CACHE_MISSES) },
 	[SAMPLE_BRANCH_MISSES] = { "branch-misses", "branch misses", UNIT_COUNT, ORIGIN_PERF,
 				   HARDWARE(BRANCH_MISSES) },
-	[SAMPLE_NATIVEMEM] = { "nativemem", "native memory allocated", UNIT_BYTES, ORIGIN_FILE,
+	[SAMPLE_NATIVEMEM] = { "nativemem", "native memory allocated", UNIT_BYTES, ORIGIN_HOOKS,
 			       "malloc*" },
 	[SAMPLE_OWN] = { "samples", "samples", UNIT_COUNT, .cpu_ns = NS_PER_MS },
 };

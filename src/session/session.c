@@ -7,6 +7,7 @@
 #include "target/cost.h"
 
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
+#define WITHOUT_AGENT "Without it, -e page-faults shows where memory grows"
 
 const struct engine *const engines[] = { &jcmd_engine,	&proc_engine, &perf_engine,
 					 &agent_engine, &jfr_engine,  &eventpipe_engine,
@@ -51,13 +52,18 @@ static void *options_of(const struct session *session, const struct engine *engi
 	return NULL;
 }
 
+static bool needs_agent(const struct session *session)
+{
+	return sample_kinds[session->recording->kind].origin == ORIGIN_HOOKS;
+}
+
 static bool may_use(const struct session *session, const struct engine *engine)
 {
 	const char *format = session->recording->format;
 
 	if ((session->named && engine != session->named) ||
 	    (sample_kind_is_perf_event(session->recording->kind) && !engine->counts_perf_events) ||
-	    (engine->loads_agent && session->forbids_agent) ||
+	    (engine->loads_agent ? session->forbids_agent : needs_agent(session)) ||
 	    (engine->needs_options && !options_of(session, engine)) ||
 	    (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0)))
 		return false;
@@ -102,6 +108,12 @@ static struct error *no_engine_fits(const struct session *session)
 
 	if (format)
 		mem_replace(&job, mem_printf("%s into a .%s file", job, format));
+	if (needs_agent(session) && !session->named)
+		mem_replace(
+			&job,
+			mem_printf(
+				"%s: that needs the agent, in a running CoreCLR or JVM. " WITHOUT_AGENT,
+				job));
 	return session->named ? error_create(ERROR_USAGE, "the %s engine cannot %s",
 					     session->named->name, job) :
 				error_create(ERROR_FAILED, "no engine can %s", job);
@@ -203,6 +215,9 @@ struct error *session_record(struct session *session)
 		next = is_final ? NULL : next_engine(session, &tried);
 		session->refused(context, next,
 				 diagnosis->cause ? diagnosis->detail : err->message);
+		if (!next && !is_final && needs_agent(session))
+			recording_notice(session->recording, false,
+					 "-e nativemem needs the agent. " WITHOUT_AGENT ".");
 		if (!next)
 			return process ? error_wrap(err, "process %d", process->target->pid) : err;
 		error_destroy(err);

@@ -71,7 +71,8 @@ static void write_pointer(const struct aot_types *types, const struct window *w,
 
 	if (address - w->address < w->size && types->file &&
 	    elf_file_read_at(types->file, source, &distance, sizeof(distance)))
-		write_into(w, address, &(uint64_t){ source + (uint64_t)distance }, sizeof(uint64_t));
+		write_into(w, address, &(uint64_t){ source + (uint64_t)distance },
+			   sizeof(uint64_t));
 }
 
 /* Run one command as the program would at start-up, and return how many bytes it produces. */

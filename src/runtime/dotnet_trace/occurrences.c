@@ -126,7 +126,8 @@ static uint32_t read_allocated_type(struct occurrences *all, struct cursor *c)
 
 void occurrences_note_type(struct occurrences *all, const struct event *event)
 {
-	if (event->schema->role != DOTNET_OWN || event->schema->id != OWN_TYPE_NAME || !all->profile->series[SAMPLE_ALLOC].wanted)
+	if (event->schema->role != DOTNET_OWN || event->schema->id != OWN_TYPE_NAME ||
+	    !all->profile->series[SAMPLE_ALLOC].wanted)
 		return;
 	struct cursor c = cursor_over(event->payload, event->payload_size);
 	SCOPED(buffer_deinit) struct buffer name = { 0 };
@@ -136,7 +137,8 @@ void occurrences_note_type(struct occurrences *all, const struct event *event)
 	text.units = MIN(text.units, MAX_TYPE_UNITS);
 	text_from_utf16(&name, text);
 	if (name.size)
-		all->types.items[type] = profile_frame(all->profile, buffer_text(&name), "", FRAME_LABEL);
+		all->types.items[type] =
+			profile_frame(all->profile, buffer_text(&name), "", FRAME_LABEL);
 }
 
 /* The amount is all that was allocated since the last tick; the type is the last object's. */

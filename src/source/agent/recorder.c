@@ -3,13 +3,19 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "source/agent/blocks.h"
 #include "source/agent/load.h"
 #include "source/agent/precise.h"
 #include "source/sampling/run.h"
 
+#include <errno.h>
+#include <signal.h>
+
 /* A signal handler cannot wake us cheaply, so the ring is emptied well before it can be full. */
 #define MIN_TICK_NS (2 * NS_PER_MS)
 #define MAX_TICK_NS (100 * NS_PER_MS)
+#define MAX_HOOKS_TICK_NS (25 * NS_PER_MS) /* allocations come in bursts */
+#define FREES_NS (100 * NS_PER_MS)
 #define SEGMENTS_SLOWNESS 5 /* see segments.h */
 #define BYTES_PER_TICK (AGENT_RING_SIZE / 8.0)
 
@@ -39,6 +45,8 @@ struct recorder {
 	struct agent_options options;
 	struct agent_channel channel;
 	uint64_t interval_ns;
+	struct followed_blocks *blocks; /* NULL unless native memory is recorded */
+	uint64_t frees_due_ns;
 
 	struct idmap inner_tids;
 	VEC(struct known_thread) threads;
@@ -59,6 +67,7 @@ static void deinit(struct sampling_run *run)
 
 	agent_channel_deinit(&r->channel);
 	sampling_run_deinit(&r->run);
+	followed_blocks_destroy(r->blocks);
 	idmap_deinit(&r->inner_tids);
 	free(r->threads.items);
 	buffer_deinit(&r->scratch);
@@ -133,12 +142,20 @@ static void take_sample(struct recorder *r, struct known_thread *known,
 	uint64_t intervals = MAX(MIN(record->weight, MAX_WEIGHT_NS / r->interval_ns), 1);
 	uint64_t queued = MAX(queued_ns(r, known->tid), known->queued_ns);
 
-	if (*record->name)
-		census_named(&r->run.sampler.census, r->run.target->pid, known->tid, record->name);
 	sampler_ran_for(&r->run.sampler, thread, capture, intervals, queued - known->queued_ns);
 	known->queued_ns = queued;
 	r->samples++;
 	r->intervals += intervals;
+}
+
+static void end_thread(struct recorder *r, struct known_thread *known, uint64_t time_ns)
+{
+	/* The census would end the process with its last thread. */
+	if (known->tid == r->run.target->pid)
+		return;
+	census_exited(&r->run.sampler.census, known->tid, time_ns);
+	known->tid = 0;
+	r->endings++;
 }
 
 static void take(struct recorder *r, const struct agent_record *record, const uint8_t *stack)
@@ -150,6 +167,12 @@ static void take(struct recorder *r, const struct agent_record *record, const ui
 	struct capture capture;
 
 	agent_record_capture(record, stack, &capture);
+	if (*record->name)
+		census_named(&sampler->census, r->run.target->pid, known->tid, record->name);
+	if (record->kind == AGENT_ALLOCATED) {
+		followed_blocks_take(r->blocks, &r->channel, sampler, thread, record, &capture);
+		return;
+	}
 	if (record->kind == AGENT_RAN) {
 		take_sample(r, known, thread, record, &capture);
 		return;
@@ -159,12 +182,8 @@ static void take(struct recorder *r, const struct agent_record *record, const ui
 	if (record->weight)
 		sampler_waited(sampler, thread, record->time_ns,
 			       MIN(record->weight, MAX_WEIGHT_NS));
-	/* The census would end the process with its last thread. */
-	if (record->kind == AGENT_ENDED && known->tid != r->run.target->pid) {
-		census_exited(&sampler->census, known->tid, record->time_ns);
-		known->tid = 0;
-		r->endings++;
-	}
+	if (record->kind == AGENT_ENDED)
+		end_thread(r, known, record->time_ns);
 }
 
 static uint64_t slowed(const struct recorder *r, uint64_t pause_ns)
@@ -254,6 +273,17 @@ static const char *why_it_stopped(struct recorder *r)
 	return "the agent is gone, as when the process runs another program";
 }
 
+static void take_frees(struct recorder *r, uint64_t now_ns)
+{
+	struct sampler *sampler = &r->run.sampler;
+	pid_t pid = r->run.target->pid;
+
+	r->frees_due_ns = now_ns + FREES_NS;
+	r->latest_ns = now_ns;
+	followed_blocks_review(r->blocks, &r->channel, sampler,
+			       census_thread(&sampler->census, pid, pid), now_ns);
+}
+
 static bool drain(struct sampling_run *run, uint64_t now_ns)
 {
 	struct recorder *r = (struct recorder *)run;
@@ -265,8 +295,11 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 		read_maps_in_turn(r, now_ns);
 	uint64_t size = take_records(r, now_ns);
 	double fitting_ns = (double)(now_ns - r->drained_ns) / (double)(size + 1) * BYTES_PER_TICK;
-	uint64_t longest_ns = MIN(2 * r->tick_ns, slowed(r, MAX_TICK_NS));
+	uint64_t longest_ns =
+		MIN(2 * r->tick_ns, r->blocks ? MAX_HOOKS_TICK_NS : slowed(r, MAX_TICK_NS));
 
+	if (r->blocks && now_ns >= r->frees_due_ns)
+		take_frees(r, now_ns);
 	r->tick_ns = MAX((uint64_t)MIN(fitting_ns, (double)longest_ns), MIN_TICK_NS);
 	r->drained_ns = now_ns;
 	return !r->cut_short;
@@ -280,10 +313,24 @@ static uint64_t watch(struct sampling_run *run, poll_list *fds)
 	return r->drained_ns + r->tick_ns;
 }
 
+/* Without timers, the agent does not follow threads. */
+static void find_ended_threads(struct recorder *r)
+{
+	VEC_EACH (known, &r->threads)
+		if (known->tid < 0 || (known->tid && kill(known->tid, 0) && errno == ESRCH))
+			end_thread(r, known, r->latest_ns);
+}
+
 static void check(struct sampling_run *run, uint64_t now_ns)
 {
+	struct recorder *r = (struct recorder *)run;
+
 	(void)now_ns;
-	if (((struct recorder *)run)->channel.ring->untimed)
+	if (r->blocks) {
+		find_ended_threads(r);
+		followed_blocks_tell_gaps(&r->channel, &run->sampler);
+	}
+	if (r->channel.ring->untimed)
 		gaps_caveat(
 			&run->sampler.gaps, &run->sampler.file,
 			"some threads were not sampled: each needs a timer, and the process's limit on "
@@ -331,7 +378,8 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 {
 	const struct recording *recording = r->run.recording;
 	const struct target *target = r->run.target;
-	enum agent_timer timer = recording->kind == SAMPLE_WALL ? AGENT_WALL :
+	enum agent_timer timer = r->blocks			? AGENT_NATIVEMEM :
+				 recording->kind == SAMPLE_WALL ? AGENT_WALL :
 				 r->options.has_process_timer	? AGENT_ITIMER :
 								  AGENT_CTIMER;
 
@@ -350,7 +398,7 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 	r->first_cpu_ns = threads_total_cpu_ns(target);
 	r->run.feed.start_ns = r->run.checked_ns = r->latest_ns = r->drained_ns = wait_now_ns();
 	TRY(agent_channel_start(&r->channel, target, timer, r->interval_ns, diagnosis));
-	sampling_run_begin(&r->run, r->interval_ns);
+	sampling_run_begin(&r->run, r->blocks ? 0 : r->interval_ns);
 	return NULL;
 }
 
@@ -370,10 +418,14 @@ static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 	if (!r->cut_short)
 		sampling_run_read_maps(&r->run);
 	take_records(r, end_ns);
+	if (r->blocks)
+		take_frees(r, end_ns);
 	fd_close(&r->channel.socket);
-	sampler_settle(sampler, end_ns);
 	check(&r->run, end_ns);
-	tell_shortfalls(r, cpu_ns - MIN(cpu_ns, r->first_cpu_ns), end_ns - r->run.feed.start_ns);
+	sampler_settle(sampler, end_ns);
+	if (!r->blocks)
+		tell_shortfalls(r, cpu_ns - MIN(cpu_ns, r->first_cpu_ns),
+				end_ns - r->run.feed.start_ns);
 	if (r->cut_short && !has_ended)
 		sample_file_property(&sampler->file, OWN_KEY_CUT_SHORT, r->cut_short);
 	/* This last event also gives the recording its length. */
@@ -394,6 +446,12 @@ struct error *agent_open(const struct request *request, struct feed **feed_out)
 	static const struct sampling_source source = { drain, check, watch, stop, deinit };
 	const struct agent_options *options = request->options;
 
+	bool has_hooks = request->recording->kind == SAMPLE_NATIVEMEM;
+
+	if (has_hooks && request->recording->interval_ns)
+		return error_create(
+			ERROR_USAGE,
+			"-e nativemem takes no interval: it samples by bytes, as finely as it can afford");
 	TRY(sampling_check_interval(request->recording));
 	if (!request->subject->process)
 		TRY(subject_launch(request->subject, is_managed, "a .NET runtime or a JVM",
@@ -404,6 +462,7 @@ struct error *agent_open(const struct request *request, struct feed **feed_out)
 				.channel = AGENT_CHANNEL_INIT,
 				.interval_ns = request->recording->interval_ns ?:
 						       AGENT_DEFAULT_INTERVAL_NS,
+				.blocks = has_hooks ? NEW(struct followed_blocks) : NULL,
 				.tick_ns = MIN_TICK_NS };
 	sampling_run_init(&r->run, request, &source, request->subject->process->target);
 	*feed_out = &r->run.feed;

@@ -2,8 +2,8 @@
 
 #include "base/fd.h"
 #include "base/strtab.h"
-#include "format/nettrace/rows.h"
 #include "base/text.h"
+#include "format/nettrace/rows.h"
 #include "protocol/own_events.h"
 #include "runtime/aot/names.h"
 #include "runtime/dotnet/events.h"

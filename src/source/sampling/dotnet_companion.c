@@ -73,7 +73,10 @@ static void write_event(struct dotnet_companion *c, const struct fed_event *even
 	struct sample_file *file = &c->companion.sampler->file;
 	const struct file_thread *thread = companion_thread(&c->companion, event->tid, NULL);
 	uint32_t type = type_of(c, event->schema);
-	const struct buffer *name = aot_namer_name_type(c->aot, &(struct event){ (struct event_schema *)event->schema, 0, 0, (const void *)(event->addresses + event->depth), event->payload_size });
+	const struct buffer *name = aot_namer_name_type(
+		c->aot, &(struct event){ (struct event_schema *)event->schema, 0, 0,
+					 (const void *)(event->addresses + event->depth),
+					 event->payload_size });
 
 	if (name)
 		sample_file_own_event(file, OWN_TYPE_NAME, 0, name);

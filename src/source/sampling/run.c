@@ -74,7 +74,7 @@ static void describe(struct sampling_run *r)
 	}
 	if (r->recording->kind == SAMPLE_WALL)
 		sample_file_property(&sampler->file, OWN_KEY_WAITS, "1");
-	if (sample_kind_is_perf_event(r->recording->kind)) {
+	if (sample_kind_stands_alone(r->recording->kind)) {
 		SCOPED(mem_drop)
 		char *key =
 			mem_printf(OWN_KEY_ESTIMATE "%s", sample_kinds[r->recording->kind].name);

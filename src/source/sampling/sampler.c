@@ -29,7 +29,7 @@
 #define LONG_WAIT_NS (100 * NS_PER_MS)
 #define SLEEPER_COPY (64 * KIB)
 
-enum news_kind { NEWS_RAN, NEWS_WILL_WAIT, NEWS_WAITED, NEWS_OUT, NEWS_IN, NEWS_ENDED };
+enum news_kind { NEWS_RAN, NEWS_WILL_WAIT, NEWS_WAITED, NEWS_OUT, NEWS_IN, NEWS_FREED, NEWS_ENDED };
 
 struct pending_event {
 	struct pending_event *next;
@@ -39,6 +39,7 @@ struct pending_event {
 	size_t size;
 	struct capture *capture; /* it lies after this, with its chains and its stack */
 	uint64_t intervals, wait_ns;
+	uint32_t block; /* of native memory */
 };
 
 static struct pending_event *add_news(struct sampler *s, enum news_kind kind,
@@ -225,7 +226,10 @@ static void write_stack(struct sampler *s, struct sampled_thread *thread, uint64
 	if (!process->is_named)
 		sample_file_name_process(&s->file, &thread->file, process->name);
 	process->is_named = true;
-	if (sample_kind_is_perf_event(s->recording->kind))
+	if (s->recording->kind == SAMPLE_NATIVEMEM)
+		sample_file_allocation(&s->file, &thread->file, time_ns, frames, value,
+				       s->first->block);
+	else if (sample_kind_is_perf_event(s->recording->kind))
 		sample_file_own_sample(&s->file, &thread->file, time_ns, frames, s->recording->kind,
 				       value);
 	else
@@ -300,6 +304,8 @@ static bool take_first(struct sampler *s, bool may_wait)
 	if (news->kind == NEWS_WAITED)
 		write_stack(s, thread, news->time_ns, &thread->wait_frames, STANDARD_SWITCH,
 			    news->wait_ns);
+	if (news->kind == NEWS_FREED)
+		sample_file_free(&s->file, news->time_ns, news->block);
 	if (news->kind == NEWS_OUT && !thread->waiting_since_ns)
 		thread->waiting_since_ns = news->time_ns;
 	if (news->kind == NEWS_IN || news->kind == NEWS_ENDED)
@@ -368,6 +374,25 @@ void sampler_ran_for(struct sampler *sampler, struct sampled_thread *thread,
 	thread->process->missed.intervals += intervals;
 	news->intervals = intervals;
 	news->wait_ns = queued_ns;
+}
+
+void sampler_allocated(struct sampler *sampler, struct sampled_thread *thread,
+		       const struct capture *capture, uint64_t bytes, uint32_t block)
+{
+	struct pending_event *news = add_capture(sampler, NEWS_RAN, thread, capture);
+
+	news->intervals = bytes;
+	news->block = block;
+	/* Its sample is left out, but must still end the earlier block of that number. */
+	if (block && serves_us(sampler, thread))
+		sampler_freed(sampler, thread, capture->time_ns, block);
+}
+
+void sampler_freed(struct sampler *sampler, struct sampled_thread *thread, uint64_t time_ns,
+		   uint32_t block)
+{
+	make_room(sampler);
+	add_news(sampler, NEWS_FREED, thread, time_ns, 0)->block = block;
 }
 
 void sampler_waited(struct sampler *sampler, struct sampled_thread *thread, uint64_t time_ns,

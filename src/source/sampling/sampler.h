@@ -62,6 +62,12 @@ void sampler_ran(struct sampler *sampler, struct sampled_thread *thread,
 void sampler_ran_for(struct sampler *sampler, struct sampled_thread *thread,
 		     const struct capture *capture, uint64_t intervals, uint64_t queued_ns);
 
+/** It allocated native memory that stands for @bytes. See sample_file_allocation(). */
+void sampler_allocated(struct sampler *sampler, struct sampled_thread *thread,
+		       const struct capture *capture, uint64_t bytes, uint32_t block);
+void sampler_freed(struct sampler *sampler, struct sampled_thread *thread, uint64_t time_ns,
+		   uint32_t block);
+
 /** For an engine that sees no switches: it has waited @wait_ns where it last was about to. */
 void sampler_waited(struct sampler *sampler, struct sampled_thread *thread, uint64_t time_ns,
 		    uint64_t wait_ns);

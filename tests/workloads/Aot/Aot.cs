@@ -28,9 +28,10 @@ namespace Shop.Till
         static void Allocate()
         {
             for (int i = 0; i < 20000; i++) kept = new byte[8];
-            for (int i = 0; i < 20000; i++) kept = new Shapes();
-            for (int i = 0; i < 20000; i++) kept = new Box<int>();
+            for (int i = 0; i < 20000; i++) kept = new Version(1, i);
+            for (int i = 0; i < 20000; i++) kept = new List<int>();
             for (int i = 0; i < 20000; i++) kept = new Box<string>[1];
+            GC.KeepAlive(kept);
             Thread.Sleep(10);
         }
 

@@ -1,6 +1,7 @@
 #include "format/nettrace/universal/trace.h"
 
 #include "base/cursor.h"
+#include "format/nettrace/universal/leaks.h"
 #include "format/nettrace/universal/naming.h"
 #include "protocol/own_events.h"
 #include "runtime/dotnet/events.h"
@@ -25,6 +26,7 @@ struct universal_trace {
 	id_list event_stacks; /* the profile's, for the first of ->stacks */
 	uint64_t cpu_samples, switches, others, total_weight;
 
+	struct leaks leaks;
 	struct occurrences occurrences;
 	uint64_t dotnet_pid;
 	bool has_dotnet_pid, has_other_dotnet_samples;
@@ -42,6 +44,8 @@ static const struct {
 	{ UNIVERSAL_SYSTEM_PROVIDER, "ProcessSymbol", UNIVERSAL_SYMBOL },
 	{ OWN_PROVIDER, "Frame", UNIVERSAL_OWN_FRAME },
 	{ OWN_PROVIDER, "Sample", UNIVERSAL_OWN_SAMPLE },
+	{ OWN_PROVIDER, "NativeAllocation", UNIVERSAL_OWN_SAMPLE },
+	{ OWN_PROVIDER, "NativeFree", UNIVERSAL_OWN_FREE },
 };
 
 /* one-collect declares each counted string as a single code unit. */
@@ -101,6 +105,7 @@ void universal_trace_destroy(struct universal_trace *trace)
 	universal_system_deinit(&trace->system);
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		series_deinit(&trace->series[kind]);
+	leaks_deinit(&trace->leaks);
 	occurrences_deinit(&trace->occurrences);
 	idmap_deinit(&trace->stacks);
 	id_list_deinit(&trace->event_stacks);
@@ -210,7 +215,9 @@ static void take_sample(struct universal_trace *trace, const struct event *event
 		start_ns = cursor_varint(&c);
 		start_ns = MIN(start_ns, MAX_TOTAL_WEIGHT);
 	}
-	if (is_wanted)
+	if (kind == SAMPLE_NATIVEMEM && trace->profile->wants_leaks)
+		leaks_allocate(&trace->leaks, cursor_varint(&c), &sample, start_ns);
+	else if (is_wanted)
 		series_add(&trace->series[kind], &sample, start_ns);
 	if (is_cpu && wall->wanted)
 		series_add(wall, &sample, start_ns);
@@ -232,10 +239,17 @@ bool universal_trace_event(struct universal_trace *trace, const struct event *ev
 {
 	uint32_t role = event->schema->role;
 
+	if (role == UNIVERSAL_OWN_FREE) {
+		struct cursor c = cursor_over(event->payload, event->payload_size);
+
+		leaks_free(&trace->leaks, cursor_varint(&c));
+		return false;
+	}
 	if (role >= UNIVERSAL_CPU || dotnet_role_names_code(role))
 		universal_system_read(&trace->system, universal_system_process(&trace->system, pid),
 				      event);
 	occurrences_note_rundown(&trace->occurrences, event);
+	occurrences_note_type(&trace->occurrences, event);
 	if (role != DOTNET_SAMPLE && !dotnet_role_names_code(role))
 		return role != DOTNET_IGNORED && role < UNIVERSAL_CPU;
 	if (!trace->has_dotnet_pid)
@@ -360,7 +374,9 @@ static void name_samples(struct universal_trace *t, bool is_measured, bool with_
 
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (t->series[kind].wanted &&
-		    (sample_kind_is_timed(kind) ? is_measured : t->series[kind].count))
+		    (sample_kind_is_timed(kind) ?
+			     is_measured :
+			     t->series[kind].count || t->series[kind].why_empty))
 			publish(t, &t->series[kind], named);
 	occurrences_finish(&t->occurrences, named);
 }
@@ -389,6 +405,8 @@ struct error *universal_trace_finish(struct universal_trace *trace)
 	if (!wants_samples(trace))
 		return NULL;
 	note_estimates(trace);
+	if (trace->profile->wants_leaks)
+		leaks_finish(&trace->leaks, &trace->series[SAMPLE_NATIVEMEM]);
 	name_samples(trace, true, processes > 1);
 	return NULL;
 }

@@ -17,11 +17,12 @@
 enum universal_role {
 	UNIVERSAL_CPU = 0x100,
 	UNIVERSAL_SWITCH,
-	UNIVERSAL_OWN_SAMPLE, /* this and UNIVERSAL_OWN_FRAME are of the Sideflame provider */
+	UNIVERSAL_OWN_SAMPLE, /* those with OWN are of the Sideflame provider */
 	UNIVERSAL_PROCESS,
 	UNIVERSAL_MAPPING,
 	UNIVERSAL_SYMBOL,
 	UNIVERSAL_OWN_FRAME,
+	UNIVERSAL_OWN_FREE,
 };
 
 static inline bool universal_role_is_sample(uint32_t role)
