@@ -107,8 +107,11 @@ def test_a_leak_in_stripped_native_aot(stripped, way):
 
 @pytest.mark.parametrize("way", ["list", "event", "cache", "grid"])
 def test_the_debug_file_of_native_aot_names_fields(aot, way):
+    pattern = PATHS[way]
+    if "-8.0-" in str(aot):  # Its DWARF leaves out static classes.
+        pattern = re.sub(r"static (Shop\\\.\w+)\S+", r"static (field of )?\1\\S*", pattern)
     with published.running(aot, str(COUNT), way) as app:
-        assert_leak(heap(app), way, PATHS[way])
+        assert_leak(heap(app), way, pattern)
 
 
 @pytest.fixture(scope="module")
@@ -297,7 +300,7 @@ def test_eventpipe_of_native_aot_gets_names_from_the_file(node):
     found = json.loads(
         sidecar(node, aot_in_container(node, program, "list"), "none", "--json").stdout
     )
-    assert_leak(found, "list", r"List<.*Shop\.Session\[\]")
+    assert_leak(found, "list", r"Generic\.List Shop\.Session\[\]")
 
 
 def test_eventpipe_is_refused_if_the_process_cannot_afford_it(node, newest_runtime):
