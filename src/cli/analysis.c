@@ -394,6 +394,6 @@ struct error *analysis_check_strict(const struct analysis *analysis, const char 
 void analysis_note_facts(const struct analysis *analysis)
 {
 	VEC_EACH (fact, &analysis->facts.list)
-		if (!fact->is_warning)
+		if (!fact->is_warning && !fact->is_minor)
 			message_note("%-12s %s", fact->label, fact->text);
 }
