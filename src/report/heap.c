@@ -190,8 +190,8 @@ static void print_table(struct sheet *sheet, const struct heap_analysis *analysi
 			const bool *is_wanted)
 {
 	sheet_open_table(sheet, "types", title);
-	for (const struct heap_type_total *type = types; type < types + analysis->types.count;
-	     type++)
+	for (const struct heap_type_total *type = types;
+	     type && type < types + analysis->types.count; type++)
 		if (!is_wanted || is_wanted[type->name])
 			SHEET_ROW(
 				sheet,
@@ -288,8 +288,8 @@ static void print_totals(struct sheet *sheet, const struct heap_analysis *analys
 			   units_count(analysis->unreachable.count).text);
 	print_resident(sheet, &graph->resident);
 	print_spaces(sheet, graph);
-	sheet_figure(sheet, cell_if(graph->pause_ns || graph->resident.rss,
-				    TIME_CELL("pause_ns", "Pause", graph->pause_ns)));
+	sheet_figure(sheet,
+		     cell_if(graph->is_live, TIME_CELL("pause_ns", "Pause", graph->pause_ns)));
 	if (!sheet->json)
 		return;
 	json_open(sheet->json, "caveats", '[');
