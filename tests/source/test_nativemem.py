@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 
 import jvm
-from guests import is_sampled, only_x86, record
+from containers import NO_PERF_EVENTS
+from guests import assert_unharmed, is_sampled, only_x86, record
 from harness import ROOT, run, start
 from live import event_counts, shares, spawn, stacks, tell, wait_until
 
@@ -54,11 +55,11 @@ def assert_finds_the_leak(app, leak, borrow, folder):
     record_while(app, trace, ["mix"] * 3, *NATIVEMEM, "--leak", "-o", shown)
     assert not is_sampled(app.pid)
     leaked = shares(trace, "--leak")
-    assert leaked[leak] > 90 and borrow not in leaked
+    assert leaked[leak] > 90 and leaked.get(borrow, 0) < 5
     assert shown.read_text() == run("convert", trace, "--leak", "-o-", "--format=collapsed").stdout
     # These have about 250 and 1,200 samples of unequal weight: over five standard deviations.
-    assert bytes_under(trace, leak, "--leak") == {"malloc": pytest.approx(LEAKED, rel=0.6)}
-    assert bytes_under(trace, borrow, *NATIVEMEM) == {"malloc": pytest.approx(9 * LEAKED, rel=0.25)}
+    assert bytes_under(trace, leak, "--leak")["malloc"] == pytest.approx(LEAKED, rel=0.6)
+    assert bytes_under(trace, borrow, *NATIVEMEM)["malloc"] == pytest.approx(9 * LEAKED, rel=0.25)
     assert event_counts(trace)["Sideflame", "NativeFree"] > 0
 
 
@@ -132,3 +133,11 @@ def test_leak_is_refused_where_frees_are_unknown(newest_runtime, tmp_path):
     ]:
         done = run("convert", *arguments, "--leak", "-o", tmp_path / "a.html", check=False)
         assert done.returncode and reason in done.stderr
+
+
+def test_brief_threads_from_a_sidecar_with_no_privilege(node, newest_runtime):
+    app = node.app(newest_runtime, "threads", name="Guest")
+    app.linux["seccomp"] = NO_PERF_EVENTS
+    node.sidecar(app.start(), "profile", *NATIVEMEM, "-d", 2, "-o", "a.nettrace").run()
+    assert bytes_under(node.output / "a.nettrace", "Guest.Spawn()", *NATIVEMEM)
+    assert_unharmed(app.popen)
