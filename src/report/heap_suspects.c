@@ -49,36 +49,6 @@ static bool is_not_plumbing(const char *name)
 	return !is_plumbing(name);
 }
 
-/* The outermost holder at or above @end that @suits, and has about as many objects as any such. */
-static uint32_t find_pile(const struct search *s, uint32_t end, bool (*suits)(const char *name),
-			  uint64_t least)
-{
-	const struct holder *list = s->tree->list.items;
-	uint64_t most = 0;
-	uint32_t found = 0;
-
-	for (uint32_t at = end; list[at].depth > 1; at = list[at].parent) {
-		uint64_t count = s->amounts[at].count;
-
-		if (!suits(heap_name(s->tree->graph, list[at].name)))
-			continue;
-		most = MAX(most, count);
-		if (count >= least && count * MANY > most)
-			found = at;
-	}
-	return found;
-}
-
-/* People look for their own types: sessions, not the entries above or the byte[] below them. */
-static uint32_t choose(const struct search *s, uint32_t end)
-{
-	uint64_t least = MAX(MIN(s->amounts[end].count, MANY), 2);
-
-	return find_pile(s, end, heap_is_application_type, least) ?:
-		       find_pile(s, end, is_not_plumbing, least)  ?:
-								    end;
-}
-
 static bool is_explained(const struct search *s, uint32_t holder)
 {
 	uint64_t bytes = 0;
@@ -92,6 +62,27 @@ static bool is_explained(const struct search *s, uint32_t holder)
 	return bytes && bytes >= s->amounts[holder].bytes / 4;
 }
 
+/* The outermost holder at or above @end that @suits, and has about as many objects as any such. */
+static uint32_t find_pile(const struct search *s, uint32_t end, bool (*suits)(const char *name))
+{
+	const struct holder *list = s->tree->list.items;
+	uint64_t least = MAX(MIN(s->amounts[end].count, MANY), 2), most = 0;
+	uint32_t found = 0;
+
+	for (uint32_t at = end; list[at].depth > 1; at = list[at].parent) {
+		uint64_t count = s->amounts[at].count;
+
+		if (suits != heap_is_application_type && is_explained(s, at))
+			break;
+		if (!suits(heap_name(s->tree->graph, list[at].name)))
+			continue;
+		most = MAX(most, count);
+		if (count >= least && count * MANY > most)
+			found = at;
+	}
+	return found;
+}
+
 static void add_suspect(struct search *s, uint32_t holder)
 {
 	size_t kept = 0;
@@ -102,6 +93,21 @@ static void add_suspect(struct search *s, uint32_t holder)
 	s->suspects->count = kept;
 	VEC_PUSH(s->suspects,
 		 (struct heap_suspect){ .retainer = holder, .amount = s->amounts[holder] });
+}
+
+/* Explain each holder of more than @least bytes, from the leaves up. */
+static void search_tree(struct search *s, uint64_t least, bool only_application)
+{
+	for (uint32_t i = (uint32_t)s->tree->list.count - 1; i; i--) {
+		if (s->tree->list.items[i].depth == 1 || s->amounts[i].bytes <= least ||
+		    is_explained(s, i))
+			continue;
+		uint32_t pile = find_pile(
+			s, i, only_application ? heap_is_application_type : is_not_plumbing);
+
+		if (pile || !only_application)
+			add_suspect(s, pile ?: i);
+	}
 }
 
 /* For each holder, a number that the same path has in any heap. The caller frees it. */
@@ -166,12 +172,9 @@ void heap_find_suspects(const struct heap_analysis *analysis, const struct heap_
 	/* Growth is weighed against all growth, whatever shrank beside it. */
 	for (size_t i = tree->list.count - 1; i; i--)
 		below[list[i].parent] += MAX(below[i], amounts[i].bytes);
-	uint64_t whole = below[0];
-
-	for (uint32_t i = (uint32_t)tree->list.count - 1; i && whole; i--)
-		if (list[i].depth > 1 && amounts[i].bytes > whole / (100 / SUSPECT_MIN_PERCENT) &&
-		    !is_explained(&s, i))
-			add_suspect(&s, choose(&s, i));
+	/* People look for their own types: sessions, not the timers above or the byte[] below. */
+	search_tree(&s, below[0] / (100 / SUSPECT_MIN_PERCENT), true);
+	search_tree(&s, below[0] / (100 / SUSPECT_MIN_PERCENT), false);
 	VEC_SORT(suspects, compare_suspects);
 	VEC_EACH (suspect, suspects)
 		suspect->path = heap_usual_path(analysis, suspect->retainer);

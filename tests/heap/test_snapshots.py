@@ -101,6 +101,17 @@ def test_suspects_come_largest_first_with_their_paths(tmp_path):
     )
 
 
+def test_the_applications_type_is_named_among_larger_plumbing(tmp_path):
+    dump = gcdump_builder.Gcdump()
+    queue = dump.static("Instances", "System.Threading.TimerQueue", 80)
+    for _ in range(100):
+        timer = dump.add("System.Timers.Timer", 300, queue)
+        dump.add("Shop.Session", 200, timer)
+        dump.add("System.Threading.Timer", 50, timer)
+    first = heap(save(tmp_path / "a.gcdump", dump))["suspects"][0]
+    assert first["path"][-2:] == ["System.Timers.Timer", "Shop.Session"]
+
+
 def test_a_heap_spread_evenly_has_no_suspect(tmp_path):
     dump = gcdump_builder.Gcdump()
     for i in range(50):
