@@ -178,7 +178,7 @@ static struct error *follow(struct events *e)
 	if (!e->is_jvm && e->live.jfr.settings)
 		return usage_error("--settings is for a JVM");
 	e->output->patience_ns = e->live.recording.timeout_ns;
-	e->live.recording.is_watched = true;
+	e->live.recording.shows_live = true;
 	e->live.tick = tick;
 	e->live.tick_context = e;
 	TRY(live_record(&e->live));

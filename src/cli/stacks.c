@@ -249,7 +249,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 					 .kind = SAMPLE_WALL,
 					 .duration_ns = LOOK_NS,
 					 .timeout_ns = TIMEOUT_NS,
-					 .is_watched = true,
+					 .shows_live = true,
 					 .is_snapshot = true };
 	TRY(args_parse(&live->args, verb, options, argv));
 	if (analysis->filter.from || analysis->filter.to)

@@ -218,7 +218,7 @@ static struct error *follow(struct top *t)
 	t->hottest.process = t->process;
 
 	live->eventpipe.most_buffer_mb = BUFFER_MB;
-	live->recording.is_profile = live->recording.is_watched = true;
+	live->recording.is_profile = live->recording.shows_live = true;
 	live->recording.kind = analysis->kind;
 	live->reads_keys = true;
 	live->tick = tick;

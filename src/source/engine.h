@@ -58,7 +58,7 @@ struct recording {
 	uint64_t timeout_ns; /* for each step of talking to the target */
 	const struct segments *segments; /* NULL for one trace */
 	bool stops_on_enter;
-	bool is_watched; /* its events are shown as they come */
+	bool shows_live; /* its events are shown as they come */
 	bool is_snapshot; /* of a wall-clock profile, only one stack for each thread is wanted */
 
 	/** Takes the next bytes of the trace. The first call tells that recording has begun. */

@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #define PAGE (4 * KIB)
-#define MAX_GAP (4 * MIB) /* that a linker leaves between segments in memory, but not in the file \
-			   */
+
+/* The most that a linker leaves between segments in memory, but not in the file. */
+#define MAX_GAP (4 * MIB)
+
 #define MAX_SEGMENTS 64
 #define MAX_DYNAMIC 512
 #define MAX_IMAGE_SIZE (128 * MIB)

@@ -59,7 +59,8 @@ static uint32_t find_child(struct holders *holders, uint32_t parent, uint32_t na
 		child = (uint32_t)holders->list.count;
 		VEC_PUSH(&holders->list, holder);
 	}
-	*IDMAP_ITEM(&holders->by_step, &holders->children, key) = child;
+	idmap_add(&holders->by_step, key);
+	VEC_PUSH(&holders->children, child);
 	return child;
 }
 
@@ -90,11 +91,11 @@ uint32_t holders_under_root(struct holders *holders, const struct heap_root *roo
 	};
 	bool is_thread = root->kind == HEAP_ROOT_THREAD || root->kind == HEAP_ROOT_STACK;
 	SCOPED(mem_drop)
-	char *label =
-		!root->name || (is_thread && !names_threads) ?
-			mem_strdup(labels[root->kind].unnamed) :
-			mem_printf("%s%s%s", labels[root->kind].before,
-				   heap_name(holders->graph, root->name), labels[root->kind].after);
+	char *label = !root->name || (is_thread && !names_threads) ?
+			      mem_strdup(labels[root->kind].unnamed) :
+			      mem_printf("%s%s%s", labels[root->kind].before,
+					 heap_name(holders->graph, root->name),
+					 labels[root->kind].after);
 
 	return holders_under_label(holders, label, holders->graph->type_of.items[root->object]);
 }

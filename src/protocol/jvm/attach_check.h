@@ -1,6 +1,6 @@
 /*
- * attach_check.h: whether a process will take SIGQUIT as a request to start its attach listener. Any
- * other process dies of it, and a JVM with attach disabled writes a thread dump to its log.
+ * attach_check.h: whether a process will take SIGQUIT as a request to start its attach listener.
+ * Any other process dies of it, and a JVM with attach disabled writes a thread dump to its log.
  */
 #pragma once
 

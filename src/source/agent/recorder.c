@@ -85,7 +85,7 @@ static uint64_t queued_ns(struct recorder *r, pid_t tid)
 static struct known_thread *meet_thread(struct recorder *r, pid_t tid)
 {
 	const struct sampled_thread *thread =
-		census_thread(&r->run.sampler.census, r->run.target->pid, tid);
+		thread_table_thread(&r->run.sampler.thread_table, r->run.target->pid, tid);
 	struct known_thread *known = IDMAP_ITEM(&r->inner_tids, &r->threads, thread->file.tid);
 
 	if (known->tid != tid)
@@ -115,8 +115,8 @@ static struct known_thread *find_thread(struct recorder *r, uint32_t inner_tid)
 	known = IDMAP_ITEM(&r->inner_tids, &r->threads, inner_tid);
 	if (!known->tid) {
 		known->tid = -(pid_t)inner_tid;
-		census_thread(&r->run.sampler.census, target->pid, known->tid)->file.tid =
-			inner_tid;
+		thread_table_thread(&r->run.sampler.thread_table, target->pid, known->tid)
+			->file.tid = inner_tid;
 	}
 	return known;
 }
@@ -150,10 +150,10 @@ static void take_sample(struct recorder *r, struct known_thread *known,
 
 static void end_thread(struct recorder *r, struct known_thread *known, uint64_t time_ns)
 {
-	/* The census would end the process with its last thread. */
+	/* The thread table would end the process with its last thread. */
 	if (known->tid == r->run.target->pid)
 		return;
-	census_exited(&r->run.sampler.census, known->tid, time_ns);
+	thread_table_exited(&r->run.sampler.thread_table, known->tid, time_ns);
 	known->tid = 0;
 	r->endings++;
 }
@@ -163,12 +163,13 @@ static void take(struct recorder *r, const struct agent_record *record, const ui
 	struct sampler *sampler = &r->run.sampler;
 	struct known_thread *known = find_thread(r, record->tid);
 	struct sampled_thread *thread =
-		census_thread(&sampler->census, r->run.target->pid, known->tid);
+		thread_table_thread(&sampler->thread_table, r->run.target->pid, known->tid);
 	struct capture capture;
 
 	agent_record_capture(record, stack, &capture);
 	if (*record->name)
-		census_named(&sampler->census, r->run.target->pid, known->tid, record->name);
+		thread_table_named(&sampler->thread_table, r->run.target->pid, known->tid,
+				   record->name);
 	if (record->kind == AGENT_ALLOCATED) {
 		followed_blocks_take(r->blocks, &r->channel, sampler, thread, record, &capture);
 		return;
@@ -281,7 +282,7 @@ static void take_frees(struct recorder *r, uint64_t now_ns)
 	r->frees_due_ns = now_ns + FREES_NS;
 	r->latest_ns = now_ns;
 	followed_blocks_review(r->blocks, &r->channel, sampler,
-			       census_thread(&sampler->census, pid, pid), now_ns);
+			       thread_table_thread(&sampler->thread_table, pid, pid), now_ns);
 }
 
 static bool drain(struct sampling_run *run, uint64_t now_ns)
@@ -391,9 +392,10 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 	if (!r->run.subject->command)
 		TRY(sampling_run_attach(&r->run));
 	if (r->options.is_precise)
-		TRY(agent_make_precise(&r->channel,
-				       census_process(&r->run.sampler.census, target->pid),
-				       diagnosis));
+		TRY(agent_make_precise(
+			&r->channel,
+			thread_table_process(&r->run.sampler.thread_table, target->pid),
+			diagnosis));
 	threads_each(target, list_thread, r);
 	r->first_cpu_ns = threads_total_cpu_ns(target);
 	r->run.feed.start_ns = r->run.checked_ns = r->latest_ns = r->drained_ns = wait_now_ns();

@@ -314,7 +314,7 @@ static uint32_t choose_buffer(const struct recorder *r)
 static struct error *start_main(struct recorder *r)
 {
 	/* Samples that have been shown already gain nothing from a closing rundown. */
-	bool is_shown = r->recording->is_profile && r->recording->is_watched;
+	bool is_shown = r->recording->is_profile && r->recording->shows_live;
 
 	r->asked_ns = wait_now_ns();
 	TRY(client_start(&r->client, SESSION_MAIN, &r->options->providers,

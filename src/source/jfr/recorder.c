@@ -149,7 +149,7 @@ static struct error *start_leg(struct recorder *r, uint64_t length_ns, uint64_t 
 			   r->feed.start_ns ? r->end_ns - MIN(wait_now_ns(), r->end_ns) :
 					      duration_ns;
 
-	if (r->recording->is_watched)
+	if (r->recording->shows_live)
 		length_ns = MIN_LEG_NS;
 	bool is_last = left_ns <= length_ns + length_ns / 2;
 	uint64_t lease_ns =

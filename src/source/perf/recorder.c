@@ -52,7 +52,7 @@ static struct error *attach(struct recorder *r, struct perf_source *source)
 {
 	VEC(const struct target *) targets = { 0 };
 
-	VEC_EACH (process, &r->run.sampler.census.processes)
+	VEC_EACH (process, &r->run.sampler.thread_table.processes)
 		if (*process && (*process)->target)
 			VEC_PUSH(&targets, (*process)->target);
 	struct perf_scope scope = { source->is_switches ? -1 : r->cgroup_fd,
@@ -182,7 +182,8 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	    perf_churn_is_high(&r->churn, r->reader.endings, r->reader.samples, now_ns))
 		widen(r);
 	if (mono)
-		sampled_process_read_maps(census_thread(&run->sampler.census, mono, mono)->process);
+		sampled_process_read_maps(
+			thread_table_thread(&run->sampler.thread_table, mono, mono)->process);
 	mono_launch_resume(&r->mono);
 	return true;
 }

@@ -22,13 +22,14 @@ void perf_reader_deinit(struct perf_reader *reader)
 
 static bool is_ours(const struct perf_reader *r, const struct record_head *head)
 {
-	const struct census *census = &r->sampler->census;
+	const struct thread_table *thread_table = &r->sampler->thread_table;
 
 	if (r->only_pid || head->pid <= 0)
 		return head->pid == r->only_pid && head->pid > 0;
 	/* A birth has the parent's process where the others have the thread. */
-	return !r->hears_strangers || census_process(census, head->pid) ||
-	       (head->header.type == PERF_RECORD_FORK && census_process(census, head->tid));
+	return !r->hears_strangers || thread_table_process(thread_table, head->pid) ||
+	       (head->header.type == PERF_RECORD_FORK &&
+		thread_table_process(thread_table, head->tid));
 }
 
 static bool is_repeat(struct perf_reader *r, const struct perf_ring *ring,
@@ -88,7 +89,7 @@ static void take_sample(struct perf_reader *r, const struct perf_source *source,
 			const struct perf_ring *ring, const struct record_head *head,
 			struct cursor *c)
 {
-	struct census *census = &r->sampler->census;
+	struct thread_table *thread_table = &r->sampler->thread_table;
 	struct capture capture = { .time_ns = head->time_ns };
 
 	cursor_u64(c); /* time */
@@ -100,19 +101,19 @@ static void take_sample(struct perf_reader *r, const struct perf_source *source,
 	read_user_state(c, &capture);
 	if (c->problem)
 		return;
-	bool has_ended = !capture.registers.known && !census_find(census, head->tid);
+	bool has_ended = !capture.registers.known && !thread_table_find(thread_table, head->tid);
 
-	if (has_ended && !census_process(census, head->pid))
+	if (has_ended && !thread_table_process(thread_table, head->pid))
 		return;
 	r->samples += !source->is_switches;
-	struct sampled_thread *thread = census_thread(census, head->pid, head->tid);
+	struct sampled_thread *thread = thread_table_thread(thread_table, head->pid, head->tid);
 
 	if (source->is_switches)
 		sampler_will_wait(r->sampler, thread, &capture);
 	else
 		sampler_ran_for(r->sampler, thread, &capture, weight, 0);
 	if (has_ended)
-		census_exited(census, head->tid, head->time_ns);
+		thread_table_exited(thread_table, head->tid, head->time_ns);
 }
 
 /* The string that fills a record up to its trailer. The caller frees it. */
@@ -139,8 +140,9 @@ static void take_mapping(struct perf_reader *r, const struct record_head *head, 
 	if (mapping.is_deleted)
 		path[strlen(path) - strlen(DELETED)] = '\0';
 	mapping.path = path;
-	sampled_process_map(census_thread(&r->sampler->census, head->pid, head->tid)->process,
-			    &mapping);
+	sampled_process_map(
+		thread_table_thread(&r->sampler->thread_table, head->pid, head->tid)->process,
+		&mapping);
 }
 
 static void take_name(struct perf_reader *r, const struct record_head *head, struct cursor *c)
@@ -148,8 +150,8 @@ static void take_name(struct perf_reader *r, const struct record_head *head, str
 	SCOPED(mem_drop) char *name = read_name(c);
 
 	if (head->header.misc & PERF_RECORD_MISC_COMM_EXEC)
-		census_executed(&r->sampler->census, head->pid, head->time_ns);
-	census_named(&r->sampler->census, head->pid, head->tid, name);
+		thread_table_executed(&r->sampler->thread_table, head->pid, head->time_ns);
+	thread_table_named(&r->sampler->thread_table, head->pid, head->tid, name);
 }
 
 /* These have the parent's process where the others have the thread. */
@@ -157,23 +159,23 @@ static void take_birth_or_death(struct perf_reader *r, const struct record_head 
 				struct cursor *c)
 {
 	pid_t tid = (pid_t)cursor_u32(c), parent_tid = (pid_t)cursor_u32(c);
-	struct census *census = &r->sampler->census;
-	const struct sampled_thread *parent = census_find(census, parent_tid);
+	struct thread_table *thread_table = &r->sampler->thread_table;
+	const struct sampled_thread *parent = thread_table_find(thread_table, parent_tid);
 
 	if (head->header.type == PERF_RECORD_EXIT) {
 		r->endings++;
 		perf_anchors_remove(&r->anchors, tid);
-		census_exited(census, tid, head->time_ns);
+		thread_table_exited(thread_table, tid, head->time_ns);
 		return;
 	}
 	if (r->sources[SOURCE_CPU].is_inherited && parent && parent->process->target)
 		perf_anchors_add(&r->anchors, parent->process->target, parent_tid);
-	census_forked(census, head->pid, tid, parent_tid, head->time_ns);
+	thread_table_forked(thread_table, head->pid, tid, parent_tid, head->time_ns);
 }
 
 static void take_switch(struct perf_reader *r, const struct record_head *head)
 {
-	struct sampled_thread *thread = census_find(&r->sampler->census, head->tid);
+	struct sampled_thread *thread = thread_table_find(&r->sampler->thread_table, head->tid);
 	bool is_out = head->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
 
 	r->switches += is_out;

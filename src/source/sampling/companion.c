@@ -31,7 +31,7 @@ void companions_deinit(struct companions *all)
 
 static const char *kernel_name(const struct companion *companion, uint64_t tid)
 {
-	VEC_EACH (thread, &companion->sampler->census.threads)
+	VEC_EACH (thread, &companion->sampler->thread_table.threads)
 		if (*thread && (*thread)->process == companion->process &&
 		    (*thread)->file.tid == tid)
 			return (*thread)->name;
@@ -80,7 +80,7 @@ static struct companion *create(struct sampler *sampler, struct sampled_process 
 
 static void take_up(struct sampler *sampler)
 {
-	VEC_EACH (each, &sampler->census.processes) {
+	VEC_EACH (each, &sampler->thread_table.processes) {
 		struct sampled_process *process = *each;
 		struct companion *companion = process && process->target &&
 							      !process->has_companion ?

@@ -85,7 +85,7 @@ static void describe(struct sampling_run *r)
 
 void sampling_run_read_maps(struct sampling_run *run)
 {
-	VEC_EACH (process, &run->sampler.census.processes)
+	VEC_EACH (process, &run->sampler.thread_table.processes)
 		if (*process)
 			sampled_process_read_maps(*process);
 }
@@ -161,7 +161,8 @@ static bool has_ended(struct sampling_run *r)
 {
 	if (!r->target)
 		return launch_wait(&r->subject->launch, 0);
-	return !census_process(&r->sampler.census, r->target->pid) && !target_is_alive(r->target);
+	return !thread_table_process(&r->sampler.thread_table, r->target->pid) &&
+	       !target_is_alive(r->target);
 }
 
 static struct error *advance(struct feed *feed, uint64_t now_ns)

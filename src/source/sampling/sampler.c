@@ -68,7 +68,7 @@ void sampler_init(struct sampler *sampler, const struct recording *recording,
 	*sampler = (struct sampler){
 		.recording = recording,
 		.library = { recording, home, { &sampler->table, kernel } },
-		.census = { &sampler->library, retire, sampler },
+		.thread_table = { &sampler->library, retire, sampler },
 		.last = &sampler->first,
 		.cut_ns = WAIT_FOREVER,
 	};
@@ -82,17 +82,17 @@ static void drop_first(struct sampler *s)
 	s->last = s->first ? s->last : &s->first;
 	s->queued_bytes -= news->size;
 	if (news->kind == NEWS_ENDED)
-		census_release(news->thread);
+		thread_table_release(news->thread);
 	free(news);
 }
 
 void sampler_deinit(struct sampler *sampler)
 {
 	companions_deinit(&sampler->companions);
-	census_end_all(&sampler->census, 0);
+	thread_table_end_all(&sampler->thread_table, 0);
 	while (sampler->first)
 		drop_first(sampler);
-	census_deinit(&sampler->census);
+	thread_table_deinit(&sampler->thread_table);
 	if (!sampler->recording->segments)
 		kallsyms_close(sampler->library.unwinding.kernel);
 	code_library_deinit(&sampler->library);
@@ -169,16 +169,17 @@ static void await_feeds(struct sampler *s, enum feed_state wanted)
 
 static void adopt_thread(void *context, const struct target *target, pid_t tid)
 {
-	census_thread(context, target->pid, tid);
+	thread_table_thread(context, target->pid, tid);
 }
 
 struct sampled_process *sampler_adopt(struct sampler *sampler, const struct process *process)
 {
 	pid_t pid = process->target->pid;
-	struct sampled_process *sampled = census_thread(&sampler->census, pid, pid)->process;
+	struct sampled_process *sampled =
+		thread_table_thread(&sampler->thread_table, pid, pid)->process;
 
-	threads_each(process->target, adopt_thread, &sampler->census);
-	VEC_EACH (thread, &sampler->census.threads)
+	threads_each(process->target, adopt_thread, &sampler->thread_table);
+	VEC_EACH (thread, &sampler->thread_table.threads)
 		if (*thread)
 			(*thread)->predates_us = true;
 	if (process->runtime.reports_jit_code)
@@ -431,17 +432,17 @@ static void look_at_sleeper(struct sampler *s, struct sampled_thread *thread, ui
 
 void sampler_adopt_threads(struct sampler *sampler)
 {
-	for (size_t i = 0; i < sampler->census.processes.count; i++)
-		if (sampler->census.processes.items[i] &&
-		    sampler->census.processes.items[i]->target)
-			threads_each(sampler->census.processes.items[i]->target, adopt_thread,
-				     &sampler->census);
+	for (size_t i = 0; i < sampler->thread_table.processes.count; i++)
+		if (sampler->thread_table.processes.items[i] &&
+		    sampler->thread_table.processes.items[i]->target)
+			threads_each(sampler->thread_table.processes.items[i]->target, adopt_thread,
+				     &sampler->thread_table);
 }
 
 void sampler_find_sleepers(struct sampler *sampler, uint64_t time_ns)
 {
 	sampler_adopt_threads(sampler);
-	VEC_EACH (thread, &sampler->census.threads) {
+	VEC_EACH (thread, &sampler->thread_table.threads) {
 		if (!*thread || !sleeper_is_asleep((*thread)->process, (*thread)->tid))
 			continue;
 		sampler_switched(sampler, *thread, time_ns, true);
@@ -465,10 +466,10 @@ static void tell_runtime(struct sampler *s)
 static void review(struct sampler *s)
 {
 	s->review_due_ns = s->written_ns + REVIEW_NS;
-	VEC_EACH (thread, &s->census.threads)
+	VEC_EACH (thread, &s->thread_table.threads)
 		if (*thread && (*thread)->waiting_since_ns + REVIEW_NS <= s->written_ns)
 			write_wait(s, *thread, s->written_ns, true);
-	VEC_EACH (process, &s->census.processes)
+	VEC_EACH (process, &s->thread_table.processes)
 		if (*process)
 			gaps_ask_process(&s->gaps, &s->file, *process);
 	gaps_explain_unnamed(&s->gaps, &s->file, &s->library);
@@ -479,7 +480,7 @@ static void review_missed_time(struct sampler *s, uint64_t now_ns)
 	s->missed_due_ns = now_ns + MISSED_REVIEW_NS;
 	if (s->recording->is_snapshot || !sample_kind_is_timed(s->recording->kind))
 		return;
-	VEC_EACH (process, &s->census.processes)
+	VEC_EACH (process, &s->thread_table.processes)
 		if (*process)
 			missed_time_review(s, *process, now_ns);
 }
@@ -517,7 +518,7 @@ static struct error *cut(struct sampler *s)
 	s->cut_ns = WAIT_FOREVER;
 	s->knows_runtime = false;
 	gaps_repeat(&s->gaps, &s->file);
-	VEC_EACH (thread, &s->census.threads)
+	VEC_EACH (thread, &s->thread_table.threads)
 		if (*thread)
 			forget_thread(*thread);
 	for (const struct pending_event *news = s->first; news; news = news->next)
@@ -537,7 +538,7 @@ struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns)
 	if (segments)
 		sampler->cut_ns = segments->next_cut(sampler->recording->context);
 	ready_ns = MIN(ready_ns, sampler->cut_ns);
-	VEC_EACH (thread, &sampler->census.threads)
+	VEC_EACH (thread, &sampler->thread_table.threads)
 		if (*thread && (*thread)->blind_since_ns &&
 		    (*thread)->blind_since_ns + LONG_WAIT_NS <= now_ns)
 			look_at_sleeper(sampler, *thread, now_ns);
@@ -569,7 +570,7 @@ void sampler_settle(struct sampler *sampler, uint64_t end_ns)
 	tell_runtime(sampler);
 	while (sampler->first)
 		take_first(sampler, false);
-	census_end_all(&sampler->census, end_ns);
+	thread_table_end_all(&sampler->thread_table, end_ns);
 	while (sampler->first)
 		take_first(sampler, false);
 	gaps_explain_unnamed(&sampler->gaps, &sampler->file, &sampler->library);

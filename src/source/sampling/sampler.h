@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "source/sampling/census.h"
 #include "source/sampling/companion.h"
 #include "source/sampling/gaps.h"
+#include "source/sampling/thread_table.h"
 
 /** How well the copies of one source of captures fit the stacks. */
 struct copy_stats {
@@ -20,7 +20,7 @@ struct sampler {
 	const struct recording *recording;
 	struct frame_table table;
 	struct code_library library;
-	struct census census;
+	struct thread_table thread_table;
 	struct sample_file file;
 	struct gaps gaps;
 	struct companions companions;

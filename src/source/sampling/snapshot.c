@@ -35,7 +35,7 @@ static bool take_round(struct sampler *s, uint64_t end_ns, bool is_first)
 {
 	bool is_any_left = false;
 
-	VEC_EACH (each, &s->census.threads) {
+	VEC_EACH (each, &s->thread_table.threads) {
 		struct sampled_thread *thread = *each;
 
 		if (!thread || thread->has_fresh_stack || (thread->has_run && !is_first))

@@ -93,7 +93,7 @@ static char operands_of(const struct opcode *op)
 	case MAP_APX: /* plain instructions with one more register */
 		if (op->byte == 0x24 || op->byte == 0x2c)
 			return 'B';
-		return strchr("BZg", one_byte[op->byte]) ? one_byte[op->byte] : 'm';
+		return (char)(strchr("BZg", one_byte[op->byte]) ? one_byte[op->byte] : 'm');
 	default:
 		return 'm';
 	}

@@ -1,4 +1,4 @@
-/* census.h: the processes and threads that are being sampled, as the kernel tells of them. */
+/* thread_table.h: the processes and threads that are being sampled, as the kernel tells of them. */
 #pragma once
 
 #include "source/sampling/process.h"
@@ -22,10 +22,11 @@ struct sampled_thread {
 };
 
 /** Set the first three members; the rest is zeroes. */
-struct census {
+struct thread_table {
 	struct code_library *library;
 
-	/** A thread is no more. The callee gives it to census_release() when it has done with it.
+	/** A thread is no more. The callee gives it to thread_table_release() when it has done with
+	 * it.
 	 */
 	void (*retire)(void *context, struct sampled_thread *thread, uint64_t time_ns);
 	void *context;
@@ -37,22 +38,23 @@ struct census {
 };
 
 /** Retire every thread. */
-void census_end_all(struct census *census, uint64_t time_ns);
-void census_deinit(struct census *census);
+void thread_table_end_all(struct thread_table *table, uint64_t time_ns);
+void thread_table_deinit(struct thread_table *table);
 
 /** The living process @pid, or NULL. */
-struct sampled_process *census_process(const struct census *census, pid_t pid);
+struct sampled_process *thread_table_process(const struct thread_table *table, pid_t pid);
 
 /** The living thread @tid, or NULL. */
-struct sampled_thread *census_find(const struct census *census, pid_t tid);
+struct sampled_thread *thread_table_find(const struct thread_table *table, pid_t tid);
 
 /** The same; but one that is not known yet is added, and its process too, from /proc. */
-struct sampled_thread *census_thread(struct census *census, pid_t pid, pid_t tid);
+struct sampled_thread *thread_table_thread(struct thread_table *table, pid_t pid, pid_t tid);
 
-void census_forked(struct census *census, pid_t pid, pid_t tid, pid_t parent_tid, uint64_t time_ns);
-void census_executed(struct census *census, pid_t pid, uint64_t time_ns);
-void census_named(struct census *census, pid_t pid, pid_t tid, const char *name);
-void census_exited(struct census *census, pid_t tid, uint64_t time_ns);
+void thread_table_forked(struct thread_table *table, pid_t pid, pid_t tid, pid_t parent_tid,
+			 uint64_t time_ns);
+void thread_table_executed(struct thread_table *table, pid_t pid, uint64_t time_ns);
+void thread_table_named(struct thread_table *table, pid_t pid, pid_t tid, const char *name);
+void thread_table_exited(struct thread_table *table, pid_t tid, uint64_t time_ns);
 
 /** Free a retired thread, and its process with the last of them. */
-void census_release(struct sampled_thread *thread);
+void thread_table_release(struct sampled_thread *thread);
