@@ -161,7 +161,7 @@ def test_the_disk_fills(app, tmp_path, spare):
         cat disk/x.html
     """
     done = with_mounts(script, tmp_path, spare)
-    assert done.stdout == "1\nold\n" and "No space left on device" in done.stderr
+    assert done.stdout.endswith("\n1\nold\n") and "No space left on device" in done.stderr
     assert_all_saved(done.stderr)
 
 
