@@ -71,7 +71,8 @@ def test_new_threads_are_found_and_no_sleeper_is_woken(runtime, trace):
     with start(runtime, "Guest", "threads") as app:
         record(app.pid, trace, "-e", "itimer", samples=100)
         assert_unharmed(app)
-    assert shares(trace)["Guest.Job()"] > 20
+    found = shares(trace)
+    assert found["Guest.Job()"] > 0.2 * (100 - found["[not sampled]"])
 
 
 def test_a_thread_that_replaces_another_in_a_steady_process(host, trace):

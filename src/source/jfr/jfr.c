@@ -79,7 +79,7 @@ static struct error *open_feed(const struct request *request, struct feed **feed
 	    (recording->kind == SAMPLE_ALLOC || recording->kind == SAMPLE_EXCEPTION))
 		recording_notice(recording, true, "the interval is ignored for -e %s",
 				 sample_kinds[recording->kind].name);
-	if (!subject->process)
+	if (!subject_target(subject))
 		TRY(subject_launch(subject, is_jvm, "a JVM", recording->timeout_ns));
 	return jfr_open(request, feed_out);
 }
