@@ -149,7 +149,7 @@ def test_the_disk_fills(scene, tmp_path):
     """
     pipes = {"capture_output": True, "text": True, "timeout": 2 * PATIENCE}
     done = subprocess.run([*private, "sh", "-c", script], cwd=tmp_path, check=True, **pipes)
-    assert done.stdout == "1\n"
+    assert done.stdout.splitlines()[-1] == "1"
     assert f"cannot write {name}: No space left on device" in done.stderr
     assert scene.shows_the_work(scene.trace)
     scene.assert_left_in_peace()

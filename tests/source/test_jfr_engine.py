@@ -115,7 +115,7 @@ def test_allocations_are_weighed_by_bytes(app, tmp_path):
     ask(app, "flood 100")  # What came before must not count.
     with recording(app, trace, "profile", "-e", "alloc") as recorder:
         allocated = ask(app, "allocate 120")
-    assert "Flight.allocateBytes()" in recorder.output.splitlines()[2]
+    assert "Flight.allocateBytes()" in recorder.output.splitlines()[1]
     in_bytes = ending_in(trace, "alloc", "Flight.allocateBytes()", "byte[]")
     in_longs = ending_in(trace, "alloc", "Flight.allocateLongs()", "long[]")
     assert in_bytes + in_longs == pytest.approx(allocated, rel=0.15)

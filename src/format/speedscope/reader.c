@@ -58,6 +58,14 @@ static struct error *advance(struct reader *reader)
 	return profile_check_stack_nodes(r->profile, stacks_count(&r->document.tree));
 }
 
+/* A total of 1 has its noun in the singular. */
+static bool is_or_has_plural(const char *noun, const char *plural)
+{
+	const char *ending = text_starts_with(plural, noun) ? plural + strlen(noun) : NULL;
+
+	return ending && (!*ending || !strcmp(ending, "s") || !strcmp(ending, "es"));
+}
+
 /* Our own files tell it in their name: "... | Measured: 4 ms of CPU time in 4 samples | ...". */
 static void take_own_kind(struct speedscope_reader *r, enum weight_unit unit)
 {
@@ -79,7 +87,7 @@ static void take_own_kind(struct speedscope_reader *r, enum weight_unit unit)
 			*in = '\0';
 	measure = text_trim(measure);
 	for (r->kind = 0;
-	     r->kind < SAMPLE_OWN && strcmp(measure, sample_kinds[r->kind].measure) != 0;)
+	     r->kind < SAMPLE_OWN && !is_or_has_plural(measure, sample_kinds[r->kind].measure);)
 		r->kind++;
 	if (r->kind == SAMPLE_OWN)
 		profile_own_series(r->profile, measure, unit);
