@@ -263,7 +263,8 @@ def test_frame_information_that_leads_in_a_circle(tmp_path):
     source, program = tmp_path / "circle.s", tmp_path / "circle"
     lines = [".globl main", ".type main, @function", "main: .cfi_startproc"]
     lines += ["lea 2f(%rip), %rbx", "mov $200000000, %ecx", ".cfi_def_cfa rsp, 0"]
-    lines += [".cfi_register rip, rbx", "1: dec %ecx", "2: jnz 1b", "mov $60, %eax", "syscall"]
+    lines += [".cfi_register rip, rbx", "1: dec %ecx", "2: jnz 1b"]
+    lines += ["xor %edi, %edi", "mov $60, %eax", "syscall"]
     source.write_text("\n".join([*lines, ".cfi_endproc", ".size main, .-main", ""]))
     subprocess.run(["gcc", "-z", "noexecstack", source, "-o", program], check=True)
     run("profile", *FAST, "-o", tmp_path / "a.nettrace", "--", program)

@@ -9,6 +9,15 @@
 
 #define SIZE (64UL << 20)
 
+void await_hooks(void);
+void leaks(void);
+void frees(void);
+void touch(void);
+void reloads(void);
+void save_malloc(void);
+void call_saved(void);
+void assert_unhooked(void);
+
 static void *kept;
 
 static char *map(void *place, size_t size, int protection)
