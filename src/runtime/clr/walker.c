@@ -4,6 +4,7 @@
 #define PAGE_SIZE_AT_LEAST 4096
 #define MAX_WINDOW_SIZE (128 * KIB) /* stays in the processor's cache */
 #define MAX_TYPES 2000000
+#define RECENT_TYPES 256
 #define GC_MARK_BITS 7
 #define FREE_TYPE 0 /* its id */
 
@@ -175,8 +176,12 @@ static uint64_t walk(struct pass *p, const struct gc_region *region)
 {
 	struct heap_walker *w = p->w;
 	size_t thread = VEC_COUNT_UP_TO(&w->roots.threads, next_object, region->start - 1);
-	uint64_t at = region->start, gap = 0, free_bytes = 0, last_word = 0, word;
-	uint32_t type = 0;
+	uint64_t at = region->start, gap = 0, free_bytes = 0, word;
+	/* Finding a type in the table would take a third of the walk. */
+	struct recent_type {
+		uint64_t word;
+		uint32_t type;
+	} recent[RECENT_TYPES] = { 0 };
 
 	if (w->roots.statics.count) {
 		p->next_static = w->roots.statics.items +
@@ -207,14 +212,17 @@ static uint64_t walk(struct pass *p, const struct gc_region *region)
 			free_bytes += size = 8;
 			continue;
 		}
-		if (word != last_word) {
-			type = idmap_find(&w->by_type, word & ~(uint64_t)GC_MARK_BITS);
-			if (UNLIKELY(type == IDMAP_NONE) &&
+		struct recent_type *known = &recent[word / 8 % RECENT_TYPES];
+
+		if (UNLIKELY(known->word != word)) {
+			uint32_t type = idmap_find(&w->by_type, word & ~(uint64_t)GC_MARK_BITS);
+
+			if (type == IDMAP_NONE &&
 			    (type = learn_type(w, word & ~(uint64_t)GC_MARK_BITS)) == IDMAP_NONE)
 				break;
-			last_word = word;
+			*known = (struct recent_type){ word, type };
 		}
-		if (!(size = add_object(p, at, type, &free_bytes)))
+		if (!(size = add_object(p, at, known->type, &free_bytes)))
 			break;
 	}
 	w->free_bytes += free_bytes;
