@@ -39,7 +39,7 @@ static size_t walk(void)
 	if (!heap_walker_begin(&walker) || !heap_walker_add_roots(&walker, NULL, 0))
 		return 0;
 	VEC_EACH (region, &walker.regions.list)
-		if (!heap_walker_add_region(&walker, region))
+		if (!heap_walker_add_region(&walker, region, NULL))
 			return 0;
 	heap_walker_finish(&walker);
 	return error_ignore(heap_seal(graph)) ? 0 : graph->count;

@@ -1,8 +1,11 @@
 /* The objects of a region. The roots are in walker_roots.c. */
 #include "runtime/clr/walker.h"
 
+#include "base/task.h"
+
 #define PAGE_SIZE_AT_LEAST 4096
 #define MAX_WINDOW_SIZE (128 * KIB) /* stays in the processor's cache */
+#define MAX_COPY_SIZE (4 * MIB) /* a region of small objects */
 #define MAX_TYPES 2000000
 #define RECENT_TYPES 256
 #define GC_MARK_BITS 7
@@ -29,6 +32,7 @@ void heap_walker_deinit(struct heap_walker *w)
 	free(w->shapes.items);
 	free(w->offsets.items);
 	free(w->window);
+	free(w->copy.words);
 }
 
 static uint32_t add_type(struct heap_walker *w, uint64_t type, struct shape shape)
@@ -44,7 +48,9 @@ bool heap_walker_begin(struct heap_walker *w)
 	w->by_type = (struct idmap){ 0 };
 	w->shapes.count = w->offsets.count = 0;
 	w->roots.threads.count = w->roots.statics.count = w->roots.thread_locals.count = 0;
-	w->window = w->window ?: mem_alloc(MAX_WINDOW_SIZE, 1);
+	w->window = w->window ?: mem_alloc(MAX_COPY_SIZE, 1);
+	w->copy = (struct region_copy){ w->runtime->gc.memory,
+					w->copy.words ?: mem_alloc(MAX_COPY_SIZE, 1) };
 	w->window_size = w->free_bytes = w->unread_stacks = w->problem_address = 0;
 	memset(w->used_bytes, 0, sizeof(w->used_bytes));
 	add_type(w, w->runtime->free_type, (struct shape){ OBJECT_MIN_SIZE, 1 });
@@ -230,12 +236,40 @@ static uint64_t walk(struct pass *p, const struct gc_region *region)
 	return at;
 }
 
-bool heap_walker_add_region(struct heap_walker *w, const struct gc_region *region)
+static void copy_region(void *context)
+{
+	struct region_copy *copy = context;
+	const struct gc_region *region = copy->region;
+
+	if (!process_read(copy->memory, region->start, copy->words, region->end - region->start))
+		copy->region = NULL;
+}
+
+/* Copying takes as long as walking, so a second thread copies the next region meanwhile. */
+bool heap_walker_add_region(struct heap_walker *w, const struct gc_region *region,
+			    const struct gc_region *next)
 {
 	struct pass p = { w, region->end, UINT64_MAX };
+	struct region_copy *copy = &w->copy;
+	uint64_t next_size = next && next->space <= GC_GEN2 ? next->end - next->start : 0;
+	bool reads_ahead = next_size > MAX_WINDOW_SIZE && next_size <= MAX_COPY_SIZE;
+	struct task task;
 
 	w->window_size = 0;
+	if (copy->region == region) {
+		uint64_t *spare = w->window;
+
+		w->window = copy->words;
+		copy->words = spare;
+		w->window_start = region->start;
+		w->window_size = (region->end - region->start) & ~(uint64_t)7;
+	}
+	copy->region = reads_ahead ? next : NULL;
+	if (reads_ahead)
+		task_start(&task, copy_region, copy);
 	w->problem_address = walk(&p, region);
+	if (reads_ahead)
+		task_wait(&task);
 	return w->problem_address == region->end;
 }
 

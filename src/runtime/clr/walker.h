@@ -16,6 +16,12 @@ struct walker_registers {
 	size_t count;
 };
 
+struct region_copy {
+	const struct process_access *memory;
+	uint64_t *words;
+	const struct gc_region *region; /* that ->words hold; or NULL */
+};
+
 /** Set the first two members and zero the rest. */
 struct heap_walker {
 	struct clr_runtime *runtime;
@@ -30,6 +36,7 @@ struct heap_walker {
 	VEC(struct shape) shapes;
 	offset_list offsets;
 
+	struct region_copy copy;
 	uint64_t *window; /* a copy of the heap from ->window_start on */
 	uint64_t window_start, window_size;
 	uint64_t used_bytes[GC_SPACES], free_bytes;
@@ -44,8 +51,9 @@ bool heap_walker_begin(struct heap_walker *walker);
 bool heap_walker_add_roots(struct heap_walker *walker, const struct walker_registers *registers,
 			   size_t count);
 
-/** Add the objects of @region. */
-bool heap_walker_add_region(struct heap_walker *walker, const struct gc_region *region);
+/** Add the objects of @region. @next, which may be NULL, is read ahead. */
+bool heap_walker_add_region(struct heap_walker *walker, const struct gc_region *region,
+			    const struct gc_region *next);
 
 /** Add objects until @size bytes of @region are read, to time it. Returns how far that got. */
 uint64_t heap_walker_sample(struct heap_walker *walker, const struct gc_region *region,

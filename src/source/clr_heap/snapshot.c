@@ -140,7 +140,11 @@ static enum outcome read_space(struct snapshot *s, enum gc_space space)
 	VEC_EACH (region, &s->walker.regions.list) {
 		if (region->space != space)
 			continue;
-		if (!heap_walker_add_region(&s->walker, region))
+		bool has_next =
+			region + 1 < s->walker.regions.list.items + s->walker.regions.list.count &&
+			region[1].space == space;
+
+		if (!heap_walker_add_region(&s->walker, region, has_next ? region + 1 : NULL))
 			return has_gc_come(s) ? GC_CAME : NO_SENSE;
 		if (wait_interrupts() || error_ignore(heap_error(s->walker.graph)) ||
 		    (wait_now_ns() - s->checked_ns > CHECK_NS && has_gc_come(s)))
