@@ -347,7 +347,7 @@ def test_a_jvm_with_an_unknown_layout_is_left_to_flight_recorder(default_jdk, tr
             app.pid, trace, 50
         )
         assert not any("Split" in name for name in live.shares(trace))
-        chosen = run("profile", "-p", app.pid, "-d", "3s")
+        chosen = run("profile", "-p", app.pid, "-d", "3s", cwd=trace.parent)
     assert "Using the jfr engine" in chosen.stderr
     assert "Split" in chosen.stdout
 

@@ -107,7 +107,7 @@ def test_a_recording_ends_when_memory_gets_short(node, default_jdk, tmp_path):
     with spawn("profile", app.pid, "-e", "exception", "-d", 0, "-o", trace) as recorder:
         wait_until(lambda: trace.exists() and trace.stat().st_size, "some has come")
         ask(app.popen, "raise 4")
-        leave_memory(app, 5 * MIB)
+        leave_memory(app, 12 * MIB)
         assert "of memory left" in recorder.finish()
     assert "Flight.decline()" in shares(trace, "-e", "exception")
     assert ask(app.popen, "idle 1") == 1

@@ -27,10 +27,10 @@ struct needs {
 };
 
 /* docs/jvm.md has the measurements. The first start loads, instruments and compiles classes. */
-static const struct needs first_start = { { .memory = 52 * MIB, .descriptors = 12, .threads = 6 },
+static const struct needs first_start = { { .memory = 60 * MIB, .descriptors = 12, .threads = 6 },
 					  .heap = 8 * MIB,
 					  .metaspace = 10 * MIB };
-static const struct needs later_start = { { .memory = 12 * MIB, .descriptors = 4, .threads = 2 },
+static const struct needs later_start = { { .memory = 20 * MIB, .descriptors = 4, .threads = 2 },
 					  .heap = 2 * MIB,
 					  .metaspace = MIB };
 

@@ -25,7 +25,7 @@
 #define SHARE_OF_ROOM 16
 #define MIN_DISK_ROOM (3 * MIB) /* beyond what is reserved */
 #define MIN_HEADROOM (4 * MIB)
-#define STOP_MEMORY (2 * MIB) /* that stopping a recording takes */
+#define STOP_MEMORY (10 * MIB) /* for stopping, and for compiling the code that does it */
 #define AMPLE_DISK_ROOM (256 * MIB)
 #define JVM_CHUNK_SIZE (12 * MIB)
 #define JVM_STACK_DEPTH 64
