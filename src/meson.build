@@ -438,6 +438,7 @@ cli_sources = files(
   'cli/profile.c',
   'cli/ps.c',
   'cli/report.c',
+  'cli/report_live.c',
   'cli/select.c',
   'cli/stacks.c',
   'cli/terminal.c',

@@ -159,7 +159,7 @@ struct error *outputs_start(struct outputs *outputs, struct analysis *analysis, 
 	VEC_EACH (planned, &outputs->list)
 		analysis->wants_all_kinds |= planned->format->is_interactive;
 	TRY(analysis_start(analysis, with_samples || outputs_need_samples(outputs),
-			   outputs_details(outputs)));
+			   analysis->details | outputs_details(outputs)));
 	if (outputs->ctf)
 		outputs->events = event_queue_create(
 			analysis->profile, ctf_writer_consumer(outputs->ctf, analysis->profile),

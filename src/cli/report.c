@@ -1,5 +1,5 @@
-#include "cli/analysis.h"
 #include "cli/message.h"
+#include "cli/report_live.h"
 #include "cli/verbs.h"
 #include "report/summary.h"
 #include "report/topics.h"
@@ -10,12 +10,27 @@
 #define ROWS_UNSET UINT64_MAX
 #define METHOD_ROWS 5
 #define TOPIC_ROWS 10
+#define LOOK_NS (10 * NS_PER_S)
 
-struct request {
+struct question {
 	bool is_top; /* else it is ->topic; or the summary, if that is NULL */
 	const struct topic *topic;
 	struct top_options top;
 };
+
+struct report_call {
+	struct live live; /* of which files need only the arguments and the analysis */
+	struct question question;
+	string_list paths;
+	uint64_t duration_ns;
+	bool is_json;
+};
+
+static void report_call_deinit(struct report_call *r)
+{
+	live_deinit(&r->live);
+	string_list_deinit(&r->paths);
+}
 
 static bool is_report(const char *word)
 {
@@ -25,9 +40,9 @@ static bool is_report(const char *word)
 /* Take the name of the report from the end of @words, which leaves the inputs. */
 static struct error *take_report(string_list *words, const char **word_out)
 {
-	const char *last = words->items[words->count - 1];
+	const char *last = words->count ? words->items[words->count - 1] : "";
 
-	if (words->count > 1 && is_report(last))
+	if (is_report(last) && (words->count > 1 || access(last, F_OK)))
 		*word_out = words->items[--words->count];
 	else if (words->count > 1 && !strpbrk(last, "./") && strcmp(last, "-") != 0 &&
 		 access(last, F_OK))
@@ -38,25 +53,25 @@ static struct error *take_report(string_list *words, const char **word_out)
 }
 
 /* With no @word, the options that shape a table of methods ask for one. */
-static struct error *choose(struct request *request, struct analysis *analysis, const char *word,
+static struct error *choose(struct question *question, struct analysis *analysis, const char *word,
 			    uint64_t rows)
 {
 	const struct filter_options *filter = &analysis->filter;
 
-	request->is_top = word ? !strcasecmp(word, "topN") :
-				 analysis->event || rows != ROWS_UNSET || request->top.inclusive ||
-					  filter->callers || filter->inverts ||
-					  analysis->sample_index;
-	const struct topic *topic = request->topic = word ? topic_by_name(word) : NULL;
+	question->is_top = word ? !strcasecmp(word, "topN") :
+				  analysis->event || rows != ROWS_UNSET ||
+					   question->top.inclusive || filter->callers ||
+					   filter->inverts || analysis->sample_index;
+	const struct topic *topic = question->topic = word ? topic_by_name(word) : NULL;
 
-	request->top.rows = rows != ROWS_UNSET ? rows : topic ? TOPIC_ROWS : METHOD_ROWS;
-	analysis->wants_all_kinds = !request->is_top;
-	analysis->prefers_waits = !request->is_top && !topic;
-	request->top.ranks_all = request->top.inclusive || analysis_ranks_all_methods(analysis);
-	analysis->is_survey = topic || (!request->is_top && analysis->event);
+	question->top.rows = rows != ROWS_UNSET ? rows : topic ? TOPIC_ROWS : METHOD_ROWS;
+	analysis->wants_all_kinds = !question->is_top;
+	analysis->prefers_waits = !question->is_top && !topic;
+	question->top.ranks_all = question->top.inclusive || analysis_ranks_all_methods(analysis);
+	analysis->is_survey = topic || (!question->is_top && analysis->event);
 	if (!topic)
 		return NULL;
-	if (request->top.inclusive)
+	if (question->top.inclusive)
 		return usage_error("--inclusive is for topN and summary");
 	if (analysis->event && (!topic->event || strcasecmp(analysis->event, topic->event) != 0))
 		return usage_error(
@@ -67,17 +82,17 @@ static struct error *choose(struct request *request, struct analysis *analysis, 
 }
 
 static struct error *print_top(struct sheet *sheet, struct analysis *analysis,
-			       const struct request *request)
+			       const struct question *question)
 {
 	TRY(analysis_conclude(analysis, analysis->name));
 	if (!sheet->json) {
 		analysis_note_facts(analysis);
-		top_print_table(sheet->out, analysis->profile, analysis->series, &request->top);
+		top_print_table(sheet->out, analysis->profile, analysis->series, &question->top);
 		return NULL;
 	}
 	json_open(sheet->json, NULL, '{');
 	top_add_json(sheet->json, analysis->profile, analysis->series, &analysis->facts,
-		     &request->top);
+		     &question->top);
 	json_close(sheet->json, '}');
 	return NULL;
 }
@@ -91,7 +106,7 @@ static bool was_filtered_away(const struct profile *profile)
 }
 
 static struct error *print_figures(struct sheet *sheet, struct analysis *analysis,
-				   const struct request *request)
+				   const struct question *question)
 {
 	struct profile *profile = analysis->profile;
 	const struct series *series = &profile->series[analysis->kind];
@@ -101,8 +116,8 @@ static struct error *print_figures(struct sheet *sheet, struct analysis *analysi
 	/* A trace without samples may still have records. */
 	struct error *no_samples = analysis_conclude(analysis, analysis->name);
 
-	figures_init(&figures, profile, runtime_purpose_of, request->top.rows);
-	if (no_samples && !request->topic &&
+	figures_init(&figures, profile, runtime_purpose_of, question->top.rows);
+	if (no_samples && !question->topic &&
 	    (analysis->event || was_filtered_away(profile) || !summary_has_records(&figures)))
 		return no_samples;
 	if (filter_has_range(profile) && !figures.duration_ns) {
@@ -113,83 +128,178 @@ static struct error *print_figures(struct sheet *sheet, struct analysis *analysi
 	if (no_samples && series->unfiltered_weight)
 		message_warning("%s", no_samples->message);
 	error_destroy(no_samples);
-	if (!request->topic) {
+	if (!question->topic) {
 		summary_print(sheet, &figures, analysis->series ?: series, &analysis->facts,
-			      &request->top);
+			      &question->top);
 		return records_error(profile->records);
 	}
-	TRY(error_wrap(topic_check(request->topic, &figures), "%s", analysis->name));
+	TRY(error_wrap(topic_check(question->topic, &figures), "%s", analysis->name));
 	if (!sheet->json)
 		analysis_note_facts(analysis);
-	topic_print(sheet, request->topic, &figures, &analysis->facts);
+	topic_print(sheet, question->topic, &figures, &analysis->facts);
 	return records_error(profile->records);
 }
 
-static unsigned details_of(const struct request *request)
+static unsigned details_of(const struct question *question)
 {
-	if (request->is_top)
+	if (question->is_top)
 		return 0;
-	bool needs_threads = !request->topic || request->topic == &threads_topic ||
-			     request->topic == &locks_topic;
+	bool needs_threads = !question->topic || question->topic == &threads_topic ||
+			     question->topic == &locks_topic;
 
 	return DETAIL_RECORDS | (needs_threads ? DETAIL_THREADS : 0);
 }
 
+static struct error *answer(struct report_call *r)
+{
+	struct analysis *analysis = &r->live.analysis;
+	const struct question *question = &r->question;
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+	struct json writer = { .out = &text };
+	struct sheet sheet = { &text, r->is_json ? &writer : NULL, question->top.rows,
+			       question->top.width };
+
+	TRY((question->is_top ? print_top : print_figures)(&sheet, analysis, question));
+	TRY(analysis_check_strict(analysis, analysis->name));
+	if (!outputs_use_stdout(&r->live.outputs))
+		return message_print_data(&text);
+	message_block(buffer_text(&text));
+	return NULL;
+}
+
+static struct error *conclude(void *context)
+{
+	struct report_call *r = context;
+
+	message_defer_warnings();
+	struct error *err = answer(r);
+
+	return error_first(outputs_write(&r->live.outputs, &r->live.analysis), err);
+}
+
+static struct error *report_on_process(struct report_call *r)
+{
+	struct live *live = &r->live;
+	struct analysis *analysis = &live->analysis;
+
+	if (r->paths.count && (analysis->filter.callers || analysis->filter.inverts))
+		return usage_error("for a graph with --callers or --invert, use profile");
+	live->recording.duration_ns = r->duration_ns == UINT64_MAX ? LOOK_NS : r->duration_ns;
+	live->outputs.are_irreplaceable = true;
+	TRY(live_choose_target(live));
+	VEC_EACH (path, &r->paths)
+		TRY(outputs_add(&live->outputs, *path, strcmp(*path, "-") ? NULL : &html_format));
+	analysis->details = details_of(&r->question);
+	TRY(outputs_start(&live->outputs, analysis, true));
+	analysis->is_drawn = false;
+	SCOPED(mem_drop) char *name = live_describe_target(live);
+
+	analysis->name = profile_keep(analysis->profile, name);
+	live->conclude = conclude;
+	live->tick_context = r;
+	return report_live_record(live, r->question.topic);
+}
+
+static struct error *report_on_files(struct report_call *r)
+{
+	struct analysis *analysis = &r->live.analysis;
+	const string_list *inputs = &r->live.args.words;
+
+	if (r->paths.count || r->duration_ns != UINT64_MAX || r->live.engine)
+		return usage_error("-d, -o and --engine are for a live process; of a file, --from "
+				   "and --to choose a part, and convert writes a page");
+	message_defer_warnings();
+	TRY(analysis_start(analysis, true, details_of(&r->question)));
+	/* Allocations are by far the most events, and add up faster without their threads. */
+	if (r->question.topic != &threads_topic && !filter_has_threads(analysis->profile))
+		analysis->profile->series[SAMPLE_ALLOC].by_thread = false;
+	TRY(analysis_read_all(analysis, inputs->items, inputs->count, NULL));
+	return answer(r);
+}
+
+/* A number is a process id, unless a file has that name. */
+static bool means_process(const struct live *live)
+{
+	const string_list *words = &live->args.words;
+	uint64_t pid;
+
+	return selection_is_given(&live->selection) || live->port || !words->count ||
+	       (words->count == 1 && units_parse_number(words->items[0], 1, INT32_MAX, &pid) &&
+		access(words->items[0], F_OK));
+}
+
+/* -n is dotnet-trace's spelling both for the rows of a report and for the name of a process. */
+static struct error *take_n(const char *text, struct live *live, uint64_t *rows)
+{
+	if (!text || units_parse_number(text, 1, INT32_MAX, rows))
+		return NULL;
+	if (live->args.words.count || !text[strspn(text, "-0123456789")])
+		return usage_error("-n takes a whole number above 0, not '%s'", text);
+	live->selection.selector.name = text;
+	return NULL;
+}
+
 static struct error *run(const struct verb *verb, char **argv, int *status_out)
 {
-	SCOPED(args_deinit) struct args args = { 0 };
-	SCOPED(analysis_deinit) struct analysis analysis = { 0 };
-	SCOPED(buffer_deinit) struct buffer text = { 0 };
-	struct request request = { 0 };
-	const char *word = NULL;
+	SCOPED(report_call_deinit) struct report_call r = { LIVE_INIT, .duration_ns = UINT64_MAX };
+	struct live *live = &r.live;
+	struct analysis *analysis = &live->analysis;
+	struct question *question = &r.question;
+	const char *word = NULL, *n = NULL;
 	uint64_t rows = ROWS_UNSET;
-	bool json = false, verbose = false;
+	bool verbose = false;
 	const struct option options[] = {
-		{ "-n, --number", "N", OPTION_NUMBER, &rows,
+		{ "-p, --process-id", "PID", OPTION_NUMBER, &live->selection.pid,
+		  "The process with this id" },
+		{ "--name", "NAME", OPTION_TEXT, &live->selection.selector.name,
+		  "The process with this application or program name" },
+		{ "--container", "ID", OPTION_TEXT, &live->selection.selector.container,
+		  "The process in this container (the start of its id) or pod" },
+		{ "-n", "NAME|N", OPTION_TEXT, &n, "--name, or with a number --number" },
+		{ "-d, --duration", "DURATION", OPTION_DURATION, &r.duration_ns,
+		  "How long to look at the process (default 10s; 0: until Ctrl-C)" },
+		{ "-o, --output", "FILE", OPTION_LIST, &r.paths,
+		  "Keep the recording (.nettrace) or the page (.html). May be repeated" },
+		{ "--number", "N", OPTION_NUMBER, &rows,
 		  "How many rows (default 5 for topN and summary, else 10)" },
-		{ "--inclusive", NULL, OPTION_FLAG, &request.top.inclusive,
+		{ "--inclusive", NULL, OPTION_FLAG, &question->top.inclusive,
 		  "Count what a method calls as its own" },
 		{ "-v, --verbose", NULL, OPTION_FLAG, &verbose,
 		  "Do not shorten names to fit the terminal" },
-		{ "--json", NULL, OPTION_FLAG, &json, "Print JSON" },
-		ANALYSIS_OPTIONS(&analysis),
-		ANALYSIS_LEAK_OPTION(&analysis),
-		ANALYSIS_FETCH_OPTION(&analysis),
-		ANALYSIS_LINES_OPTION(&analysis),
-		ANALYSIS_LOAD_ADDRESS_OPTION(&analysis),
-		ANALYSIS_SAMPLE_INDEX_OPTION(&analysis),
+		{ "--json", NULL, OPTION_FLAG, &r.is_json, "Print JSON" },
+		{ "--no-agent", NULL, OPTION_FLAG, &live->session.forbids_agent,
+		  "Load nothing into the process" },
+		ANALYSIS_OPTIONS(analysis),
+		ANALYSIS_LEAK_OPTION(analysis),
+		ANALYSIS_FETCH_OPTION(analysis),
+		ANALYSIS_LINES_OPTION(analysis),
+		ANALYSIS_LOAD_ADDRESS_OPTION(analysis),
+		ANALYSIS_SAMPLE_INDEX_OPTION(analysis),
+		LIVE_OPTIONS(live),
 		{ 0 },
 	};
 
 	(void)status_out;
-	TRY(args_parse(&args, verb, options, argv));
-	TRY(args_expect(&args, 1, SIZE_MAX, "the trace to report on"));
-	TRY(take_report(&args.words, &word));
-	TRY(choose(&request, &analysis, word, rows));
-	request.top.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
-	struct json writer = { .out = &text };
-	struct sheet sheet = { &text, json ? &writer : NULL, request.top.rows, request.top.width };
-
-	message_defer_warnings();
-	analysis.prints_warnings = !request.is_top && !request.topic && !json &&
-				   message_streams_meet();
-	TRY(analysis_start(&analysis, true, details_of(&request)));
-	/* Allocations are by far the most events, and add up faster without their threads. */
-	if (request.topic != &threads_topic && !filter_has_threads(analysis.profile))
-		analysis.profile->series[SAMPLE_ALLOC].by_thread = false;
-	TRY(analysis_read_all(&analysis, args.words.items, args.words.count, NULL));
-	TRY((request.is_top ? print_top : print_figures)(&sheet, &analysis, &request));
-	TRY(analysis_check_strict(&analysis, analysis.name));
-	return message_print_data(&text);
+	TRY(args_parse(&live->args, verb, options, argv));
+	TRY(take_report(&live->args.words, &word));
+	TRY(take_n(n, live, &rows));
+	TRY(choose(question, analysis, word, rows));
+	question->top.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
+	analysis->prints_warnings = !question->is_top && !question->topic && !r.is_json &&
+				    message_streams_meet();
+	return means_process(live) ? report_on_process(&r) : report_on_files(&r);
 }
 
 const struct verb report_verb = {
 	.name = "report",
-	.summary = "Say where a trace's time went, and what is wrong",
-	.usage = "INPUT... [REPORT] [-n N] [-e EVENT] [--json]",
+	.summary = "Say what is wrong with a process or a trace, and where its time went",
+	.usage =
+		"[PID | -n NAME | --container ID | INPUT...] [REPORT] [-d DURATION] [-o FILE]... [--json]",
 	.details =
+		"It looks at a process for 10 s, or reads traces. With neither, it takes the one managed\n"
+		"process that can be seen, as in a sidecar.\n\n"
 		"REPORT is one of:\n"
-		"  summary     The application's methods, problems, and how far to trust them (default)\n"
+		"  summary     Problems, worst first; the application's methods; how far to trust them (default)\n"
 		"  topN        The methods that weigh most\n"
 		"  gc          Pauses by generation and reason; heap size; allocation rate\n"
 		"  alloc       Allocated bytes by type and method\n"
@@ -197,7 +307,7 @@ const struct verb report_verb = {
 		"  locks       Time waited by type of lock and method\n"
 		"  jit         Compilations by tier and method\n"
 		"  threads     What each thread did, and what holds up the thread pool\n"
-		"With -e, -n, --inclusive, --callers, --invert or --sample-index, the default is topN.\n"
+		"With -e, --number, --inclusive, --callers, --invert or --sample-index, the default is topN.\n"
 		"Several inputs are merged.",
 	.run = run,
 };
