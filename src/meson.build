@@ -147,6 +147,7 @@ core_sources = files(
   'model/timeline.c',
   'model/tree.c',
   'model/value.c',
+  'model/waits.c',
   'protocol/dotnet/endpoint.c',
   'protocol/dotnet/ipc.c',
   'protocol/dotnet/port_keeper.c',
