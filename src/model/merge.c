@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/filter.h"
+#include "model/metrics.h"
 #include "model/overlap.h"
 
 #define MAX_TOTAL ((uint64_t)1 << 63)
@@ -426,5 +427,6 @@ struct error *merge_profile(struct profile *whole, struct profile *part, const c
 	TRY(unify_cpu_kinds(whole));
 	add_info(&whole->info, part, name);
 	merge_evidence(&whole->owners, &part->owners);
+	metrics_append(whole->metrics, part->metrics, m.begin_ns, m.offset_ns);
 	return add_records(&m);
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "model/metrics.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -17,6 +18,7 @@ struct profile *profile_create(void)
 
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		profile->series[kind].kind = kind;
+	profile->metrics = metrics_create();
 	return profile;
 }
 
@@ -30,6 +32,7 @@ void profile_destroy(struct profile *profile)
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		series_deinit(&profile->series[kind]);
 	records_destroy(profile->records);
+	metrics_destroy(profile->metrics);
 	strtab_deinit(&profile->strings);
 	stacks_deinit(&profile->stacks);
 	free(profile->frames.items);

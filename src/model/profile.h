@@ -12,6 +12,7 @@
 #include "model/stacks.h"
 
 struct filter;
+struct metrics;
 struct overlap;
 /** Longer names are cut. */
 #define PROFILE_MAX_NAME (32 * KIB)
@@ -53,6 +54,7 @@ struct profile {
 	struct trace_info info;
 	struct series series[SAMPLE_KINDS];
 	struct records *records; /* NULL unless DETAIL_RECORDS is wanted */
+	struct metrics *metrics; /* never NULL: see metrics.h */
 	struct event_sink *events; /* borrowed; NULL unless every event is wanted */
 	struct strtab strings; /* clean text: see text_clean() */
 	struct stacks stacks;

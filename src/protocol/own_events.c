@@ -1,10 +1,15 @@
 #include "protocol/own_events.h"
 
 #include "base/text.h"
+#include "model/profile_metrics.h"
 
 #define NUMBER(label) \
 	{ \
 		.name = (label), .type = FIELD_UNSIGNED, .size = 8 \
+	}
+#define REAL(label) \
+	{ \
+		.name = (label), .type = FIELD_FLOAT, .size = 8 \
 	}
 #define STRING(label) \
 	{ \
@@ -34,9 +39,10 @@ static const struct field thread_cpu[] = {
 static const struct field process_cpu[] = { NUMBER("CpuNs") };
 static const struct field line_fields[] = { NUMBER("Address"), NUMBER("Line"),	STRING("File"),
 					    STRING("Pdb"),     STRING("PdbId"), NUMBER("IlPlace") };
-static const struct field limits_fields[] = {
-	NUMBER("CpuQuotaMilli"), NUMBER("Periods"),	NUMBER("ThrottledPeriods"),
-	NUMBER("ThrottledNs"),	 NUMBER("MemoryLimit"), NUMBER("MemoryUsed"),
+static struct field metrics_fields[2 + METRICS] = { NUMBER("TimeNs"), NUMBER("WindowNs") };
+static const struct field counter_fields[] = {
+	NUMBER("TimeNs"), NUMBER("WindowNs"), REAL("Value"),
+	NUMBER("Unit"),	  NUMBER("IsRate"),   STRING("Name"),
 };
 
 static const struct field utf8_unit = { .name = "", .type = FIELD_CHAR, .size = 1 };
@@ -63,7 +69,6 @@ static const struct {
 	[OWN_PROPERTY] = EVENT("Property", property),
 	[OWN_THREAD_NAME] = EVENT("ThreadName", thread_name),
 	[OWN_THREAD_CPU] = EVENT("ThreadCpu", thread_cpu),
-	[OWN_LIMITS] = EVENT("Limits", limits_fields),
 	[OWN_PROCESS_CPU] = EVENT("ProcessCpu", process_cpu),
 	[OWN_FRAME] = EVENT("Frame", frame_fields),
 	[OWN_SAMPLE] = EVENT("Sample", sample_fields),
@@ -72,10 +77,14 @@ static const struct {
 	[OWN_RECORD] = EVENT("Record", record_fields),
 	[OWN_ALLOCATION] = EVENT("NativeAllocation", allocation_fields),
 	[OWN_FREE] = EVENT("NativeFree", free_fields),
+	[OWN_METRICS] = EVENT("Metrics", metrics_fields),
+	[OWN_COUNTER] = EVENT("Counter", counter_fields),
 };
 
 struct event_schema own_event_schema(enum own_event id)
 {
+	for (enum metric metric = 0; id == OWN_METRICS && metric < METRICS; metric++)
+		metrics_fields[2 + metric] = (struct field)REAL(metric_table[metric].name);
 	return (struct event_schema){
 		.provider = OWN_PROVIDER,
 		.name = events[id].name,
@@ -143,10 +152,56 @@ void own_event_process_cpu(struct buffer *payload, uint64_t cpu_ns)
 	buffer_add_le(payload, cpu_ns, 8);
 }
 
-void own_event_limits(struct buffer *payload, const struct resource_limits *limits)
+void own_event_metrics(struct buffer *payload, const struct metric_reading *reading)
 {
 	payload->size = 0;
-	buffer_add(payload, limits, sizeof(*limits));
+	buffer_add(payload, reading, sizeof(*reading));
+}
+
+void own_event_counter(struct buffer *payload, const struct counter_reading *reading)
+{
+	payload->size = 0;
+	buffer_add_le(payload, reading->time_ns, 8);
+	buffer_add_le(payload, reading->window_ns, 8);
+	buffer_add(payload, &reading->value, sizeof(reading->value));
+	buffer_add_le(payload, reading->info.unit, 8);
+	buffer_add_le(payload, reading->info.is_rate, 8);
+	text_to_utf16z(payload, reading->info.name);
+}
+
+static void read_counter(struct cursor *c, struct profile *profile)
+{
+	SCOPED(buffer_deinit) struct buffer name = { 0 };
+	struct counter_reading reading = { 0 };
+
+	reading.time_ns = cursor_u64(c);
+	reading.window_ns = cursor_u64(c);
+	reading.value = cursor_double(c);
+	uint64_t unit = cursor_u64(c);
+
+	reading.info.unit = unit <= METRIC_IN_PERCENT ? unit : METRIC_IN_COUNT;
+	reading.info.is_rate = cursor_u64(c);
+	reading.info.name = text_read_utf16z(c, &name);
+	if (!c->problem)
+		profile_add_counter(profile, &reading);
+}
+
+void own_event_read_metrics(enum own_event id, struct cursor c, struct profile *profile)
+{
+	struct metric_reading reading;
+
+	if (id == OWN_LIMITS && c.size >= sizeof(profile->info.limits))
+		memcpy(&profile->info.limits, c.data, sizeof(profile->info.limits));
+	if (id == OWN_COUNTER)
+		read_counter(&c, profile);
+	if (id != OWN_METRICS)
+		return;
+	reading.time_ns = cursor_u64(&c);
+	reading.window_ns = cursor_u64(&c);
+	for (enum metric metric = 0; metric < METRICS; metric++)
+		reading.values[metric] = cursor_left(&c) >= 8 ? cursor_double(&c) : NAN;
+	if (!c.problem)
+		profile_add_metrics(profile, &reading);
 }
 
 void own_event_add_text(struct buffer *payload, const char *text)

@@ -11,13 +11,16 @@
 #include "model/frame.h"
 #include "model/profile.h"
 
+struct counter_reading;
+struct metric_reading;
+
 #define OWN_PROVIDER "Sideflame"
 
 enum own_event {
 	OWN_PROPERTY = 1,
 	OWN_THREAD_NAME,
 	OWN_THREAD_CPU,
-	OWN_LIMITS, /* a struct resource_limits, counted from the recording's start */
+	OWN_LIMITS, /* only from 0.1.0: a struct resource_limits, counted from the start */
 	OWN_PROCESS_CPU,
 	OWN_FRAME, /* in version 6: what a made-up address stands for */
 	OWN_SAMPLE, /* likewise: a sample of any kind, with its weight */
@@ -26,6 +29,8 @@ enum own_event {
 	OWN_TYPE_NAME, /* laid out as OWN_THREAD_NAME is, for the address of a .NET type */
 	OWN_ALLOCATION, /* likewise: an OWN_SAMPLE of native memory, with the number of its block */
 	OWN_FREE, /* that block was freed */
+	OWN_METRICS, /* a struct metric_reading */
+	OWN_COUNTER, /* a struct counter_reading */
 	OWN_EVENTS,
 };
 
@@ -68,7 +73,8 @@ void own_event_thread_name(struct buffer *payload, uint64_t tid, const char *nam
 void own_event_thread_cpu(struct buffer *payload, const struct own_thread_cpu *cpu);
 void own_event_line(struct buffer *payload, uint64_t address, const struct frame_text *frame);
 void own_event_process_cpu(struct buffer *payload, uint64_t cpu_ns);
-void own_event_limits(struct buffer *payload, const struct resource_limits *limits);
+void own_event_metrics(struct buffer *payload, const struct metric_reading *reading);
+void own_event_counter(struct buffer *payload, const struct counter_reading *reading);
 void own_event_frame(struct buffer *payload, uint64_t address, const struct frame_text *frame);
 void own_event_sample(struct buffer *payload, enum sample_kind kind, uint64_t weight,
 		      uint64_t start_ns);
@@ -92,6 +98,9 @@ uint64_t own_event_read_line(struct cursor *c, struct buffer *strings,
 
 /** Read an OWN_RECORD, whose strings are put in @profile. Returns false if it is not understood. */
 bool own_event_read_record(struct cursor *c, struct profile *profile, struct record *record_out);
+
+/** Add what an OWN_METRICS, an OWN_COUNTER or an OWN_LIMITS holds to @profile. */
+void own_event_read_metrics(enum own_event id, struct cursor c, struct profile *profile);
 
 /** Store a property in @profile, if it is one that belongs there. */
 void own_property_apply(struct profile *profile, const char *key, const char *value);

@@ -14,18 +14,16 @@
 /* So that a recording that is killed lacks little. */
 #define IDLE_REPORT_NS (2 * NS_PER_S)
 #define NAME_CHECK_NS NS_PER_S
-#define LIMITS_PERIOD_NS NS_PER_S
+#define METRICS_PERIOD_NS NS_PER_S
 
 void watcher_init(struct watcher *watcher)
 {
-	cgroup_init(&watcher->cgroup, watcher->target);
-	watcher->first = cgroup_read(&watcher->cgroup);
-	watcher->oom_kills = watcher->first.oom_kills;
+	watcher->metrics = metric_source_open(watcher->target, true);
 }
 
 void watcher_deinit(struct watcher *watcher)
 {
-	cgroup_deinit(&watcher->cgroup);
+	metric_source_close(watcher->metrics);
 	idmap_deinit(&watcher->tids);
 	free(watcher->threads.items);
 	buffer_deinit(&watcher->payload);
@@ -119,27 +117,21 @@ static void look_at_process(struct watcher *w)
 	w->process_cpu_ns = cpu_ns;
 }
 
-static void look_at_limits(struct watcher *w)
+static void look_at_metrics(struct watcher *w)
 {
-	struct cgroup_state state = cgroup_read(&w->cgroup);
-	struct resource_limits now = state.limits;
-	const struct resource_limits *first = &w->first.limits;
+	struct metric_reading reading;
 
-	w->limits_due_ns = w->now_ns + LIMITS_PERIOD_NS;
-	w->is_short_of_memory = state.memory_room < COST_MEMORY_RESERVE;
-	if (state.oom_kills > w->oom_kills)
+	metric_source_read(w->metrics, &reading);
+	const struct cgroup_state *state = metric_source_cgroup(w->metrics);
+
+	w->metrics_due_ns = w->now_ns + METRICS_PERIOD_NS - WINDOW_NS / 2;
+	w->is_short_of_memory = state->memory_room < COST_MEMORY_RESERVE;
+	if (reading.window_ns && state->oom_kills > w->oom_kills)
 		w->oom_kill_ns = w->now_ns;
-	w->oom_kills = MAX(w->oom_kills, state.oom_kills);
-	/* The files of a cgroup that has been removed read as empty. */
-	if ((!now.cpu_quota_milli && !now.memory_limit) || now.periods < first->periods)
-		return;
-	now.periods -= first->periods;
-	now.throttled_periods -= MIN(first->throttled_periods, now.throttled_periods);
-	now.throttled_periods = MIN(now.throttled_periods, now.periods);
-	now.throttled_ns -= MIN(first->throttled_ns, now.throttled_ns);
-	now.memory_used = w->peak_memory = MAX(w->peak_memory, now.memory_used);
-	own_event_limits(&w->payload, &now);
-	w->emit(w->context, OWN_LIMITS, w->now_ns, &w->payload);
+	w->oom_kills = MAX(w->oom_kills, state->oom_kills);
+	reading.time_ns -= MIN(*w->origin_ns, reading.time_ns);
+	own_event_metrics(&w->payload, &reading);
+	w->emit(w->context, OWN_METRICS, w->now_ns, &w->payload);
 }
 
 void watcher_poll(struct watcher *watcher, bool is_final)
@@ -154,8 +146,8 @@ void watcher_poll(struct watcher *watcher, bool is_final)
 	}
 	if (watcher->watches_threads || watcher->watches_total)
 		look_at_process(watcher);
-	if (is_final || watcher->now_ns >= watcher->limits_due_ns)
-		look_at_limits(watcher);
+	if (is_final || watcher->now_ns >= watcher->metrics_due_ns)
+		look_at_metrics(watcher);
 	watcher->last_ns = watcher->now_ns;
 	watcher->due_ns =
 		watcher->now_ns + MAX(WINDOW_NS, watcher->threads.count * WINDOW_PER_THREAD_NS);
@@ -164,5 +156,5 @@ void watcher_poll(struct watcher *watcher, bool is_final)
 bool watcher_saw_oom_kill(const struct watcher *watcher)
 {
 	return watcher->oom_kill_ns &&
-	       watcher->now_ns - watcher->oom_kill_ns < LIMITS_PERIOD_NS / 2;
+	       watcher->now_ns - watcher->oom_kill_ns < METRICS_PERIOD_NS / 2;
 }

@@ -1,12 +1,12 @@
 /*
  * watcher.h: what the kernel knows of a target while it is recorded, as events of the Sideflame
- * provider: its threads' names and CPU times, and its cgroup's limits.
+ * provider: its threads' names and CPU times, and its metrics.
  */
 #pragma once
 
 #include "base/idmap.h"
 #include "protocol/own_events.h"
-#include "target/cgroup.h"
+#include "source/metrics/source.h"
 #include "target/threads.h"
 
 struct watched_thread {
@@ -23,21 +23,21 @@ struct watcher {
 	void (*emit)(void *context, enum own_event id, uint64_t time_ns,
 		     const struct buffer *payload);
 	void *context;
+	const uint64_t *origin_ns; /* when the current trace began, by wait_now_ns() */
 	bool watches_total; /* the CPU time of the process, without that of its threads */
 
 	uint64_t due_ns; /* when watcher_poll() has work to do */
-	uint64_t now_ns, last_ns, limits_due_ns;
+	uint64_t now_ns, last_ns, metrics_due_ns;
 	struct idmap tids;
 	VEC(struct watched_thread) threads;
-	struct cgroup cgroup;
-	struct cgroup_state first;
+	struct metric_source *metrics;
 	bool is_short_of_memory; /* as of the last poll */
-	uint64_t peak_memory, process_cpu_ns;
+	uint64_t process_cpu_ns;
 	uint64_t oom_kills, oom_kill_ns; /* the count, and when it was seen to rise */
 	struct buffer payload, scratch;
 };
 
-/** Set the first five members, then call this. It emits nothing yet. */
+/** Set the first six members, then call this. It emits nothing yet. */
 void watcher_init(struct watcher *watcher);
 void watcher_deinit(struct watcher *watcher);
 

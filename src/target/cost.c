@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "target/access.h"
+#include "target/descriptors.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -27,12 +28,6 @@ uint64_t cost_disk_room(int folder)
 	return system.f_files && !system.f_ffree ? 0 : system.f_bavail * (uint64_t)system.f_frsize;
 }
 
-static int open_descriptor_list(const struct target *target, const void *unused)
-{
-	(void)unused;
-	return openat(target->proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 uint64_t cost_descriptor_room(const struct target *target)
 {
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
@@ -48,16 +43,13 @@ uint64_t cost_descriptor_room(const struct target *target)
 		return limit;
 	if (most_open + AMPLE_DESCRIPTORS <= limit)
 		return limit - most_open;
-	SCOPED(fd_close) int fd = target_acquire(target, open_descriptor_list, NULL);
-	DIR *list = fd < 0 ? NULL : fdopendir(fd);
+	SCOPED(fd_close_folder) DIR *list = descriptors_open(target);
 	uint64_t room = limit;
 
 	if (!list)
 		return UINT64_MAX;
-	fd_take(&fd);
 	for (const struct dirent *entry; (entry = readdir(list));)
 		room -= *entry->d_name != '.' && strtoull(entry->d_name, NULL, 10) < limit;
-	closedir(list);
 	return room;
 }
 

@@ -54,7 +54,6 @@ struct worker {
 	uint64_t reader_start_ns; /* when the first bytes of the current trace came */
 	struct profile *profile;
 	struct reader *reader;
-	struct resource_limits limits; /* as of the last segment */
 	struct output *output; /* of a detailed recording */
 	struct retention folder; /* for that */
 };
@@ -127,19 +126,6 @@ static struct error *take_bytes(void *context, const void *data, size_t size)
 	return w->reader->advance(w->reader);
 }
 
-/* The engine counts throttling from its own start. */
-static void take_throttling(struct worker *w, struct resource_limits *limits)
-{
-	struct resource_limits before = w->limits;
-
-	if (w->session.engine->samples_in_bursts || limits->periods < before.periods)
-		return;
-	w->limits = *limits;
-	limits->periods -= before.periods;
-	limits->throttled_periods -= MIN(before.throttled_periods, limits->throttled_periods);
-	limits->throttled_ns -= MIN(before.throttled_ns, limits->throttled_ns);
-}
-
 /* Have a burst of @burst_ns stand for all the time from @since_ns to @until_ns. */
 static void scale_burst(struct profile *profile, uint64_t burst_ns, uint64_t since_ns,
 			uint64_t until_ns)
@@ -171,7 +157,6 @@ static struct error *send_segment(struct worker *w, struct cut cut)
 	trace_info_set(&info->command, w->process.name);
 	trace_info_set(&info->runtime, runtime);
 	info->process_cpu_ns = 0; /* it is not read at the cuts */
-	take_throttling(w, &info->limits);
 	if (series->weight)
 		TRY(sum_write_profile(w->profile, &w->labels, &file));
 	send_note(w,

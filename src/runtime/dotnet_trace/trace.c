@@ -283,8 +283,9 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 		dotnet_methods_name_type(&t->methods, type, read_text(&c, &t->text));
 	} else if (event->schema->id == OWN_LINE) {
 		late_lines_read_own(&t->late_lines, profile, c, &t->methods);
-	} else if (event->schema->id == OWN_LIMITS && c.size >= sizeof(profile->info.limits)) {
-		memcpy(&profile->info.limits, c.data, sizeof(profile->info.limits));
+	} else if (event->schema->id == OWN_METRICS || event->schema->id == OWN_COUNTER ||
+		   event->schema->id == OWN_LIMITS) {
+		own_event_read_metrics(event->schema->id, c, profile);
 	} else if (event->schema->id == OWN_THREAD_CPU && c.size >= sizeof(struct own_thread_cpu)) {
 		struct marker marker = { .time_ns = event->time_ns, .kind = MARKER_THREAD_CPU };
 

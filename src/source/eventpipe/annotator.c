@@ -44,8 +44,8 @@ void annotator_init(struct annotator *annotator, struct splice *splice,
 	*annotator = (struct annotator){ splice, subject, version };
 	if (!subject_target(subject))
 		return;
-	annotator->watcher =
-		(struct watcher){ subject_target(subject), with_samples, emit, annotator };
+	annotator->watcher = (struct watcher){ subject_target(subject), with_samples, emit,
+					       annotator, &annotator->origin_ns };
 	watcher_init(&annotator->watcher);
 }
 

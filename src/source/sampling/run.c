@@ -132,8 +132,10 @@ void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns)
 		      run->feed.request->engine->name);
 	describe(run);
 	if (run->target) {
-		run->watcher = (struct watcher){ run->target, false, emit_watched, run,
-						 .watches_total = true };
+		run->watcher = (struct watcher){
+			run->target,	      false, emit_watched, run, &run->sampler.file.start_ns,
+			.watches_total = true
+		};
 		watcher_init(&run->watcher);
 	}
 }

@@ -1,0 +1,17 @@
+/* descriptors.h: count the descriptors that a target has open. */
+#pragma once
+
+#include "base/fd.h"
+#include "target/target.h"
+
+struct descriptor_counts {
+	uint64_t all, sockets;
+	bool knows_sockets;
+};
+
+/** The target's list of descriptors, for fd_close_folder(); or NULL if we may not read it. */
+DIR *descriptors_open(const struct target *target);
+
+/** Count @list anew. Sockets take a system call for each descriptor, so among very many they are
+ * unknown. */
+struct descriptor_counts descriptors_count(DIR *list);
