@@ -1,6 +1,8 @@
 #include "model/filter.h"
 
 #include "base/text.h"
+#include "model/contexts.h"
+#include "model/requests.h"
 
 #include <fnmatch.h>
 
@@ -11,6 +13,7 @@ void filter_options_deinit(struct filter_options *options)
 	string_list_deinit(&options->threads);
 	string_list_deinit(&options->includes);
 	string_list_deinit(&options->excludes);
+	string_list_deinit(&options->routes);
 }
 
 static void filter_destroy(struct filter *filter)
@@ -57,12 +60,15 @@ static struct error *add_pattern(struct filter *filter, const char *text)
 struct error *filter_attach(struct profile *profile, const struct filter_options *options)
 {
 	if (!options->from && !options->to && !options->threads.count && !options->includes.count &&
-	    !options->excludes.count && !options->callers && !options->inverts)
+	    !options->excludes.count && !options->routes.count && !options->callers &&
+	    !options->inverts)
 		return NULL;
 	struct filter *filter = profile->filter = NEW(struct filter);
 
 	filter->options = options;
 	profile->destroy_filter = filter_destroy;
+	if (options->routes.count)
+		profile->records = records_create();
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
 		profile->series[kind].by_thread = filter_has_threads(profile);
 		profile->series[kind].range = filter_has_range(profile) ? &filter->range : NULL;
@@ -107,6 +113,20 @@ bool filter_keeps_tid(const struct profile *profile, uint64_t tid)
 	       filter_keeps_thread(profile,
 				   IDMAP_LOOKUP(&profile->thread_index, &profile->threads, tid) ?:
 					   &(struct thread){ tid });
+}
+
+/* A pattern may leave out the HTTP method. */
+bool filter_keeps_route(const struct profile *profile, uint32_t route)
+{
+	if (!filter_has_routes(profile))
+		return true;
+	const char *name = strtab_get(&profile->strings, route), *space = strchr(name, ' ');
+
+	VEC_EACH (pattern, &profile->filter->options->routes)
+		if (route && (!fnmatch(*pattern, name, FNM_CASEFOLD) ||
+			      (space && !fnmatch(*pattern, space + 1, FNM_CASEFOLD))))
+			return true;
+	return false;
 }
 
 static uint8_t match_name(const struct filter *filter, const char *name)
@@ -173,6 +193,10 @@ struct error *filter_check_input(const struct profile *profile)
 		return error_create(ERROR_FAILED,
 				    "--thread needs threads, and this %s file has none",
 				    profile->info.format);
+	if (filter_has_routes(profile) && !(profile->requests && profile->requests->has_routes))
+		return error_create(ERROR_FAILED,
+				    "--route needs routes, and they were not recorded; `sideflame "
+				    "collect --profile requests` records those of ASP.NET Core");
 	return NULL;
 }
 
@@ -209,10 +233,13 @@ static uint32_t select_stack(struct profile *profile, uint32_t stack)
 	return filter_stack(profile, stack);
 }
 
-void filter_apply(struct profile *profile)
+static uint32_t select_call(void *profile, uint32_t stack)
 {
-	if (!profile->filter || profile->filter->is_merged)
-		return;
+	return filter_stack(profile, stack) == STACK_DROPPED ? STACK_DROPPED : stack;
+}
+
+static void apply(struct profile *profile)
+{
 	SCOPED(mem_drop) bool *keeps = mem_alloc(profile->threads.count + 1, sizeof(*keeps));
 
 	keeps[0] = true;
@@ -226,9 +253,20 @@ void filter_apply(struct profile *profile)
 		for (uint32_t i = 0; series->timeline && i < profile->threads.count; i++)
 			if (!keeps[i])
 				timeline_forget(series->timeline, i);
+		if (series->wanted && filter_has_routes(profile))
+			contexts_filter(profile, series, filter_keeps_route);
 		if (series->wanted && filter_has_frames(profile))
 			change_stacks(profile, series, select_stack);
 	}
+	if (profile->requests && filter_has_frames(profile))
+		requests_restack(profile->requests, select_call, profile);
+}
+
+void filter_apply(struct profile *profile)
+{
+	if (profile->filter && !profile->filter->is_merged)
+		apply(profile);
+	contexts_charge_cpu(profile);
 }
 
 uint32_t filter_invert_stack(struct profile *profile, uint32_t stack)
@@ -274,7 +312,7 @@ static void spell(struct buffer *out, const char *option, const char *value)
 {
 	if (!value)
 		return;
-	const char *quote = strpbrk(value, " *()<>|$") ? "'" : "";
+	const char *quote = strpbrk(value, " *(){}<>|$") ? "'" : "";
 
 	buffer_printf(out, "%s%s %s%s%s", out->size ? " " : "", option, quote, value, quote);
 }
@@ -291,6 +329,8 @@ char *filter_spell(const struct profile *profile)
 	spell(&out, "--to", options->to);
 	VEC_EACH (list, &options->threads)
 		spell(&out, "--thread", *list);
+	VEC_EACH (text, &options->routes)
+		spell(&out, "--route", *text);
 	VEC_EACH (text, &options->includes)
 		spell(&out, "--include", *text);
 	VEC_EACH (text, &options->excludes)

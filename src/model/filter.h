@@ -1,5 +1,5 @@
 /*
- * filter.h: the part of a profile that was asked for, by time, thread and frame.
+ * filter.h: the part of a profile that was asked for, by time, thread, route and frame.
  *
  * Series apply the time range as samples are added. Threads and frames may get their names only at
  * a trace's end, so filter_apply() does the rest then. A profile without a filter keeps everything.
@@ -15,6 +15,7 @@ struct filter_options {
 	const char *from, *to;
 	string_list threads; /* lists of ids and names */
 	string_list includes, excludes; /* see pattern.h */
+	string_list routes; /* "GET /orders/{id}" or "/orders/{id}"; * stands for any text */
 	const char *callers;
 	bool inverts;
 };
@@ -51,6 +52,11 @@ static inline bool filter_has_threads(const struct profile *profile)
 	return profile->filter && profile->filter->options->threads.count;
 }
 
+static inline bool filter_has_routes(const struct profile *profile)
+{
+	return profile->filter && profile->filter->options->routes.count;
+}
+
 static inline bool filter_has_frames(const struct profile *profile)
 {
 	return profile->filter && profile->filter->patterns.count;
@@ -69,13 +75,23 @@ uint64_t filter_duration_ns(const struct profile *profile);
 bool filter_keeps_tid(const struct profile *profile, uint64_t tid);
 bool filter_keeps_thread(const struct profile *profile, const struct thread *thread);
 
+/** @route is a string of the profile, or 0 for what is outside any request. */
+bool filter_keeps_route(const struct profile *profile, uint32_t route);
+
+/** Whether it keeps a request or a call. Threads do not count, since both pass among threads. */
+static inline bool filter_keeps_request(const struct profile *profile, uint64_t start_ns,
+					uint32_t route)
+{
+	return filter_keeps_time(profile, start_ns) && filter_keeps_route(profile, route);
+}
+
 /** What the frame filters leave of the profile's @stack, not inverted; or STACK_DROPPED. */
 uint32_t filter_stack(const struct profile *profile, uint32_t stack);
 
 /** The profile's @stack turned over. Past STACK_MAX_NODES it lacks frames. */
 uint32_t filter_invert_stack(struct profile *profile, uint32_t stack);
 
-/** Fail if the filter goes by times or threads, and the input has none. */
+/** Fail if the filter goes by times, threads or routes, and the input has none. */
 MUST_CHECK struct error *filter_check_input(const struct profile *profile);
 
 /** Once the trace is read, take from every series and timeline what the filter does not keep. */

@@ -4,6 +4,7 @@
 #include "model/filter.h"
 #include "model/metrics.h"
 #include "model/overlap.h"
+#include "model/requests.h"
 
 #define MAX_TOTAL ((uint64_t)1 << 63)
 #define MAX_LIST_SIZE 400
@@ -312,6 +313,37 @@ static struct error *add_records(struct merger *m)
 	return records_error(part);
 }
 
+static void add_requests(struct merger *m)
+{
+	const struct requests *part = m->part->requests;
+	bool is_first = !m->whole->requests;
+	struct requests *whole = part ? profile_requests(m->whole) : NULL;
+
+	if (!whole)
+		return;
+	whole->has_routes |= part->has_routes;
+	whole->has_calls |= part->has_calls;
+	whole->has_cpu = part->has_cpu && (is_first || whole->has_cpu);
+	whole->is_charged = true;
+	whole->threshold_ns = MAX(whole->threshold_ns, part->threshold_ns);
+	VEC_EACH (sum, &part->routes)
+		route_sum_merge(requests_route_sum(whole, map_string(m, sum->route)), sum);
+	VEC_EACH (sum, &part->calls) {
+		struct call_sum key = { sum->kind, map_string(m, sum->target),
+					map_string(m, sum->route), map_stack(m, sum->stack) };
+
+		call_sum_merge(requests_call_sum(whole, &key), sum);
+	}
+	VEC_EACH (request, &part->slowest) {
+		struct served_request moved = *request;
+
+		moved.start_ns = map_time(m, request->start_ns);
+		moved.route = map_string(m, request->route);
+		moved.longest_call = map_string(m, request->longest_call);
+		requests_rank(whole, &moved);
+	}
+}
+
 static void list_warning(char **list, const char *name, const char *text)
 {
 	SCOPED(mem_drop) char *told = text ? mem_printf("%s: %s", name, text) : NULL;
@@ -427,6 +459,7 @@ struct error *merge_profile(struct profile *whole, struct profile *part, const c
 	TRY(unify_cpu_kinds(whole));
 	add_info(&whole->info, part, name);
 	merge_evidence(&whole->owners, &part->owners);
+	add_requests(&m);
 	metrics_append(whole->metrics, part->metrics, m.begin_ns, m.offset_ns);
 	return add_records(&m);
 }

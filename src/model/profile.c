@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/metrics.h"
+#include "model/requests.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -32,6 +33,7 @@ void profile_destroy(struct profile *profile)
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		series_deinit(&profile->series[kind]);
 	records_destroy(profile->records);
+	requests_destroy(profile->requests);
 	metrics_destroy(profile->metrics);
 	strtab_deinit(&profile->strings);
 	stacks_deinit(&profile->stacks);
@@ -59,6 +61,15 @@ void profile_want(struct profile *profile, enum sample_kind kind, unsigned detai
 		series->timeline = timeline_create();
 	if (details & DETAIL_RECORDS && !profile->records)
 		profile->records = records_create();
+}
+
+struct requests *profile_requests(struct profile *profile)
+{
+	if (!profile->requests && profile->records) {
+		profile->requests = NEW(struct requests);
+		profile->requests->others = profile_string(profile, "[others]");
+	}
+	return profile->requests;
 }
 
 struct error *profile_check_stack_nodes(const struct profile *profile, size_t nodes)

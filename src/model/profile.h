@@ -14,6 +14,7 @@
 struct filter;
 struct metrics;
 struct overlap;
+struct requests;
 /** Longer names are cut. */
 #define PROFILE_MAX_NAME (32 * KIB)
 
@@ -55,6 +56,7 @@ struct profile {
 	struct series series[SAMPLE_KINDS];
 	struct records *records; /* NULL unless DETAIL_RECORDS is wanted */
 	struct metrics *metrics; /* never NULL: see metrics.h */
+	struct requests *requests; /* likewise, and unless the trace tells of requests or calls */
 	struct event_sink *events; /* borrowed; NULL unless every event is wanted */
 	struct strtab strings; /* clean text: see text_clean() */
 	struct stacks stacks;
@@ -91,6 +93,9 @@ void profile_want(struct profile *profile, enum sample_kind kind, unsigned detai
  * so a small file is allowed fewer than a large one.
  */
 MUST_CHECK struct error *profile_check_stack_nodes(const struct profile *profile, size_t nodes);
+
+/** Its ->requests, made if need be; NULL unless it has ->records. */
+struct requests *profile_requests(struct profile *profile);
 
 /** The id of @text, cleaned. */
 uint32_t profile_string(struct profile *profile, const char *text);

@@ -18,6 +18,7 @@
  * STUCK, DEADLOCK   the method    the thread's name
  * ALLOCATED                                              bytes, over its duration
  * UNRECORDED        whose                                their enum record_kind
+ * REQUEST           its route                            its id
  *
  * Recordings store the numbers of this file's enums: add new ones at the end.
  */
@@ -35,6 +36,7 @@ enum record_kind {
 	RECORD_ALLOCATED, /* by the counters of the threads that were alive at its end */
 	RECORD_UNRECORDED, /* something ran for which the runtime writes no records of a kind */
 	RECORD_RETHROW, /* an exception was thrown again, as at each await that it passes */
+	RECORD_REQUEST, /* a thread worked for a request */
 	RECORD_KINDS,
 };
 

@@ -1,7 +1,10 @@
 #include "protocol/own_events.h"
 
 #include "base/text.h"
+#include "model/contexts.h"
+#include "model/filter.h"
 #include "model/profile_metrics.h"
+#include "model/requests.h"
 
 #define NUMBER(label) \
 	{ \
@@ -45,6 +48,20 @@ static const struct field counter_fields[] = {
 	NUMBER("Unit"),	  NUMBER("IsRate"),   STRING("Name"),
 };
 
+static const struct field request_fields[] = {
+	NUMBER("Id"),	   NUMBER("StartNs"),	  NUMBER("DurationNs"), NUMBER("Status"),
+	NUMBER("Outcome"), NUMBER("CallsNs"),	  NUMBER("PoolWaitNs"), NUMBER("ThreadNs"),
+	STRING("Route"),   STRING("LongestCall"),
+};
+static const struct field call_fields[] = {
+	NUMBER("StartNs"),   NUMBER("DurationNs"), NUMBER("Kind"),
+	NUMBER("Outcome"),   NUMBER("PoolWaitNs"), NUMBER("DnsNs"),
+	NUMBER("ConnectNs"), STRING("Target"),	   STRING("Route"),
+};
+static const struct field request_run_fields[] = { NUMBER("Id"), NUMBER("StartNs"),
+						   NUMBER("DurationNs"), NUMBER("Tid"),
+						   STRING("Route") };
+
 static const struct field utf8_unit = { .name = "", .type = FIELD_CHAR, .size = 1 };
 static const struct field frame_fields[] = {
 	VARINT("Address"), VARINT("Kind"), VARINT("Role"),  VARINT("Line"),
@@ -77,6 +94,9 @@ static const struct {
 	[OWN_RECORD] = EVENT("Record", record_fields),
 	[OWN_ALLOCATION] = EVENT("NativeAllocation", allocation_fields),
 	[OWN_FREE] = EVENT("NativeFree", free_fields),
+	[OWN_REQUEST] = EVENT("Request", request_fields),
+	[OWN_CALL] = EVENT("Call", call_fields),
+	[OWN_REQUEST_RUN] = EVENT("RequestRun", request_run_fields),
 	[OWN_METRICS] = EVENT("Metrics", metrics_fields),
 	[OWN_COUNTER] = EVENT("Counter", counter_fields),
 };
@@ -335,6 +355,13 @@ static void apply_to_samples(struct profile *profile, const char *key, const cha
 			profile->records->lists[kind].coverage = COVERAGE_RECORDED;
 	if (!strcmp(key, OWN_KEY_LOCK_THRESHOLD))
 		profile->records->lists[RECORD_LOCK].threshold_ns = MIN(number, RECORD_MAX_VALUE);
+	if (!strcmp(key, OWN_KEY_ROUTES)) {
+		profile_requests(profile)->has_routes = true;
+		contexts_expect(profile, filter_has_routes(profile));
+	} else if (!strcmp(key, OWN_KEY_CALLS)) {
+		profile_requests(profile)->has_calls = true;
+		profile->requests->threshold_ns = MIN(number, RECORD_MAX_VALUE);
+	}
 }
 
 void own_property_apply(struct profile *profile, const char *key, const char *value)

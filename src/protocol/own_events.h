@@ -31,6 +31,9 @@ enum own_event {
 	OWN_FREE, /* that block was freed */
 	OWN_METRICS, /* a struct metric_reading */
 	OWN_COUNTER, /* a struct counter_reading */
+	OWN_REQUEST = 19, /* see request_events.h for these three */
+	OWN_CALL,
+	OWN_REQUEST_RUN,
 	OWN_EVENTS,
 };
 
@@ -50,6 +53,8 @@ enum own_event {
 #define OWN_KEY_WAITS "waits" /* the recording has context switches, if any came */
 
 #define OWN_KEY_RECORDS "records" /* 1 << kind for each kind of record that was asked for */
+#define OWN_KEY_ROUTES "routes" /* OWN_REQUEST and OWN_REQUEST_RUN events will follow */
+#define OWN_KEY_CALLS "calls" /* OWN_CALL events will, for calls of at least these nanoseconds */
 #define OWN_KEY_LOCK_THRESHOLD "lock-threshold"
 #define OWN_KEY_ESTIMATE "estimate-" /* and the name of a kind of sample */
 

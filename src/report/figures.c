@@ -430,6 +430,7 @@ void figures_init(struct figures *f, struct profile *profile, purpose_finder pur
 	add_up_rethrows(f);
 	add_up_jit(f);
 	add_up_pool(f);
+	request_figures_init(&f->served, &f->sites);
 }
 
 static void blame_deinit(struct blame *blame)
@@ -442,6 +443,7 @@ static void blame_deinit(struct blame *blame)
 void figures_deinit(struct figures *f)
 {
 	sites_deinit(&f->sites);
+	request_figures_deinit(&f->served);
 	spread_deinit(&f->gc.pauses);
 	for (enum generation generation = 0; generation < GENERATIONS; generation++)
 		spread_deinit(&f->gc.generations[generation].pauses);

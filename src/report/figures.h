@@ -1,6 +1,7 @@
 /* figures.h: a filtered profile's records and samples, added up for the reports. */
 #pragma once
 
+#include "report/request_figures.h"
 #include "report/stuck.h"
 
 struct gc_figures {
@@ -62,6 +63,7 @@ struct figures {
 	struct jit_figures jit;
 	struct pool_figures pool;
 	struct stuck_figures stuck;
+	struct request_figures served;
 };
 
 /** @profile has records, and its filter has been applied. @rows of the longest pauses are kept. */

@@ -1,9 +1,5 @@
 #include "report/tally.h"
 
-/* Each doubling of a value is divided into 2^7 buckets. */
-#define FRACTION_BITS 7
-#define BUCKETS ((size_t)(64 - FRACTION_BITS + 1) << FRACTION_BITS)
-
 void tally_deinit(struct tally *tally)
 {
 	idmap_deinit(&tally->index);
@@ -42,42 +38,4 @@ void tally_sort(struct tally *tally)
 struct sum tally_first(const struct tally *tally)
 {
 	return tally->sums.count ? *tally->sums.items : (struct sum){ 0 };
-}
-
-void spread_deinit(struct spread *spread)
-{
-	free(spread->buckets);
-}
-
-static size_t bucket_of(uint64_t value)
-{
-	if (value >> FRACTION_BITS == 0)
-		return value;
-	size_t shift = (size_t)(63 - FRACTION_BITS - __builtin_clzll(value));
-
-	return (shift << FRACTION_BITS) + (value >> shift);
-}
-
-void spread_add(struct spread *spread, uint64_t value)
-{
-	spread->buckets = spread->buckets ?: mem_alloc(BUCKETS, sizeof(*spread->buckets));
-	struct spread_bucket *bucket = &spread->buckets[bucket_of(value)];
-
-	bucket->count++;
-	bucket->largest = MAX(bucket->largest, value);
-	spread->count++;
-	spread->total += value;
-	spread->longest = MAX(spread->longest, value);
-}
-
-uint64_t spread_percentile(const struct spread *spread, unsigned percent)
-{
-	uint64_t rank = (spread->count * percent + 99) / 100, seen = 0;
-
-	for (size_t i = 0; spread->count && i < BUCKETS; i++) {
-		seen += spread->buckets[i].count;
-		if (seen >= rank)
-			return spread->buckets[i].largest;
-	}
-	return 0;
 }

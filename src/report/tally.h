@@ -1,5 +1,4 @@
-/* tally.h: amounts added up by name, and their percentiles, in memory that does not grow with them.
- */
+/* tally.h: amounts added up by name. */
 #pragma once
 
 #include "base/idmap.h"
@@ -27,19 +26,3 @@ void tally_sort(struct tally *tally);
 
 /** The first sum, or one of zeroes. */
 struct sum tally_first(const struct tally *tally);
-
-struct spread_bucket {
-	uint64_t count, largest;
-};
-
-/** How durations are distributed. All zeroes is an empty one. */
-struct spread {
-	uint64_t count, total, longest;
-	struct spread_bucket *buckets;
-};
-
-void spread_deinit(struct spread *spread);
-void spread_add(struct spread *spread, uint64_t value);
-
-/** By nearest rank. It is one of the values, and less than 1% above the exact one. */
-uint64_t spread_percentile(const struct spread *spread, unsigned percent);

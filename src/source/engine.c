@@ -66,7 +66,7 @@ bool recording_wants_events(const struct recording *recording)
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (sample_kind_is_from_runtime(kind) && recording_wants(recording, kind))
 			return true;
-	return false;
+	return recording->wants_requests;
 }
 
 bool recording_suits_sampling(const struct recording *recording, const struct subject *subject)

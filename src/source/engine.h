@@ -47,6 +47,7 @@ struct recording {
 	enum sample_kind kind; /* the timed one, if there is one; a perf event is the only one */
 	unsigned kinds; /* 1 << kind for any others that are recorded with it */
 	bool wants_summary_events; /* GCs, lock waits and exceptions are recorded too */
+	bool wants_requests; /* routes and outgoing calls too, beside any profile */
 	bool wants_gc_pauses; /* if they are cheap to record */
 	uint64_t interval_ns; /* between samples; 0 for the engine's default */
 	bool with_arguments; /* the target's arguments, environment and properties may be kept */
@@ -77,7 +78,7 @@ static inline bool recording_wants(const struct recording *recording, enum sampl
 	return recording->is_profile && (recording->kind == kind || recording->kinds & 1U << kind);
 }
 
-/** Whether it wants samples that no timer takes, and so the runtime's own events. */
+/** Whether it wants requests, or samples that no timer takes, and so the runtime's own events. */
 bool recording_wants_events(const struct recording *recording);
 
 /** Whether an engine that samples stacks can record all that @recording wants of @subject. */
