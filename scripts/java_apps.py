@@ -23,6 +23,16 @@ VISUALVM_HEAP = Path(
 )
 
 
+def jars(app: str) -> list[str]:
+    """The libraries that the app's jars.txt lists, if it has one."""
+    lists = [path for folder in APP_FOLDERS for path in folder.glob(f"{app}/jars.txt")]
+    paths = [jar for path in lists for jar in path.read_text().split()]
+    for jar in paths:
+        if not Path(jar).exists():
+            raise UnavailableError(f"{jar} is not installed")
+    return paths
+
+
 @dataclass(frozen=True)
 class Jdk:
     """One installed JDK: its feature version, and its JAVA_HOME."""
@@ -73,7 +83,13 @@ class Jdk:
             staged = Path(scratch, name)
             staged.mkdir()
             command = [str(self.tool("javac")), "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8"]
-            command += ["-d", str(staged), *map(str, sources)]
+            command += [
+                "-cp",
+                ":".join([str(staged), *jars(name)]),
+                "-d",
+                str(staged),
+                *map(str, sources),
+            ]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode != 0:
                 raise RuntimeError(f"{name} does not compile:\n{done.stdout}{done.stderr}")
@@ -97,7 +113,7 @@ class Jdk:
     def command(self, app: str, *args: object, options: Sequence[str] = ()) -> list[str]:
         """What runs the class named `app`. Without PerfData, a killed JVM leaves no file behind."""
         java = [str(self.tool("java")), "-XX:-UsePerfData", *options]
-        return [*java, "-cp", str(self.app(app)), app, *map(str, args)]
+        return [*java, "-cp", ":".join([str(self.app(app)), *jars(app)]), app, *map(str, args)]
 
 
 def visualvm_command(*args: object) -> list[str]:
