@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define MAX_LINE 0x1fffffff
+#define PARENT_TAG_BITS 5 /* of custom debug information; the tag of a method is 0 */
 
 struct pdb {
 	struct buffer contents, file;
@@ -102,4 +103,31 @@ bool pdb_line(struct pdb *pdb, uint32_t row, uint32_t il_offset, struct source_l
 		return false;
 	*line_out = (struct source_line){ document_name(pdb, line_document), line };
 	return true;
+}
+
+bool pdb_await_offset(const struct pdb *pdb, uint32_t row, size_t index, uint32_t *il_offset_out)
+{
+	/* 54FD2AC5-E925-401A-9C2A-F94F171072F8, the async method stepping information. */
+	static const uint8_t kind[] = { 0xc5, 0x2a, 0xfd, 0x54, 0x25, 0xe9, 0x1a, 0x40,
+					0x9c, 0x2a, 0xf9, 0x4f, 0x17, 0x10, 0x72, 0xf8 };
+	const enum ecma_table table = ECMA_CUSTOM_DEBUG_INFORMATION;
+	const struct ecma_metadata *metadata = &pdb->metadata;
+	uint32_t parent = row << PARENT_TAG_BITS;
+
+	for (uint32_t at = ecma_find(metadata, table, 0, parent);
+	     at && ecma_cell(metadata, table, at, 0) == parent; at++) {
+		const uint8_t *guid = ecma_guid(metadata, ecma_cell(metadata, table, at, 1));
+		struct cursor c = ecma_blob(metadata, ecma_cell(metadata, table, at, 2));
+
+		if (!guid || memcmp(guid, kind, sizeof(kind)) != 0)
+			continue;
+		cursor_u32(&c); /* the catch handler */
+		for (size_t i = 0; i < index && !c.problem; i++) {
+			cursor_u64(&c); /* where it yields and resumes */
+			ecma_unsigned(&c); /* in which method */
+		}
+		*il_offset_out = cursor_u32(&c);
+		return !c.problem;
+	}
+	return false;
 }

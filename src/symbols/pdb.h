@@ -30,3 +30,9 @@ bool pdb_has_id(const struct pdb *pdb, const char *id);
  * added belongs to the statement before it, or at a method's start to the first one.
  */
 bool pdb_line(struct pdb *pdb, uint32_t row, uint32_t il_offset, struct source_line *line_out);
+
+/**
+ * The IL offset at which the async method whose MoveNext is in @row is suspended by its await
+ * number @index, counting from 0 in the order of the code. Fails if it has no more.
+ */
+bool pdb_await_offset(const struct pdb *pdb, uint32_t row, size_t index, uint32_t *il_offset_out);

@@ -8,6 +8,9 @@
 #define MAX_MODULES 20000
 #define MAX_METADATA_SIZE (256 * MIB) /* in all */
 #define MAX_SECTIONS 16
+#define NO_FRAME UINT64_MAX
+#define FRAME_CALL_SITE 24 /* in that of a P/Invoke: the stack pointer of its managed caller */
+#define MAX_FRAME_SIZE (64 * KIB)
 
 /* The table of globals for the debugger, g_dacTable, and the places that .NET 8 has in it. */
 #define DAC_TABLE_SEARCHED 64
@@ -33,6 +36,7 @@ static const struct {
 	ROW(first_thread, "ThreadStore.FirstThreadLink", 160),
 	ROW(thread_link, "Thread.LinkNext", 232),
 	ROW(thread_id, "Thread.OSId", 424),
+	ROW(thread_managed_id, "Thread.Id", 32),
 	ROW(thread_frame, "Thread.Frame", 16),
 	ROW(thread_is_cooperative, "Thread.PreemptiveGCDisabled", 12),
 	ROW(thread_stack_high, "Thread.CachedStackBase", 248, 120, 120),
@@ -40,6 +44,7 @@ static const struct {
 	ROW(thread_locals, "Thread.RuntimeThreadLocals", 0),
 	ROW(locals_allocation, "EEAllocContext.GCAllocationContext", 0),
 	ROW(thread_statics, "Thread.ThreadLocalDataPtr", 1080, 928),
+	ROW(statics_in_flight, "ThreadLocalData.InFlightData", 0, 32),
 	ROW(domain_assemblies, "AppDomain.AssemblyList AppDomain.DomainAssemblyList", 2544, 1824),
 	ROW(assembly_module, "Assembly.Module", 24, 16),
 	ROW(module_base, "Module.Base", 0),
@@ -99,6 +104,29 @@ void coreclr_list_threads(const struct coreclr *clr, address_list *threads)
 		VEC_PUSH(threads, thread);
 		link = peek_word(clr->memory, thread + l->thread_link);
 	}
+}
+
+uint64_t coreclr_allocation_context(const struct coreclr *clr, uint64_t thread)
+{
+	const struct coreclr_layout *l = &clr->layout;
+
+	return l->thread_allocation ?
+		       thread + l->thread_allocation :
+		       peek_word(clr->memory, thread + l->thread_locals) + l->locals_allocation;
+}
+
+/* A thread that has left managed code has a Frame that marks the place. */
+uint64_t coreclr_managed_low(const struct coreclr *clr, uint64_t thread, uint64_t stack_high)
+{
+	uint64_t frame = peek_word(clr->memory, thread + clr->layout.thread_frame);
+
+	if (peek_u32(clr->memory, thread + clr->layout.thread_is_cooperative))
+		return 0;
+	if (frame == NO_FRAME)
+		return stack_high;
+	uint64_t call_site = peek_word(clr->memory, frame + FRAME_CALL_SITE);
+
+	return frame - call_site < MAX_FRAME_SIZE ? call_site : frame;
 }
 
 void coreclr_list_modules(const struct coreclr *clr, address_list *modules)
@@ -164,6 +192,15 @@ static void load_metadata(struct coreclr *clr, struct coreclr_module *module, ui
 	}
 }
 
+uint64_t coreclr_module_base(const struct coreclr *clr, uint64_t address)
+{
+	if (clr->layout.module_base)
+		return peek_word(clr->memory, address + clr->layout.module_base);
+	for (size_t i = 0; i < ARRAY_SIZE(path_to_base); i++)
+		address = peek_word(clr->memory, address + path_to_base[i]);
+	return address;
+}
+
 const struct ecma_metadata *coreclr_metadata(struct coreclr *clr, uint64_t address)
 {
 	static const struct ecma_metadata none;
@@ -175,15 +212,8 @@ const struct ecma_metadata *coreclr_metadata(struct coreclr *clr, uint64_t addre
 
 	if (*known)
 		return &(*known)->metadata;
-	uint64_t base = address;
-
-	if (clr->layout.module_base)
-		base = peek_word(clr->memory, address + clr->layout.module_base);
-	else
-		for (size_t i = 0; i < ARRAY_SIZE(path_to_base); i++)
-			base = peek_word(clr->memory, base + path_to_base[i]);
 	*known = NEW(struct coreclr_module);
-	load_metadata(clr, *known, base);
+	load_metadata(clr, *known, coreclr_module_base(clr, address));
 	return &(*known)->metadata;
 }
 
@@ -234,6 +264,8 @@ static const char *read_layout(struct coreclr *clr)
 		global(clr, &descriptor, "ObjectMethodTable", dac_table, DAC_OBJECT_TYPE);
 	clr->free_type =
 		global(clr, &descriptor, "FreeObjectMethodTable", dac_table, DAC_FREE_TYPE);
+	clr->sync_table = clr_descriptor_or(&descriptor, "SyncTableEntries", 0);
+	clr->dac_table = dac_table;
 	return find_gc(clr, &descriptor, dac_table) ? NULL : "its GC";
 }
 

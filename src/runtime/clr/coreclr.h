@@ -13,8 +13,10 @@
 /** Offsets in the runtime's structures. One that a version lacks is 0. */
 struct coreclr_layout {
 	uint64_t first_thread;
-	uint64_t thread_link, thread_id, thread_frame, thread_is_cooperative, thread_stack_high;
+	uint64_t thread_link, thread_id, thread_managed_id;
+	uint64_t thread_frame, thread_is_cooperative, thread_stack_high;
 	uint64_t thread_allocation, thread_locals, locals_allocation, thread_statics;
+	uint64_t statics_in_flight;
 	uint64_t domain_assemblies, assembly_module;
 	uint64_t module_base, module_types, module_instances, module_allocator, module_statics;
 	uint64_t allocator_handle;
@@ -32,6 +34,8 @@ struct coreclr {
 	struct coreclr_layout layout;
 	struct gc gc;
 	uint64_t thread_store, domain, object_type, free_type;
+	uint64_t dac_table;
+	uint64_t sync_table; /* the variable that points to it; 0 in .NET 8, which does not say */
 
 	struct idmap by_address;
 	VEC(struct coreclr_module *) modules;
@@ -53,6 +57,15 @@ static inline void address_list_deinit(address_list *list)
 /** Append the address of each Thread, or of each Module. */
 void coreclr_list_threads(const struct coreclr *clr, address_list *threads);
 void coreclr_list_modules(const struct coreclr *clr, address_list *modules);
+
+/** Where the Thread at @thread has the address of its next object, and then its limit. */
+uint64_t coreclr_allocation_context(const struct coreclr *clr, uint64_t thread);
+
+/** An address on its stack below all its managed frames; 0 while it runs managed code. */
+uint64_t coreclr_managed_low(const struct coreclr *clr, uint64_t thread, uint64_t stack_high);
+
+/** Where the image of the Module at @address begins. */
+uint64_t coreclr_module_base(const struct coreclr *clr, uint64_t address);
 
 /** The metadata of the Module at @address. It lasts as long as @clr, and may be empty. */
 const struct ecma_metadata *coreclr_metadata(struct coreclr *clr, uint64_t address);

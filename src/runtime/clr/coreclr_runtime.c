@@ -3,9 +3,6 @@
 #include "runtime/clr/statics.h"
 #include "runtime/clr/types.h"
 
-#define NO_FRAME UINT64_MAX
-#define FRAME_CALL_SITE 24 /* in that of a P/Invoke: the stack pointer of its managed caller */
-#define MAX_FRAME_SIZE (64 * KIB)
 #define MAX_BASE_TYPES 256
 #define ALLOCATOR_SEARCHED 2048
 
@@ -55,27 +52,10 @@ static uint64_t loader_of(struct clr_runtime *runtime, uint64_t address)
 	return loader_behind(clr->memory, allocator, clr->layout.allocator_handle);
 }
 
-/* A thread that has left managed code has a Frame that marks the place. */
-static uint64_t managed_low(const struct coreclr *clr, uint64_t thread, uint64_t stack_high)
-{
-	uint64_t frame = peek_word(clr->memory, thread + clr->layout.thread_frame);
-
-	if (peek_u32(clr->memory, thread + clr->layout.thread_is_cooperative))
-		return 0;
-	if (frame == NO_FRAME)
-		return stack_high;
-	uint64_t call_site = peek_word(clr->memory, frame + FRAME_CALL_SITE);
-
-	return frame - call_site < MAX_FRAME_SIZE ? call_site : frame;
-}
-
 static struct clr_thread read_thread(const struct coreclr *clr, uint64_t address)
 {
 	const struct coreclr_layout *l = &clr->layout;
-	uint64_t allocation =
-		l->thread_allocation ?
-			address + l->thread_allocation :
-			peek_word(clr->memory, address + l->thread_locals) + l->locals_allocation;
+	uint64_t allocation = coreclr_allocation_context(clr, address);
 	struct clr_thread thread = {
 		.id = peek_u32(clr->memory, address + l->thread_id),
 		.stack_high = peek_word(clr->memory, address + l->thread_stack_high),
@@ -84,7 +64,7 @@ static struct clr_thread read_thread(const struct coreclr *clr, uint64_t address
 		.allocation_limit = peek_word(clr->memory, allocation + 8),
 	};
 
-	thread.managed_low = managed_low(clr, address, thread.stack_high);
+	thread.managed_low = coreclr_managed_low(clr, address, thread.stack_high);
 	return thread;
 }
 

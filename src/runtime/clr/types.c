@@ -133,18 +133,22 @@ static void put_definition(struct speller *s, const struct ecma_metadata *metada
 
 static void put_type(struct speller *s, uint64_t address, unsigned depth);
 
+uint64_t coreclr_type_argument(const struct coreclr *clr, const struct coreclr_type *type,
+			       size_t index)
+{
+	uint64_t dictionaries = type->table.parameters;
+	uint64_t last = peek_u16(clr->memory, dictionaries - 4) - 1ULL;
+
+	return peek_word(clr->memory, peek_word(clr->memory, dictionaries + 8 * last) + 8 * index);
+}
+
 static void put_arguments(struct speller *s, const struct coreclr_type *type, unsigned depth)
 {
-	const struct process_access *memory = s->clr->memory;
-	uint64_t dictionaries = type->table.parameters;
-	uint64_t own =
-		peek_word(memory, dictionaries + 8 * (peek_u16(memory, dictionaries - 4) - 1ULL));
-
 	buffer_add_byte(&s->out, '[');
-	for (size_t i = 0, count = peek_u16(memory, dictionaries - 2);
+	for (size_t i = 0, count = peek_u16(s->clr->memory, type->table.parameters - 2);
 	     i < count && s->parts < MAX_NAME_PARTS; i++) {
 		buffer_add_text(&s->out, i ? "," : "");
-		put_type(s, peek_word(memory, own + 8 * i), depth + 1);
+		put_type(s, coreclr_type_argument(s->clr, type, i), depth + 1);
 	}
 	buffer_add_byte(&s->out, ']');
 }
@@ -200,6 +204,16 @@ void coreclr_spell_type(struct coreclr *clr, uint64_t address, struct buffer *ou
 	buffer_deinit(&s.out);
 }
 
+void coreclr_spell_definition(struct coreclr *clr, const struct coreclr_type *type,
+			      struct buffer *out)
+{
+	struct speller s = { clr, *out };
+
+	if (!type->is_array)
+		put_definition(&s, coreclr_metadata(clr, type->module), type->row, 0);
+	*out = s.out;
+}
+
 void coreclr_name_type(struct coreclr *clr, uint64_t address, struct buffer *out)
 {
 	SCOPED(buffer_deinit) struct buffer spelling = { 0 };
@@ -251,6 +265,31 @@ void coreclr_each_field(struct coreclr *clr, const struct coreclr_type *type,
 					       .is_reference = f->element == ELEMENT_CLASS,
 					       .is_struct = f->element == ELEMENT_STRUCT,
 				       });
+}
+
+struct field_search {
+	const char *name;
+	uint32_t offset;
+};
+
+static void match_field(void *context, const struct coreclr_field *field)
+{
+	struct field_search *search = context;
+
+	if (!field->is_static && slice_is(field->name, search->name))
+		search->offset = field->offset + 8;
+}
+
+uint32_t coreclr_field_offset(struct coreclr *clr, uint64_t address, const char *name)
+{
+	struct field_search search = { name };
+	struct coreclr_type type = { .table.parent = address };
+
+	for (unsigned depth = 0; !search.offset && depth < MAX_DEPTH &&
+				 coreclr_type_read(clr, type.table.parent, &type);
+	     depth++)
+		coreclr_each_field(clr, &type, match_field, &search);
+	return search.offset;
 }
 
 static void read_words(const struct coreclr *clr, uint64_t address, size_t count, address_list *out)

@@ -37,6 +37,14 @@ bool coreclr_type_read(const struct coreclr *clr, uint64_t address, struct corec
 /** Append the name as reflection spells it. */
 void coreclr_spell_type(struct coreclr *clr, uint64_t address, struct buffer *out);
 
+/** Append the name of its definition: that of a generic type has no arguments. */
+void coreclr_spell_definition(struct coreclr *clr, const struct coreclr_type *type,
+			      struct buffer *out);
+
+/** The type argument @index of the generic @type. Those of its enclosing types come first. */
+uint64_t coreclr_type_argument(const struct coreclr *clr, const struct coreclr_type *type,
+			       size_t index);
+
 /** Append the name as C# reads. */
 void coreclr_name_type(struct coreclr *clr, uint64_t address, struct buffer *out);
 
@@ -52,6 +60,9 @@ typedef void coreclr_field_visitor(void *context, const struct coreclr_field *fi
 /** Visit the fields that @type itself declares. */
 void coreclr_each_field(struct coreclr *clr, const struct coreclr_type *type,
 			coreclr_field_visitor *visit, void *context);
+
+/** From an object of the type at @address to its field @name, which may be inherited; or 0. */
+uint32_t coreclr_field_offset(struct coreclr *clr, uint64_t address, const char *name);
 
 /** Visit the types of the Module at @module that are loaded, and the instances that it keeps. */
 void coreclr_each_type(const struct coreclr *clr, uint64_t module,
