@@ -1,7 +1,8 @@
-"""A stand-in for Pyroscope on loopback, which can be made to fail. For the tests and benchmarks.
+"""Stand-ins for profile stores on loopback, which can be made to fail. For tests and benchmarks.
 
-It refuses what Pyroscope would, by api/push/v1/push.proto and pkg/validation/validate.go of
-grafana/pyroscope, with their default limits.
+At Pyroscope's route it refuses what Pyroscope would, by api/push/v1/push.proto and
+pkg/validation/validate.go of grafana/pyroscope, with their default limits. What is posted as
+application/x-protobuf is OTLP, and is kept as it came.
 """
 
 from __future__ import annotations
@@ -75,6 +76,14 @@ def _read_request(body: bytes, headers: dict[str, str]) -> Pushed:
     return Pushed(labels, sample[1][0], headers)
 
 
+@dataclass(frozen=True)
+class Export:
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    status: int
+
+
 @dataclass
 class Receiver:
     url: str = ""
@@ -84,6 +93,9 @@ class Receiver:
     """The services that are over a limit, and get 429."""
     attempts: list[float] = field(default_factory=list)
     accepted: list[Pushed] = field(default_factory=list)
+    exports: list[Export] = field(default_factory=list)
+    reply: bytes = b""
+    retry_after: int = 0
     faults: list[str] = field(default_factory=list)
 
 
@@ -96,22 +108,33 @@ def receive(tls: ssl.SSLContext | None = None) -> Iterator[Receiver]:
 
         def do_POST(self) -> None:
             body, status = self.rfile.read(int(self.headers["Content-Length"])), receiver.status
-            try:
-                assert self.path == ROUTE, self.path
-                pushed = _read_request(body, dict(self.headers))
-                if pushed.labels["service_name"] in receiver.limited:
-                    status = 429
-            except Exception as error:
-                receiver.faults.append(repr(error))
-                status = 400
-            if status == 200:
-                receiver.accepted.append(pushed)
+            reply = receiver.reply
+            if self.headers["Content-Type"] == "application/x-protobuf":
+                receiver.exports.append(Export(self.path, dict(self.headers), body, status))
+            else:
+                status = self.take_push(body, status)
             receiver.attempts.append(time.monotonic())
             self.close_connection = status == HANG_UP
             if status != HANG_UP:
                 self.send_response_only(status)
-                self.send_header("Content-Length", "0")
+                self.send_header("Content-Length", str(len(reply)))
+                if receiver.retry_after:
+                    self.send_header("Retry-After", str(receiver.retry_after))
                 self.end_headers()
+                self.wfile.write(reply)
+
+        def take_push(self, body: bytes, status: int) -> int:
+            try:
+                assert self.path == ROUTE, self.path
+                pushed = _read_request(body, dict(self.headers))
+            except Exception as error:
+                receiver.faults.append(repr(error))
+                return 400
+            if pushed.labels["service_name"] in receiver.limited:
+                return 429
+            if status == 200:
+                receiver.accepted.append(pushed)
+            return status
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if tls:

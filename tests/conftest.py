@@ -83,6 +83,13 @@ def fetch_or_skip(*what):
         pytest.skip(str(error))
 
 
+@pytest.fixture(scope="session")
+def read_otlp():
+    """Gives what OpenTelemetry's own classes read in some bytes: see readers/otlp_dump.py."""
+    command = [fetch_or_skip("otlp-python"), Path(__file__).parent / "readers/otlp_dump.py"]
+    return lambda data: json.loads(subprocess.check_output(command, input=data))
+
+
 def working_program(names, probe):
     """The first of `names` on PATH that answers `probe`. Ubuntu's chromium may be a mere stub."""
     for path in filter(None, map(shutil.which, names)):

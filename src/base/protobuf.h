@@ -56,3 +56,21 @@ static inline void protobuf_add_bytes(struct buffer *out, unsigned field, const 
 	buffer_add_varint(out, size);
 	buffer_add(out, data, size);
 }
+
+static inline void protobuf_add_text(struct buffer *out, unsigned field, const char *text)
+{
+	protobuf_add_bytes(out, field, text, strlen(text));
+}
+
+static inline void protobuf_add_number(struct buffer *out, unsigned field, uint64_t value)
+{
+	buffer_add_varint(out, field << 3 | WIRE_VARINT);
+	buffer_add_varint(out, value);
+}
+
+/** Add @message to @out as one field, and empty it. */
+static inline void protobuf_move(struct buffer *out, unsigned field, struct buffer *message)
+{
+	protobuf_add_bytes(out, field, message->data, message->size);
+	message->size = 0;
+}

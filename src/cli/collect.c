@@ -138,7 +138,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "-o, --output", "FILE", OPTION_TEXT, &c.path,
 		  "Default: PROGRAM_DATE_TIME.nettrace; - is standard output" },
 		{ "--format", "FORMAT", OPTION_TEXT, &c.format,
-		  "Also write speedscope, chromium, html, svg, pprof, collapsed or ctf; or perfcollect" },
+		  "Also write speedscope, chromium, html, svg, pprof, otlp, collapsed or ctf; or perfcollect" },
 		{ "-d, --duration", "DURATION", OPTION_DURATION, &live.recording.duration_ns,
 		  "Stop after this long: 30s, 5m, dd:hh:mm:ss" },
 		{ "--providers", "LIST", OPTION_LIST, &c.providers,

@@ -121,7 +121,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "-o, --output", "FILE", OPTION_LIST, &d.paths,
 		  "Default: NAME_DATE_TIME.html; - is standard output. May be repeated" },
 		{ "--format", "FORMAT", OPTION_TEXT, &d.format,
-		  "html, svg, speedscope, chromium, pprof, collapsed, nettrace or jfr" },
+		  "html, svg, speedscope, chromium, pprof, otlp, collapsed, nettrace or jfr" },
 		{ "-f", "FILE", OPTION_TEXT, &d.file,
 		  "As in async-profiler: the file, whose format -o may then give" },
 		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live.recording.interval_ns,

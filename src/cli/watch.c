@@ -4,6 +4,7 @@
 #include "cli/message.h"
 #include "cli/verbs.h"
 #include "watch/labels.h"
+#include "watch/receiver.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,7 +16,7 @@ struct call {
 	struct args args;
 	struct watch_options options;
 	string_list labels;
-	const char *engine, *trigger;
+	const char *engine, *trigger, *otlp;
 };
 
 static void call_deinit(struct call *call)
@@ -55,6 +56,26 @@ static struct error *check_sampling(struct call *call)
 	return NULL;
 }
 
+/* The variables alone send nothing: a pod often has them for its application's sake. */
+static struct error *choose_otlp(struct push_options *push, const char *url)
+{
+	if (push->url)
+		return usage_error("--push and --push-otlp cannot be used together");
+	push->is_otlp = true;
+	push->url = url;
+	if (strcmp(url, "env") != 0)
+		return NULL;
+	const char *protocol = receiver_otlp_setting("PROTOCOL");
+
+	if (protocol && strcmp(protocol, "http/protobuf") != 0)
+		return usage_error("OTEL_EXPORTER_OTLP_PROTOCOL is %s, but only http/protobuf is "
+				   "sent; give --push-otlp the HTTP address, usually at port 4318",
+				   protocol);
+	push->url = receiver_otlp_setting("ENDPOINT");
+	push->is_exact = push->url == getenv("OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT");
+	return push->url ? NULL : usage_error("--push-otlp env needs OTEL_EXPORTER_OTLP_ENDPOINT");
+}
+
 static struct error *check_sinks(struct call *call)
 {
 	struct watch_options *o = &call->options;
@@ -63,8 +84,11 @@ static struct error *check_sinks(struct call *call)
 	if (o->max_size < MIN_SIZE || push->spool_size < MIN_SIZE)
 		return usage_error(
 			"--max-size and --spool-size must be at least 10kB; a plain number is bytes");
+	if (call->otlp)
+		TRY(choose_otlp(&o->push, call->otlp));
 	if (!push->url && (push->auth_file || push->ca_file || push->tenant || push->spool))
-		return usage_error("--push-auth, --push-ca, --push-tenant and --spool need --push");
+		return usage_error(
+			"--push-auth, --push-ca, --push-tenant and --spool need --push or --push-otlp");
 	if (!call->trigger)
 		return NULL;
 	TRY(trigger_parse(&o->trigger, call->trigger));
@@ -120,6 +144,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--max-age", "DURATION", OPTION_DURATION, &o->max_age_ns,
 		  "Remove files that are older (default: no limit)" },
 		{ "--push", "URL", OPTION_TEXT, &o->push.url, "Push profiles to this Pyroscope" },
+		{ "--push-otlp", "URL", OPTION_TEXT, &call.otlp,
+		  "Or to this OTLP/HTTP receiver; 'env' takes OTEL_EXPORTER_OTLP_ENDPOINT" },
 		{ "--push-auth", "FILE", OPTION_TEXT, &o->push.auth_file,
 		  "Holds USER:PASSWORD or a bearer token" },
 		{ "--push-ca", "FILE", OPTION_TEXT, &o->push.ca_file,
@@ -151,7 +177,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 
 const struct verb watch_verb = {
 	.name = "watch",
-	.summary = "Profile processes continuously, for a folder, Pyroscope or a scraper",
+	.summary = "Profile processes continuously, for a folder, a profile store or a scraper",
 	.usage =
 		"[SELECTOR]... [--dir DIR] [--push URL] [--listen [ADDRESS:]PORT] [--trigger RULE]",
 	.details =

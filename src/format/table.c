@@ -16,6 +16,7 @@ static const struct format {
 	{ &speedscope_input_format, &speedscope_format, .is_text = true },
 	{ NULL, &chromium_format },
 	{ &pprof_input_format, &pprof_format },
+	{ NULL, &otlp_format },
 	{ &thread_dump_format, NULL, .is_text = true },
 	{ &perf_script_format, NULL, .is_text = true },
 	{ &differential_text_format, NULL, .is_text = true },

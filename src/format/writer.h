@@ -24,11 +24,26 @@ struct view {
 	bool by_thread; /* an interactive format is to open with each stack under its thread */
 	/* What ->series is compared with: samples over the same profile's stacks. Else NULL. */
 	const struct series *baseline;
-	const struct sample_label *labels; /* for pprof to give every sample; borrowed */
+	const struct sample_label
+		*labels; /* borrowed: of each sample in pprof, of the resource in OTLP */
 	size_t label_count;
 	bool labels_by_thread; /* ->labels has ->label_count for each thread, replacing its id and
 				  name */
 };
+
+/** ->series, and then the other kinds that were asked for by name. Returns how many. */
+size_t view_all_series(const struct view *view, const struct series **series_out);
+
+/** About what the stacks of all those take, each written whole, at this much for a frame. */
+#define VIEW_FRAME_BYTES 2
+uint64_t view_frame_bytes(const struct view *view);
+
+/**
+ * The frames of a @stack of @series, from its top. A folded frame gives way to the addresses that
+ * it stands for, which another tool may name later.
+ */
+void view_unfold_stack(const struct profile *profile, const struct series *series, uint32_t stack,
+		       id_list *frames_out);
 
 struct write_format {
 	const char *name;
@@ -66,4 +81,5 @@ void write_format_list(struct buffer *out);
 
 /** table.c lists them. */
 extern const struct write_format html_format, svg_format, speedscope_format, chromium_format,
-	pprof_format, collapsed_format, ctf_format, nettrace_copy_format, jfr_copy_format;
+	pprof_format, otlp_format, collapsed_format, ctf_format, nettrace_copy_format,
+	jfr_copy_format;

@@ -160,10 +160,9 @@ void facts_deinit(struct facts *facts)
 	free(facts->list.items);
 }
 
-/* The word of a command line that names the application: what a host runs, else the program. */
-static char *application_name(const char *command)
+char *facts_application(const struct profile *profile)
 {
-	SCOPED(mem_drop) char *words = mem_strdup(command);
+	SCOPED(mem_drop) char *words = mem_strdup(profile->info.command ?: "");
 	const char *name = "";
 
 	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
@@ -179,7 +178,7 @@ static char *application_name(const char *command)
 
 char *facts_title(const struct profile *profile, const struct series *series)
 {
-	SCOPED(mem_drop) char *name = application_name(profile->info.command ?: "");
+	SCOPED(mem_drop) char *name = facts_application(profile);
 
 	return mem_printf("%s: %s%s", *name ? name : "Profile", series_kind(series)->measure,
 			  series->estimate ? " (estimate)" : "");

@@ -22,5 +22,8 @@ struct facts {
 void facts_init(struct facts *facts, const struct profile *profile, const struct series *series);
 void facts_deinit(struct facts *facts);
 
+/** The word of its command that names the application, or "". The caller frees it. */
+char *facts_application(const struct profile *profile);
+
 /** A title for the profile, such as "Shop.dll: CPU time". The caller frees it. */
 char *facts_title(const struct profile *profile, const struct series *series);

@@ -1,22 +1,17 @@
 /* The paths are those of SSQP_Key_Conventions.md in dotnet/symstore, and of debuginfod(8). */
 #include "protocol/symbol_server.h"
 
-#include "base/library.h"
-#include "version.h"
-
-#if SIDEFLAME_PUSHES
 #include "base/fd.h"
 #include "base/folder.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "protocol/http.h"
 #include "symbols/elf_file.h"
 #include "symbols/pdb_files.h"
 
-#define CURL_DISABLE_TYPECHECK
 #include <ctype.h>
-#include <curl/curl.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -24,24 +19,6 @@
 #define MICROSOFT_ID_DIGITS 40
 #define MAX_NAME 200
 #define MAX_DEBUG_FILE_SIZE (4096 * MIB)
-#define MAX_REDIRECTS 5L
-#define CONNECT_TIMEOUT_S 10L
-
-/* debuginfod may have to unpack a package before it answers. */
-#define STALL_TIMEOUT_S 90L
-#define STALL_BYTES_PER_S 1024L
-
-static struct {
-	LIBRARY_POINTER(curl_easy_init);
-	LIBRARY_POINTER(curl_easy_setopt);
-	LIBRARY_POINTER(curl_easy_perform);
-	LIBRARY_POINTER(curl_easy_getinfo);
-	LIBRARY_POINTER(curl_easy_strerror);
-	LIBRARY_POINTER(curl_easy_cleanup);
-} api;
-
-/* curl.h has macros of these names. */
-#define SET(s, option, value) (api.curl_easy_setopt)((s)->curl, CURLOPT_##option, value)
 
 struct host {
 	char *url;
@@ -53,8 +30,7 @@ struct symbol_server {
 	struct fetch_listener listener;
 	char *cache;
 	VEC(struct host) hosts;
-	CURL *curl;
-	char failure[CURL_ERROR_SIZE];
+	struct http_client *client;
 	bool has_stopped; /* only the cache is used from now on */
 };
 
@@ -88,24 +64,21 @@ static uint64_t max_size(const struct request *r)
 	return r->kind == SYMBOL_PDB ? PDB_MAX_TOTAL_SIZE : MAX_DEBUG_FILE_SIZE;
 }
 
-static size_t receive(char *data, size_t item_size, size_t count, void *context)
+static bool receive(void *context, const char *data, size_t size)
 {
 	struct request *r = context;
 
-	buffer_add(&r->output->buffer, data, item_size * count);
+	buffer_add(&r->output->buffer, data, size);
 	output_drain(r->output);
-	return r->output->os_errno || output_size(r->output) > max_size(r) ? 0 : item_size * count;
+	return !r->output->os_errno && output_size(r->output) <= max_size(r);
 }
 
-static int show_progress(void *context, curl_off_t total, curl_off_t done, curl_off_t to_send,
-			 curl_off_t sent)
+static bool show_progress(void *context, uint64_t done, uint64_t total)
 {
 	const struct request *r = context;
 
-	(void)to_send;
-	(void)sent;
-	r->server->listener.progress(r->name, (uint64_t)done, (uint64_t)total);
-	return wait_interrupts() > r->interrupts;
+	r->server->listener.progress(r->name, done, total);
+	return wait_interrupts() == r->interrupts;
 }
 
 static bool is_cached(const struct request *r)
@@ -146,30 +119,26 @@ static struct error *download(struct request *r, struct host *host, bool *has_fi
 	struct symbol_server *s = r->server;
 	SCOPED(mem_drop) char *url = url_of(r, host);
 	SCOPED(output_drop) struct output *output = NULL;
-	long status = 0;
+	const struct http_request request = { url, .receive = receive, show_progress, r };
+	struct http_response response;
 
 	TRY(output_open_unfollowed(r->path, &output));
 	r->output = output;
-	*s->failure = '\0';
-	SET(s, URL, url);
-	SET(s, WRITEDATA, r);
-	SET(s, XFERINFODATA, r);
-	CURLcode result = api.curl_easy_perform(s->curl);
+	struct error *err = http_send(s->client, &request, &response);
 
 	r->output = NULL;
-	(api.curl_easy_getinfo)(s->curl, CURLINFO_RESPONSE_CODE, &status);
-	if (result == CURLE_ABORTED_BY_CALLBACK)
-		return error_create(ERROR_INTERRUPTED, "interrupted");
-	TRY(output_flush(output));
-	if (result == CURLE_WRITE_ERROR) {
+	if (!err && response.status / 100 != 2 && response.status != 404)
+		err = error_create(ERROR_REFUSED, "status %ld", response.status);
+	if (output_size(output) > max_size(r)) {
 		tell(s, true, "the symbols of %s are past the limit of %s", r->name,
 		     units_size(max_size(r)).text);
-	} else if (result && status != 404) {
+	} else if (err && err->kind == ERROR_INTERRUPTED) {
+		return error_first(output_flush(output), err);
+	} else if (err) {
 		host->has_failed = true;
-		tell(s, true, "no more symbols from %s: %s", shown_url(host),
-		     *s->failure ? s->failure : api.curl_easy_strerror(result));
+		tell(s, true, "no more symbols from %s: %s", shown_url(host), err->message);
 	}
-	if (result)
+	if (error_ignore(err) || response.status == 404)
 		return NULL;
 	TRY(output_finish(output));
 	if ((*has_file_out = is_cached(r))) {
@@ -244,38 +213,12 @@ static struct error *make_cache(struct symbol_server *s)
 	return NULL;
 }
 
-static struct error *start_curl(struct symbol_server *s)
-{
-	const struct library_function functions[] = {
-		LIBRARY_FUNCTION(api, curl_easy_init),	   LIBRARY_FUNCTION(api, curl_easy_setopt),
-		LIBRARY_FUNCTION(api, curl_easy_perform),  LIBRARY_FUNCTION(api, curl_easy_getinfo),
-		LIBRARY_FUNCTION(api, curl_easy_strerror), LIBRARY_FUNCTION(api, curl_easy_cleanup),
-	};
-
-	TRY(library_load((const char *[]){ "libcurl.so.4", "libcurl-gnutls.so.4", NULL }, functions,
-			 ARRAY_SIZE(functions)));
-	if (!(s->curl = api.curl_easy_init()))
-		return error_create(ERROR_FAILED, "libcurl does not start");
-	SET(s, USERAGENT, "sideflame/" SIDEFLAME_VERSION);
-	SET(s, ERRORBUFFER, s->failure);
-	SET(s, NOSIGNAL, 1L);
-	SET(s, FAILONERROR, 1L);
-	SET(s, FOLLOWLOCATION, 1L);
-	SET(s, MAXREDIRS, MAX_REDIRECTS);
-	SET(s, CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	SET(s, LOW_SPEED_LIMIT, STALL_BYTES_PER_S);
-	SET(s, LOW_SPEED_TIME, STALL_TIMEOUT_S);
-	SET(s, WRITEFUNCTION, receive);
-	SET(s, XFERINFOFUNCTION, show_progress);
-	SET(s, NOPROGRESS, 0L);
-	return NULL;
-}
-
 struct error *symbol_server_open(const struct fetch_listener *listener,
 				 struct symbol_options *options, struct symbol_server **server_out)
 {
 	struct symbol_server *s = NEW(struct symbol_server);
-	struct error *err = start_curl(s) ?: make_cache(s);
+	struct error *err = http_client_open(&(struct http_options){ 0 }, &s->client) ?:
+											make_cache(s);
 
 	if (err) {
 		symbol_server_close(s);
@@ -293,26 +236,10 @@ void symbol_server_close(struct symbol_server *server)
 {
 	if (!server)
 		return;
-	if (server->curl)
-		api.curl_easy_cleanup(server->curl);
+	http_client_close(server->client);
 	VEC_EACH (host, &server->hosts)
 		free(host->url);
 	free(server->hosts.items);
 	free(server->cache);
 	free(server);
 }
-#else
-struct error *symbol_server_open(const struct fetch_listener *listener,
-				 struct symbol_options *options, struct symbol_server **server_out)
-{
-	(void)listener;
-	(void)options;
-	(void)server_out;
-	return library_absent("libcurl");
-}
-
-void symbol_server_close(struct symbol_server *server)
-{
-	(void)server;
-}
-#endif

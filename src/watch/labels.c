@@ -73,3 +73,8 @@ void labels_describe(struct buffer *labels, const struct process *process, const
 	labels_offer(labels, "runtime", runtime);
 	labels_offer(labels, "pid", pid);
 }
+
+bool labels_is_container_id(const char *value)
+{
+	return strlen(value) == SHORT_ID && strspn(value, "0123456789abcdef") == SHORT_ID;
+}

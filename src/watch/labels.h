@@ -29,3 +29,6 @@ MUST_CHECK struct error *labels_parse(struct buffer *labels, const char *text);
 
 /** Offer all that is known of @process. For @pod_logs, see pod_init(). */
 void labels_describe(struct buffer *labels, const struct process *process, const char *pod_logs);
+
+/** Whether the label "container" has the start of an id as its @value, for want of a name. */
+bool labels_is_container_id(const char *value);

@@ -7,6 +7,8 @@
 
 struct push_options {
 	const char *url; /* NULL for no push */
+	bool is_otlp; /* else it is Pyroscope's API */
+	bool is_exact; /* no route is added to ->url */
 	const char *auth_file, *ca_file, *tenant;
 	const char *spool; /* NULL for the default */
 	uint64_t spool_size;

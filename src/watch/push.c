@@ -1,11 +1,10 @@
-/* The request is a PushRequest, as in api/push/v1/push.proto of grafana/pyroscope. */
 #include "watch/push.h"
 
 #include "base/fd.h"
-#include "base/protobuf.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "watch/labels.h"
+#include "watch/push_request.h"
+#include "watch/receiver.h"
 #include "watch/sender.h"
 
 #include <errno.h>
@@ -19,11 +18,6 @@
 #include <xxhash.h>
 
 #define FAREWELL_NS (5 * NS_PER_S)
-
-enum { REQUEST_SERIES = 1 };
-enum { SERIES_LABEL = 1, SERIES_SAMPLE };
-enum { LABEL_NAME = 1, LABEL_VALUE };
-enum { SAMPLE_PROFILE = 1, SAMPLE_ID };
 
 static const char *const extensions[] = { PUSH_EXTENSION, NULL };
 
@@ -103,46 +97,9 @@ struct error *push_start(struct push *push, const struct push_options *options,
 	push->options = options;
 	push->journal = journal;
 	push->counts = shared;
-	TRY(sender_check(options));
+	TRY(receiver_check(options));
 	TRY(take_spool(push));
 	return start_sender(push);
-}
-
-static void add_label(struct buffer *series, const char *name, const char *value)
-{
-	SCOPED(buffer_deinit) struct buffer pair = { 0 };
-
-	protobuf_add_bytes(&pair, LABEL_NAME, name, strlen(name));
-	protobuf_add_bytes(&pair, LABEL_VALUE, value, strlen(value));
-	protobuf_add_bytes(series, SERIES_LABEL, pair.data, pair.size);
-}
-
-/* A UUID of version 8, whose bits are the maker's to choose. */
-static char *identify(const struct buffer *profile)
-{
-	XXH128_hash_t hash = XXH3_128bits(profile->data, profile->size);
-
-	return mem_printf("%08" PRIx64 "-%04" PRIx64 "-8%03" PRIx64 "-8%03" PRIx64 "-%012" PRIx64,
-			  hash.high64 >> 32, hash.high64 >> 16 & 0xffff, hash.high64 & 0xfff,
-			  hash.low64 >> 52, hash.low64 & 0xffffffffffff);
-}
-
-static void encode(struct buffer *request, const struct buffer *labels,
-		   const struct buffer *profile)
-{
-	SCOPED(buffer_deinit) struct buffer series = { 0 };
-	SCOPED(buffer_deinit) struct buffer sample = { 0 };
-	SCOPED(mem_drop) char *id = identify(profile);
-
-	add_label(&series, "__name__", "process_cpu");
-	if (!labels_get(labels, "service_name"))
-		add_label(&series, "service_name", labels_get(labels, "service"));
-	LABELS_EACH (key, labels)
-		add_label(&series, key, labels_value(key));
-	protobuf_add_bytes(&sample, SAMPLE_PROFILE, profile->data, profile->size);
-	protobuf_add_bytes(&sample, SAMPLE_ID, id, strlen(id));
-	protobuf_add_bytes(&series, SERIES_SAMPLE, sample.data, sample.size);
-	protobuf_add_bytes(request, REQUEST_SERIES, series.data, series.size);
 }
 
 /* Tell the sender that there is more: in the spool, or in @file unless that is -1. */
@@ -167,7 +124,7 @@ struct error *push_profile(struct push *push, uint64_t unix_ns, const struct buf
 	SCOPED(fd_close) int file = -1;
 	uint64_t evicted = push->spool.evicted;
 
-	encode(&request, labels, profile);
+	push_request_encode(&request, labels, profile);
 	struct error *err = retention_put(&push->spool, unix_ns, labels, &request);
 
 	if (push->spool.evicted > evicted)

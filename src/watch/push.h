@@ -1,5 +1,5 @@
 /*
- * push.h: get profiles to Pyroscope, by way of a spool on disk.
+ * push.h: get profiles to a receiver, by way of a spool on disk.
  *
  * A child process empties the spool, so that no slow name server or receiver holds up the rest. A
  * request that the spool cannot take is handed to it as a file in memory.

@@ -1,17 +1,11 @@
 #include "watch/sender.h"
 
-#include "base/library.h"
-#include "version.h"
-
-#if SIDEFLAME_PUSHES
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "watch/secret.h"
+#include "watch/receiver.h"
 #include "watch/sum.h"
 
-#define CURL_DISABLE_TYPECHECK
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -20,39 +14,22 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#define ROUTE "/push.v1.PusherService/Push"
-#define CONNECT_TIMEOUT_S 10L
-#define TIMEOUT_S 30L
 #define FIRST_PAUSE_NS NS_PER_S
 #define MAX_PAUSE_NS (60 * NS_PER_S)
+#define MAX_RETRY_AFTER_NS (600 * NS_PER_S)
 #define MAX_REQUEST_SIZE (256 * MIB)
-#define MAX_REPLY_SHOWN 300
-
 #define MAX_HELD_SIZE (16 * MIB)
 
 /* The names of profiles that were set aside, and that were refused as invalid, end so. */
 #define ASIDE ".aside" PUSH_EXTENSION
 #define REFUSED ".refused" PUSH_EXTENSION
 
-static struct {
-	LIBRARY_POINTER(curl_easy_init);
-	LIBRARY_POINTER(curl_easy_setopt);
-	LIBRARY_POINTER(curl_easy_perform);
-	LIBRARY_POINTER(curl_easy_getinfo);
-	LIBRARY_POINTER(curl_easy_strerror);
-	LIBRARY_POINTER(curl_easy_cleanup);
-} api;
-
-/* curl.h has macros of these names. */
-#define SET(s, option, value) (api.curl_easy_setopt)((s)->curl, CURLOPT_##option, value)
-
 struct sender {
 	const struct push *push;
 	int channel;
-	CURL *curl;
-	char failure[CURL_ERROR_SIZE];
-	struct buffer reply;
-	long status; /* of the last answer, or 0 */
+	struct receiver *receiver;
+	struct http_response last;
+	bool is_refusal; /* the last profile was found invalid */
 
 	uint64_t pause_ns; /* 0 while all is well */
 	char *turn; /* the last of those set aside to have failed, in this round of them */
@@ -66,119 +43,11 @@ struct sender {
 		hopeless; /* hashes of the names that were refused while others were accepted */
 };
 
-struct error *sender_check(const struct push_options *options)
-{
-	SCOPED(secret_deinit) struct buffer secret = { 0 };
-	const char *host = strstr(options->url, "://");
-
-	if ((!text_starts_with(options->url, "http://") &&
-	     !text_starts_with(options->url, "https://")) ||
-	    !strcspn(host + 3, "/:") || strpbrk(host, "?# "))
-		return error_create(ERROR_USAGE,
-				    "--push takes an address such as http://pyroscope:4040");
-	if (memchr(host, '@', 3 + strcspn(host + 3, "/")))
-		return error_create(
-			ERROR_USAGE,
-			"every user can read a command line: put USER:PASSWORD in a file, for --push-auth");
-	for (const char *c = options->tenant; c && *c; c++)
-		if (*c <= ' ' || *c > '~')
-			return error_create(ERROR_USAGE,
-					    "--push-tenant takes ASCII with no spaces");
-	if (options->ca_file && access(options->ca_file, R_OK))
-		return error_os(errno, "cannot read %s", options->ca_file);
-	return options->auth_file ? secret_read(options->auth_file, &secret) : NULL;
-}
-
-static size_t take_reply(const char *data, size_t item_size, size_t count, void *context)
-{
-	struct buffer *reply = context;
-
-	buffer_add(reply, data, MIN(item_size * count, MAX_REPLY_SHOWN - reply->size));
-	return item_size * count;
-}
-
-static struct error *prepare(struct sender *s)
-{
-	const struct push_options *options = s->push->options;
-	const struct library_function functions[] = {
-		LIBRARY_FUNCTION(api, curl_easy_init),	   LIBRARY_FUNCTION(api, curl_easy_setopt),
-		LIBRARY_FUNCTION(api, curl_easy_perform),  LIBRARY_FUNCTION(api, curl_easy_getinfo),
-		LIBRARY_FUNCTION(api, curl_easy_strerror), LIBRARY_FUNCTION(api, curl_easy_cleanup),
-	};
-	int length = (int)strlen(options->url) - text_ends_with(options->url, "/");
-	SCOPED(mem_drop)
-	char *url = mem_printf("%.*s%s", length, options->url,
-			       text_ends_with(options->url, ROUTE) ? "" : ROUTE);
-
-	TRY(library_load((const char *[]){ "libcurl.so.4", "libcurl-gnutls.so.4", NULL }, functions,
-			 ARRAY_SIZE(functions)));
-	s->curl = api.curl_easy_init();
-	if (!s->curl || SET(s, URL, url))
-		return error_create(ERROR_FAILED, "libcurl cannot start");
-	SET(s, USERAGENT, "sideflame/" SIDEFLAME_VERSION);
-	SET(s, CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	SET(s, TIMEOUT, TIMEOUT_S);
-	SET(s, NOSIGNAL, 1L);
-	SET(s, ERRORBUFFER, s->failure);
-	SET(s, WRITEFUNCTION, take_reply);
-	SET(s, WRITEDATA, &s->reply);
-	if (options->ca_file) {
-		SET(s, CAINFO, options->ca_file);
-		SET(s, CAPATH, NULL);
-	}
-	return NULL;
-}
-
-static struct error *post(struct sender *s, const struct buffer *request)
-{
-	const struct push_options *options = s->push->options;
-	SCOPED(secret_deinit) struct buffer secret = { 0 };
-
-	s->status = 0;
-	if (options->auth_file)
-		TRY(secret_read(options->auth_file, &secret));
-	bool is_basic = strchr(buffer_text(&secret), ':');
-	/* libcurl leaves out a header that has no value. */
-	SCOPED(mem_drop) char *tenant = mem_printf("X-Scope-OrgID: %s", options->tenant ?: "");
-	SCOPED(mem_drop)
-	char *bearer = secret.size && !is_basic ?
-			       mem_printf("Authorization: Bearer %s", secret.data) :
-			       NULL;
-	struct curl_slist headers[] = {
-		{ "Content-Type: application/proto", &headers[1] },
-		{ "Connect-Protocol-Version: 1", &headers[2] },
-		{ "Expect:", &headers[3] },
-		{ tenant, bearer ? &headers[4] : NULL },
-		{ bearer, NULL },
-	};
-
-	SET(s, USERPWD, is_basic ? secret.data : NULL);
-	SET(s, HTTPHEADER, headers);
-	SET(s, POSTFIELDSIZE, (long)request->size);
-	SET(s, POSTFIELDS, request->data);
-	s->reply.size = 0;
-	CURLcode code = api.curl_easy_perform(s->curl);
-
-	SET(s, HTTPHEADER, NULL);
-	/* Its own text has times in it, and would make each failure look new. */
-	if (code)
-		return error_create(ERROR_FAILED, "%s",
-				    *s->failure && code != CURLE_COULDNT_CONNECT &&
-						    code != CURLE_OPERATION_TIMEDOUT ?
-					    s->failure :
-					    api.curl_easy_strerror(code));
-	(api.curl_easy_getinfo)(s->curl, CURLINFO_RESPONSE_CODE, &s->status);
-	return s->status / 100 == 2 ?
-		       NULL :
-		       error_create(ERROR_REFUSED, "status %ld%s%s", s->status,
-				    s->reply.size ? ": " : "", text_trim(buffer_text(&s->reply)));
-}
-
 /* Takes @err. A receiver that is down for a day is one line. */
 static void complain(struct sender *s, struct error *err, const char *consequence)
 {
 	SCOPED(mem_drop)
-	char *kind = s->status ? mem_printf("%ld", s->status) : mem_strdup(err->message);
+	char *kind = s->last.status ? mem_printf("%ld", s->last.status) : mem_strdup(err->message);
 	SCOPED(mem_drop)
 	char *text = mem_printf("cannot push to %s (%s); %s", s->push->options->url, err->message,
 				consequence);
@@ -189,24 +58,21 @@ static void complain(struct sender *s, struct error *err, const char *consequenc
 	error_destroy(err);
 }
 
-static bool is_refusal(const struct sender *s)
-{
-	return s->status == 400 || s->status == 413 || s->status == 422;
-}
-
-/* Returns whether it was accepted. If not, the log tells of the @consequence. */
+/* Returns whether the receiver is done with it. If not, the log tells of the @consequence. */
 static bool send_request(struct sender *s, const struct buffer *request, const char *consequence)
 {
 	struct push_counts *counts = s->push->counts;
-	struct error *err = post(s, request);
+	struct error *err = receiver_post(s->receiver, request, &s->last);
+	bool has_gone = s->last.status / 100 == 2;
 
-	++*(!err ? &counts->accepted : is_refusal(s) ? &counts->rejected : &counts->failures);
-	if (!err || is_refusal(s))
+	s->is_refusal = err && err->kind == ERROR_BAD_INPUT;
+	++*(!err ? &counts->accepted : s->is_refusal ? &counts->rejected : &counts->failures);
+	if (!err || s->is_refusal)
 		s->pause_ns = 0;
 	if (err)
-		complain(s, err, consequence);
+		complain(s, err, has_gone ? "that profile is not sent again" : consequence);
 	s->retries_refused |= !err;
-	return !err;
+	return has_gone;
 }
 
 /* Give the file @name the @ending in place of its own. */
@@ -231,7 +97,7 @@ static bool send_file(struct sender *s, const char *name)
 		return true;
 	if (send_request(s, &request, "profiles wait in the spool"))
 		unlink(path);
-	else if (!is_refusal(s))
+	else if (!s->is_refusal)
 		return false;
 	else if (!text_ends_with(name, REFUSED))
 		mark(s, name, REFUSED);
@@ -287,7 +153,8 @@ static void back_off(struct sender *s)
 	s->pause_ns = MIN(MAX(2 * s->pause_ns, FIRST_PAUSE_NS), MAX_PAUSE_NS);
 	if (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) < 0)
 		chance = wait_now_ns();
-	uint64_t deadline_ns = wait_now_ns() + s->pause_ns - chance % (s->pause_ns / 2);
+	uint64_t deadline_ns = wait_now_ns() + MAX(s->pause_ns - chance % (s->pause_ns / 2),
+						   MIN(s->last.retry_after_ns, MAX_RETRY_AFTER_NS));
 
 	while (!s->is_ending && wait_now_ns() < deadline_ns)
 		take_messages(s, deadline_ns);
@@ -296,7 +163,7 @@ static void back_off(struct sender *s)
 /* Pyroscope always says 429 to a profile over its burst size, or of a series over its limit. */
 static bool may_blame_profile(const struct sender *s)
 {
-	return s->status == 429 || s->status == 500;
+	return s->last.status == 429 || s->last.status == 500;
 }
 
 /* Returns whether it has gone. */
@@ -349,7 +216,7 @@ static void send_refused(struct sender *s, const stored_list *files)
 			continue;
 		if (!is_known && is_answered && !send_file(s, file->name))
 			is_answered = false;
-		if (is_known || (is_answered && is_final && is_refusal(s)))
+		if (is_known || (is_answered && is_final && s->is_refusal))
 			idmap_intern(&hopeless, hash);
 	}
 	idmap_deinit(&s->hopeless);
@@ -364,7 +231,7 @@ static bool send_held(struct sender *s)
 		struct buffer request = take_held(s);
 		bool is_accepted = send_request(s, &request, "the spool has no room either");
 
-		if (!is_accepted && !is_refusal(s)) {
+		if (!is_accepted && !s->is_refusal) {
 			hold(s, request);
 			back_off(s);
 			return false;
@@ -390,11 +257,11 @@ static bool send_spool(struct sender *s)
 			return false;
 	}
 	is_all_gone &= send_set_aside(s, &files);
-	if (s->retries_refused && !is_refusal(s))
+	if (s->retries_refused && !s->is_refusal)
 		send_refused(s, &files);
 	if (!is_all_gone)
 		return false;
-	if (s->complaint && s->status / 100 == 2) {
+	if (s->complaint && s->last.status / 100 == 2 && !s->is_refusal) {
 		journal_note(s->push->journal, "Pushing works again.");
 		mem_replace(&s->complaint, NULL);
 	}
@@ -404,7 +271,7 @@ static bool send_spool(struct sender *s)
 void sender_run(const struct push *push, int channel)
 {
 	struct sender s = { push, channel, .retries_refused = true };
-	struct error *err = prepare(&s);
+	struct error *err = receiver_open(push->options, &s.receiver);
 	const char *problem = err ? err->message : "";
 
 	fd_write_all(channel, problem, strlen(problem) + 1);
@@ -416,9 +283,7 @@ void sender_run(const struct push *push, int channel)
 		while (is_all_gone && !s.is_ending && !take_messages(&s, WAIT_FOREVER))
 			continue;
 	}
-	if (s.curl)
-		api.curl_easy_cleanup(s.curl);
-	buffer_deinit(&s.reply);
+	receiver_close(s.receiver);
 	VEC_EACH (request, &s.held)
 		buffer_deinit(request);
 	free(s.held.items);
@@ -426,16 +291,3 @@ void sender_run(const struct push *push, int channel)
 	free(s.complaint);
 	free(s.turn);
 }
-#else
-struct error *sender_check(const struct push_options *options)
-{
-	(void)options;
-	return library_absent("libcurl");
-}
-
-void sender_run(const struct push *push, int channel)
-{
-	(void)push;
-	(void)channel;
-}
-#endif

@@ -1,10 +1,7 @@
-/* sender.h: the process that posts what is in the spool, with libcurl. */
+/* sender.h: the process that posts what is in the spool. */
 #pragma once
 
 #include "watch/push.h"
-
-/** Fail if @options could never work. */
-MUST_CHECK struct error *sender_check(const struct push_options *options);
 
 /**
  * Send on @channel a string that says why it cannot start, or is empty. Then post whenever a

@@ -12,7 +12,6 @@
 #define CHUNK_SIZE (64 * KIB)
 #define PAGE_BYTES (4 * KIB)
 #define MAPPING_BITS 40
-#define SAMPLE_FRAME_BYTES 2
 
 /* A module; or, for frames without names, a binary that is put at an address of its own. */
 struct mapping {
@@ -29,28 +28,16 @@ struct writer {
 	struct output *output;
 	z_stream gzip;
 	struct buffer top, message, inner; /* the three levels of nesting */
+	id_list stack;
 	struct strtab strings;
 	struct idmap frames, functions,
 		mapping_ids; /* those in use; an id in the file is one more */
 	VEC(struct mapping) mappings;
 };
 
-static void add_number(struct buffer *out, unsigned field, uint64_t value)
-{
-	buffer_add_varint(out, field << 3);
-	buffer_add_varint(out, value);
-}
-
-/* Move @message into @out as one field. */
-static void add_message(struct buffer *out, unsigned field, struct buffer *message)
-{
-	protobuf_add_bytes(out, field, message->data, message->size);
-	message->size = 0;
-}
-
 static void add_string(struct writer *w, struct buffer *out, unsigned field, const char *text)
 {
-	add_number(out, field, strtab_intern(&w->strings, text, strlen(text)));
+	protobuf_add_number(out, field, strtab_intern(&w->strings, text, strlen(text)));
 }
 
 static void compress_top(struct writer *w, int flush)
@@ -73,7 +60,7 @@ static void compress_top(struct writer *w, int flush)
 
 static void end_message(struct writer *w, unsigned field)
 {
-	add_message(&w->top, field, &w->message);
+	protobuf_move(&w->top, field, &w->message);
 	compress_top(w, Z_NO_FLUSH);
 }
 
@@ -90,48 +77,30 @@ static void add_label(struct writer *w, const char *key, const char *value)
 		return;
 	add_string(w, &w->inner, LABEL_KEY, key);
 	add_string(w, &w->inner, LABEL_STRING, value);
-	add_message(&w->message, SAMPLE_LABEL, &w->inner);
+	protobuf_move(&w->message, SAMPLE_LABEL, &w->inner);
 }
 
 static void add_thread(struct writer *w, const struct thread *thread)
 {
 	add_string(w, &w->inner, LABEL_KEY, "thread_id");
-	add_number(&w->inner, LABEL_NUMBER, thread->tid);
-	add_message(&w->message, SAMPLE_LABEL, &w->inner);
+	protobuf_add_number(&w->inner, LABEL_NUMBER, thread->tid);
+	protobuf_move(&w->message, SAMPLE_LABEL, &w->inner);
 	add_label(w, "thread_name", strtab_get(&w->profile->strings, thread->name));
-}
-
-/* pprof can name addresses later, so it gets those that a folded frame stands for. */
-static void add_location_ids(struct writer *w, uint32_t frame, bool is_inverted)
-{
-	uint32_t run = frame_folded_run(&w->profile->frames.items[frame]);
-
-	if (!run) {
-		buffer_add_varint(&w->inner, idmap_intern(&w->frames, frame) + 1);
-		return;
-	}
-	SCOPED(id_list_deinit) id_list frames = { 0 };
-
-	stacks_unfold(&w->profile->stacks, run, &frames);
-	for (size_t i = 0; i < frames.count; i++) {
-		frame = frames.items[is_inverted ? frames.count - 1 - i : i];
-		buffer_add_varint(&w->inner, idmap_intern(&w->frames, frame) + 1);
-	}
 }
 
 static void write_sample(struct writer *w, size_t column, const struct sample *sample)
 {
-	const struct stacks *stacks = &w->profile->stacks;
 	const struct sample_label *labels = w->view->labels;
 
-	for (uint32_t stack = sample->stack; stack; stack = stacks_parent(stacks, stack))
-		add_location_ids(w, stacks_frame(stacks, stack), w->series[column]->is_inverted);
-	add_message(&w->message, SAMPLE_LOCATIONS, &w->inner);
+	view_unfold_stack(w->profile, w->series[column], sample->stack, &w->stack);
+	VEC_EACH (frame, &w->stack)
+		buffer_add_varint(&w->inner, idmap_intern(&w->frames, *frame) + 1);
+	protobuf_move(&w->message, SAMPLE_LOCATIONS, &w->inner);
 	for (size_t i = 0; i < w->series_count; i++) {
 		buffer_add_varint(&w->inner, i == column ? sample->count : 0);
 		buffer_add_varint(&w->inner, i == column ? sample->weight : 0);
 	}
-	add_message(&w->message, SAMPLE_VALUES, &w->inner);
+	protobuf_move(&w->message, SAMPLE_VALUES, &w->inner);
 	if (w->view->labels_by_thread)
 		labels += sample->thread * w->view->label_count;
 	else
@@ -154,7 +123,7 @@ static uint32_t write_function(struct writer *w, const struct frame *frame)
 	uint32_t id = idmap_intern(&w->functions, idmap_pair(frame->box, frame->file)) + 1;
 
 	if (id > known) {
-		add_number(&w->message, FUNCTION_ID, id);
+		protobuf_add_number(&w->message, FUNCTION_ID, id);
 		add_profile_string(w, FUNCTION_NAME, frame->name);
 		add_profile_string(w, FUNCTION_FILE, frame->file);
 		end_message(w, PROFILE_FUNCTION);
@@ -173,40 +142,41 @@ static void add_place(struct writer *w, const struct frame *frame)
 	uint64_t page = frame->offset - frame->offset % PAGE_BYTES;
 
 	mapping->file = file;
-	add_number(&w->message, LOCATION_MAPPING, id);
+	protobuf_add_number(&w->message, LOCATION_MAPPING, id);
 	if (!has_address)
 		return;
 	mapping->build_id = frame->build_id;
 	mapping->start_offset = mapping->end_offset ? MIN(mapping->start_offset, page) : page;
 	mapping->end_offset = MAX(mapping->end_offset, page + PAGE_BYTES);
-	add_number(&w->message, LOCATION_ADDRESS, (id << MAPPING_BITS) + frame->offset);
+	protobuf_add_number(&w->message, LOCATION_ADDRESS, (id << MAPPING_BITS) + frame->offset);
 }
 
 static void write_frame(struct writer *w, uint32_t id, const struct frame *frame)
 {
-	add_number(&w->inner, LINE_FUNCTION, write_function(w, frame));
+	protobuf_add_number(&w->inner, LINE_FUNCTION, write_function(w, frame));
 	if (frame->line)
-		add_number(&w->inner, LINE_NUMBER, frame->line);
-	add_number(&w->message, LOCATION_ID, id);
+		protobuf_add_number(&w->inner, LINE_NUMBER, frame->line);
+	protobuf_add_number(&w->message, LOCATION_ID, id);
 	add_place(w, frame);
-	add_number(&w->message, LOCATION_OWN_KIND, frame->kind);
-	add_message(&w->message, LOCATION_LINE, &w->inner);
+	protobuf_add_number(&w->message, LOCATION_OWN_KIND, frame->kind);
+	protobuf_move(&w->message, LOCATION_LINE, &w->inner);
 	end_message(w, PROFILE_LOCATION);
 }
 
 /* pprof looks for the binary of a mapping that has no functions, and replaces our stand-ins. */
 static void write_mapping(struct writer *w, uint64_t id, const struct mapping *mapping)
 {
-	add_number(&w->message, MAPPING_ID, id);
+	protobuf_add_number(&w->message, MAPPING_ID, id);
 	add_profile_string(w, MAPPING_FILE, mapping->file);
 	add_profile_string(w, MAPPING_BUILD_ID, mapping->build_id);
 	if (mapping->end_offset) {
-		add_number(&w->message, MAPPING_START,
-			   (id << MAPPING_BITS) + mapping->start_offset);
-		add_number(&w->message, MAPPING_LIMIT, (id << MAPPING_BITS) + mapping->end_offset);
-		add_number(&w->message, MAPPING_OFFSET, mapping->start_offset);
+		protobuf_add_number(&w->message, MAPPING_START,
+				    (id << MAPPING_BITS) + mapping->start_offset);
+		protobuf_add_number(&w->message, MAPPING_LIMIT,
+				    (id << MAPPING_BITS) + mapping->end_offset);
+		protobuf_add_number(&w->message, MAPPING_OFFSET, mapping->start_offset);
 	} else {
-		add_number(&w->message, MAPPING_HAS_FUNCTIONS, true);
+		protobuf_add_number(&w->message, MAPPING_HAS_FUNCTIONS, true);
 	}
 	end_message(w, PROFILE_MAPPING);
 }
@@ -226,10 +196,11 @@ static void write_header(struct writer *w, const struct view *view)
 		write_type(w, PROFILE_SAMPLE_TYPE, column->name, weight_unit_names[column->unit]);
 	}
 	write_type(w, PROFILE_PERIOD_TYPE, kind->name, weight_unit_names[kind->unit]);
-	add_number(&w->top, PROFILE_PERIOD, view->series->weight / MAX(view->series->count, 1));
+	protobuf_add_number(&w->top, PROFILE_PERIOD,
+			    view->series->weight / MAX(view->series->count, 1));
 	add_string(w, &w->top, PROFILE_DEFAULT_TYPE, kind->name);
-	add_number(&w->top, PROFILE_TIME, w->profile->info.start_unix_ns);
-	add_number(&w->top, PROFILE_DURATION, filter_duration_ns(w->profile));
+	protobuf_add_number(&w->top, PROFILE_TIME, w->profile->info.start_unix_ns);
+	protobuf_add_number(&w->top, PROFILE_DURATION, filter_duration_ns(w->profile));
 	add_string(w, &w->top, PROFILE_COMMENT, view->title);
 	VEC_EACH (fact, &view->facts->list) {
 		SCOPED(mem_drop) char *comment = mem_printf("%s: %s", fact->label, fact->text);
@@ -252,18 +223,7 @@ static void write_origin(struct writer *w)
 	add_string(w, &w->top, PROFILE_OWN_COMMAND, info->command ?: "");
 	add_string(w, &w->top, PROFILE_OWN_RUNTIME, info->runtime ?: "");
 	add_string(w, &w->top, PROFILE_OWN_ENGINE, info->engine ?: "");
-	add_number(&w->top, PROFILE_OWN_PID, info->pid);
-}
-
-static void choose_series(struct writer *w, const struct view *view)
-{
-	w->series[w->series_count++] = view->series;
-	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
-		const struct series *series = &view->profile->series[kind];
-
-		if (series->is_named && series->weight && kind != view->series->kind)
-			w->series[w->series_count++] = series;
-	}
+	protobuf_add_number(&w->top, PROFILE_OWN_PID, info->pid);
 }
 
 static void write_pprof(const struct view *view, struct output *output)
@@ -274,7 +234,7 @@ static void write_pprof(const struct view *view, struct output *output)
 		output->os_errno = ENOMEM;
 		return;
 	}
-	choose_series(&w, view);
+	w.series_count = view_all_series(view, w.series);
 	write_header(&w, view);
 	write_origin(&w);
 	/* pprof takes the first mapping for the program itself, which no managed module is. */
@@ -296,25 +256,12 @@ static void write_pprof(const struct view *view, struct output *output)
 	buffer_deinit(&w.top);
 	buffer_deinit(&w.message);
 	buffer_deinit(&w.inner);
+	id_list_deinit(&w.stack);
 	strtab_deinit(&w.strings);
 	idmap_deinit(&w.frames);
 	idmap_deinit(&w.functions);
 	idmap_deinit(&w.mapping_ids);
 	free(w.mappings.items);
-}
-
-/* Before compression, which is what takes the time. */
-static uint64_t sums_bytes(const struct view *view)
-{
-	SCOPED(mem_drop) uint16_t *depths = stacks_depths(&view->profile->stacks);
-	struct writer w = { 0 };
-	uint64_t frames = 0;
-
-	choose_series(&w, view);
-	for (size_t i = 0; i < w.series_count; i++)
-		VEC_EACH (sample, &w.series[i]->samples)
-			frames += depths[sample->stack];
-	return frames * SAMPLE_FRAME_BYTES;
 }
 
 const struct write_format pprof_format = {
@@ -323,6 +270,6 @@ const struct write_format pprof_format = {
 	.is_binary = true,
 	.details = DETAIL_THREADS,
 	.write = write_pprof,
-	.sums_bytes = sums_bytes,
-	.max_bytes = (uint64_t)SAMPLE_FRAME_BYTES * STACK_MAX_SAMPLE_FRAMES,
+	.sums_bytes = view_frame_bytes,
+	.max_bytes = (uint64_t)VIEW_FRAME_BYTES * STACK_MAX_SAMPLE_FRAMES,
 };
