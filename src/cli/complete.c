@@ -8,9 +8,13 @@
 
 #include <ctype.h>
 
+/* A word is offered once. */
 static void add_word(struct buffer *out, struct slice word, const char *meaning)
 {
-	buffer_printf(out, "%.*s\t%s\n", (int)word.size, word.text, meaning);
+	SCOPED(mem_drop) char *line_start = mem_printf("\n%.*s\t", (int)word.size, word.text);
+
+	if (!strstr(buffer_text(out), line_start))
+		buffer_printf(out, "%s%s\n", line_start + 1, meaning);
 }
 
 void complete_verbs(struct buffer *out, const struct verb *const *verbs, size_t count)
@@ -80,6 +84,12 @@ static bool add_named(struct buffer *out, const char *text, bool (*accepts)(cons
 	return out->size > before;
 }
 
+static bool chooses_process(const struct option *option)
+{
+	return strstr(option->value_name, "PID") || strstr(option->value_name, "NAME") ||
+	       strstr(option->names, "--container");
+}
+
 /* Verbs differ in the formats, engines and events that they take, and say so in their help. */
 static void add_values(struct buffer *out, const struct option *option)
 {
@@ -108,6 +118,64 @@ static void add_values(struct buffer *out, const struct option *option)
 		add_processes(out, !slice_is(kind, "PID"));
 }
 
+/* After a comma, each value that the list lacks is offered behind what has been typed. */
+static void add_list_values(struct buffer *out, const struct option *option, const char *typed)
+{
+	const char *comma = strrchr(typed, ',');
+	SCOPED(buffer_deinit) struct buffer values = { 0 };
+
+	add_values(comma ? &values : out, option);
+	if (!comma)
+		return;
+	SCOPED(mem_drop) char *list = mem_printf(",%.*s,", (int)(comma - typed), typed);
+	struct slice lines = slice_of(buffer_text(&values)), kind = slice_split(&lines, '\n');
+
+	buffer_printf(out, "%.*s\n", (int)kind.size, kind.text);
+	while (lines.size) {
+		struct slice line = slice_split(&lines, '\n');
+		SCOPED(mem_drop)
+		char *item = mem_printf(",%.*s,", (int)strcspn(line.text, "\t"), line.text);
+
+		if (!strstr(list, item))
+			buffer_printf(out, "%s%.*s\n", list + 1, (int)line.size, line.text);
+	}
+}
+
+/* The details list the reports in indented lines: a name, and what it tells. */
+static void add_reports(struct buffer *out, const char *details, const char *typed)
+{
+	for (struct slice lines = slice_of(details); lines.size;) {
+		struct slice line = slice_split(&lines, '\n');
+
+		if (!slice_eat(&line, "  ") || !slice_starts(line, typed))
+			continue;
+		struct slice name = slice_split(&line, ' ');
+
+		while (slice_eat(&line, " "))
+			continue;
+		SCOPED(mem_drop) char *meaning = mem_strndup(line.text, line.size);
+
+		if (name.size)
+			add_word(out, name, meaning);
+	}
+}
+
+/* Whether @typed, which is no option, is offered words. Otherwise it may be a file. */
+static bool add_operands(struct buffer *out, const struct verb *verb, const char *typed,
+			 size_t earlier)
+{
+	bool takes_files = isupper((unsigned char)*verb->usage) || strstr(verb->usage, "INPUT") ||
+			   strstr(verb->usage, "SNAPSHOT") || strstr(verb->usage, "RECORDING");
+	size_t start = out->size;
+
+	if (strstr(verb->usage, "[REPORT]") && earlier)
+		add_reports(out, verb->details, typed);
+	else if (strstr(verb->usage, "[PID") && !earlier &&
+		 (!takes_files || !*typed || isdigit((unsigned char)*typed)))
+		add_processes(out, false);
+	return out->size > start || !takes_files;
+}
+
 void complete_arguments(struct buffer *out, const struct verb *verb, const struct option *options,
 			char **words)
 {
@@ -118,29 +186,23 @@ void complete_arguments(struct buffer *out, const struct verb *verb, const struc
 	for (; words[1]; words++) {
 		const struct option *option = args_find_option(options, slice_of(*words));
 
-		plain_words += !awaiting && **words != '-';
+		/* A process may be chosen by an option. */
+		plain_words += awaiting ? chooses_process(awaiting) : **words != '-';
 		only_words |= !strcmp(*words, "--");
 		awaiting = !awaiting && !only_words && option && option->value_name ? option : NULL;
 	}
 	if (only_words) {
 		buffer_add_text(out, args_take_command(verb) ? "command\n" : "files\n");
 	} else if (awaiting) {
-		add_values(out, awaiting);
+		add_list_values(out, awaiting, *words);
 	} else if (**words == '-') {
 		buffer_add_text(out, "words\n");
 		add_options(out, options);
 	} else {
-		/* A usage starts with the files that it needs, and names its fixed words later. */
 		size_t start = out->size;
 
 		buffer_add_text(out, "words\n");
-		if (strstr(verb->usage, "[PID"))
-			add_processes(out, false);
-		else if (plain_words && add_named(out, verb->usage, NULL))
-			return;
-		if (isupper((unsigned char)*verb->usage) ||
-		    (strstr(verb->usage, "SNAPSHOT") && **words &&
-		     !isdigit((unsigned char)**words))) {
+		if (!add_operands(out, verb, *words, plain_words)) {
 			out->size = start;
 			buffer_add_text(out, "files\n");
 		}

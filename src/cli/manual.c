@@ -10,7 +10,7 @@ static void add_text(struct buffer *out, struct slice text)
 {
 	for (size_t i = 0; i < text.size; i++) {
 		char c = text.text[i];
-		bool is_first = !i || text.text[i - 1] == '\n';
+		bool is_first = !out->size || strchr("\n\t", out->data[out->size - 1]);
 
 		if (strchr("\\*_+", c) || (is_first && strchr("#-.|:[];`", c)))
 			buffer_add_byte(out, '\\');

@@ -86,6 +86,23 @@ static const struct engine *next_engine(const struct session *session, size_t *t
 	return NULL;
 }
 
+/* Name the kind of file that the job could go into. */
+static void add_format_advice(char **job, const struct session *session)
+{
+	struct recording recording = *session->recording;
+	struct session any_format = *session;
+	size_t tried = 0;
+
+	recording.format = NULL;
+	any_format.recording = &recording;
+	const struct engine *engine = next_engine(&any_format, &tried);
+
+	mem_replace(job, mem_printf("%s into a .%s file", *job, session->recording->format));
+	if (engine && engine->format && engine->format->name)
+		mem_replace(job, mem_printf("%s; name the file .%s, or write .html or .pb.gz", *job,
+					    engine->format->name));
+}
+
 static struct error *no_engine_fits(const struct session *session)
 {
 	const struct process *process = session->subject.process;
@@ -104,10 +121,9 @@ static struct error *no_engine_fits(const struct session *session)
 			       session->subject.port ? " through a diagnostic port" :
 						       "",
 			       process ? process->runtime.name : "", process ? " process" : "");
-	const char *format = recording->format;
 
-	if (format)
-		mem_replace(&job, mem_printf("%s into a .%s file", job, format));
+	if (recording->format)
+		add_format_advice(&job, session);
 	if (needs_agent(session) && !session->named)
 		mem_replace(
 			&job,

@@ -43,6 +43,7 @@ def test_for_dotnet(perf_events, newest_runtime, tmp_path):
         assert engine_of(tmp_path, "profile", app.pid, "-e", "ctimer") == "agent"
         said = refusal(tmp_path, "profile", app.pid, "-o", "a.jfr")
         assert "no engine can profile -e cpu of a CoreCLR process into a .jfr file" in said
+        assert "name the file .nettrace" in said
         for engine in "jfr", "lttng", "jcmd", "proc":
             said = refusal(tmp_path, "profile", app.pid, "--engine", engine)
             assert f"the {engine} engine cannot profile -e cpu of a CoreCLR process" in said
@@ -57,6 +58,7 @@ def test_for_a_jvm(perf_events, default_jdk, tmp_path):
         assert "The jcmd engine" in run("stacks", app.pid).stderr
         said = refusal(tmp_path, "profile", app.pid, "-e", "alloc", "-o", "a.nettrace")
         assert "no engine can profile -e alloc of a JVM process into a .nettrace file" in said
+        assert "name the file .jfr" in said
         said = refusal(tmp_path, "profile", app.pid, "--engine", "eventpipe")
         assert "the eventpipe engine cannot" in said
 
