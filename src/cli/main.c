@@ -23,13 +23,22 @@ static const struct verb *const verbs[] = {
 	&info_verb,    &events_verb, &watch_verb,   &list_profiles_verb, &mono_module_verb,
 };
 
-static void out_of_memory(void)
+static void end_at_once(const char *message)
 {
-	static const char message[] = "sideflame: out of memory\n";
-
 	terminal_release();
 	fd_write_all(STDERR_FILENO, message, strlen(message));
 	_exit(EXIT_FAILURE);
+}
+
+static void out_of_memory(void)
+{
+	end_at_once("sideflame: out of memory\n");
+}
+
+static void mapped_file_failed(int number)
+{
+	(void)number;
+	end_at_once("sideflame: a file was cut short, or its disk failed, while it was being read\n");
 }
 
 static void show_help(FILE *stream)
@@ -149,6 +158,7 @@ int main(int argc, char **argv)
 {
 	fill_standard_descriptors();
 	mem_on_failure(out_of_memory);
+	sigaction(SIGBUS, &(struct sigaction){ .sa_handler = mapped_file_failed }, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (argc < 2) {

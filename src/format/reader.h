@@ -28,7 +28,7 @@ struct reader {
 	void (*publish)(struct reader *reader);
 
 	/**
-	 * Optional: look ahead in the input before its bytes come. @fd is for pread(), or is -1 if
+	 * Optional: look ahead in the input before its bytes come. @fd is for pread() and mmap(), or is -1 if
 	 * the input is no plain file. It is not called for a recording that is under way.
 	 */
 	void (*preview)(struct reader *reader, int fd);
@@ -36,8 +36,8 @@ struct reader {
 	/** The caller may tell how many bytes are yet to come, at least. */
 	uint64_t bytes_to_come;
 
-	/** The reader may tell how many more bytes it will hold before it uses any. */
-	size_t bytes_wanted;
+	/** After ->advance(): how many of the coming bytes it has taken from the previewed file. */
+	uint64_t bytes_taken;
 };
 
 struct read_format {

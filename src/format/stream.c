@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/task.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +9,6 @@
 #include <unistd.h>
 
 #define READ_AHEAD (64 * KIB)
-#define MIN_HALVED_READ (2 * MIB)
 
 /* One layer of gzip cannot exceed 1,032 times. */
 #define MAX_EXPANSION 2000
@@ -21,47 +19,9 @@ struct file_stream {
 	int fd;
 };
 
-struct far_read {
-	int fd;
-	uint8_t *data;
-	size_t size;
-	off_t offset;
-	ssize_t done;
-};
-
-static void read_far(void *context)
-{
-	struct far_read *far = context;
-
-	far->done = pread(far->fd, far->data, far->size, far->offset);
-}
-
-/* As fd_read(). Copying a cached file is CPU-bound, so a second thread reads half. */
-static ssize_t read_in_halves(int fd, uint8_t *data, size_t size)
-{
-	size_t half = size / 2;
-	struct far_read far = { fd, data + half, size - half, lseek(fd, 0, SEEK_CUR) };
-	struct task task;
-
-	if (far.offset < 0)
-		return fd_read(fd, data, size);
-	far.offset += (off_t)half;
-	task_start(&task, read_far, &far);
-	ssize_t done = fd_read(fd, data, half);
-	int os_errno = errno;
-
-	task_wait(&task);
-	if (done == (ssize_t)half && far.done > 0 && lseek(fd, far.done, SEEK_CUR) >= 0)
-		return done + far.done;
-	errno = os_errno;
-	return done;
-}
-
 static size_t file_produce(struct stream *stream, uint8_t *data, size_t size)
 {
-	int fd = ((struct file_stream *)stream)->fd;
-	ssize_t done = size >= MIN_HALVED_READ ? read_in_halves(fd, data, size) :
-						 fd_read(fd, data, size);
+	ssize_t done = fd_read(((struct file_stream *)stream)->fd, data, size);
 
 	return done < 0 ? stream_fail(stream, "reading failed: %s", strerror(errno)) : (size_t)done;
 }
@@ -101,9 +61,12 @@ struct error *stream_open_fd(int given_fd, struct stream **stream_out)
 
 int stream_plain_fd(const struct stream *stream)
 {
-	return stream->produce == file_produce && stream->total_size ?
-		       ((const struct file_stream *)stream)->fd :
-		       -1;
+	if (stream->produce != file_produce || !stream->total_size)
+		return -1;
+	int fd = ((const struct file_stream *)stream)->fd;
+
+	/* Standard input may have been handed over in the middle of a file. */
+	return lseek(fd, 0, SEEK_CUR) == (off_t)stream->produced ? fd : -1;
 }
 
 void stream_close(struct stream *stream)
@@ -164,8 +127,16 @@ size_t stream_read(struct stream *stream, void *data, size_t size)
 
 uint64_t stream_skip(struct stream *stream, uint64_t size)
 {
-	uint64_t done = 0;
+	uint64_t done = MIN(size, stream->ahead.size - stream->ahead_pos);
+	uint64_t left = stream->total_size - MIN(stream->produced, stream->total_size);
+	uint64_t leap = MIN(size - done, left);
 
+	stream_consume(stream, done);
+	if (leap >= READ_AHEAD && stream_plain_fd(stream) >= 0 &&
+ lseek(stream_plain_fd(stream), (off_t)leap, SEEK_CUR) >= 0) {
+		stream->produced += leap;
+		done += leap;
+	}
 	while (done < size) {
 		size_t ready = stream_peek(stream, 1).size;
 		size_t step = MIN(ready, size - done);

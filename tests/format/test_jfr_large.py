@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -85,7 +86,6 @@ def test_rare_events_and_settings_are_found_in_the_far_half():
 
 
 def test_text_that_looks_like_events_is_not_counted():
-    """The second thread begins in the middle of a chunk, where this has a long message."""
     chunk, _ = busy(2, 100)
     before = info(chunk.bytes())["events"]
     message = record(chunk.ids[IN_NEW_TLAB], b"\1" * 6, is_padded=False) * 50_000
@@ -106,6 +106,31 @@ def test_a_file_reads_as_a_pipe_does_wherever_it_is_cut(tmp_path, share):
     with saved(tmp_path, b"skipped" + data).open("rb", buffering=0) as file:
         file.seek(len("skipped"))
         assert json.loads(ask("info", "-", "--json", stdin=file).stdout) == expected
+
+
+def test_a_copy_has_the_chunks_that_are_read_in_place(tmp_path):
+    data = busy(2, 100)[0].bytes() + busy(1, 100)[0].bytes()
+    ask("convert", saved(tmp_path, data), "--with-arguments", "-o", tmp_path / "copy.jfr")
+    assert (tmp_path / "copy.jfr").read_bytes() == data
+
+
+@pytest.mark.parametrize("change", ["cut", "zeroed", "scrambled"])
+def test_a_file_that_changes_while_it_is_read_does_no_harm(tmp_path, change):
+    data = busy(17, 3000)[0].bytes()
+    junk = bytes(len(data)) if change == "zeroed" else random.Random(1).randbytes(len(data))
+    path = saved(tmp_path, data)
+    command = [harness.SIDEFLAME, "convert", path, "-o", tmp_path / "a.html"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and str(path) not in Path(f"/proc/{process.pid}/maps").read_text():
+            pass
+        with path.open("r+b") as file:
+            if change == "cut":
+                file.truncate(0)
+            else:
+                file.write(junk)
+        said = process.communicate(timeout=60)[1]
+    assert process.returncode in (0, 1), said
+    assert (tmp_path / "a.html").exists() == (process.returncode == 0)
 
 
 def test_no_damage_crashes_either_thread():

@@ -47,15 +47,28 @@ static struct error *refuse(struct stream *stream, struct bytes head)
 	return error_create(ERROR_BAD_INPUT, "this is %s", identify_foreign(head));
 }
 
+/* Step over @size bytes, which only a @copy still needs. */
+static struct error *pass_over(struct stream *stream, uint64_t size, struct output *copy)
+{
+	if (!copy)
+		stream_skip(stream, size);
+	for (size_t done = 1; copy && size && done; size -= done) {
+		done = stream_read(stream, buffer_reserve(&copy->buffer, CHUNK_SIZE),
+				   MIN(size, CHUNK_SIZE));
+		copy->buffer.size += done;
+		TRY(output_flush(copy));
+	}
+	return NULL;
+}
+
 static struct error *pump(struct stream *stream, struct reader *reader,
 			  const struct input_options *options, struct profile *profile)
 {
 	const struct stream *file = stream_file(stream);
 
 	while (!reader->done || options->copy) {
-		size_t wanted = options->copy ? CHUNK_SIZE : MAX(CHUNK_SIZE, reader->bytes_wanted);
-		char *room = buffer_reserve(reader->input, wanted);
-		size_t size = stream_read(stream, room, wanted);
+		char *room = buffer_reserve(reader->input, CHUNK_SIZE);
+		size_t size = stream_read(stream, room, CHUNK_SIZE);
 
 		if (!size)
 			break;
@@ -70,6 +83,7 @@ static struct error *pump(struct stream *stream, struct reader *reader,
 			profile->file_size = MAX(file->total_size, file->produced);
 			TRY(reader->advance(reader));
 			TRY(event_sink_check(profile->events));
+			TRY(pass_over(stream, reader->bytes_taken, options->copy));
 		}
 		if (options->progress)
 			options->progress(options->context, file->produced, file->total_size);

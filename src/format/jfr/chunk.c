@@ -103,7 +103,8 @@ void jfr_constant_row(const struct jfr_chunk *chunk, const struct jfr_type *type
 {
 	struct cursor c = jfr_chunk_cursor(chunk, constant->pos);
 
-	jfr_read_row(&c, type, row);
+	row->at[JFR_NAMED_FIELDS] = 0;
+	jfr_read_mixed_row(&c, type, false, row);
 }
 
 bool jfr_field_text(const struct jfr_chunk *chunk, const struct jfr_field *field, uint64_t value,

@@ -17,7 +17,7 @@ enum { JFR_RECORD_METADATA, JFR_RECORD_POOLS };
 /** The rough distance between the offsets where a second thread can start reading. */
 #define JFR_MARK_GAP (64 * KIB)
 
-/** The events of a type with at most this many in a chunk are indexed, which saves a scan. */
+/** The events of a type are indexed, which saves a scan, until they are this many and dense. */
 #define JFR_FEW 8192
 
 /** No one event can make a total overflow. */
@@ -37,7 +37,7 @@ struct jfr_chunk {
 	struct buffer metadata; /* that ->types came from */
 	size_t pools_size;
 	size_t events_end; /* the records before it are whole */
-	VEC(size_t) firsts; /* where the first JFR_FEW events of each type are */
+	VEC(size_t) firsts; /* where the events are that came before their type was ->is_dense */
 	bool has_all_firsts;
 	VEC(size_t) marks; /* where a record begins, after each JFR_MARK_GAP */
 	size_t relaxed_pos;
@@ -88,7 +88,7 @@ struct jfr_record {
 	size_t end;
 };
 
-/** The record at @pos. If that is not whole, its cursor has failed. */
+/** The record at @pos. If that is not whole, its cursor has failed, and it ends the chunk. */
 static ALWAYS_INLINE struct jfr_record jfr_chunk_record(const struct jfr_chunk *chunk, size_t pos)
 {
 	struct jfr_record record = { .c = jfr_chunk_cursor(chunk, pos) };
@@ -99,6 +99,7 @@ static ALWAYS_INLINE struct jfr_record jfr_chunk_record(const struct jfr_chunk *
 	if (UNLIKELY(record.c.problem || size > chunk->size - pos || record.end < record.c.pos)) {
 		record.c = jfr_chunk_cursor(chunk, pos);
 		cursor_fail(&record.c, "its size is impossible");
+		record.end = chunk->size;
 	}
 	return record;
 }

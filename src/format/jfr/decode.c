@@ -127,7 +127,7 @@ void jfr_skip_field(struct cursor *c, const struct jfr_field *field)
 	skip_field(c, field, 0);
 }
 
-void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, struct jfr_row *row)
+void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, bool finds_end, struct jfr_row *row)
 {
 	memset(row, 0, sizeof(*row->at) * MIN(type->field_count, JFR_NAMED_FIELDS));
 	for (uint32_t i = 0; i < type->field_count && !c->problem; i++) {
@@ -138,7 +138,7 @@ void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, struct jf
 			value = jfr_integer(c);
 		else if (field->type->kind == JFR_BOOLEAN && !field->is_array)
 			value = cursor_u8(c);
-		else
+		else if (finds_end || i + 1 < type->field_count)
 			skip_field(c, field, 0);
 		if (i < JFR_NAMED_FIELDS)
 			row->at[i] = value;

@@ -69,7 +69,8 @@ struct jfr_row {
 	uint64_t at[JFR_NAMED_FIELDS + 1];
 };
 
-void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, struct jfr_row *row);
+/** Unless it @finds_end, @c may be left at the last field, which can be a long array. */
+void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, bool finds_end, struct jfr_row *row);
 
 /** Read a struct of @type. */
 static ALWAYS_INLINE void jfr_read_row(struct cursor *c, const struct jfr_type *type,
@@ -81,7 +82,7 @@ static ALWAYS_INLINE void jfr_read_row(struct cursor *c, const struct jfr_type *
 	if (UNLIKELY(!type->is_integers || count > JFR_NAMED_FIELDS)) {
 		struct cursor escaping = *c; /* so that the caller's can stay in registers */
 
-		jfr_read_mixed_row(&escaping, type, row);
+		jfr_read_mixed_row(&escaping, type, true, row);
 		*c = escaping;
 		return;
 	}

@@ -1,6 +1,7 @@
 #include "format/jfr/names.h"
 
 #include "base/text.h"
+#include "format/jfr/shape.h"
 #include "runtime/hotspot/java_name.h"
 
 #include <stdio.h>
@@ -99,6 +100,7 @@ void jfr_names_begin_chunk(struct jfr_names *names)
 	name_frame_kinds(names);
 	idmap_deinit(&names->trimmed_index);
 	names->trimmed.count = 0;
+	memset(names->frame_cache, 0, sizeof(names->frame_cache));
 }
 
 static uint64_t row_number(const struct jfr_type *type, const struct jfr_row *row, const char *name)
@@ -209,15 +211,13 @@ static uint32_t name_frame(struct jfr_names *names, uint32_t id, uint32_t line,
 	const struct jfr_method *method = &names->methods.items[id];
 	bool has_own_kind = kind == FRAME_MANAGED || !frame_kind_is_managed(method->kind);
 
-	return profile_add_frame(
-		profile,
-		&(struct frame_text){ has_own_kind ? method->kind : kind,
-				      strtab_get(&profile->strings, method->name),
-				      .module = strtab_get(&profile->strings, method->module),
-				      .line = line });
+	return profile_intern_frame(profile,
+				    (struct frame){ method->name, method->module,
+						    has_own_kind ? method->kind : kind, .line = line },
+				    IDMAP_NONE);
 }
 
-static ALWAYS_INLINE struct jfr_frame read_frame(struct jfr_names *names, struct cursor *c)
+static struct jfr_frame decode_frame(struct jfr_names *names, struct cursor *c)
 {
 	struct jfr_row row;
 
@@ -232,6 +232,41 @@ static ALWAYS_INLINE struct jfr_frame read_frame(struct jfr_names *names, struct
 	if (UNLIKELY(id == names->frames.count))
 		VEC_PUSH(&names->frames, name_frame(names, method, line, kind));
 	return (struct jfr_frame){ method, names->frames.items[id] };
+}
+
+/* Most frames are in many stacks, so a frame of a few integers is looked up by its bytes. */
+static ALWAYS_INLINE struct jfr_frame read_frame(struct jfr_names *names, struct cursor *c)
+{
+	const unsigned __int128 tops = (unsigned __int128)JFR_TOP_BITS << 64 | JFR_TOP_BITS;
+	unsigned __int128 bytes;
+	size_t start = c->pos;
+
+	if (UNLIKELY(cursor_left(c) < sizeof(bytes) || !names->frame_type->is_integers))
+		return decode_frame(names, c);
+	memcpy(&bytes, c->data + start, sizeof(bytes));
+	unsigned __int128 ends = ~bytes & tops;
+
+	for (uint32_t i = 1; i < names->frame_type->field_count && ends; i++)
+		ends &= ends - 1;
+	if (UNLIKELY(!ends))
+		return decode_frame(names, c);
+	bytes &= ends ^ (ends - 1);
+	uint64_t low = (uint64_t)bytes, high = (uint64_t)(bytes >> 64);
+	uint32_t bits = (uint64_t)ends ? __builtin_ctzll((uint64_t)ends) :
+					 64 + __builtin_ctzll((uint64_t)(ends >> 64));
+	uint32_t size = bits / 8 + 1;
+	struct jfr_cached_frame *cached =
+		&names->frame_cache[(low + high) * FIBONACCI_FACTOR >> (64 - JFR_FRAME_CACHE_BITS)];
+
+	if (LIKELY(cached->low == low && cached->high == high && cached->size == size)) {
+		c->pos += size;
+		return cached->frame;
+	}
+	struct jfr_frame frame = decode_frame(names, c);
+
+	if (c->pos - start == size) /* else an integer of nine bytes ended sooner */
+		*cached = (struct jfr_cached_frame){ low, high, frame, size };
+	return frame;
 }
 
 /* Put the frames of @stack in ->walk, leaf first. Returns whether its root end is missing. */

@@ -21,6 +21,15 @@ struct jfr_frame {
 	uint32_t method, frame;
 };
 
+#define JFR_FRAME_CACHE_BITS 12
+
+/** A frame, and the bytes that it is stored as. */
+struct jfr_cached_frame {
+	uint64_t low, high;
+	struct jfr_frame frame;
+	uint32_t size; /* of the bytes; 0 if the entry is free */
+};
+
 /** Set the first two members. */
 struct jfr_names {
 	struct profile *profile;
@@ -51,6 +60,7 @@ struct jfr_names {
 	bool has_c_frames; /* as async-profiler's stacks do */
 	struct idmap trimmed_index;
 	id_list trimmed;
+	struct jfr_cached_frame frame_cache[1 << JFR_FRAME_CACHE_BITS]; /* the latest with each hash */
 
 	VEC(struct jfr_frame) walk;
 	struct buffer texts[3], storage;

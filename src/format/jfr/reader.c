@@ -10,8 +10,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-/* The JDK starts a new chunk at about 12 MB, but async-profiler only at 100 MB. */
-#define MAX_CHUNK_IN_MEMORY (20 * MIB)
 #define REPLAY_SIZE MIB
 #define MAX_SEAM_NS (100 * NS_PER_MS) /* between chunks of one recording */
 #define UNKNOWN_SIZE UINT64_MAX
@@ -21,6 +19,7 @@ struct jfr_reader {
 	struct reader reader;
 	struct buffer input;
 	struct profile *profile;
+	int fd; /* of the input, if that is a plain file; else -1 */
 	uint64_t offset; /* of the chunk at hand, in the file */
 	bool has_header;
 	struct jfr_store store;
@@ -51,7 +50,7 @@ PRINTF_LIKE(3, 4) static void stop(struct jfr_reader *r, uint64_t pos, const cha
 static bool wants_only_few(const struct jfr_reader *r)
 {
 	VEC_EACH (type, &r->chunk.types.list)
-		if (((*type)->role || (*type)->recorder) && (*type)->count > JFR_FEW)
+		if (((*type)->role || (*type)->recorder) && (*type)->is_dense)
 			return false;
 	return r->chunk.has_all_firsts && !r->profile->events;
 }
@@ -67,7 +66,7 @@ static size_t skip_run(const struct jfr_chunk *chunk, const struct event_sink *s
 {
 	const uint8_t *data = chunk->data;
 
-	while (pos < end && (data[pos] | data[pos + 1]) < JFR_ONE_BYTE &&
+	while (pos + 1 < end && (data[pos] | data[pos + 1]) < JFR_ONE_BYTE && data[pos] &&
 	       !is_wanted(chunk->types.by_small_id[data[pos + 1]], sink))
 		pos += data[pos];
 	return pos;
@@ -195,16 +194,17 @@ static void read_new_events(struct jfr_reader *r)
 	count_events(r);
 }
 
-/* Read the chunk at hand, of which the first @size bytes of the input are the rest. */
+/* Read the chunk at hand, which is mapped, or ends with the first @size bytes of the input. */
 static struct error *read_chunk(struct jfr_reader *r, size_t size)
 {
 	struct jfr_chunk *chunk = &r->chunk;
 
 	if (r->store.has_file)
 		TRY(jfr_store_add(&r->store, r->input.data, size) ?: jfr_store_map(&r->store));
-	chunk->data = r->store.mapping ?: r->input.data;
+	chunk->data = r->store.data ?: (const uint8_t *)r->input.data;
 	chunk->size = r->store.mapping ? r->store.size : size;
-	chunk->bytes_after = r->input.size - size + r->reader.bytes_to_come;
+	chunk->bytes_after = r->input.size - size + r->reader.bytes_to_come -
+ MIN(r->reader.bytes_taken, r->reader.bytes_to_come);
 	note_time(r);
 	if (jfr_chunk_load_types(chunk)) {
 		read_new_events(r);
@@ -258,7 +258,7 @@ static struct error *advance(struct reader *reader)
 {
 	struct jfr_reader *r = (struct jfr_reader *)reader;
 
-	reader->bytes_wanted = 0;
+	reader->bytes_taken = 0;
 	if (r->is_deferred) {
 		TRY(jfr_store_add(&r->deferred, r->input.data, r->input.size));
 		r->input.size = 0;
@@ -270,17 +270,20 @@ static struct error *advance(struct reader *reader)
 		}
 		uint64_t size = r->chunk.header.size, missing = size - r->store.size;
 
-		if (r->input.size < missing) {
+		if (r->input.size >= missing) {
+			TRY(read_chunk(r, missing));
+		} else if (!r->store.has_file &&
+			   jfr_store_map_file(&r->store, r->fd, r->offset, size)) {
+			reader->bytes_taken = size - r->input.size;
+			TRY(read_chunk(r, r->input.size));
+		} else {
 			if (r->store.has_file ||
-			    r->input.size >= (size > MAX_CHUNK_IN_MEMORY ? 4 * MIB : UINT64_MAX)) {
+			    (size > JFR_MAX_CHUNK_IN_MEMORY && r->input.size >= 4 * MIB)) {
 				TRY(jfr_store_add(&r->store, r->input.data, r->input.size));
 				r->input.size = 0;
 			}
-			if (size <= MAX_CHUNK_IN_MEMORY)
-				reader->bytes_wanted = missing - r->input.size + JFR_HEADER_SIZE;
 			break;
 		}
-		TRY(read_chunk(r, missing));
 		note_problem(r);
 		r->offset += size;
 	}
@@ -292,6 +295,7 @@ static void preview(struct reader *reader, int fd)
 {
 	struct jfr_reader *r = (struct jfr_reader *)reader;
 
+	r->fd = fd;
 	if (fd >= 0)
 		r->start_unix_ns = jfr_earliest_start(fd);
 	else
@@ -312,6 +316,7 @@ static struct error *read_deferred(struct jfr_reader *r)
 		r->input.size += (size_t)size;
 		r->reader.bytes_to_come = r->deferred.size - pos;
 		TRY(advance(&r->reader));
+		pos += r->reader.bytes_taken;
 	}
 	return NULL;
 }
@@ -398,6 +403,7 @@ static struct reader *create(struct profile *profile)
 	};
 	r->reader.publish = publish;
 	r->reader.preview = preview;
+	r->fd = -1;
 	r->profile = r->names.profile = profile;
 	r->chunk.store = &r->store;
 	r->ahead.chunk = r->names.chunk = r->samples.about.chunk = &r->chunk;

@@ -244,7 +244,7 @@ void jfr_samples_begin_chunk(struct jfr_samples *samples)
 		types[OUTSIDE_TLAB]->role = NULL;
 	if (types[EXCEPTION]->count)
 		types[ERROR]->role = NULL;
-	if (chunk->store->mapping && chunk->pools_size > MAX_POOLS_READ_AT_RANDOM &&
+	if (jfr_store_is_large(chunk->store) && chunk->pools_size > MAX_POOLS_READ_AT_RANDOM &&
 	    (wants_any(samples) || profile->events))
 		jfr_names_prepare_stacks(samples->names);
 }

@@ -1,9 +1,13 @@
 #include "format/jfr/survey.h"
 
-#include "format/jfr/skim.h"
-
 #define MAX_NOTED 1000000
-#define MAX_FIRSTS 250000
+#define MAX_FIRSTS 500000
+
+/* With one event in fewer bytes than this, scanning for them is no slower than an index. */
+#define DENSE_GAP 256
+
+/* Each record's place depends on the one before, so the processor does not read ahead by itself. */
+#define PREFETCH_DISTANCE 2048
 
 typedef VEC(size_t) position_list;
 
@@ -61,6 +65,7 @@ static void forget_last_chunk(struct jfr_chunk *chunk)
 {
 	VEC_EACH (type, &chunk->types.list) {
 		(*type)->count = (*type)->constants.count = 0;
+		(*type)->is_dense = false;
 		idmap_deinit(&(*type)->keys);
 	}
 	chunk->firsts.count = chunk->marks.count = chunk->pools_size = 0;
@@ -80,8 +85,9 @@ static size_t count_run(const struct jfr_chunk *chunk, size_t pos, size_t end)
 		struct jfr_type *type = chunk->types.by_small_id[type_id];
 
 		if ((size | type_id) >= JFR_ONE_BYTE || size < 2 || !type ||
-		    type->count <= JFR_FEW || type->is_noted)
+		    !type->is_dense || type->is_noted)
 			break;
+		__builtin_prefetch(data + pos + PREFETCH_DISTANCE);
 		type->count++;
 		pos += size;
 	}
@@ -100,45 +106,28 @@ static ALWAYS_INLINE void survey_record(struct jfr_chunk *chunk, size_t pos, uin
 		index_pools(chunk, pos);
 	else if (type && type_id != JFR_RECORD_METADATA)
 		type->count += type->is_event;
-	if (UNLIKELY(type && type->count <= JFR_FEW) && chunk->firsts.count < MAX_FIRSTS)
+	if (type)
+		type->is_dense |= type->count > MAX(JFR_FEW, pos / DENSE_GAP);
+	if (type && !type->is_dense && chunk->firsts.count < MAX_FIRSTS)
 		VEC_PUSH(&chunk->firsts, pos);
 	if (UNLIKELY(type && type->is_noted) && notes->count < MAX_NOTED)
 		VEC_PUSH(notes, pos);
 }
 
-/* Survey the records that begin from @pos up to @end. Returns the next, or a damaged one. */
-static size_t survey_records(struct jfr_chunk *chunk, size_t pos, size_t end, position_list *notes)
+/* Returns where the whole records end. */
+static size_t survey_records(struct jfr_chunk *chunk, position_list *notes)
 {
-	while (pos < end) {
+	size_t pos = JFR_HEADER_SIZE;
+
+	while (pos < chunk->size) {
 		struct jfr_record record = jfr_chunk_record(chunk, pos);
 
 		if (UNLIKELY(record.c.problem))
 			break;
 		survey_record(chunk, pos, record.type_id, notes);
-		pos = count_run(chunk, record.end, MIN(end, pos + JFR_MARK_GAP));
+		pos = count_run(chunk, record.end, pos + JFR_MARK_GAP);
 		jfr_chunk_reached(chunk, pos);
 	}
-	return pos;
-}
-
-/* Survey the near half, and what was skimmed meanwhile if that follows it. Returns the next. */
-static size_t survey_halves(struct jfr_chunk *chunk, position_list *notes)
-{
-	struct jfr_skim skim;
-
-	jfr_skim_start(&skim, chunk);
-	size_t pos = survey_records(chunk, JFR_HEADER_SIZE, skim.start_pos, notes);
-
-	jfr_skim_wait(&skim);
-	if (pos == skim.start_pos) {
-		VEC_EACH (at, &skim.left)
-			survey_record(chunk, *at, jfr_chunk_record(chunk, *at).type_id, notes);
-		for (size_t id = 0; id < JFR_ONE_BYTE; id++)
-			if (skim.counts[id])
-				chunk->types.by_small_id[id]->count += skim.counts[id];
-		pos = skim.end_pos;
-	}
-	free(skim.left.items);
 	return pos;
 }
 
@@ -167,7 +156,7 @@ void jfr_survey(struct jfr_chunk *chunk,
 
 	forget_last_chunk(chunk);
 	chunk->events_end =
-		survey_records(chunk, survey_halves(chunk, &notes), chunk->size, &notes);
+		survey_records(chunk,  &notes);
 	if (chunk->events_end < chunk->size) {
 		struct cursor failed = jfr_chunk_record(chunk, chunk->events_end).c;
 
@@ -181,6 +170,8 @@ void jfr_survey(struct jfr_chunk *chunk,
 		const struct jfr_type *noted = jfr_type_by_id(&chunk->types, record.type_id);
 		struct jfr_row row;
 
+		if (!noted || !noted->is_noted) /* the file has changed */
+			continue;
 		record.c.size = record.end;
 		jfr_read_row(&record.c, noted, &row);
 		if (!record.c.problem)

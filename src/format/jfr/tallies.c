@@ -205,6 +205,8 @@ static __attribute__((noinline)) void tally_slowly(struct jfr_tallies *tallies,
 	const struct jfr_type *type = jfr_type_by_id(&chunk->types, record.type_id);
 	struct jfr_row row;
 
+	if (!type || !type->role) /* the file has changed */
+		return;
 	jfr_read_row(&record.c, type, &row);
 	renew(tallies, event->keys, occurrence_of(type->role, &row));
 }

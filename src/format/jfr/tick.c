@@ -17,7 +17,7 @@ uint64_t jfr_find_tick(const struct jfr_chunk *chunk, const struct jfr_type *typ
 		       uint64_t period_ns)
 {
 	uint8_t time = jfr_field_index(type, "startTime"), thread = jfr_thread_field(type);
-	uint64_t gaps = 0, on_tick[ARRAY_SIZE(ticks_ns)] = { 0 };
+	uint64_t looked_at = 0, gaps = 0, on_tick[ARRAY_SIZE(ticks_ns)] = { 0 };
 	SCOPED(idmap_deinit) struct idmap threads = { 0 };
 	VEC(uint64_t) last_times = { 0 };
 	struct jfr_row row;
@@ -25,7 +25,7 @@ uint64_t jfr_find_tick(const struct jfr_chunk *chunk, const struct jfr_type *typ
 	VEC_EACH (pos, &chunk->firsts) {
 		struct jfr_record record = jfr_chunk_record(chunk, *pos);
 
-		if (record.type_id != type->id)
+		if (record.type_id != type->id || ++looked_at > JFR_FEW)
 			continue;
 		jfr_read_row(&record.c, type, &row);
 		uint64_t *last = IDMAP_ITEM(&threads, &last_times, row.at[thread]);

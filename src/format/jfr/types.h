@@ -57,6 +57,7 @@ struct jfr_type {
 
 	/* Of the chunk at hand. */
 	uint64_t count; /* of events */
+	bool is_dense; /* there are too many of them to index */
 	struct idmap keys;
 	VEC(struct jfr_constant) constants;
 
