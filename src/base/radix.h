@@ -9,17 +9,17 @@
 static ALWAYS_INLINE void radix_sort(void *items, size_t count, size_t size,
 				     uint64_t (*key_of)(const void *item))
 {
-	SCOPED(mem_drop) char *spare = mem_alloc(count + 1, size);
+	SCOPED(mem_drop) char *spare = mem_resize(NULL, count, size);
 	char *from = items, *to = spare;
-	uint64_t used = 0;
+	uint64_t varying = 0;
 
-	for (size_t i = 0; i < count; i++)
-		used |= key_of(from + i * size);
+	for (size_t i = 1; i < count; i++)
+		varying |= key_of(from + i * size) ^ key_of(from);
 	for (unsigned shift = 0; shift < 64; shift += 8) {
 		size_t starts[257] = { 0 };
 		char *sorted = to;
 
-		if (!(uint8_t)(used >> shift))
+		if (!(uint8_t)(varying >> shift))
 			continue;
 		for (size_t i = 0; i < count; i++)
 			starts[(uint8_t)(key_of(from + i * size) >> shift) + 1]++;

@@ -47,9 +47,12 @@ uint8_t *boxes_weigh_kinds(const struct boxes *boxes, const struct profile *prof
 	SCOPED(mem_drop) uint64_t *totals = weigh_stacks(stacks, series);
 	SCOPED(mem_drop) uint64_t *most = mem_alloc(count, sizeof(*most));
 	SCOPED(mem_drop) uint64_t *sums = mem_alloc(count, sizeof(*sums));
+	bool has_kind[FRAME_KINDS] = { false };
 
+	VEC_EACH (frame, &profile->frames)
+		has_kind[frame->kind] = true;
 	for (enum frame_kind kind = 0; kind < FRAME_KINDS; kind++) {
-		if (!frame_kind_is_managed(kind))
+		if (!frame_kind_is_managed(kind) || !has_kind[kind])
 			continue;
 		memset(sums, 0, count * sizeof(*sums));
 		for (uint32_t stack = 1; stack < stacks_count(stacks); stack++) {

@@ -15,38 +15,59 @@
 /** Where a file can repeat a deep stack in a few bytes: the frames of all its samples together. */
 #define STACK_MAX_SAMPLE_FRAMES 250000000
 
+typedef VEC(uint32_t) id_list;
+
+/*
+ * Stacks are added from the root up, so most nodes come right after their parent, and are found
+ * there. Only the others, the branches, are in a hash table.
+ */
 struct stacks {
-	struct idmap nodes;
+	VEC(uint64_t) nodes; /* parent and frame, by id less one */
+	struct idmap branch_index;
+	id_list branches;
 };
 
 static inline void stacks_deinit(struct stacks *stacks)
 {
-	idmap_deinit(&stacks->nodes);
+	free(stacks->nodes.items);
+	idmap_deinit(&stacks->branch_index);
+	free(stacks->branches.items);
+	*stacks = (struct stacks){ 0 };
 }
 
 /** One more than the highest id. */
 static inline size_t stacks_count(const struct stacks *stacks)
 {
-	return stacks->nodes.keys.count + 1;
+	return stacks->nodes.count + 1;
 }
 
 /** The stack in which the leaf of @parent has called @frame. */
 static inline uint32_t stacks_push(struct stacks *stacks, uint32_t parent, uint32_t frame)
 {
-	return idmap_intern(&stacks->nodes, idmap_pair(parent, frame)) + 1;
+	uint64_t key = idmap_pair(parent, frame);
+
+	if (LIKELY(parent < stacks->nodes.count && stacks->nodes.items[parent] == key))
+		return parent + 1;
+	if (parent != stacks->nodes.count) {
+		uint32_t branch = idmap_intern(&stacks->branch_index, key);
+
+		if (branch < stacks->branches.count)
+			return stacks->branches.items[branch];
+		VEC_PUSH(&stacks->branches, (uint32_t)stacks_count(stacks));
+	}
+	VEC_PUSH(&stacks->nodes, key);
+	return (uint32_t)stacks->nodes.count;
 }
 
 static inline uint32_t stacks_parent(const struct stacks *stacks, uint32_t stack)
 {
-	return (uint32_t)(stacks->nodes.keys.items[stack - 1] >> 32);
+	return (uint32_t)(stacks->nodes.items[stack - 1] >> 32);
 }
 
 static inline uint32_t stacks_frame(const struct stacks *stacks, uint32_t stack)
 {
-	return (uint32_t)stacks->nodes.keys.items[stack - 1];
+	return (uint32_t)stacks->nodes.items[stack - 1];
 }
-
-typedef VEC(uint32_t) id_list;
 
 static inline void id_list_deinit(id_list *list)
 {

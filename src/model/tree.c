@@ -1,5 +1,6 @@
 #include "model/tree.h"
 
+#include "base/radix.h"
 #include "model/boxes.h"
 
 struct branch {
@@ -16,9 +17,9 @@ static int by_name(const void *left, const void *right, void *context)
 											COMPARE(a, b);
 }
 
-static int by_key(const void *left, const void *right)
+static uint64_t rank_of(const void *key)
 {
-	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+	return *(const uint64_t *)key >> 32;
 }
 
 /* Link each node that has samples below it to its parent, in order of name. */
@@ -29,16 +30,18 @@ static void link_children(struct branch *branches, const struct profile *profile
 	SCOPED(mem_drop) uint32_t *sorted = mem_alloc(frame_count, sizeof(*sorted));
 	SCOPED(mem_drop) uint32_t *rank = mem_alloc(frame_count, sizeof(*rank));
 	VEC(uint64_t) order = { 0 };
+	size_t box_count = 0;
 
 	for (uint32_t i = 0; i < frame_count; i++)
-		sorted[i] = i;
-	qsort_r(sorted, frame_count, sizeof(*sorted), by_name, (void *)profile);
-	for (uint32_t i = 0; i < frame_count; i++)
+		if (profile->frames.items[i].box == i)
+			sorted[box_count++] = i;
+	qsort_r(sorted, box_count, sizeof(*sorted), by_name, (void *)profile);
+	for (uint32_t i = 0; i < box_count; i++)
 		rank[sorted[i]] = i;
 	for (uint32_t stack = 1; stack < stacks_count(stacks); stack++)
 		if (used[stack])
 			VEC_PUSH(&order, idmap_pair(rank[stacks_frame(stacks, stack)], stack));
-	VEC_SORT(&order, by_key);
+	VEC_RADIX_SORT(&order, rank_of);
 	for (size_t i = order.count; i--;) {
 		uint32_t stack = (uint32_t)order.items[i];
 		struct branch *parent = &branches[stacks_parent(stacks, stack)];
