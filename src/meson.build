@@ -73,7 +73,6 @@ core_sources = files(
   'format/jfr/records.c',
   'format/jfr/samples.c',
   'format/jfr/shape.c',
-  'format/jfr/skim.c',
   'format/jfr/store.c',
   'format/jfr/survey.c',
   'format/jfr/tallies.c',

@@ -147,11 +147,18 @@ static inline struct utf16 cursor_utf16z(struct cursor *c)
 {
 	size_t end = c->pos;
 
-	/* Four units at a time, while none of them is zero. */
-	for (uint64_t units; end + sizeof(units) <= c->size; end += sizeof(units)) {
+	/* Eight units at a time, while none of them is zero. */
+	for (uint16_t __attribute__((vector_size(16))) units; end + sizeof(units) <= c->size;
+	     end += sizeof(units)) {
 		memcpy(&units, c->data + end, sizeof(units));
-		if ((units - 0x0001000100010001) & ~units & 0x8000800080008000)
+		__auto_type zeroes = (uint64_t __attribute__((vector_size(16))))(units == 0);
+
+		if (zeroes[0] | zeroes[1]) {
+			end += (size_t)(zeroes[0] ? __builtin_ctzll(zeroes[0]) :
+						    64 + __builtin_ctzll(zeroes[1])) /
+			       8;
 			break;
+		}
 	}
 	for (; end + 2 <= c->size; end += 2) {
 		if (c->data[end] | c->data[end + 1])

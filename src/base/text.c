@@ -71,15 +71,34 @@ static uint32_t take_character(struct utf16 text, size_t *i)
 	return !code || is_surrogate(code) ? REPLACEMENT : code;
 }
 
+/* Copy eight units as bytes, and say whether they were all plain. */
+static ALWAYS_INLINE bool put_eight(char *at, const uint8_t *data)
+{
+	typedef int16_t units __attribute__((vector_size(16)));
+	typedef int8_t bytes __attribute__((vector_size(8)));
+	units wide;
+
+	memcpy(&wide, data, sizeof(wide));
+	bytes narrow = __builtin_convertvector(wide, bytes);
+
+	memcpy(at, &narrow, sizeof(narrow));
+	return !(uint64_t) __builtin_convertvector(
+		(wide < ' ') | (wide > '~') | (wide == '"') | (wide == '\\'), bytes);
+}
+
 void text_from_utf16(struct buffer *out, struct utf16 text)
 {
 	char *at = buffer_reserve(out, 3 * text.units);
 
 	for (size_t i = 0; i < text.units;) {
-		if (LIKELY(unit_at(text, i) - 1 < 0x7f))
+		if (i + 8 <= text.units && put_eight(at, text.data + 2 * i)) {
+			at += 8;
+			i += 8;
+		} else if (LIKELY(unit_at(text, i) - 1 < 0x7f)) {
 			*at++ = (char)unit_at(text, i++);
-		else
+		} else {
 			at = encode(at, take_character(text, &i));
+		}
 	}
 	out->size = (size_t)(at - out->data);
 }
@@ -137,9 +156,24 @@ static bool is_harmful(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
+/* Append the printable ASCII that *@text begins with, up to any of three @stops. Returns whether
+ * more follows. */
+static ALWAYS_INLINE bool add_plain(struct buffer *out, const char **text, const char *end,
+				    const char stops[3])
+{
+	const char *at = *text;
+
+	while (at < end && (uint8_t)(*at - ' ') <= '~' - ' ' && *at != stops[0] &&
+	       *at != stops[1] && *at != stops[2])
+		at++;
+	buffer_add(out, *text, (size_t)(at - *text));
+	*text = at;
+	return at < end;
+}
+
 void text_clean(struct buffer *out, const char *text, size_t length)
 {
-	for (const char *end = text + length; text < end;) {
+	for (const char *end = text + length; add_plain(out, &text, end, "\0\0");) {
 		uint32_t code = decode(&text, end);
 
 		if (code == '\t' || code == '\n' || code == '\r')
@@ -159,7 +193,7 @@ char *text_clean_copy(const char *text)
 void text_json(struct buffer *out, const char *text)
 {
 	buffer_add_byte(out, '"');
-	for (const char *end = text + strlen(text); text < end;) {
+	for (const char *end = text + strlen(text); add_plain(out, &text, end, "\"\\<");) {
 		uint32_t code = decode(&text, end);
 		/* Only "</" and "<!" can end or derail a script element. */
 		bool opens_markup = code == '<' && (*text == '/' || *text == '!');
@@ -205,21 +239,6 @@ void text_quote(struct buffer *out, const char *text, size_t length)
 	}
 	*at++ = '"';
 	out->size = (size_t)(at - out->data);
-}
-
-/* Copy eight units as bytes, and say whether they were all plain. */
-static bool put_eight(char *at, const uint8_t *data)
-{
-	typedef int16_t units __attribute__((vector_size(16)));
-	typedef int8_t bytes __attribute__((vector_size(8)));
-	units wide;
-
-	memcpy(&wide, data, sizeof(wide));
-	bytes narrow = __builtin_convertvector(wide, bytes);
-
-	memcpy(at, &narrow, sizeof(narrow));
-	return !(uint64_t) __builtin_convertvector(
-		(wide < ' ') | (wide > '~') | (wide == '"') | (wide == '\\'), bytes);
 }
 
 void text_quote_utf16(struct buffer *out, struct utf16 text)
@@ -278,7 +297,11 @@ size_t text_prefix_size(const char *text, size_t characters)
 
 bool text_starts_with(const char *text, const char *prefix)
 {
-	return !strncmp(text, prefix, strlen(prefix));
+	while (*prefix && *text == *prefix) {
+		text++;
+		prefix++;
+	}
+	return !*prefix;
 }
 
 bool text_ends_with(const char *text, const char *suffix)

@@ -126,6 +126,7 @@ static struct error *print_file(struct events *e, const char *path)
 			"--profile, --clrevents, --settings, --duration and --engine are for a live process; "
 			"choose among a file's events with --event, --providers and --to");
 	TRY(start(e));
+	analysis->profile->events->is_alone = !analysis->profile->filter;
 	/* Progress would get in between the events. */
 	TRY(input_read(path, &(struct input_options){ 0 }, analysis->profile));
 	TRY(analysis_conclude(analysis, name));

@@ -38,7 +38,8 @@ static void out_of_memory(void)
 static void mapped_file_failed(int number)
 {
 	(void)number;
-	end_at_once("sideflame: a file was cut short, or its disk failed, while it was being read\n");
+	end_at_once(
+		"sideflame: a file was cut short, or its disk failed, while it was being read\n");
 }
 
 static void show_help(FILE *stream)

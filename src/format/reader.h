@@ -28,8 +28,9 @@ struct reader {
 	void (*publish)(struct reader *reader);
 
 	/**
-	 * Optional: look ahead in the input before its bytes come. @fd is for pread() and mmap(), or is -1 if
-	 * the input is no plain file. It is not called for a recording that is under way.
+	 * Optional: look ahead in the input before its bytes come. @fd is for pread() and mmap(),
+	 * or is -1 if the input is no plain file. It is not called for a recording that is under
+	 * way.
 	 */
 	void (*preview)(struct reader *reader, int fd);
 

@@ -133,7 +133,7 @@ uint64_t stream_skip(struct stream *stream, uint64_t size)
 
 	stream_consume(stream, done);
 	if (leap >= READ_AHEAD && stream_plain_fd(stream) >= 0 &&
- lseek(stream_plain_fd(stream), (off_t)leap, SEEK_CUR) >= 0) {
+	    lseek(stream_plain_fd(stream), (off_t)leap, SEEK_CUR) >= 0) {
 		stream->produced += leap;
 		done += leap;
 	}

@@ -22,6 +22,7 @@ struct event_sink {
 	void (*finish)(struct event_sink *sink);
 
 	bool wants_stacks;
+	bool is_alone; /* nothing is read of the profile, so a reader need not count samples */
 
 	/**
 	 * An event's ->stack is a stack of the profile; unless the reader, whose names come late,

@@ -45,7 +45,8 @@ struct profile {
 	bool raw; /* no renaming, folding or repair, and one weight for all samples */
 	bool drops_addresses; /* folded frames keep no run, so that ->stacks may be emptied */
 	bool wants_leaks; /* of native memory, only what was not freed; then ->own_kind says so */
-	bool wants_totals; /* the counts in ->info must be exact, even where that takes stacks */
+	bool wants_totals; /* only ->info is read, and its counts must be exact, though that takes
+			      stacks */
 	const struct symbol_options *symbols; /* for readers; may be NULL */
 	const char *sample_index; /* the column of a pprof file to read; NULL: all that are known */
 	uint64_t file_size; /* of the input as stored, or as far as a pipe is read; 0 if live */

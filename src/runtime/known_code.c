@@ -95,12 +95,21 @@ bool name_starts_with(const char *name, const char *prefix, size_t length)
 /* The length of the prefix in @list that @name has, or 0. */
 static size_t find_prefix(const char *list, const char *name)
 {
-	while (*list) {
-		const char *end = strchrnul(list, ' ');
+	if (!name[0])
+		return 0;
+	/* As the lists spell them. No prefix is shorter. */
+	const char first_two[] = { name[0],
+				   (char)(name[1] == '/' ? '.' :
+					  name[1] == ' ' ? '\t' :
+							   name[1]),
+				   0 };
 
-		if (*list == *name && name_starts_with(name, list, (size_t)(end - list)))
-			return (size_t)(end - list);
-		list = end + !!*end;
+	for (const char *at = list; (at = strstr(at, first_two));) {
+		const char *end = strchrnul(at, ' ');
+
+		if ((at == list || at[-1] == ' ') && name_starts_with(name, at, (size_t)(end - at)))
+			return (size_t)(end - at);
+		at = end + !!*end;
 	}
 	return 0;
 }

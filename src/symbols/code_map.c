@@ -1,6 +1,6 @@
 #include "symbols/code_map.h"
 
-#include <string.h>
+#include "base/radix.h"
 
 /* How far a piece of unknown size may reach. */
 #define UNSIZED_REACH (32 * KIB)
@@ -8,8 +8,8 @@
 /* A load that was merged in from another stream may be stamped this much after its first use. */
 #define LATE_LOAD_NS NS_PER_S
 
-/* Sorting costs about this many comparisons for each new range; merging, one for each old one. */
-#define SORT_COST 64
+/* Sorting costs about this many looks for each new range; merging, one for each old one. */
+#define SORT_COST 16
 
 struct search {
 	uint64_t address, time_ns;
@@ -48,12 +48,37 @@ static int by_start(const void *left, const void *right)
 	return by_place(left, right) ?: by_time(left, right);
 }
 
+static uint64_t size_of(const void *range)
+{
+	return ((const struct code_range *)range)->size;
+}
+
+static uint64_t start_of(const void *range)
+{
+	return ((const struct code_range *)range)->start;
+}
+
+/* Those of one place mostly come in order of time. */
+static void sort_ranges(struct code_range *ranges, size_t count)
+{
+	radix_sort(ranges, count, sizeof(*ranges), size_of);
+	radix_sort(ranges, count, sizeof(*ranges), start_of);
+	for (size_t first = 0, end; first < count; first = end) {
+		bool is_sorted = true;
+
+		for (end = first + 1; end < count && !by_place(&ranges[first], &ranges[end]); end++)
+			is_sorted &= by_time(&ranges[end - 1], &ranges[end]) <= 0;
+		if (!is_sorted)
+			qsort(ranges + first, end - first, sizeof(*ranges), by_start);
+	}
+}
+
 static void sort(struct code_map *map)
 {
 	struct code_range *ranges = map->ranges.items;
 	size_t old = map->sorted, added = map->ranges.count - old;
 
-	qsort(ranges + old, added, sizeof(*ranges), by_start);
+	sort_ranges(ranges + old, added);
 	if (old) {
 		SCOPED(mem_drop) struct code_range *newer = mem_resize(NULL, added, sizeof(*newer));
 
@@ -90,15 +115,14 @@ static void consider(struct search *s, const struct code_range *range)
 	}
 }
 
-/* How many of the sorted ranges come before @key. */
-static size_t count_before(const struct code_map *map, struct code_range key)
+/* The first of the sorted ranges from @low up to @high that does not come before @key. */
+static ALWAYS_INLINE size_t lower_bound(const struct code_range *ranges, size_t low, size_t high,
+					struct code_range key)
 {
-	size_t low = 0, high = map->sorted;
-
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if (by_start(&map->ranges.items[middle], &key) < 0)
+		if (by_start(&ranges[middle], &key) < 0)
 			low = middle + 1;
 		else
 			high = middle;
@@ -106,25 +130,40 @@ static size_t count_before(const struct code_map *map, struct code_range key)
 	return low;
 }
 
-/* Dynamic methods can reuse one address many thousand times, so step by address, not by range. */
+/* The first range with the same place as that at @last. It is most often near. */
+static size_t first_of_place(const struct code_range *ranges, size_t last)
+{
+	size_t step = 1;
+
+	for (; step <= last && !by_place(&ranges[last - step], &ranges[last]); step *= 2)
+		last -= step;
+	return lower_bound(
+		ranges, last + 1 - MIN(step, last + 1), last,
+		(struct code_range){ ranges[last].start, 0, ranges[last].size, 0, CODE_UNLOADED });
+}
+
+/* Dynamic methods can reuse one address many thousand times, so step by place, not by range. */
 static void search_sorted(const struct code_map *map, struct search *s)
 {
 	const struct code_range *ranges = map->ranges.items;
-	size_t end = count_before(map, (struct code_range){ s->address, .size = UINT32_MAX });
+	size_t end = lower_bound(ranges, 0, map->sorted,
+				 (struct code_range){ s->address, .size = UINT32_MAX });
 
 	if (end)
 		consider(s, &ranges[end - 1]);
-	while (end && map->reach[end - 1] > s->address) {
-		uint64_t start = ranges[end - 1].start;
-		uint32_t size = ranges[end - 1].size;
-		size_t later = count_before(map, (struct code_range){ start, s->time_ns, size,
-								      CODE_NONE, CODE_PRESENT });
+	for (size_t first; end && map->reach[end - 1] > s->address; end = first) {
+		struct code_range key = { ranges[end - 1].start, s->time_ns, ranges[end - 1].size,
+					  CODE_NONE, CODE_PRESENT };
 
-		if (later)
+		first = first_of_place(ranges, end - 1);
+		if (s->address - key.start >= key.size)
+			continue;
+		size_t later = lower_bound(ranges, first, end, key);
+
+		if (later > first)
 			consider(s, &ranges[later - 1]);
 		if (later < end)
 			consider(s, &ranges[later]);
-		end = count_before(map, (struct code_range){ start, 0, size, 0, CODE_UNLOADED });
 	}
 }
 

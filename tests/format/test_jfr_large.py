@@ -121,7 +121,10 @@ def test_a_file_that_changes_while_it_is_read_does_no_harm(tmp_path, change):
     path = saved(tmp_path, data)
     command = [harness.SIDEFLAME, "convert", path, "-o", tmp_path / "a.html"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and str(path) not in Path(f"/proc/{process.pid}/maps").read_text():
+        while (
+            process.poll() is None
+            and str(path) not in Path(f"/proc/{process.pid}/maps").read_text()
+        ):
             pass
         with path.open("r+b") as file:
             if change == "cut":

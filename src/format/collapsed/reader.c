@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <xxhash.h>
 
 #define MAX_TOTAL_COUNT 1e27
 
@@ -16,6 +17,8 @@ struct collapsed {
 	struct idmap stacks;
 	VEC(double) counts;
 	double total;
+	struct idmap spellings; /* of frames, by hash */
+	id_list symbols; /* by spelling */
 };
 
 /* The suffixes of flamegraph.pl and async-profiler. */
@@ -39,15 +42,12 @@ static bool split_count(struct slice *line, double *count_out)
 	return true;
 }
 
-static uint32_t take_frame(struct text_reader *r, struct slice *line)
+static uint32_t symbol_of(struct text_reader *r, struct slice name)
 {
-	const char *end = memchr(line->text, ';', line->size);
-	struct slice name = slice_to(*line, end ? (size_t)(end - line->text) : line->size);
 	enum frame_kind kind = FRAME_MANAGED;
 	bool is_annotated = !r->profile->raw && name.size > 4 && slice_last(name) == ']' &&
 			    slice_starts(slice_from(name, name.size - 4), "_[");
 
-	*line = slice_from(*line, name.size + 1);
 	for (size_t i = 0; is_annotated && i < ARRAY_SIZE(annotations); i++) {
 		if (name.text[name.size - 2] != annotations[i].letter)
 			continue;
@@ -56,6 +56,18 @@ static uint32_t take_frame(struct text_reader *r, struct slice *line)
 		break;
 	}
 	return text_reader_symbol(r, name.size ? name : slice_of("[unknown]"), slice_of(""), kind);
+}
+
+static uint32_t take_frame(struct collapsed *c, struct slice *line)
+{
+	const char *end = memchr(line->text, ';', line->size);
+	struct slice name = slice_to(*line, end ? (size_t)(end - line->text) : line->size);
+	uint32_t id = idmap_intern(&c->spellings, XXH3_64bits(name.text, name.size));
+
+	*line = slice_from(*line, name.size + 1);
+	if (UNLIKELY(id == c->symbols.count))
+		VEC_PUSH(&c->symbols, symbol_of(&c->text, name));
+	return c->symbols.items[id];
 }
 
 static bool is_blank_or_comment(struct slice line)
@@ -79,7 +91,7 @@ static const char *take_line(struct text_reader *r, struct slice line)
 	if (c->has_two_counts && c->reads_first)
 		count = first;
 	for (size_t depth = 0; line.size && !r->limit; depth++) {
-		stack = stacks_push(&r->tree, stack, take_frame(r, &line));
+		stack = stacks_push(&r->tree, stack, take_frame(c, &line));
 		if (depth == STACK_MAX_DEPTH)
 			r->limit = TEXT_TOO_DEEP;
 	}
@@ -172,6 +184,8 @@ static void destroy(struct reader *reader)
 	text_reader_deinit(&c->text);
 	idmap_deinit(&c->stacks);
 	free(c->counts.items);
+	idmap_deinit(&c->spellings);
+	id_list_deinit(&c->symbols);
 	free(c);
 }
 

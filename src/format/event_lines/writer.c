@@ -7,6 +7,7 @@
 
 #define ZERO_DIGITS 0x3030303030303030
 #define NUMBER_ROOM 32
+#define MAX_KEPT_SIZE 512 /* of a payload's text */
 #define HEAD_ROOM 256 /* for a time, three numbers and the words between them */
 
 #define PUT(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
@@ -174,13 +175,36 @@ static void add_fields(struct event_lines *l, size_t skipped, size_t index)
 				       .data = l->values.rest });
 }
 
-static void add_payload(struct event_lines *l, const struct event *event)
+static void add_new_payload(struct event_lines *l, struct line_type *type,
+			    const struct event *event)
 {
+	struct buffer *out = &l->output->buffer;
+	uint64_t start = output_size(l->output);
+
 	values_decode(&l->values, &event->schema->payload, event->payload, event->payload_size,
 		      event->schema->pointer_size);
-	ADD(&l->output->buffer, "{");
+	ADD(out, "{");
 	add_fields(l, 0, 0);
 	add_closing(l, '}');
+	size_t size = output_size(l->output) - start;
+
+	if (size > MIN(out->size, MAX_KEPT_SIZE) || event->payload_size > MAX_KEPT_SIZE)
+		return;
+	type->payload.size = type->fields.size = 0;
+	buffer_add(&type->payload, event->payload, event->payload_size);
+	buffer_add(&type->fields, out->data + out->size - size, size);
+}
+
+/* Most events have the same payload as the last of their type. */
+static ALWAYS_INLINE void add_payload(struct event_lines *l, struct line_type *type,
+				      const struct event *event)
+{
+	if (type->fields.size && type->payload.size == event->payload_size &&
+	    (!event->payload_size ||
+	     !memcmp(type->payload.data, event->payload, event->payload_size)))
+		buffer_add(&l->output->buffer, type->fields.data, type->fields.size);
+	else
+		add_new_payload(l, type, event);
 }
 
 /* Returns how many fields there are. */
@@ -233,16 +257,16 @@ static void describe_type(struct event_lines *l, const struct event_schema *sche
 	buffer_printf(out, ",\"id\":%u,\"pid\":", schema->id);
 }
 
-static ALWAYS_INLINE const struct buffer *type_text(struct event_lines *l,
-						    const struct event_schema *schema)
+static ALWAYS_INLINE struct line_type *type_of(struct event_lines *l,
+					       const struct event_schema *schema)
 {
 	while (UNLIKELY(l->types.count < schema->sink_id))
-		VEC_PUSH(&l->types, (struct buffer){ 0 });
-	struct buffer *text = &l->types.items[schema->sink_id - 1];
+		VEC_PUSH(&l->types, (struct line_type){ 0 });
+	struct line_type *type = &l->types.items[schema->sink_id - 1];
 
-	if (UNLIKELY(!text->size))
-		describe_type(l, schema, text);
-	return text;
+	if (UNLIKELY(!type->head.size))
+		describe_type(l, schema, &type->head);
+	return type;
 }
 
 static void add_text_context(struct event_lines *l, const struct event *event)
@@ -275,20 +299,20 @@ static void put_text(struct event_consumer *consumer, const struct event *event)
 {
 	struct event_lines *l = (struct event_lines *)consumer;
 	const struct profile *profile = l->profile;
-	const struct buffer *type = type_text(l, event->schema);
+	struct line_type *type = type_of(l, event->schema);
 	struct buffer *out = &l->output->buffer;
 	uint64_t delta_ns = MAX(event->time_ns, l->last_ns) - MIN(event->time_ns, l->last_ns);
 	bool is_first = !l->clock_size;
-	char *at = PUT(buffer_reserve(out, HEAD_ROOM + type->size), "[");
+	char *at = PUT(buffer_reserve(out, HEAD_ROOM + type->head.size), "[");
 
 	at = PUT(put_time(l, at, event->time_ns), "] (");
 	*at++ = event->time_ns < l->last_ns ? '-' : '+';
 	at = is_first ? PUT(at, "?.?????????") :
 			put_nanoseconds(put_number(at, delta_ns / NS_PER_S), delta_ns % NS_PER_S);
-	commit(out, mempcpy(at, type->data, type->size));
+	commit(out, mempcpy(at, type->head.data, type->head.size));
 	l->last_ns = event->time_ns;
 	add_text_context(l, event);
-	add_payload(l, event);
+	add_payload(l, type, event);
 	for (uint32_t stack = event->stack; stack; stack = stacks_parent(&profile->stacks, stack)) {
 		ADD(out, "\n\t");
 		buffer_add_text(out,
@@ -298,14 +322,15 @@ static void put_text(struct event_consumer *consumer, const struct event *event)
 	output_drain(l->output);
 }
 
-static void add_json_head(struct event_lines *l, const struct event *event)
+static void add_json_head(struct event_lines *l, const struct line_type *type,
+			  const struct event *event)
 {
-	const struct buffer *type = type_text(l, event->schema);
-	char *at = PUT(buffer_reserve(&l->output->buffer, HEAD_ROOM + type->size), "{\"time\":\"");
+	char *at = PUT(buffer_reserve(&l->output->buffer, HEAD_ROOM + type->head.size),
+		       "{\"time\":\"");
 
 	at = put_number(PUT(put_time(l, at, event->time_ns), "Z\",\"elapsed_ns\":"),
 			event->time_ns);
-	at = put_number(mempcpy(at, type->data, type->size), event->pid);
+	at = put_number(mempcpy(at, type->head.data, type->head.size), event->pid);
 	commit(&l->output->buffer, put_number(PUT(at, ",\"tid\":"), event->tid));
 }
 
@@ -314,15 +339,16 @@ static void put_json(struct event_consumer *consumer, const struct event *event)
 	struct event_lines *l = (struct event_lines *)consumer;
 	const struct stacks *stacks = &l->profile->stacks;
 	struct buffer *out = &l->output->buffer;
+	struct line_type *type = type_of(l, event->schema);
 
-	add_json_head(l, event);
+	add_json_head(l, type, event);
 	if (decode_context(l, event)) {
 		ADD(out, ",\"context\":{");
 		add_fields(l, 0, 0);
 		ADD(out, "}");
 	}
 	ADD(out, ",\"fields\":");
-	add_payload(l, event);
+	add_payload(l, type, event);
 	for (uint32_t stack = event->stack; stack; stack = stacks_parent(stacks, stack)) {
 		buffer_add_text(out, stack == event->stack ? ",\"stack\":[" : ",");
 		add_quoted(out, profile_frame_name(l->profile, stacks_frame(stacks, stack)));
@@ -349,7 +375,10 @@ void event_lines_deinit(struct event_lines *lines)
 {
 	values_deinit(&lines->values);
 	buffer_deinit(&lines->text);
-	VEC_EACH (text, &lines->types)
-		buffer_deinit(text);
+	VEC_EACH (type, &lines->types) {
+		buffer_deinit(&type->head);
+		buffer_deinit(&type->payload);
+		buffer_deinit(&type->fields);
+	}
 	free(lines->types.items);
 }

@@ -8,6 +8,13 @@
 /** What stands for the host of a trace that does not name it. */
 #define UNKNOWN_HOST "unknown"
 
+/** What the lines of one type of event have in common. */
+struct line_type {
+	struct buffer head; /* what is between the time and the thread */
+	struct buffer payload,
+		fields; /* the last short payload, and its text; that is never empty */
+};
+
 struct event_lines {
 	struct event_consumer consumer;
 	const struct profile *profile;
@@ -16,7 +23,7 @@ struct event_lines {
 
 	struct values values;
 	struct buffer text;
-	VEC(struct buffer) types; /* what is the same in all lines of each */
+	VEC(struct line_type) types;
 	uint64_t last_ns, clock_second;
 	char clock[32]; /* ->clock_second as it is shown */
 	size_t clock_size; /* 0 before the first event */

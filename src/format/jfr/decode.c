@@ -127,7 +127,8 @@ void jfr_skip_field(struct cursor *c, const struct jfr_field *field)
 	skip_field(c, field, 0);
 }
 
-void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, bool finds_end, struct jfr_row *row)
+void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, bool finds_end,
+			struct jfr_row *row)
 {
 	memset(row, 0, sizeof(*row->at) * MIN(type->field_count, JFR_NAMED_FIELDS));
 	for (uint32_t i = 0; i < type->field_count && !c->problem; i++) {

@@ -70,7 +70,8 @@ struct jfr_row {
 };
 
 /** Unless it @finds_end, @c may be left at the last field, which can be a long array. */
-void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, bool finds_end, struct jfr_row *row);
+void jfr_read_mixed_row(struct cursor *c, const struct jfr_type *type, bool finds_end,
+			struct jfr_row *row);
 
 /** Read a struct of @type. */
 static ALWAYS_INLINE void jfr_read_row(struct cursor *c, const struct jfr_type *type,

@@ -213,7 +213,8 @@ static uint32_t name_frame(struct jfr_names *names, uint32_t id, uint32_t line,
 
 	return profile_intern_frame(profile,
 				    (struct frame){ method->name, method->module,
-						    has_own_kind ? method->kind : kind, .line = line },
+						    has_own_kind ? method->kind : kind,
+						    .line = line },
 				    IDMAP_NONE);
 }
 

@@ -60,7 +60,8 @@ struct jfr_names {
 	bool has_c_frames; /* as async-profiler's stacks do */
 	struct idmap trimmed_index;
 	id_list trimmed;
-	struct jfr_cached_frame frame_cache[1 << JFR_FRAME_CACHE_BITS]; /* the latest with each hash */
+	struct jfr_cached_frame
+		frame_cache[1 << JFR_FRAME_CACHE_BITS]; /* the latest with each hash */
 
 	VEC(struct jfr_frame) walk;
 	struct buffer texts[3], storage;

@@ -204,7 +204,7 @@ static struct error *read_chunk(struct jfr_reader *r, size_t size)
 	chunk->data = r->store.data ?: (const uint8_t *)r->input.data;
 	chunk->size = r->store.mapping ? r->store.size : size;
 	chunk->bytes_after = r->input.size - size + r->reader.bytes_to_come -
- MIN(r->reader.bytes_taken, r->reader.bytes_to_come);
+			     MIN(r->reader.bytes_taken, r->reader.bytes_to_come);
 	note_time(r);
 	if (jfr_chunk_load_types(chunk)) {
 		read_new_events(r);

@@ -35,7 +35,8 @@ bool jfr_store_map_file(struct jfr_store *store, int fd, uint64_t offset, uint64
 	if (fd < 0 || fstat(fd, &status) || offset > (uint64_t)status.st_size ||
 	    size > (uint64_t)status.st_size - offset)
 		return false;
-	uint8_t *mapping = mmap(NULL, lead + size, PROT_READ, MAP_SHARED, fd, (off_t)(offset - lead));
+	uint8_t *mapping =
+		mmap(NULL, lead + size, PROT_READ, MAP_SHARED, fd, (off_t)(offset - lead));
 
 	if (mapping == MAP_FAILED)
 		return false;

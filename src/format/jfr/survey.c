@@ -84,8 +84,8 @@ static size_t count_run(const struct jfr_chunk *chunk, size_t pos, size_t end)
 		size_t size = data[pos], type_id = data[pos + 1];
 		struct jfr_type *type = chunk->types.by_small_id[type_id];
 
-		if ((size | type_id) >= JFR_ONE_BYTE || size < 2 || !type ||
-		    !type->is_dense || type->is_noted)
+		if ((size | type_id) >= JFR_ONE_BYTE || size < 2 || !type || !type->is_dense ||
+		    type->is_noted)
 			break;
 		__builtin_prefetch(data + pos + PREFETCH_DISTANCE);
 		type->count++;
@@ -155,8 +155,7 @@ void jfr_survey(struct jfr_chunk *chunk,
 	SCOPED(position_list_deinit) position_list notes = { 0 };
 
 	forget_last_chunk(chunk);
-	chunk->events_end =
-		survey_records(chunk,  &notes);
+	chunk->events_end = survey_records(chunk, &notes);
 	if (chunk->events_end < chunk->size) {
 		struct cursor failed = jfr_chunk_record(chunk, chunk->events_end).c;
 

@@ -31,6 +31,7 @@ struct nettrace_reader {
 	struct nettrace_metadata metadata;
 	struct dotnet_trace *trace;
 	struct universal_trace *universal; /* in version 6 */
+	bool wants_sample_stacks;
 	size_t merged_counts; /* how many event counts were left by the last merge */
 
 	/* The stacks declared since the last sequence point. */
@@ -105,13 +106,18 @@ static uint32_t stack_handle(struct nettrace_reader *r, uint32_t id)
 	return entry->handle;
 }
 
+static ALWAYS_INLINE uint32_t sample_stack(struct nettrace_reader *r, uint32_t id)
+{
+	return r->wants_sample_stacks ? stack_handle(r, id) : STACK_EMPTY;
+}
+
 static void take_sample(struct nettrace_reader *r, const struct event *event, uint32_t stack_id,
 			bool after_loss)
 {
 	struct dotnet_sample sample = {
 		event->time_ns,
 		event->tid,
-		stack_handle(r, stack_id),
+		sample_stack(r, stack_id),
 		event->payload_size ? event->payload[0] : 0,
 		after_loss,
 	};
@@ -145,7 +151,7 @@ __attribute__((flatten, noinline)) static size_t take_repeats(struct nettrace_re
 		if (UNLIKELY(!payload || row.ticks > max_ticks || row.ticks < last.ticks))
 			break;
 		batch[count] = (struct dotnet_sample){ to_ns(&header, row.ticks), row.tid,
-						       stack_handle(r, (uint32_t)row.stack_id),
+						       sample_stack(r, (uint32_t)row.stack_id),
 						       *payload, false };
 		last = row;
 		at = payload + payload_size;
@@ -294,7 +300,8 @@ static ALWAYS_INLINE uint64_t read_rows(struct nettrace_reader *r,
 		if (is_v6) {
 			take_v6_event(r, &event, thread, row->stack_id, after_loss);
 		} else if (schema->role == DOTNET_SAMPLE) {
-			take_sample(r, &event, row->stack_id, after_loss);
+			if (!has_sink || !r->profile->events->is_alone)
+				take_sample(r, &event, row->stack_id, after_loss);
 			/* Under id 0, a row does not advance the sequence number. */
 			schema->count +=
 				metadata_id && !has_sink ?
@@ -425,6 +432,7 @@ static void read_header(struct nettrace_reader *r, const struct nettrace_block *
 	info->processors = header->processors;
 	info->start_unix_ns = header->start_unix_ns;
 	r->trace = dotnet_trace_create(r->profile, header->sample_interval_ns);
+	r->wants_sample_stacks = !r->profile->wants_totals;
 	if (block->is_v6)
 		r->universal = universal_trace_create(r->profile, header->sample_interval_ns,
 						      header->ticks_per_second);

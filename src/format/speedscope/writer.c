@@ -7,6 +7,12 @@
 #define MAX_EVENT_BYTES 96
 #define SAMPLED_FRAME_BYTES 5
 
+/* A frame's number in the file, as text. Only the frames in use are listed there. */
+struct number {
+	char text[15];
+	uint8_t size; /* 0 until it is used */
+};
+
 struct writer {
 	const struct view *view;
 	struct output *output;
@@ -14,17 +20,22 @@ struct writer {
 	uint64_t end_ns;
 	char time[32]; /* ->end_ns as text: most events share their time with the one before */
 	size_t time_size;
-	uint32_t *numbers; /* of each frame in the file, plus one; only those in use are listed */
+	struct number *numbers; /* by frame */
 	id_list frames;
 };
 
-static uint32_t frame_number(struct writer *w, uint32_t frame)
+/* It needs room for a whole struct number. */
+static ALWAYS_INLINE char *put_frame(struct writer *w, char *at, uint32_t frame)
 {
-	if (UNLIKELY(!w->numbers[frame])) {
+	struct number *number = &w->numbers[frame];
+
+	if (UNLIKELY(!number->size)) {
+		number->size = (uint8_t)(buffer_put_decimal(number->text, w->frames.count, 0) -
+					 number->text);
 		VEC_PUSH(&w->frames, frame);
-		w->numbers[frame] = (uint32_t)w->frames.count;
 	}
-	return w->numbers[frame] - 1;
+	memcpy(at, number, sizeof(*number));
+	return at + number->size;
 }
 
 /* Times are in milliseconds, as dotnet-trace has them. */
@@ -35,7 +46,7 @@ static void add_weight(struct writer *w, uint64_t weight)
 	buffer_add_decimal(&w->output->buffer, weight, is_time ? 6 : 0);
 }
 
-static inline void add_event(struct writer *w, char type, uint32_t frame, uint64_t time_ns)
+static ALWAYS_INLINE void add_event(struct writer *w, char type, uint32_t frame, uint64_t time_ns)
 {
 	static const char head[] = ",{\"type\":\"?\",\"frame\":", middle[] = ",\"at\":";
 	struct buffer *out = &w->output->buffer;
@@ -48,7 +59,7 @@ static inline void add_event(struct writer *w, char type, uint32_t frame, uint64
 	memcpy(at, head, sizeof(head));
 	at[0] = w->has_events ? ',' : ' ';
 	at[strchr(head, '?') - head] = type;
-	at = buffer_put_decimal(at + strlen(head), frame_number(w, frame), 0);
+	at = put_frame(w, at + strlen(head), frame);
 	at = mempcpy(at, middle, strlen(middle));
 	memcpy(at, w->time, sizeof(w->time));
 	at[w->time_size] = '}';
@@ -87,8 +98,11 @@ static void write_sampled(struct writer *w, struct tracks *tracks, const struct 
 		stacks_unfold(tracks->boxes.stacks, tracks->sums.items[i].stack, &frames);
 		buffer_add_text(out, i ? ",[" : "[");
 		for (size_t j = frames.count; j--;) {
-			buffer_add_decimal(out, frame_number(w, frames.items[j]), 0);
-			buffer_add_byte(out, j ? ',' : ']');
+			char *at = put_frame(w, buffer_reserve(out, sizeof(struct number)),
+					     frames.items[j]);
+
+			*at++ = j ? ',' : ']';
+			out->size = (size_t)(at - out->data);
 		}
 		output_drain(w->output);
 	}

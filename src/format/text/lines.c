@@ -8,15 +8,25 @@
 #include <math.h>
 
 #define MAX_LINE_SIZE (16 * MIB)
+#define LINE_SEARCH_SIZE KIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct slice text_take_line(struct slice *text)
 {
-	struct slice line = { text->text, 0 };
+	struct slice line = *text;
 
-	while (line.size < text->size && line.text[line.size] != '\n' &&
-	       line.text[line.size] != '\r')
-		line.size++;
+	/* In steps, or a file with only one kind of line end would be searched whole for each line.
+	 */
+	for (size_t pos = 0; pos < line.size; pos += LINE_SEARCH_SIZE) {
+		struct slice part = slice_to(slice_from(line, pos), LINE_SEARCH_SIZE);
+		const char *feed = memchr(part.text, '\n', part.size);
+		const char *end =
+			memchr(part.text, '\r', feed ? (size_t)(feed - part.text) : part.size) ?:
+												 feed;
+
+		if (end)
+			line.size = (size_t)(end - line.text);
+	}
 	*text = slice_from(*text, line.size);
 	slice_eat(text, "\r");
 	slice_eat(text, "\n");
