@@ -60,6 +60,9 @@ const struct metric_info metric_table[METRICS] = {
 	[METRIC_DESCRIPTORS] = LEVEL("descriptors", "Descriptors", COUNT),
 	[METRIC_DESCRIPTOR_LIMIT] = LEVEL("descriptor_limit", "Descriptor limit", COUNT),
 	[METRIC_SOCKETS] = LEVEL("sockets", "Sockets", COUNT),
+
+	[METRIC_CPU_WAIT] = RATE("cpu_wait_percent", "Waiting for CPU", PERCENT),
+	[METRIC_PROCESSORS] = LEVEL("processors", "Processors", COUNT),
 };
 
 enum metric metric_find(const char *name)

@@ -31,7 +31,7 @@ enum metric {
 	METRIC_MAJOR_FAULTS,
 
 	METRIC_HEAP, /* in use, with the garbage that is not yet collected */
-	METRIC_HEAP_AFTER_GC, /* as the last collection of any generation left it */
+	METRIC_HEAP_AFTER_GC, /* outside the young generation, when first read after a collection */
 	METRIC_HEAP_COMMITTED,
 	METRIC_HEAP_LIMIT,
 	METRIC_HEAP_YOUNG, /* generation 0; eden */
@@ -62,6 +62,9 @@ enum metric {
 	METRIC_DESCRIPTORS,
 	METRIC_DESCRIPTOR_LIMIT,
 	METRIC_SOCKETS,
+
+	METRIC_CPU_WAIT, /* the time that its threads were ready to run and had no processor */
+	METRIC_PROCESSORS, /* that it may run on, whatever its quota */
 	METRICS
 };
 

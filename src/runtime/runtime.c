@@ -5,9 +5,12 @@
 #include "runtime/aot/heap.h"
 #include "runtime/aot/names.h"
 #include "runtime/aot/recorded.h"
+#include "runtime/clr/metrics.h"
 #include "runtime/dotnet/landmarks.h"
 #include "runtime/dotnet/walker.h"
+#include "runtime/hotspot/metrics.h"
 #include "runtime/hotspot/walker.h"
+#include "runtime/mono/metrics.h"
 #include "runtime/mono/walker.h"
 #include "symbols/module.h"
 #include "target/access.h"
@@ -33,6 +36,7 @@ static const struct runtime runtimes[] = {
 		.may_omit_eventpipe = true,
 		.first_with_sampler = AOT_FIRST_WITH_SAMPLER,
 		.open_clr = aot_runtime_open,
+		.open_metrics = aot_metrics_open,
 		.section = "managedcode",
 		.find_version = version_of_aot,
 		.create_namer = aot_names_namer,
@@ -45,6 +49,7 @@ static const struct runtime runtimes[] = {
 		.reports_jit_code = true,
 		.loads_agent = true,
 		.open_clr = coreclr_runtime_open,
+		.open_metrics = coreclr_metrics_open,
 		.libraries = { "libcoreclr.so" },
 		.marker = "/memfd:doublemapper",
 		.symbol = "DotNetRuntimeInfo",
@@ -58,6 +63,7 @@ static const struct runtime runtimes[] = {
 		.is_managed = true,
 		.has_jvm_attach = true,
 		.loads_agent = true,
+		.open_metrics = hotspot_metrics_open,
 		.libraries = { "libjvm.so" },
 		.threads = { "VM Thread", "java\n" },
 		.find_version = version_of_jvm,
@@ -67,6 +73,7 @@ static const struct runtime runtimes[] = {
 		.name = "Mono",
 		.is_managed = true,
 		.takes_mono_module = true,
+		.open_metrics = mono_metrics_open,
 		.libraries = { "libmonosgen-2.0.so", "libmonoboehm-2.0.so" },
 		.marker = MONO_MODULE_FILE,
 		.symbol = "mono_jit_init",

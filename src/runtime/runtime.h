@@ -12,6 +12,7 @@ struct module;
 
 struct clr_image;
 struct clr_runtime;
+struct metric_input;
 
 struct runtime {
 	const char *name; /* "CoreCLR", as ps shows it */
@@ -30,6 +31,9 @@ struct runtime {
 	/** For the walker of .NET's heap; see runtime/clr/runtime.h. NULL for other heaps. */
 	struct error *(*open_clr)(const struct clr_image *image, unsigned major,
 				  struct clr_runtime **runtime_out);
+
+	/** See runtime/metric_reader.h. Optional. */
+	struct metric_reader *(*open_metrics)(const struct metric_input *input);
 
 	/* How it is detected. All are optional. */
 	const char *libraries[2]; /* prefixes of file names */

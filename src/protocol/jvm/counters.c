@@ -3,27 +3,27 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-#define MAX_FILE_SIZE (2 * MIB)
 #define MAGIC "\xca\xfe\xc0\xc0"
 #define FIRST_ENTRY_POS 24
+
+int jvm_counters_open(const struct target *target, const struct mappings *mappings)
+{
+	SCOPED(mem_drop) char *name = mem_printf("%d", target->inner_pid);
+
+	VEC_EACH (mapping, &mappings->list)
+		if (strstr(mapping->path, "/hsperfdata_") &&
+		    !strcmp(text_basename(mapping->path), name))
+			return mapping_open(target, mapping);
+	return -1;
+}
 
 void jvm_counters_read(const struct target *target, const struct mappings *mappings,
 		       struct buffer *out)
 {
-	SCOPED(mem_drop) char *name = mem_printf("%d", target->inner_pid);
+	SCOPED(fd_close) int fd = jvm_counters_open(target, mappings);
 
-	out->size = 0;
-	VEC_EACH (mapping, &mappings->list) {
-		if (!strstr(mapping->path, "/hsperfdata_") ||
-		    strcmp(text_basename(mapping->path), name) != 0)
-			continue;
-		SCOPED(fd_close) int fd = mapping_open(target, mapping);
-
-		if (fd < 0 || !fd_read_all(fd, MAX_FILE_SIZE, out) ||
-		    !text_starts_with(out->data, MAGIC))
-			out->size = 0;
-		return;
-	}
+	if (fd < 0 || !fd_read_all(fd, JVM_COUNTERS_MAX_SIZE, out) || !text_starts_with(out->data, MAGIC))
+		out->size = 0;
 }
 
 /* An entry starts with its size, the place of its name, two more words, and the place of its data.

@@ -4,7 +4,12 @@
 #include "base/cursor.h"
 #include "target/mappings.h"
 
-/** Replace @out with that file; or with nothing, as under -XX:-UsePerfData. */
+#define JVM_COUNTERS_MAX_SIZE (2 * MIB)
+
+/** That file, for reading; or -1, as under -XX:-UsePerfData or -XX:+PerfDisableSharedMem. */
+int jvm_counters_open(const struct target *target, const struct mappings *mappings);
+
+/** Replace @out with that file, or with nothing. */
 void jvm_counters_read(const struct target *target, const struct mappings *mappings,
 		       struct buffer *out);
 

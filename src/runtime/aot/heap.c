@@ -2,6 +2,7 @@
 #include "runtime/aot/heap.h"
 
 #include "runtime/aot/fields.h"
+#include "runtime/clr/metrics.h"
 #include "runtime/clr/peek.h"
 #include "runtime/clr/shape.h"
 
@@ -281,4 +282,15 @@ struct error *aot_runtime_open(const struct clr_image *image, unsigned major,
 			".dbg file. Put that beside the program to see them.";
 	*runtime_out = &r->base;
 	return NULL;
+}
+
+struct metric_reader *aot_metrics_open(const struct metric_input *input)
+{
+	SCOPED(clr_descriptor_deinit) struct clr_descriptor descriptor = { 0 };
+	struct aot_runtime r = { .memory = input->image ? input->image->memory : NULL };
+
+	if (!r.memory || input->major > CLR_NEWEST_VERSION ||
+	    !read_layout(&r, input->image, &descriptor))
+		return NULL;
+	return gc_metrics_open(&r.base.gc, input);
 }

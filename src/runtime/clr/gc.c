@@ -42,6 +42,9 @@ struct region_header {
 
 #define REGION_IS_FROZEN 1
 
+#define FREE_SPACE_WORDS 5
+#define FREE_SPACE_WORDS_WITH_SEGMENTS 7
+
 /* After one list for each generation, the queue has two of objects that are ready. */
 #define FINALIZER_LISTS (GENERATIONS + 2)
 #define MAX_FINALIZER_QUEUE (100 * MIB)
@@ -245,6 +248,52 @@ bool gc_read_regions(const struct gc *gc, struct gc_regions *regions)
 		end = region->end;
 	}
 	return regions->list.count && !gc_is_busy(gc);
+}
+
+/*
+ * No descriptor has the two sums of a generation's free space. In gcpriv.h they come a few words
+ * before its number, which is the last member to hold 0 to 4 in the five generations.
+ */
+static bool add_free_space(const struct gc *gc, uint64_t heap, uint64_t sums[GENERATIONS])
+{
+	uint64_t table[GENERATIONS * MAX_GENERATION_SIZE / 8];
+	size_t words = gc->generation_size / 8;
+	size_t distance = gc->generation_start == CLR_ABSENT ? FREE_SPACE_WORDS :
+							       FREE_SPACE_WORDS_WITH_SEGMENTS;
+
+	if (!process_read(gc->memory, heap + gc->generations, table, GENERATIONS * 8 * words))
+		return false;
+	for (size_t at = words; at-- > distance;) {
+		size_t number = 0;
+
+		while (number < GENERATIONS && (uint32_t)table[number * words + at] == number)
+			number++;
+		if (number < GENERATIONS)
+			continue;
+		while (number--)
+			sums[number] += table[number * words + at - distance] +
+					table[number * words + at - distance + 1];
+		return true;
+	}
+	return false;
+}
+
+bool gc_read_sizes(const struct gc *gc, uint64_t sizes_out[GC_FROZEN])
+{
+	struct gc_regions regions = { 0 };
+	uint64_t sizes[GC_SPACES] = { 0 }, free_space[GENERATIONS] = { 0 };
+	bool is_whole = gc_read_regions(gc, &regions);
+
+	VEC_EACH (region, &regions.list)
+		sizes[region->space] += region->end - region->start;
+	free(regions.list.items);
+	for (size_t i = 0, count = heap_count(gc); i < count && is_whole; i++)
+		is_whole = add_free_space(gc, heap_at(gc, i), free_space);
+	for (enum gc_space space = 0; space < GENERATIONS; space++) {
+		is_whole &= free_space[space] <= sizes[space];
+		sizes_out[space] = sizes[space] - free_space[space];
+	}
+	return is_whole && !gc_is_busy(gc);
 }
 
 struct root_search {

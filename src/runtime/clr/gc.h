@@ -43,6 +43,9 @@ struct gc_regions {
 /** Replace @regions. Fails if they make no sense, as happens while the GC rearranges them. */
 bool gc_read_regions(const struct gc *gc, struct gc_regions *regions);
 
+/** The bytes in each generation, less the gaps between its objects. It fails as that does. */
+bool gc_read_sizes(const struct gc *gc, uint64_t sizes_out[GC_FROZEN]);
+
 enum gc_hold { GC_STRONG, GC_PINNING, GC_DEPENDENT, GC_FINALIZER_QUEUE };
 
 /** A dependent handle keeps @dependent alive for as long as @object is. */

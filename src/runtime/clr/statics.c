@@ -109,6 +109,16 @@ void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr)
 	buffer_deinit(&s.name);
 }
 
+void coreclr_statics_find_in(struct coreclr_statics *statics, struct coreclr *clr, uint64_t address)
+{
+	struct search s = { statics, clr };
+	struct coreclr_type type;
+
+	if (coreclr_type_read(clr, address, &type))
+		add_type(&s, &type);
+	buffer_deinit(&s.name);
+}
+
 /* The item @index of a table whose address and length lie at @table. */
 static uint64_t table_item(const struct coreclr *clr, uint64_t table, uint64_t index, size_t size)
 {

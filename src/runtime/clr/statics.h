@@ -32,6 +32,10 @@ void coreclr_statics_deinit(struct coreclr_statics *statics);
  */
 void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr);
 
+/** The same for the one type at @address, if there is one. */
+void coreclr_statics_find_in(struct coreclr_statics *statics, struct coreclr *clr,
+			     uint64_t address);
+
 /** Append where the shared fields are now. */
 void coreclr_statics_locate(const struct coreclr_statics *statics, const struct coreclr *clr,
 			    struct clr_roots *roots);

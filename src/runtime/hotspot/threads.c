@@ -65,32 +65,41 @@ static uint32_t tid_of(const struct java_threads *threads, struct jvm *jvm, uint
 	return jvm_u32(&jvm->memory, os_thread + threads->tid_at);
 }
 
-static bool note(struct java_threads *threads, struct jvm *jvm, uint64_t thread, uint32_t wanted)
-{
-	uint32_t tid = tid_of(threads, jvm, thread);
-
-	known_thread(threads, tid)->address = thread;
-	return tid == wanted;
-}
-
-/* Newest first, since that is where a thread that we have not met is likely to be. */
-static uint64_t search_list(struct java_threads *threads, struct jvm *jvm, uint32_t tid)
+uint64_t java_threads_each(struct java_threads *threads, struct jvm *jvm,
+			   bool (*visit)(void *context, uint64_t thread, uint32_t tid),
+			   void *context)
 {
 	struct jvm_memory *memory = &jvm->memory;
+
+	if (!threads->is_set_up && !set_up(threads, jvm))
+		return 0;
 	uint64_t thread = jvm_word(memory, threads->first), list = jvm_word(memory, threads->list);
 	uint64_t items = jvm_word(memory, list + threads->items_at);
 
 	for (size_t i = 0; thread && i < MAX_THREADS; i++) {
-		if (note(threads, jvm, thread, tid))
+		if (visit(context, thread, tid_of(threads, jvm, thread)))
 			return thread;
 		thread = jvm_word(memory, thread + threads->next_at);
 	}
 	for (size_t i = MIN(jvm_u32(memory, list + threads->count_at), MAX_THREADS); i-- > 0;) {
 		thread = jvm_word(memory, items + 8 * i);
-		if (note(threads, jvm, thread, tid))
+		if (visit(context, thread, tid_of(threads, jvm, thread)))
 			return thread;
 	}
 	return 0;
+}
+
+struct thread_search {
+	struct java_threads *threads;
+	uint32_t wanted;
+};
+
+static bool note(void *context, uint64_t thread, uint32_t tid)
+{
+	const struct thread_search *search = context;
+
+	known_thread(search->threads, tid)->address = thread;
+	return tid == search->wanted;
 }
 
 /* Only while a thread is alive does its object point back at it. */
@@ -130,7 +139,7 @@ static void read_name(struct java_threads *threads, struct jvm *jvm, uint32_t ti
 	uint64_t thread = known_thread(threads, tid)->address;
 
 	if (!thread || tid_of(threads, jvm, thread) != tid)
-		thread = search_list(threads, jvm, tid);
+		thread = java_threads_each(threads, jvm, note, &(struct thread_search){ threads, tid });
 
 	struct java_thread *known = known_thread(threads, tid);
 

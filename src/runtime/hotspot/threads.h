@@ -22,6 +22,14 @@ struct java_threads {
 void java_threads_deinit(struct java_threads *threads);
 
 /**
+ * Call @visit with each JavaThread, newest first, until it returns true. Returns that thread, or 0.
+ * In JDK 10 to 12, which keep two lists, a thread may come twice.
+ */
+uint64_t java_threads_each(struct java_threads *threads, struct jvm *jvm,
+			   bool (*visit)(void *context, uint64_t thread, uint32_t tid),
+			   void *context);
+
+/**
  * The name of thread @tid, which lasts until the next call; NULL if it is not Java's. It is read
  * again only now and then.
  */

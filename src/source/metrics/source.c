@@ -3,42 +3,66 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "source/metrics/runtime_totals.h"
 #include "target/descriptors.h"
 #include "target/threads.h"
 
+#include <sched.h>
 #include <time.h>
 
 #define STAT_MAJOR_FAULTS 12
-#define FRUGAL_SHARE 1000
+#define MAX_PROCESSORS 8192
+
+enum slow_part { PART_DESCRIPTORS, PART_WAITS, PART_RUNTIME, SLOW_PARTS };
+
+struct thread_waits {
+	struct idmap tids;
+	VEC(uint64_t) queued_ns;
+};
 
 /*
- * Each part below fills in totals: a level as it is, and a rate as the count that it is the growth
- * of. For a rate in percent, that is nanoseconds; but for METRIC_THROTTLED it is periods.
+ * Each part fills in totals, as runtime/metric_reader.h describes them. That of METRIC_THROTTLED is
+ * of periods.
  */
 struct metric_source {
 	const struct target *target;
+	enum metric_effort effort;
+	uint64_t due_ns[SLOW_PARTS];
+
 	struct cgroup cgroup;
 	struct cgroup_state state;
 	uint64_t first_oom_kills;
-	bool is_frugal;
 	DIR *descriptors; /* NULL if we may not list them */
-	uint64_t descriptors_due_ns;
+	struct thread_waits waits, new_waits;
+	double queued_ns;
+	struct runtime_totals runtime;
+	double collections, middle_size, heap_after_gc; /* as of the heap's last reading */
 
 	uint64_t last_ns;
-	double last_totals[METRICS];
+	struct {
+		double total;
+		uint64_t time_ns;
+	} last[METRICS]; /* the last that was known */
 	struct buffer text;
 };
 
-struct metric_source *metric_source_open(const struct target *target, bool is_frugal)
+struct metric_source *metric_source_open(const struct target *target, enum metric_effort effort)
 {
 	struct metric_source *source = NEW(struct metric_source);
 
 	source->target = target;
-	source->is_frugal = is_frugal;
+	source->effort = effort;
 	source->descriptors = descriptors_open(target);
 	cgroup_init(&source->cgroup, target);
-	metric_values_clear(source->last_totals);
+	runtime_totals_init(&source->runtime, target, effort == METRICS_THOROUGH);
+	source->collections = source->middle_size = source->heap_after_gc = NAN;
 	return source;
+}
+
+static void waits_deinit(struct thread_waits *waits)
+{
+	idmap_deinit(&waits->tids);
+	free(waits->queued_ns.items);
 }
 
 void metric_source_close(struct metric_source *source)
@@ -46,6 +70,8 @@ void metric_source_close(struct metric_source *source)
 	if (!source)
 		return;
 	cgroup_deinit(&source->cgroup);
+	waits_deinit(&source->waits);
+	runtime_totals_deinit(&source->runtime);
 	fd_close_folder(&source->descriptors);
 	buffer_deinit(&source->text);
 	free(source);
@@ -61,7 +87,10 @@ static double number_after(const char *text, const char *key)
 static void read_process(struct metric_source *s, double *totals)
 {
 	int folder = s->target->proc_fd;
+	cpu_set_t processors[MAX_PROCESSORS / CPU_SETSIZE];
 
+	if (!sched_getaffinity(s->target->pid, sizeof(processors), processors))
+		totals[METRIC_PROCESSORS] = CPU_COUNT_S(sizeof(processors), processors);
 	fd_read_file(folder, "status", &s->text);
 	totals[METRIC_RSS] = number_after(s->text.data, "VmRSS:") * KIB;
 	totals[METRIC_RSS_ANON] = number_after(s->text.data, "RssAnon:") * KIB;
@@ -76,18 +105,81 @@ static void read_process(struct metric_source *s, double *totals)
 	totals[METRIC_DESCRIPTOR_LIMIT] = limit > 0 ? limit : NAN;
 }
 
-static void read_descriptors(struct metric_source *s, uint64_t now_ns, double *totals)
+static void read_descriptors(struct metric_source *s, double *totals)
 {
-	if (!s->descriptors || now_ns < s->descriptors_due_ns)
+	if (!s->descriptors)
 		return;
-	uint64_t cpu_ns = wait_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct descriptor_counts counts = descriptors_count(s->descriptors);
 
-	if (s->is_frugal)
-		s->descriptors_due_ns =
-			now_ns + (wait_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * FRUGAL_SHARE;
+	/* A process that is ending has closed them all. */
+	if (!counts.all)
+		return;
 	totals[METRIC_DESCRIPTORS] = (double)counts.all;
 	totals[METRIC_SOCKETS] = counts.knows_sockets ? (double)counts.sockets : NAN;
+}
+
+static void add_wait(void *context, const struct target *target, pid_t tid)
+{
+	struct metric_source *s = context;
+	struct thread_clock clock;
+
+	if (!thread_read_clock(target, tid, &s->text, &clock))
+		return;
+	const uint64_t *before = IDMAP_LOOKUP(&s->waits.tids, &s->waits.queued_ns, (uint64_t)tid);
+
+	s->queued_ns += (double)(clock.queued_ns - (before && *before <= clock.queued_ns ? *before : 0));
+	*IDMAP_ITEM(&s->new_waits.tids, &s->new_waits.queued_ns, (uint64_t)tid) = clock.queued_ns;
+}
+
+/* The kernel keeps no sum, so what a thread waited just before it ended is missed. */
+static void read_waits(struct metric_source *s, double *totals)
+{
+	threads_each(s->target, add_wait, s);
+	waits_deinit(&s->waits);
+	s->waits = s->new_waits;
+	s->new_waits = (struct thread_waits){ 0 };
+	totals[METRIC_CPU_WAIT] = s->queued_ns ?: NAN;
+}
+
+static void walk_runtime(struct metric_source *s, double *totals)
+{
+	struct metric_reader *reader = s->runtime.reader;
+
+	if (reader && reader->walk)
+		reader->walk(reader, totals);
+}
+
+static void read_slow_parts(struct metric_source *s, uint64_t now_ns, double *totals)
+{
+	static void (*const parts[SLOW_PARTS])(struct metric_source *, double *) = {
+		read_descriptors, read_waits, walk_runtime
+	};
+	static const uint64_t shares[] = { 20, 500, 10000 };
+
+	for (enum slow_part part = 0; part < SLOW_PARTS; part++) {
+		if (now_ns < s->due_ns[part])
+			continue;
+		uint64_t cpu_ns = wait_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+		parts[part](s, totals);
+		cpu_ns = wait_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+		/* The first time is slower than the rest, and a rate needs a second. */
+		s->due_ns[part] = s->last_ns ? now_ns + cpu_ns * shares[s->effort] : 0;
+	}
+}
+
+/* Where collections are not counted, they show in the middle generation, which only they change. */
+static void derive_heap_after_gc(struct metric_source *s, double *totals)
+{
+	double collections = totals[METRIC_GC_YOUNG] + totals[METRIC_GC_OLD];
+
+	if (isnan(totals[METRIC_HEAP_YOUNG]))
+		return;
+	if (collections > s->collections || islessgreater(totals[METRIC_HEAP_MIDDLE], s->middle_size))
+		s->heap_after_gc = totals[METRIC_HEAP] - totals[METRIC_HEAP_YOUNG];
+	s->collections = collections;
+	s->middle_size = totals[METRIC_HEAP_MIDDLE];
+	totals[METRIC_HEAP_AFTER_GC] = s->heap_after_gc;
 }
 
 /* The files of a cgroup that has been removed read as empty, and so as no limit. */
@@ -120,52 +212,63 @@ static void read_cgroup(struct metric_source *s, double *totals)
 /* NAN if either total is unknown, or the count has begun anew. */
 static double growth(const struct metric_source *s, const double *totals, enum metric metric)
 {
-	double amount = totals[metric] - s->last_totals[metric];
+	double amount = totals[metric] - s->last[metric].total;
 
-	return amount >= 0 ? amount : NAN;
+	return s->last[metric].time_ns && amount >= 0 ? amount : NAN;
 }
 
 static double rate_of(const struct metric_source *s, const double *totals, enum metric metric,
-		      uint64_t window_ns)
+		      uint64_t now_ns)
 {
 	double amount = growth(s, totals, metric);
 
-	if (!window_ns || isnan(amount))
+	if (isnan(amount) || now_ns == s->last[metric].time_ns)
 		return NAN;
 	if (metric == METRIC_THROTTLED) {
 		double periods = growth(s, totals, METRIC_CPU_PERIODS);
 
 		return periods > 0 ? 100 * fmin(amount / periods, 1) : periods;
 	}
-	return amount / (double)window_ns *
-	       (metric_table[metric].unit == METRIC_IN_PERCENT ? 100 : (double)NS_PER_S);
+	amount /= (double)(now_ns - s->last[metric].time_ns);
+	if (metric_table[metric].unit != METRIC_IN_PERCENT)
+		return amount * (double)NS_PER_S;
+	/* A pause that began in an earlier window is counted when it ends. */
+	return 100 * (metric == METRIC_GC_PAUSE ? fmin(amount, 1) : amount);
 }
 
 void metric_source_read(struct metric_source *source, struct metric_reading *reading_out)
 {
+	struct metric_reader *reader = runtime_totals_reader(&source->runtime, wait_now_ns());
 	uint64_t now_ns = wait_now_ns(), cpu_ns = threads_total_cpu_ns(source->target);
 	double totals[METRICS];
 
 	metric_values_clear(totals);
-	if (cpu_ns) {
-		totals[METRIC_CPU] = (double)cpu_ns;
+	if (cpu_ns)
 		read_process(source, totals);
-		read_descriptors(source, now_ns, totals);
-	}
-	/* A process that is ending has closed its descriptors, and has no memory left. */
+	/* A process that is ending has no memory left. */
 	if (isnan(totals[METRIC_RSS]))
-		totals[METRIC_DESCRIPTORS] = totals[METRIC_SOCKETS] = totals[METRIC_THREADS] = NAN;
+		metric_values_clear(totals);
 	read_cgroup(source, totals);
-
+	if (!isnan(totals[METRIC_RSS])) {
+		totals[METRIC_CPU] = (double)cpu_ns;
+		if (reader)
+			reader->read(reader, totals);
+		read_slow_parts(source, now_ns, totals);
+		derive_heap_after_gc(source, totals);
+	}
 	reading_out->time_ns = now_ns;
 	reading_out->window_ns = source->last_ns ? now_ns - source->last_ns : 0;
 	for (enum metric metric = 0; metric < METRICS; metric++)
-		reading_out->values[metric] =
-			metric_table[metric].is_rate ?
-				rate_of(source, totals, metric, reading_out->window_ns) :
-				totals[metric];
+		reading_out->values[metric] = metric_table[metric].is_rate ?
+						      rate_of(source, totals, metric, now_ns) :
+						      totals[metric];
 	source->last_ns = now_ns;
-	memcpy(source->last_totals, totals, sizeof(totals));
+	for (enum metric metric = 0; metric < METRICS; metric++) {
+		if (isnan(totals[metric]))
+			continue;
+		source->last[metric].total = totals[metric];
+		source->last[metric].time_ns = now_ns;
+	}
 }
 
 const struct cgroup_state *metric_source_cgroup(const struct metric_source *source)

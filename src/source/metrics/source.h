@@ -1,6 +1,6 @@
 /*
  * source.h: a live process's metrics, from what costs it nothing: /proc, its cgroups, and its
- * runtime's own memory. Nothing is asked of the process, so a reading never waits for it.
+ * runtime's own memory. Nothing is asked of the process, so one that is stuck is read too.
  */
 #pragma once
 
@@ -10,10 +10,18 @@
 struct metric_source;
 
 /**
- * @target is borrowed. If the source @is_frugal, it takes about 0.1% of a processor at most for
- * counting descriptors and sockets: where there are thousands, some readings then lack them.
+ * Three things take longer in a large process: counting its descriptors, adding up its threads'
+ * waits, and walking its heap's regions. Each is left out of a reading if it would take more than
+ * this share of a processor. A rate that was left out is next given over the time since it was known.
  */
-struct metric_source *metric_source_open(const struct target *target, bool is_frugal);
+enum metric_effort {
+	METRICS_THOROUGH, /* 5%; and a reading may wait 50 ms for a collection to end */
+	METRICS_FRUGAL, /* 0.2% */
+	METRICS_SPARING, /* 0.01%, for one of many processes */
+};
+
+/** @target is borrowed. */
+struct metric_source *metric_source_open(const struct target *target, enum metric_effort effort);
 
 /** Accepts NULL. */
 void metric_source_close(struct metric_source *source);
