@@ -18,9 +18,10 @@
 enum { EXIT_USAGE = 2 };
 
 static const struct verb *const verbs[] = {
-	&profile_verb, &top_verb,    &stacks_verb,  &heap_verb,		 &collect_verb,
-	&ps_verb,      &doctor_verb, &convert_verb, &report_verb,	 &diff_verb,
-	&info_verb,    &events_verb, &watch_verb,   &list_profiles_verb, &mono_module_verb,
+	&profile_verb,	   &top_verb,  &stacks_verb, &heap_verb,    &stats_verb,
+	&collect_verb,	   &ps_verb,   &doctor_verb, &convert_verb, &report_verb,
+	&diff_verb,	   &info_verb, &events_verb, &watch_verb,   &list_profiles_verb,
+	&mono_module_verb,
 };
 
 static void end_at_once(const char *message)

@@ -125,10 +125,25 @@ void metrics_add(struct metrics *metrics, const struct metric_reading *reading)
 {
 	double periods = known_value(reading, METRIC_CPU_PERIODS);
 
-	for (enum metric metric = 0; metric < METRICS; metric++)
-		add_value(&metrics->series.items[metric], reading->time_ns, reading->window_ns,
-			  known_value(reading, metric),
+	for (enum metric metric = 0; metric < METRICS; metric++) {
+		struct metric_series *series = &metrics->series.items[metric];
+		double value = known_value(reading, metric);
+
+		if (!series->is_measured && !isnan(value)) {
+			series->points.count = 0;
+			series->per_point = 1;
+			series->is_measured = true;
+		}
+		add_value(series, reading->time_ns, reading->window_ns, value,
 			  metric == METRIC_THROTTLED && !isnan(periods) ? periods : 1);
+	}
+}
+
+void metrics_add_substitute(struct metrics *metrics, enum metric metric, uint64_t time_ns,
+			    uint64_t window_ns, double value)
+{
+	if (!metrics->series.items[metric].is_measured && value >= 0)
+		add_value(&metrics->series.items[metric], time_ns, window_ns, value, 1);
 }
 
 /* NULL if there are too many. */
@@ -191,13 +206,18 @@ bool metrics_exist(const struct metrics *metrics)
 	return false;
 }
 
+struct metric_point metric_join(const struct metric_series *series, size_t first, size_t end)
+{
+	if (first >= end)
+		return (struct metric_point){ 0, 0, NAN, NAN, NAN, NAN, 0 };
+	struct metric_point sum = series->points.items[first];
+
+	while (++first < end)
+		join(&sum, &series->points.items[first]);
+	return sum;
+}
+
 struct metric_point metric_summarize(const struct metric_series *series)
 {
-	if (!series->points.count)
-		return (struct metric_point){ 0, 0, NAN, NAN, NAN, NAN, 0 };
-	struct metric_point sum = series->points.items[0];
-
-	for (size_t i = 1; i < series->points.count; i++)
-		join(&sum, &series->points.items[i]);
-	return sum;
+	return metric_join(series, 0, series->points.count);
 }

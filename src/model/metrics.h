@@ -25,6 +25,7 @@ struct metric_series {
 	struct metric_info info;
 	VEC(struct metric_point) points; /* in order of time; there may be gaps between them */
 	uint64_t per_point, in_last; /* readings */
+	bool is_measured; /* by metrics_add() */
 };
 
 /** All zeroes is not valid: see metrics_create(). */
@@ -51,7 +52,14 @@ void metrics_destroy(struct metrics *metrics);
 /** Add the values of @reading that are known. Those older than a series' last point are dropped. */
 void metrics_add(struct metrics *metrics, const struct metric_reading *reading);
 
-/** Likewise. Its name is cleaned and copied, and serves as the label too. */
+/**
+ * Add a value from a second source, such as a runtime's own counters. Those stand in for a metric
+ * only as long as metrics_add() has not given it, so that no series mixes two ways to measure.
+ */
+void metrics_add_substitute(struct metrics *metrics, enum metric metric, uint64_t time_ns,
+			    uint64_t window_ns, double value);
+
+/** Its name is cleaned and copied, and serves as the label too. */
 void metrics_add_counter(struct metrics *metrics, const struct counter_reading *reading);
 
 /** Append all of @part, moved so that its @begin_ns falls on @offset_ns. */
@@ -66,6 +74,10 @@ static inline const struct metric_series *metrics_get(const struct metrics *metr
 
 /** Whether any series has a point. */
 bool metrics_exist(const struct metrics *metrics);
+
+/** The points of @series from @first to before @end as one. Its values are NAN if there are none.
+ */
+struct metric_point metric_join(const struct metric_series *series, size_t first, size_t end);
 
 /** All points of @series joined into one. Its values are NAN if there are none. */
 struct metric_point metric_summarize(const struct metric_series *series);

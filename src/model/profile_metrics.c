@@ -41,3 +41,10 @@ void profile_add_counter(struct profile *profile, const struct counter_reading *
 	if (is_in_range(profile, reading->time_ns, reading->window_ns))
 		metrics_add_counter(profile->metrics, reading);
 }
+
+void profile_add_substitute(struct profile *profile, enum metric metric, uint64_t time_ns,
+			    uint64_t window_ns, double value)
+{
+	if (is_in_range(profile, time_ns, window_ns))
+		metrics_add_substitute(profile->metrics, metric, time_ns, window_ns, value);
+}

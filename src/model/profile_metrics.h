@@ -11,3 +11,5 @@ struct profile;
  */
 void profile_add_metrics(struct profile *profile, const struct metric_reading *reading);
 void profile_add_counter(struct profile *profile, const struct counter_reading *reading);
+void profile_add_substitute(struct profile *profile, enum metric metric, uint64_t time_ns,
+			    uint64_t window_ns, double value);

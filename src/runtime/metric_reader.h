@@ -2,14 +2,15 @@
  * metric_reader.h: how a runtime gives its metrics, from its memory and files alone.
  *
  * A reader fills in totals, and leaves alone those that it does not know. A level is stored as it
- * is. For a rate it stores the count that the rate is the growth of: events, bytes, or for a rate in
- * percent, nanoseconds.
+ * is. For a rate it stores the count that the rate is the growth of: events, bytes, or for a rate
+ * in percent, nanoseconds.
  */
 #pragma once
 
 #include "model/metric.h"
-#include "runtime/clr/descriptor.h"
 #include "target/mappings.h"
+
+struct clr_image;
 
 /** All of it outlasts the reader. */
 struct metric_input {

@@ -22,7 +22,8 @@ void jvm_counters_read(const struct target *target, const struct mappings *mappi
 {
 	SCOPED(fd_close) int fd = jvm_counters_open(target, mappings);
 
-	if (fd < 0 || !fd_read_all(fd, JVM_COUNTERS_MAX_SIZE, out) || !text_starts_with(out->data, MAGIC))
+	if (fd < 0 || !fd_read_all(fd, JVM_COUNTERS_MAX_SIZE, out) ||
+	    !text_starts_with(out->data, MAGIC))
 		out->size = 0;
 }
 

@@ -1,6 +1,7 @@
 /*
- * counters.h: CoreCLR's own counts of collections, pauses, allocations, exceptions and compilations.
- * They are what GC.GetTotalPauseDuration() and its kin would return; see symbols/getter.h.
+ * counters.h: CoreCLR's own counts of collections, pauses, allocations, exceptions and
+ * compilations. They are what GC.GetTotalPauseDuration() and its kin would return; see
+ * symbols/getter.h.
  */
 #pragma once
 

@@ -59,10 +59,14 @@ static void note_field(void *context, const struct coreclr_field *field)
 		const char *name;
 		uint32_t *offset;
 	} known[] = {
-		{ "_separated", &l->separated }, { "_assignableWorkItemQueues", &l->assignable },
-		{ "_head", &l->head },		 { "_slots", &l->slots },
-		{ "_headAndTail", &l->ends },	 { "_frozenForEnqueues", &l->is_frozen },
-		{ "_nextSegment", &l->next },	 { "m_headIndex", &l->local_head },
+		{ "_separated", &l->separated },
+		{ "_assignableWorkItemQueues", &l->assignable },
+		{ "_head", &l->head },
+		{ "_slots", &l->slots },
+		{ "_headAndTail", &l->ends },
+		{ "_frozenForEnqueues", &l->is_frozen },
+		{ "_nextSegment", &l->next },
+		{ "m_headIndex", &l->local_head },
 		{ "m_tailIndex", &l->local_tail },
 	};
 	SCOPED(mem_drop) char *name = mem_strndup(field->name.text, field->name.size);
@@ -123,14 +127,16 @@ static void look_up(struct pool_metrics *pool, struct coreclr *clr)
 			find_static(clr, loaded_type(pool, root), roots[root].field_ending);
 	uint64_t work = root_object(pool, ROOT_WORK), locals = root_object(pool, ROOT_LOCAL_QUEUES);
 
-	note_fields(pool, clr, root_object(pool, ROOT_POOL));
 	note_fields(pool, clr, work);
+	l->separated = 0; /* the queue has a field of that name too */
+	note_fields(pool, clr, root_object(pool, ROOT_POOL));
 	uint64_t queue = l->queue_count ? peek_word(pool->memory, work + l->queues[0]) : 0;
 
 	if (note_fields(pool, clr, queue) && l->head)
 		l->segment_type = note_fields(pool, clr, peek_word(pool->memory, queue + l->head));
 	if (peek_u32(pool->memory, locals + ARRAY_LENGTH))
-		l->local_type = note_fields(pool, clr, peek_word(pool->memory, locals + ARRAY_DATA));
+		l->local_type =
+			note_fields(pool, clr, peek_word(pool->memory, locals + ARRAY_DATA));
 }
 
 struct pool_metrics *pool_metrics_create(struct coreclr *clr)
@@ -139,7 +145,8 @@ struct pool_metrics *pool_metrics_create(struct coreclr *clr)
 	struct coreclr_type object = { 0 };
 
 	*pool = (struct pool_metrics){ clr->image, clr->memory, clr->major, clr->gc,
-				       clr->image->file->header.e_machine == EM_AARCH64 ? 128 : 64 };
+				       clr->image->file->header.e_machine == EM_AARCH64 ? 128 :
+											  64 };
 	coreclr_type_read(clr, clr->object_type, &object);
 	const struct ecma_metadata *metadata = coreclr_metadata(clr, object.module);
 	uint64_t types = peek_word(clr->memory, object.module + clr->layout.module_types + 8);
@@ -214,13 +221,15 @@ static uint64_t count_items(struct pool_metrics *pool, uint64_t work)
 	const struct pool_layout *l = &pool->layout;
 	uint64_t count = 0;
 
-	pool->lacks_layout |= !l->slots || !l->ends || !l->is_frozen || !l->next || !l->assignable ||
-			      (loaded_type(pool, ROOT_LOCAL_QUEUES) && !pool->statics[ROOT_LOCAL_QUEUES]);
+	pool->lacks_layout |=
+		!l->slots || !l->ends || !l->is_frozen || !l->next || !l->assignable ||
+		(loaded_type(pool, ROOT_LOCAL_QUEUES) && !pool->statics[ROOT_LOCAL_QUEUES]);
 	if (pool->lacks_layout)
 		return 0;
 	for (size_t i = 0; i < l->queue_count; i++)
 		count += count_global(pool, peek_word(pool->memory, work + l->queues[i]));
-	return count + count_each(pool, peek_word(pool->memory, work + l->assignable), count_global) +
+	return count +
+	       count_each(pool, peek_word(pool->memory, work + l->assignable), count_global) +
 	       count_each(pool, root_object(pool, ROOT_LOCAL_QUEUES), count_local);
 }
 

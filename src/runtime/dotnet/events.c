@@ -3,6 +3,7 @@
 #include "base/slice.h"
 #include "base/text.h"
 #include "protocol/own_events.h"
+#include "runtime/dotnet/counter_events.h"
 #include "runtime/dotnet/event_table.h"
 
 #include <stdlib.h>
@@ -151,6 +152,8 @@ void dotnet_events_describe(struct event_schema *schema, struct arena *arena)
 {
 	if (!strcmp(schema->provider, OWN_PROVIDER) && !schema->role)
 		schema->role = DOTNET_OWN;
+	if (counter_events_wants(schema) && !schema->role)
+		schema->role = DOTNET_COUNTER;
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
 		if (known[i].id == schema->id && !strcmp(known[i].provider, schema->provider))
 			schema->role = known[i].role;

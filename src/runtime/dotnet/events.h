@@ -69,6 +69,7 @@ enum dotnet_role {
 	DOTNET_WAIT_STOP,
 	DOTNET_EXCEPTION,
 	DOTNET_RECORD, /* of use only for records */
+	DOTNET_COUNTER, /* see counter_events.h */
 	DOTNET_OWN, /* of the Sideflame provider */
 };
 

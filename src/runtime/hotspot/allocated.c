@@ -58,7 +58,8 @@ double java_allocated_growth(struct java_allocated *allocated, struct jvm *jvm)
 		return NAN;
 	java_threads_each(&allocated->threads, jvm, count_thread, &c);
 	/* The list may be replaced while it is read. A thread that was missed would seem new. */
-	if (c.now.bytes.count && c.now.bytes.count >= jvm_u32(&jvm->memory, allocated->threads.living))
+	if (c.now.bytes.count &&
+	    c.now.bytes.count >= jvm_u32(&jvm->memory, allocated->threads.living))
 		SWAP(allocated->last, c.now);
 	else
 		c.growth = NAN;

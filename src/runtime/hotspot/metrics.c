@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/wait.h"
 #include "protocol/jvm/counters.h"
+#include "runtime/clr/descriptor.h"
 #include "runtime/hotspot/allocated.h"
 
 #include <unistd.h>
@@ -54,14 +55,17 @@ static void read_heap(const struct hotspot_metrics *m, double *totals)
 		totals[METRIC_HEAP_OLD] = NAN;
 	totals[METRIC_HEAP_COMMITTED] = or_zero(counter(m, "sun.gc.generation.0.capacity")) +
 					counter(m, "sun.gc.generation.1.capacity");
-	/* With G1 and ZGC either generation may grow to the whole heap. They have no first survivor. */
-	totals[METRIC_HEAP_LIMIT] = old_limit + (space(m, 0, 1, "maxCapacity") > 0 ?
-							 counter(m, "sun.gc.generation.0.maxCapacity") :
-							 0);
+	/* With G1 and ZGC either generation may grow to the whole heap. They have no first
+	 * survivor. */
+	totals[METRIC_HEAP_LIMIT] =
+		old_limit + (space(m, 0, 1, "maxCapacity") > 0 ?
+				     counter(m, "sun.gc.generation.0.maxCapacity") :
+				     0);
 	totals[METRIC_METASPACE] = counter(m, "sun.gc.metaspace.used");
 }
 
-/* A pause is added to the counters when it ends. Until then, the time for which we saw it counts. */
+/* A pause is added to the counters when it ends. Until then, the time for which we saw it counts.
+ */
 static double pause_under_way_ns(struct hotspot_metrics *m)
 {
 	double entry = 0, now_ns = (double)wait_now_ns();

@@ -139,7 +139,8 @@ static void read_name(struct java_threads *threads, struct jvm *jvm, uint32_t ti
 	uint64_t thread = known_thread(threads, tid)->address;
 
 	if (!thread || tid_of(threads, jvm, thread) != tid)
-		thread = java_threads_each(threads, jvm, note, &(struct thread_search){ threads, tid });
+		thread = java_threads_each(threads, jvm, note,
+					   &(struct thread_search){ threads, tid });
 
 	struct java_thread *known = known_thread(threads, tid);
 

@@ -1,7 +1,9 @@
-/* The layout is that of MonoSharedArea and MonoPerfCounters, in mono/metadata of Mono 5.4 to 6.12. */
+/* The layout is that of MonoSharedArea and MonoPerfCounters, in mono/metadata of Mono 5.4 to 6.12.
+ */
 #include "runtime/mono/metrics.h"
 
 #include "base/fd.h"
+#include "runtime/clr/descriptor.h"
 #include "symbols/getter.h"
 
 #include <unistd.h>

@@ -1,6 +1,7 @@
 /* runtime_totals.h: a target's runtime as a reader of metrics, which is opened once that is up. */
 #pragma once
 
+#include "runtime/clr/descriptor.h"
 #include "runtime/metric_reader.h"
 #include "runtime/runtime_file.h"
 #include "target/memory_view.h"

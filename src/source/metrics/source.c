@@ -127,7 +127,8 @@ static void add_wait(void *context, const struct target *target, pid_t tid)
 		return;
 	const uint64_t *before = IDMAP_LOOKUP(&s->waits.tids, &s->waits.queued_ns, (uint64_t)tid);
 
-	s->queued_ns += (double)(clock.queued_ns - (before && *before <= clock.queued_ns ? *before : 0));
+	s->queued_ns +=
+		(double)(clock.queued_ns - (before && *before <= clock.queued_ns ? *before : 0));
 	*IDMAP_ITEM(&s->new_waits.tids, &s->new_waits.queued_ns, (uint64_t)tid) = clock.queued_ns;
 }
 
@@ -151,9 +152,8 @@ static void walk_runtime(struct metric_source *s, double *totals)
 
 static void read_slow_parts(struct metric_source *s, uint64_t now_ns, double *totals)
 {
-	static void (*const parts[SLOW_PARTS])(struct metric_source *, double *) = {
-		read_descriptors, read_waits, walk_runtime
-	};
+	static void (*const parts[SLOW_PARTS])(
+		struct metric_source *, double *) = { read_descriptors, read_waits, walk_runtime };
 	static const uint64_t shares[] = { 20, 500, 10000 };
 
 	for (enum slow_part part = 0; part < SLOW_PARTS; part++) {
@@ -175,7 +175,8 @@ static void derive_heap_after_gc(struct metric_source *s, double *totals)
 
 	if (isnan(totals[METRIC_HEAP_YOUNG]))
 		return;
-	if (collections > s->collections || islessgreater(totals[METRIC_HEAP_MIDDLE], s->middle_size))
+	if (collections > s->collections ||
+	    islessgreater(totals[METRIC_HEAP_MIDDLE], s->middle_size))
 		s->heap_after_gc = totals[METRIC_HEAP] - totals[METRIC_HEAP_YOUNG];
 	s->collections = collections;
 	s->middle_size = totals[METRIC_HEAP_MIDDLE];

@@ -12,7 +12,8 @@ struct metric_source;
 /**
  * Three things take longer in a large process: counting its descriptors, adding up its threads'
  * waits, and walking its heap's regions. Each is left out of a reading if it would take more than
- * this share of a processor. A rate that was left out is next given over the time since it was known.
+ * this share of a processor. A rate that was left out is next given over the time since it was
+ * known.
  */
 enum metric_effort {
 	METRICS_THOROUGH, /* 5%; and a reading may wait 50 ms for a collection to end */
