@@ -13,7 +13,16 @@ import pytest
 
 from dotnet_apps import ROOT, Runtime, UnavailableError, fetch
 
-pytest_plugins = ["containers", "cluster", "images", "jvm", "sampling", "lttng", "viewer"]
+pytest_plugins = [
+    "containers",
+    "cluster",
+    "images",
+    "jvm",
+    "sampling",
+    "lttng",
+    "services",
+    "viewer",
+]
 
 MATRIX = ["3.1", "5.0", "6.0", "7.0", "8.0", "9.0", "10.0", "11.0"]
 LIVE_FIXTURES = {
@@ -22,6 +31,7 @@ LIVE_FIXTURES = {
     "jdk",
     "default_jdk",
     "node",
+    "backends",
     "perf_events",
     "browser",
 }

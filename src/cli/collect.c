@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/collect_lttng.h"
 #include "cli/message.h"
+#include "cli/report_live.h"
 #include "cli/verbs.h"
 #include "runtime/dotnet/events.h"
 
@@ -20,6 +21,13 @@ static void collect_deinit(struct collect *c)
 {
 	string_list_deinit(&c->providers);
 	string_list_deinit(&c->profiles);
+}
+
+/* Then any engine will do, and the cheapest is taken. */
+static bool wants_only_requests(const struct collect *c)
+{
+	return c->profiles.count == 1 && !strcasecmp(*c->profiles.items, requests_topic.name) &&
+	       !c->providers.count && !c->clr_events && !c->stop_provider && !c->rundown;
 }
 
 /* As in dotnet-trace: --providers wins over --profile, and both over --clrevents. */
@@ -112,7 +120,13 @@ static struct error *choose_trace(struct live *live, const struct collect *c,
 		live_means_engine(live, "jfr") ||
 		(live->args.command && !engine_find(live->engine) && asked == &jfr_copy_format);
 
+	is_jfr &= !(wants_only_requests(c) && asked == &nettrace_copy_format);
 	*copy_out = is_jfr ? &jfr_copy_format : &nettrace_copy_format;
+	if (wants_only_requests(c) && live->jfr.settings)
+		return usage_error(
+			"--profile requests chooses a JVM's events, and so does --settings");
+	if (wants_only_requests(c))
+		return NULL;
 	if (!is_jfr)
 		return live->jfr.settings ? usage_error("--settings is for a JVM") : NULL;
 	if (c->providers.count || c->profiles.count || c->clr_events || c->stop_provider)
@@ -127,6 +141,19 @@ static void show_providers(const struct providers *providers)
 	VEC_EACH (provider, &providers->list)
 		message_note("Provider     %s, keywords 0x%" PRIX64 ", level %u", provider->name,
 			     provider->keywords, provider->level);
+}
+
+static struct error *record(struct live *live, const struct collect *c,
+			    const struct write_format *copy)
+{
+	live->recording.wants_requests = live->eventpipe.providers.wants_requests;
+	if (copy == &nettrace_copy_format && wants_only_requests(c))
+		return report_live_record(live, &requests_topic);
+	if (wants_only_requests(c))
+		recording_set_kinds(&live->recording, 1U << SAMPLE_CPU);
+	else if (copy == &nettrace_copy_format)
+		show_providers(&live->eventpipe.providers);
+	return live_record(live);
 }
 
 static struct error *run(const struct verb *verb, char **argv, int *status_out)
@@ -195,9 +222,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	TRY(plan_outputs(&live, &c, copy));
 	TRY(outputs_start(&live.outputs, &live.analysis, false));
 	message_set_quiet(live.shows_child_io);
-	if (copy == &nettrace_copy_format)
-		show_providers(&live.eventpipe.providers);
-	TRY(live_record(&live));
+	TRY(record(&live, &c, copy));
 	*status_out = live.child_status;
 	return NULL;
 }

@@ -142,6 +142,7 @@ static struct error *choose_providers(struct events *e, struct eventpipe_options
 		TRY(providers_add(&options->providers, *text));
 	VEC_EACH (text, &e->profiles)
 		TRY(providers_add_profiles(&options->providers, *text));
+	e->live.recording.wants_requests = options->providers.wants_requests;
 	if (e->clr_events || !has_choice)
 		TRY(providers_add_clr_events(&options->providers,
 					     e->clr_events ?: DEFAULT_CLR_EVENTS, e->clr_level));

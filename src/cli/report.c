@@ -47,7 +47,7 @@ static struct error *take_report(string_list *words, const char **word_out)
 	else if (words->count > 1 && !strpbrk(last, "./") && strcmp(last, "-") != 0 &&
 		 access(last, F_OK))
 		return usage_error("unknown report '%s'; use summary, gc, alloc, exceptions, "
-				   "locks, jit, threads or topN",
+				   "locks, jit, threads, requests or topN",
 				   last);
 	return NULL;
 }
@@ -307,6 +307,7 @@ const struct verb report_verb = {
 		"  locks       Time waited by type of lock and method\n"
 		"  jit         Compilations by tier and method\n"
 		"  threads     What each thread did, and what holds up the thread pool\n"
+		"  requests    Latency and CPU by route; outgoing calls; the slowest requests\n"
 		"With -e, --number, --inclusive, --callers, --invert or --sample-index, the default is topN.\n"
 		"Several inputs are merged.",
 	.run = run,

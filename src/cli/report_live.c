@@ -26,11 +26,12 @@ struct error *report_live_record(struct live *live, const struct topic *topic)
 	const struct process *process = live->session.subject.process;
 	bool has_events = !process || process->runtime.has_eventpipe ||
 			  process->runtime.has_jvm_attach;
-	unsigned kinds = CPU | (has_events ? EVENTS : 0);
+	unsigned kinds = CPU | (has_events && topic != &requests_topic ? EVENTS : 0);
 
 	live->recording.wants_gc_pauses = true;
 	if (!topic && live->analysis.event)
 		return record_kinds(live, live->analysis.kinds);
+	live->recording.wants_requests = topic == &requests_topic || (has_events && !topic);
 	struct error *err = record_kinds(live, kinds | WAITS);
 
 	if (!may_try_less(live, err))

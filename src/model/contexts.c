@@ -132,18 +132,48 @@ void contexts_filter(struct profile *profile, struct series *series,
 	series_deinit(&s.kept);
 }
 
-static void charge(void *context, const struct context_sample *sample)
-{
-	struct requests *requests = context;
-	struct route_sum *sum =
-		IDMAP_LOOKUP(&requests->route_index, &requests->routes, sample->route);
+/* An amount of time, for each route and for each of the slowest requests. */
+struct shares {
+	const struct requests *requests;
+	uint64_t *routes, slowest[REQUESTS_MAX_SLOWEST];
+};
 
-	if (!sum || !sample->route)
+static void add_share(struct shares *shares, uint32_t route, uint64_t request, uint64_t ns)
+{
+	const struct requests *requests = shares->requests;
+	uint32_t index = idmap_find(&requests->route_index, route);
+
+	if (index == IDMAP_NONE || !route)
 		return;
-	sum->times.cpu_ns += sample->span.duration_ns;
-	VEC_EACH (request, &requests->slowest)
-		if (request->id == sample->request)
-			request->times.cpu_ns += sample->span.duration_ns;
+	shares->routes[index] += ns;
+	for (size_t i = 0; i < requests->slowest.count; i++)
+		shares->slowest[i] += requests->slowest.items[i].id == request ? ns : 0;
+}
+
+static void add_sampled(void *shares, const struct context_sample *sample)
+{
+	add_share(shares, sample->route, sample->request, sample->span.duration_ns);
+}
+
+static void add_worked(void *shares, const struct record *record)
+{
+	add_share(shares, record->name, record->amount, record->duration_ns);
+}
+
+/* A sample may stand for more time than threads worked for a short request. */
+static void charge(struct profile *profile, struct requests *requests)
+{
+	size_t count = requests->routes.count;
+	SCOPED(mem_drop) uint64_t *routes = mem_alloc(2 * count, sizeof(*routes));
+	struct shares sampled = { requests, routes }, worked = { requests, routes + count };
+
+	contexts_replay(profile, &profile->series[SAMPLE_CPU], add_sampled, &sampled);
+	records_replay(profile->records, RECORD_REQUEST, add_worked, &worked);
+	for (size_t i = 0; i < count; i++)
+		requests->routes.items[i].times.cpu_ns = MIN(sampled.routes[i], worked.routes[i]);
+	for (size_t i = 0; i < requests->slowest.count; i++)
+		requests->slowest.items[i].times.cpu_ns =
+			MIN(sampled.slowest[i], worked.slowest[i]);
 }
 
 void contexts_charge_cpu(struct profile *profile)
@@ -157,5 +187,5 @@ void contexts_charge_cpu(struct profile *profile)
 	requests->has_cpu = cpu->timeline && profile->info.samples &&
 			    profile->records->lists[RECORD_REQUEST].count;
 	if (requests->has_cpu)
-		contexts_replay(profile, cpu, charge, requests);
+		charge(profile, requests);
 }

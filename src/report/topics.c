@@ -355,8 +355,9 @@ const struct topic jit_topic = {
 
 const struct topic *topic_by_name(const char *name)
 {
-	static const struct topic *const all[] = { &gc_topic,	 &alloc_topic, &exceptions_topic,
-						   &locks_topic, &jit_topic,   &threads_topic };
+	static const struct topic *const all[] = { &gc_topic,	   &alloc_topic, &exceptions_topic,
+						   &locks_topic,   &jit_topic,	 &threads_topic,
+						   &requests_topic };
 
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		if (!strcasecmp(name, all[i]->name))

@@ -1,4 +1,5 @@
-/* topics.h: the reports on one subject each: gc, alloc, exceptions, locks, jit and threads. */
+/* topics.h: the reports on one subject each: gc, alloc, exceptions, locks, jit, threads and
+ * requests. */
 #pragma once
 
 #include "model/facts.h"
@@ -18,7 +19,7 @@ struct topic {
 };
 
 extern const struct topic gc_topic, alloc_topic, exceptions_topic, locks_topic, jit_topic,
-	threads_topic;
+	threads_topic, requests_topic;
 
 /** The topic called @name in any letter case, or NULL. */
 const struct topic *topic_by_name(const char *name);

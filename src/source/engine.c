@@ -52,21 +52,26 @@ struct error *subject_launch(struct subject *subject, bool (*wanted)(const struc
 	return NULL;
 }
 
+static bool wants_runtime_samples(const struct recording *recording)
+{
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (sample_kind_is_from_runtime(kind) && recording_wants(recording, kind))
+			return true;
+	return false;
+}
+
 void recording_set_kinds(struct recording *recording, unsigned kinds)
 {
 	recording->is_profile = true;
 	recording->kinds = kinds;
 	/* A recording of wall-clock time has the CPU time too. */
 	recording->kind = kinds & 1U << SAMPLE_WALL ? SAMPLE_WALL : __builtin_ctz(kinds);
-	recording->wants_summary_events = recording_wants_events(recording) && kinds & (kinds - 1);
+	recording->wants_summary_events = wants_runtime_samples(recording) && kinds & (kinds - 1);
 }
 
 bool recording_wants_events(const struct recording *recording)
 {
-	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (sample_kind_is_from_runtime(kind) && recording_wants(recording, kind))
-			return true;
-	return recording->wants_requests;
+	return recording->wants_requests || wants_runtime_samples(recording);
 }
 
 bool recording_suits_sampling(const struct recording *recording, const struct subject *subject)

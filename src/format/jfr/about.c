@@ -92,6 +92,11 @@ static void take_setting(struct jfr_about *about)
 		settings->lock_threshold_ns = parse_span(value.text);
 	} else if (slice_is(event, "jdk.Compilation") && slice_is(name, "threshold")) {
 		settings->compilation_threshold_ns = parse_span(value.text);
+	} else if (slice_is(event, "jdk.SocketRead")) {
+		if (slice_is(name, "enabled"))
+			settings->records_sockets = slice_is(value, "true");
+		else if (slice_is(name, "threshold"))
+			settings->socket_threshold_ns = parse_span(value.text);
 	} else if (slice_is(event, "jdk.JavaExceptionThrow")) {
 		if (slice_is(name, "enabled"))
 			settings->records_exceptions = slice_is(value, "true");

@@ -9,11 +9,11 @@
 /** The recorder's settings, from the last chunk that has them. */
 struct jfr_settings {
 	uint64_t period_ns, wall_period_ns; /* between samples; 0 if unknown */
-	uint64_t lock_threshold_ns, compilation_threshold_ns;
+	uint64_t lock_threshold_ns, compilation_threshold_ns, socket_threshold_ns;
 	unsigned mentioned, enabled; /* 1 << enum record_kind, in any chunk */
 	bool is_async_profiler, samples_wall_only, samples_no_timer;
 	bool has_tick_timer; /* async-profiler's itimer or ctimer: see tick.h */
-	bool records_exceptions, throttles_exceptions;
+	bool records_sockets, records_exceptions, throttles_exceptions;
 };
 
 /** Set the first two members. */

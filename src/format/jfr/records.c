@@ -1,6 +1,8 @@
 #include "format/jfr/records.h"
 
 #include "base/text.h"
+#include "model/filter.h"
+#include "runtime/java_calls.h"
 #include "runtime/purposes.h"
 
 #define MAX_MESSAGE_CHARACTERS 200
@@ -12,6 +14,8 @@ void jfr_records_deinit(struct jfr_records *r)
 	sites_deinit(&r->sites);
 	idmap_deinit(&r->thrown);
 	id_list_deinit(&r->messages);
+	idmap_deinit(&r->call_stacks);
+	free(r->calls.items);
 	buffer_deinit(&r->text);
 }
 
@@ -150,15 +154,66 @@ static void take_monitor(struct jfr_records *r)
 	add_lock(r, jfr_class(r->names, number_of(r, "monitorClass")));
 }
 
+/* What the event at hand is for. Each stack is looked at once. */
+static struct java_call call_of(struct jfr_records *r,
+				struct java_call (*find)(const struct profile *, uint32_t stack))
+{
+	uint32_t stack = jfr_stack(r->names, number_of(r, "stackTrace"));
+	uint32_t index =
+		idmap_intern(&r->call_stacks, idmap_pair(stack, find == java_call_of_park));
+
+	if (index == r->calls.count)
+		VEC_PUSH(&r->calls, find(r->names->profile, stack));
+	return r->calls.items[index];
+}
+
+static void add_call(struct jfr_records *r, enum call_kind kind, const char *target)
+{
+	struct profile *profile = r->names->profile;
+	struct call call = { kind, OUTCOME_UNKNOWN,
+			     jfr_chunk_time_ns(r->names->chunk, number_of(r, "startTime")),
+			     MIN(span_of(r, "duration"), RECORD_MAX_VALUE) };
+
+	if (kind == CALL_KINDS || !profile->requests ||
+	    call.duration_ns < profile->requests->threshold_ns ||
+	    !filter_keeps_request(profile, call.start_ns, 0) || is_own(r))
+		return;
+	call.pool_wait_ns = kind == CALL_POOL ? call.duration_ns : 0;
+	call.target = profile_string(profile, target);
+	call.stack = jfr_stack(r->names, number_of(r, "stackTrace"));
+	requests_add_call(profile->requests, &call);
+}
+
+static void take_socket(struct jfr_records *r)
+{
+	const char *host = text_of(r, *text_of(r, "host") ? "host" : "address");
+	SCOPED(mem_drop)
+	char *target = mem_printf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
+				  (uint16_t)number_of(r, "port"));
+
+	add_call(r, call_of(r, java_call_of_socket).kind, target);
+}
+
+static void take_file(struct jfr_records *r)
+{
+	SCOPED(mem_drop) char *path = mem_strdup(text_of(r, "path"));
+
+	add_call(r, CALL_FILE, *path ? path : "[a stream with no path]");
+}
+
 static void take_park(struct jfr_records *r)
 {
 	struct profile *profile = r->names->profile;
+	struct java_call call = profile->requests ? call_of(r, java_call_of_park) :
+						    (struct java_call){ CALL_KINDS };
 	const struct jfr_class *class = jfr_class(r->names, number_of(r, "parkedClass"));
+	bool is_lock = class && class->is_lock;
 
-	if (class && class->is_lock) {
+	if (is_lock)
 		add_lock(r, class);
+	add_call(r, call.kind, call.target);
+	if (is_lock)
 		return;
-	}
 	struct site site = sites_find(&r->sites, jfr_stack(r->names, number_of(r, "stackTrace")));
 
 	if (!site.is_in_pool || !site_is_in(site, PURPOSE_AWAIT))
@@ -236,6 +291,11 @@ static const struct {
 	{ "jdk.ExceptionStatistics", take_exception_counter },
 	{ "jdk.JavaMonitorEnter", take_monitor },
 	{ "jdk.ThreadPark", take_park },
+	{ "jdk.SocketRead", take_socket },
+	{ "jdk.SocketWrite", take_socket },
+	{ "jdk.FileRead", take_file },
+	{ "jdk.FileWrite", take_file },
+	{ "jdk.FileForce", take_file },
 	{ "jdk.JavaExceptionThrow", take_exception },
 	{ "jdk.JavaErrorThrow", take_error },
 };
@@ -244,9 +304,14 @@ void jfr_records_begin_chunk(struct jfr_records *r)
 {
 	r->names = r->samples->names;
 	const struct jfr_types *types = &r->names->chunk->types;
+	const struct jfr_settings *settings = &r->samples->about.settings;
 
 	r->sites.profile = r->collections.profile = r->names->profile;
 	r->sites.purpose_of = runtime_purpose_of;
+	if (settings->records_sockets && profile_requests(r->names->profile)) {
+		r->names->profile->requests->has_calls = true;
+		r->names->profile->requests->threshold_ns = settings->socket_threshold_ns;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(recorders); i++) {
 		struct jfr_type *type = jfr_type_by_name(types, recorders[i].name);
 		bool is_wanted =

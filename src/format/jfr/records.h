@@ -1,9 +1,11 @@
-/* records.h: what events say of collections, compilations, waits and exceptions, one by one. */
+/* records.h: what events say of collections, compilations, waits, calls and exceptions, one by one.
+ */
 #pragma once
 
 #include "format/jfr/collections.h"
 #include "format/jfr/waits.h"
 #include "model/sites.h"
+#include "runtime/java_calls.h"
 
 /** A count that the JVM tells at intervals. */
 struct jfr_counter {
@@ -20,6 +22,8 @@ struct jfr_records {
 	struct jfr_counter compilations, exceptions;
 	struct idmap thrown;
 	id_list messages; /* the first of each class in ->thrown */
+	struct idmap call_stacks;
+	VEC(struct java_call) calls; /* what each is for */
 	struct buffer text;
 
 	/* The event at hand. */

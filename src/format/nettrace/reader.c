@@ -5,6 +5,9 @@
 #include "format/nettrace/rows.h"
 #include "format/nettrace/threads.h"
 #include "format/nettrace/universal/trace.h"
+#include "model/contexts.h"
+#include "model/filter.h"
+#include "protocol/request_events.h"
 #include "runtime/dotnet_trace/trace.h"
 
 #include <inttypes.h>
@@ -32,6 +35,7 @@ struct nettrace_reader {
 	struct dotnet_trace *trace;
 	struct universal_trace *universal; /* in version 6 */
 	bool wants_sample_stacks;
+	struct requests *calls; /* with the handles of their stacks; or NULL */
 	size_t merged_counts; /* how many event counts were left by the last merge */
 
 	/* The stacks declared since the last sequence point. */
@@ -165,11 +169,41 @@ __attribute__((flatten, noinline)) static size_t take_repeats(struct nettrace_re
 	return count;
 }
 
+static uint32_t event_stack(struct nettrace_reader *r, const struct event *event, uint32_t id)
+{
+	if (!r->universal)
+		return stack_handle(r, id);
+	const struct stack_entry *entry = IDMAP_LOOKUP(&r->stack_ids, &r->stacks, id);
+
+	return entry && entry->size ?
+		       universal_trace_stack(r->universal, event,
+					     r->stack_bytes.data + entry->offset, entry->size) :
+		       STACK_EMPTY;
+}
+
+static void take_call(struct nettrace_reader *r, const struct event *event, uint32_t stack_id)
+{
+	if (r->profile->requests && event->schema->role == DOTNET_OWN &&
+	    event->schema->id == OWN_CALL)
+		call_event_read(cursor_over(event->payload, event->payload_size), r->profile,
+				event_stack(r, event, stack_id), &r->calls);
+}
+
+static uint32_t name_call_stack(void *context, uint32_t handle)
+{
+	const struct nettrace_reader *r = context;
+	uint64_t time_ns = r->profile->info.duration_ns;
+
+	return r->universal ? universal_trace_name_stack(r->universal, handle, time_ns) :
+			      dotnet_trace_name_stack(r->trace, handle, time_ns);
+}
+
 __attribute__((noinline)) static void take_event(struct nettrace_reader *r,
 						 const struct event *event, uint32_t stack_id)
 {
 	if (dotnet_trace_wants_occurrence(r->trace, event->schema->role))
 		dotnet_trace_occurrence(r->trace, event, stack_handle(r, stack_id));
+	take_call(r, event, stack_id);
 	dotnet_trace_event(r->trace, event);
 }
 
@@ -192,6 +226,8 @@ static void take_v6_event(struct nettrace_reader *r, struct event *event,
 	} else if (role == DOTNET_SAMPLE) {
 		take_sample(r, event, stack_id, after_loss);
 	} else {
+		event->pid = thread->pid;
+		take_call(r, event, stack_id);
 		dotnet_trace_event(r->trace, event);
 		return;
 	}
@@ -219,18 +255,6 @@ static void widen_times(struct nettrace_rows *rows, uint64_t ticks_per_second)
 	rows->min_ticks -= MIN(slack, rows->min_ticks);
 	if (rows->max_ticks)
 		rows->max_ticks += MIN(slack, UINT64_MAX - rows->max_ticks);
-}
-
-static uint32_t event_stack(struct nettrace_reader *r, const struct event *event, uint32_t id)
-{
-	if (!r->universal)
-		return stack_handle(r, id);
-	const struct stack_entry *entry = IDMAP_LOOKUP(&r->stack_ids, &r->stacks, id);
-
-	return entry && entry->size ?
-		       universal_trace_stack(r->universal, event,
-					     r->stack_bytes.data + entry->offset, entry->size) :
-		       STACK_EMPTY;
 }
 
 static void hand_over(struct nettrace_reader *r, struct event event, const struct nettrace_row *row,
@@ -433,6 +457,9 @@ static void read_header(struct nettrace_reader *r, const struct nettrace_block *
 	info->start_unix_ns = header->start_unix_ns;
 	r->trace = dotnet_trace_create(r->profile, header->sample_interval_ns);
 	r->wants_sample_stacks = !r->profile->wants_totals;
+	/* Its series are made now, before the recording says whether it has requests. */
+	if (block->is_v6)
+		contexts_expect(r->profile, filter_has_routes(r->profile));
 	if (block->is_v6)
 		r->universal = universal_trace_create(r->profile, header->sample_interval_ns,
 						      header->ticks_per_second);
@@ -522,6 +549,7 @@ static struct error *finish(struct reader *reader, const char *cause)
 	trace_info_sort_counts(info);
 	TRY(dotnet_trace_use_symbols(r->trace));
 	dotnet_trace_finish(r->trace);
+	call_events_name(&r->calls, r->profile, name_call_stack, r);
 	return r->universal ? universal_trace_finish(r->universal) : NULL;
 }
 
@@ -529,6 +557,7 @@ static void publish(struct reader *reader)
 {
 	struct nettrace_reader *r = (struct nettrace_reader *)reader;
 
+	requests_destroy(MOVE(r->calls)); /* their handles do not last */
 	if (r->trace)
 		dotnet_trace_publish(r->trace);
 	if (r->universal)
@@ -542,6 +571,7 @@ static void destroy(struct reader *reader)
 	nettrace_framer_deinit(&r->framer);
 	nettrace_metadata_deinit(&r->metadata);
 	dotnet_trace_destroy(r->trace);
+	requests_destroy(r->calls);
 	universal_trace_destroy(r->universal);
 	nettrace_threads_deinit(&r->threads);
 	idmap_deinit(&r->stack_ids);

@@ -251,6 +251,9 @@ static double assign_cpu_share(struct thread_time *tt, uint32_t thread, struct c
 		/* Keep adjacent runs adjacent, so that a busy thread's timeline has no gaps. */
 		if (run->start_ns != last_end_ns)
 			start_ns = run->start_ns;
+		/* But which request a sample belongs to goes by its end. */
+		if (UNLIKELY(tt->profile->requests))
+			start_ns = run->end_ns - MIN(weight, run->end_ns);
 		add(tt, SAMPLE_CPU,
 		    (struct sample){ thread, with_evidence(run, EVIDENCE_CLOCK), count, weight },
 		    start_ns);

@@ -1,6 +1,7 @@
 #include "runtime/dotnet_trace/trace.h"
 
 #include "base/text.h"
+#include "protocol/request_events.h"
 #include "runtime/dotnet_trace/cut_stacks.h"
 #include "runtime/dotnet_trace/late_lines.h"
 #include "runtime/dotnet_trace/occurrences.h"
@@ -276,6 +277,10 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 
 		if (profile->records && own_event_read_record(&c, profile, &record))
 			records_add(profile->records, &record);
+	} else if (event->schema->id == OWN_REQUEST) {
+		request_event_read(c, profile);
+	} else if (event->schema->id == OWN_REQUEST_RUN) {
+		run_event_read(c, profile);
 	} else if (event->schema->id == OWN_TYPE_NAME) {
 		uint64_t type = cursor_u64(&c);
 

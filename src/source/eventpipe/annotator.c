@@ -128,3 +128,8 @@ void annotator_cut_short(struct annotator *annotator, const char *reason)
 {
 	emit_property(annotator, OWN_KEY_CUT_SHORT, reason ?: fate_of_process(annotator));
 }
+
+void annotator_caveat(struct annotator *annotator, const char *text)
+{
+	emit_property(annotator, OWN_KEY_CAVEAT, text);
+}

@@ -32,3 +32,6 @@ void annotator_cut_short(struct annotator *annotator, const char *reason);
 
 /** Say which kinds of record the session would tell of: 1 << kind for each. */
 void annotator_tell_records(struct annotator *annotator, unsigned kinds);
+
+/** Say what else is missing or uncertain. */
+void annotator_caveat(struct annotator *annotator, const char *text);

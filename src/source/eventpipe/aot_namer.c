@@ -248,24 +248,26 @@ static void take_events(struct aot_namer *namer, const struct nettrace_metadata 
 	}
 }
 
+void aot_namer_take_stack(struct aot_namer *namer, struct cursor stack)
+{
+	while (namer && cursor_left(&stack) && namer->addresses.keys.count < MAX_ADDRESSES) {
+		bool is_return = stack.pos;
+		uint64_t address = cursor_u64(&stack);
+
+		if (idmap_find(&namer->addresses, address) != IDMAP_NONE)
+			continue;
+		idmap_add(&namer->addresses, address);
+		name_address(namer, address, is_return);
+	}
+}
+
 static void take_stacks(struct aot_namer *namer, const struct nettrace_block *block)
 {
 	struct cursor c = cursor_over(block->data, block->size);
 
 	cursor_u32(&c); /* the first stack's id */
-	for (size_t count = cursor_count(&c, 4); count--;) {
-		struct cursor stack = cursor_sub(&c, cursor_u32(&c));
-
-		while (cursor_left(&stack) && namer->addresses.keys.count < MAX_ADDRESSES) {
-			bool is_return = stack.pos;
-			uint64_t address = cursor_u64(&stack);
-
-			if (idmap_find(&namer->addresses, address) != IDMAP_NONE)
-				continue;
-			idmap_add(&namer->addresses, address);
-			name_address(namer, address, is_return);
-		}
-	}
+	for (size_t count = cursor_count(&c, 4); count--;)
+		aot_namer_take_stack(namer, cursor_sub(&c, cursor_u32(&c)));
 }
 
 void aot_namer_take(struct aot_namer *namer, const struct nettrace_metadata *metadata,

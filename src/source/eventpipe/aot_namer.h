@@ -29,3 +29,6 @@ void aot_namer_take(struct aot_namer *namer, const struct nettrace_metadata *met
 
 /** If @event is the first allocation of a type, the payload of its OWN_TYPE_NAME; else NULL. */
 const struct buffer *aot_namer_name_type(struct aot_namer *namer, const struct event *event);
+
+/** Name the addresses of a stack that is in no block of the session. */
+void aot_namer_take_stack(struct aot_namer *namer, struct cursor stack);

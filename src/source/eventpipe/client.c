@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 
 #define FORMAT_NETTRACE 1
+#define SESSION_STREAMS 0
+#define FIRST_WITH_OPTIONAL_STACKS 8
 #define FIRST_WITH_RUNDOWN_KEYWORDS 9
 #define RECEIVE_SIZE (256 * KIB)
 
@@ -70,27 +72,47 @@ bool client_is_too_early(const struct eventpipe_client *client, const struct err
 	       target_is_alive(target);
 }
 
+static enum ipc_command choose_command(unsigned major, const struct providers *providers)
+{
+	VEC_EACH (provider, &providers->list)
+		if (provider->only_ids.count)
+			return IPC_COLLECT_TRACING_5;
+	if (major >= FIRST_WITH_RUNDOWN_KEYWORDS)
+		return IPC_COLLECT_TRACING_4;
+	return providers->omits_stacks && major >= FIRST_WITH_OPTIONAL_STACKS ?
+		       IPC_COLLECT_TRACING_3 :
+		       IPC_COLLECT_TRACING_2;
+}
+
 static enum ipc_command build_request(struct buffer *payload, const struct eventpipe_client *client,
 				      const struct providers *providers, uint64_t rundown_keywords)
 {
-	bool has_keywords = client->greeting.major >= FIRST_WITH_RUNDOWN_KEYWORDS;
+	enum ipc_command command = choose_command(client->greeting.major, providers);
 
+	if (command >= IPC_COLLECT_TRACING_5)
+		buffer_add_le(payload, SESSION_STREAMS, 4);
 	buffer_add_le(payload, client->buffer_mb, 4);
 	buffer_add_le(payload, FORMAT_NETTRACE, 4);
-	if (has_keywords) {
+	if (command >= IPC_COLLECT_TRACING_4)
 		buffer_add_le(payload, rundown_keywords, 8);
-		buffer_add_byte(payload, true); /* with stacks */
-	} else {
+	else
 		buffer_add_byte(payload, (rundown_keywords & KEYWORD_JIT) != 0);
-	}
+	if (command >= IPC_COLLECT_TRACING_3)
+		buffer_add_byte(payload, !providers->omits_stacks);
 	buffer_add_le(payload, providers->list.count, 4);
 	VEC_EACH (provider, &providers->list) {
 		buffer_add_le(payload, provider->keywords, 8);
 		buffer_add_le(payload, provider->level, 4);
 		ipc_add_string(payload, provider->name);
 		ipc_add_string(payload, provider->arguments);
+		if (command < IPC_COLLECT_TRACING_5)
+			continue;
+		buffer_add_byte(payload, provider->only_ids.count != 0); /* else all but none */
+		buffer_add_le(payload, provider->only_ids.count, 4);
+		VEC_EACH (id, &provider->only_ids)
+			buffer_add_le(payload, *id, 4);
 	}
-	return has_keywords ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
+	return command;
 }
 
 struct error *client_start(struct eventpipe_client *client, enum session_slot slot,

@@ -11,6 +11,9 @@
 #define MAX_PAYLOAD_SIZE (64 * KIB)
 #define MAX_THREADS 1000000
 
+/* The runtime sends what it has every 100 ms, so a stream this silent has nothing. */
+#define SILENCE_NS (2 * NS_PER_S)
+
 /* ExceptionCatchStart to ExceptionThrownStop, which come with each exception and add nothing. */
 #define FIRST_HANDLER_EVENT 250
 #define LAST_HANDLER_EVENT 256
@@ -25,11 +28,14 @@ struct lane {
 	VEC(struct stack_place) stacks; /* since the last sequence point */
 	struct buffer stack_bytes;
 	VEC(uint32_t) sequences;
+	uint64_t sorted_ns; /* it will send no earlier event */
 };
 
 struct event_feed {
 	enum feed_state state;
 	const struct recording *recording;
+	const struct event_choice *choice;
+	uint64_t begin_ns, end_ns;
 	struct endpoint endpoint;
 	struct eventpipe_client client;
 	struct lane lanes[SESSION_SLOTS];
@@ -72,28 +78,40 @@ void event_feed_destroy(struct event_feed *feed)
 	free(feed);
 }
 
-static struct error *start_lane(struct event_feed *feed, enum session_slot slot, uint64_t keywords,
-				uint32_t level)
+static struct error *plan_runtime_events(const struct recording *recording, unsigned runtime_major,
+					 struct providers *first, struct providers *second)
 {
-	SCOPED(providers_deinit) struct providers providers = { 0 };
+	struct profile_keywords keywords = keywords_for_profile(recording, runtime_major);
 
-	if (!keywords)
+	if (keywords.informational)
+		providers_push(first, DOTNET_RUNTIME_PROVIDER, keywords.informational,
+			       LEVEL_INFORMATIONAL);
+	if (keywords.verbose)
+		providers_push(second, DOTNET_RUNTIME_PROVIDER, keywords.verbose, LEVEL_VERBOSE);
+	return NULL;
+}
+
+static struct error *start_lane(struct event_feed *feed, enum session_slot slot,
+				const struct providers *providers)
+{
+	if (!providers->list.count)
 		return NULL;
-	providers_push(&providers, DOTNET_RUNTIME_PROVIDER, keywords, level);
-	TRY(client_start(&feed->client, slot, &providers, 0));
-	feed->records |= keywords_records(&providers);
+	TRY(client_start(&feed->client, slot, providers, 0));
+	feed->records |= keywords_records(providers);
 	return NULL;
 }
 
 static struct error *start(struct event_feed *feed)
 {
-	TRY(client_connect(&feed->client, BUFFER_MB, true));
-	struct profile_keywords keywords =
-		keywords_for_profile(feed->recording, feed->client.greeting.major);
+	SCOPED(providers_deinit) struct providers first = { 0 }, second = { 0 };
 
+	TRY(client_connect(&feed->client, BUFFER_MB, true));
 	feed->state = FEED_LIVE;
-	TRY(start_lane(feed, SESSION_MAIN, keywords.informational, LEVEL_INFORMATIONAL));
-	return start_lane(feed, SESSION_NAMES, keywords.verbose, LEVEL_VERBOSE);
+	TRY(feed->choice->plan(feed->recording, feed->client.greeting.major, &first, &second));
+	TRY(start_lane(feed, SESSION_MAIN, &first));
+	TRY(start_lane(feed, SESSION_NAMES, &second));
+	feed->begin_ns = wait_now_ns();
+	return NULL;
 }
 
 /* A thread has numbered its events up to @reached. A number that went back is a new thread's. */
@@ -140,12 +158,14 @@ static void take_sequence_point(struct event_feed *feed, struct lane *lane,
 	lane->stacks.count = lane->stack_bytes.size = 0;
 }
 
-static bool is_kept(const struct event_schema *schema)
+static bool is_needed_runtime_event(const struct event_schema *schema)
 {
 	return !strcmp(schema->provider, DOTNET_RUNTIME_PROVIDER) &&
 	       (schema->id < FIRST_HANDLER_EVENT || schema->id > LAST_HANDLER_EVENT) &&
 	       (schema->role || schema->level < LEVEL_VERBOSE);
 }
+
+const struct event_choice runtime_event_choice = { plan_runtime_events, is_needed_runtime_event };
 
 static size_t size_of(const struct fed_event *event)
 {
@@ -163,12 +183,15 @@ static void enqueue(struct event_feed *feed, const struct eventpipe_session *ses
 		row->ticks + (uint64_t)session->clock_offset_ns,
 		feed->count++,
 		row->tid,
+		{ 0 },
 		stack ? (uint32_t)(stack->size / sizeof(uint64_t)) : 0,
 		MIN(row->payload_size, MAX_PAYLOAD_SIZE),
 	};
 	struct fed_event *event = mem_resize(NULL, 1, size_of(&head));
 
 	*event = head;
+	if (row->activity)
+		memcpy(event->activity, row->activity, sizeof(event->activity));
 	if (head.depth)
 		memcpy(event->addresses, lane->stack_bytes.data + stack->offset,
 		       head.depth * sizeof(uint64_t));
@@ -196,16 +219,21 @@ static void take_block(void *context, struct eventpipe_session *session,
 			nettrace_metadata_find(&session->metadata, rows.row.metadata_id);
 
 		count_lost(feed, lane, rows.row.capture_tid, rows.row.sequence - 1, true);
-		if (schema && is_kept(schema))
+		if (rows.row.is_sorted)
+			lane->sorted_ns = rows.row.ticks + (uint64_t)session->clock_offset_ns;
+		if (schema && feed->choice->keeps(schema))
 			enqueue(feed, session, schema, &rows.row);
 	}
 }
 
-struct event_feed *event_feed_create(const struct target *target, const struct recording *recording)
+struct event_feed *event_feed_create(const struct target *target, const struct recording *recording,
+				     const struct event_choice *choice)
 {
 	struct event_feed *feed = NEW(struct event_feed);
 
 	feed->recording = recording;
+	feed->choice = choice;
+	feed->end_ns = WAIT_FOREVER;
 	feed->endpoint = ENDPOINT_INIT;
 	feed->endpoint.target = target;
 	feed->client = (struct eventpipe_client){ &feed->endpoint, recording->timeout_ns,
@@ -251,8 +279,27 @@ unsigned event_feed_records(const struct event_feed *feed)
 	return feed->records;
 }
 
+struct event_span event_feed_span(const struct event_feed *feed)
+{
+	struct event_span span = { feed->begin_ns, feed->end_ns, WAIT_FOREVER };
+	uint64_t now_ns = wait_now_ns();
+
+	for (size_t slot = 0; slot < SESSION_SLOTS; slot++) {
+		const struct eventpipe_session *session = &feed->client.sessions[slot];
+		bool is_silent = now_ns - MAX(session->heard_ns, session->started_ns) > SILENCE_NS;
+
+		if (session->is_open)
+			span.settled_ns = MIN(span.settled_ns, is_silent ?
+								       now_ns - SILENCE_NS :
+								       feed->lanes[slot].sorted_ns);
+	}
+	return span;
+}
+
 void event_feed_stop(struct event_feed *feed)
 {
+	if (feed->state != FEED_ENDED)
+		feed->end_ns = MIN(feed->end_ns, wait_now_ns());
 	if (feed->state == FEED_CONNECTING)
 		event_feed_give_up(feed, "the runtime had not begun to listen");
 	struct error *err = client_stop_next(&feed->client);

@@ -10,15 +10,27 @@
 struct fed_event {
 	const struct event_schema *schema; /* lasts as long as the feed */
 	uint64_t time_ns, order, tid; /* the time is by our clock */
+	uint8_t activity[16];
 	uint32_t depth, payload_size;
 	uint64_t addresses[]; /* leaf first; the payload follows them */
 };
 
+/** Which events a feed is for. */
+struct event_choice {
+	/** Fill the providers of two sessions. Either may stay empty. */
+	struct error *(*plan)(const struct recording *recording, unsigned runtime_major,
+			      struct providers *first, struct providers *second);
+	bool (*keeps)(const struct event_schema *schema);
+};
+
+/** Those of the runtime's own events that the recording's profile needs. */
+extern const struct event_choice runtime_event_choice;
+
 struct event_feed;
 
 /** It talks to @target, which must outlive it, only in event_feed_advance(). */
-struct event_feed *event_feed_create(const struct target *target,
-				     const struct recording *recording);
+struct event_feed *event_feed_create(const struct target *target, const struct recording *recording,
+				     const struct event_choice *choice);
 
 /** Accepts NULL. */
 void event_feed_destroy(struct event_feed *feed);
@@ -40,6 +52,15 @@ void event_feed_stop(struct event_feed *feed);
 
 /** Append the descriptors that have something for event_feed_advance(). */
 void event_feed_watch(const struct event_feed *feed, poll_list *fds);
+
+/** Times on our clock. */
+struct event_span {
+	uint64_t begin_ns; /* when both sessions had begun; 0 before */
+	uint64_t end_ns; /* when they were asked to stop; WAIT_FOREVER before */
+	uint64_t settled_ns; /* no earlier event is still to come; WAIT_FOREVER once it has ended */
+};
+
+struct event_span event_feed_span(const struct event_feed *feed);
 
 /** The next event, if it is not after @time_ns or too many wait; else NULL. The caller frees it. */
 struct fed_event *event_feed_take(struct event_feed *feed, uint64_t time_ns);

@@ -157,25 +157,26 @@ static void read_event(struct line_namer *namer, const struct event *event)
 			     (struct code_range){ code.start, 0, code.size, 0, CODE_PRESENT });
 }
 
+void line_namer_take_stack(struct line_namer *namer, struct cursor stack)
+{
+	while (namer && cursor_left(&stack) && namer->has_line.count < MAX_ADDRESSES) {
+		bool is_leaf = !stack.pos;
+		uint64_t address = cursor_u64(&stack);
+
+		if (idmap_intern(&namer->addresses, address) < namer->has_line.count)
+			continue;
+		VEC_PUSH(&namer->has_line, false);
+		VEC_PUSH(&namer->waiting, (struct new_address){ address, wait_now_ns(), is_leaf });
+	}
+}
+
 static void take_stacks(struct line_namer *namer, const struct nettrace_block *block)
 {
 	struct cursor c = cursor_over(block->data, block->size);
-	uint64_t now_ns = wait_now_ns();
 
 	cursor_u32(&c); /* the first stack's id */
-	for (size_t count = cursor_count(&c, 4); count--;) {
-		struct cursor stack = cursor_sub(&c, cursor_u32(&c));
-
-		while (cursor_left(&stack) && namer->has_line.count < MAX_ADDRESSES) {
-			bool is_leaf = !stack.pos;
-			uint64_t address = cursor_u64(&stack);
-
-			if (idmap_intern(&namer->addresses, address) < namer->has_line.count)
-				continue;
-			VEC_PUSH(&namer->has_line, false);
-			VEC_PUSH(&namer->waiting, (struct new_address){ address, now_ns, is_leaf });
-		}
-	}
+	for (size_t count = cursor_count(&c, 4); count--;)
+		line_namer_take_stack(namer, cursor_sub(&c, cursor_u32(&c)));
 }
 
 void line_namer_take(struct line_namer *namer, const struct eventpipe_session *session,

@@ -22,5 +22,8 @@ void line_namer_destroy(struct line_namer *namer);
 void line_namer_take(struct line_namer *namer, const struct eventpipe_session *session,
 		     const struct nettrace_block *block);
 
+/** The same for the addresses of one stack. */
+void line_namer_take_stack(struct line_namer *namer, struct cursor stack);
+
 /** Add the lines of the new addresses. */
 void line_namer_flush(struct line_namer *namer);

@@ -29,6 +29,9 @@ const struct provider_profile provider_profiles[] = {
 	  DOTNET_RUNTIME_PROVIDER ":0x8003:5", RUNDOWN_DEFAULT },
 	{ "gc-collect", "Collections alone, at almost no cost",
 	  DOTNET_RUNTIME_PROVIDER ":0x1:4," DOTNET_RUNTIME_PROVIDER "Private:0x1:4", KEYWORD_GC },
+	{ "requests",
+	  "Routes, outgoing calls and stacks, without query strings or literals; on a JVM too",
+	  SAMPLER, RUNDOWN_DEFAULT, true },
 	{ "database", "Commands of ADO.NET and Entity Framework",
 	  "System.Threading.Tasks.TplEventSource:0x80:4,"
 	  "Microsoft-Diagnostics-DiagnosticSource:0x3:5:FilterAndPayloadSpecs=\"" SQL_CLIENT
@@ -96,6 +99,7 @@ void providers_deinit(struct providers *providers)
 	VEC_EACH (provider, &providers->list) {
 		free(provider->name);
 		free(provider->arguments);
+		free(provider->only_ids.items);
 	}
 	free(providers->list.items);
 }
@@ -252,6 +256,7 @@ struct error *providers_add_profiles(struct providers *providers, const char *te
 		/* Profiles add up among themselves; what --providers said stands as it is. */
 		TRY(providers_add(&all, profile->providers));
 		providers->rundown_keywords |= profile->rundown_keywords;
+		providers->wants_requests |= profile->wants_requests;
 	}
 	VEC_EACH (provider, &all.list) {
 		if (providers_find(providers, provider->name))

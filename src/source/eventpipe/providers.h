@@ -20,17 +20,21 @@ struct provider {
 	uint64_t keywords;
 	uint32_t level;
 	char *arguments; /* "key=value;..." or NULL */
+	VEC(uint32_t) only_ids; /* of its events; none for all. This takes .NET 10 */
 };
 
 struct providers {
 	VEC(struct provider) list;
 	uint64_t rundown_keywords; /* that its profiles want; 0 if it has none */
+	bool wants_requests; /* its profiles do */
+	bool omits_stacks; /* where the runtime can */
 };
 
 struct provider_profile {
 	const char *name, *description;
 	const char *providers; /* as --providers takes them */
 	uint64_t rundown_keywords;
+	bool wants_requests; /* see struct recording */
 };
 
 extern const struct provider_profile provider_profiles[];

@@ -11,6 +11,7 @@
 #include "source/eventpipe/keywords.h"
 #include "source/eventpipe/line_namer.h"
 #include "source/eventpipe/names.h"
+#include "source/eventpipe/request_feed.h"
 #include "source/feed.h"
 #include "source/segments.h"
 #include "target/cost.h"
@@ -33,6 +34,7 @@ struct recorder {
 	struct annotator annotator;
 	struct aot_namer *aot;
 	struct line_namer *lines;
+	struct request_feed *requests; /* or NULL */
 
 	uint64_t asked_ns; /* our clock before the main session began; ->feed.start_ns is just after
 			    */
@@ -60,6 +62,7 @@ static void deinit(struct feed *feed)
 	annotator_deinit(&r->annotator);
 	aot_namer_destroy(r->aot);
 	line_namer_destroy(r->lines);
+	request_feed_destroy(r->requests);
 	free(r->cut_short);
 	error_destroy(r->write_error);
 }
@@ -191,6 +194,40 @@ static void take_blocks(struct recorder *r)
 			       annotator_ticks(&r->annotator, wait_now_ns() - SILENCE_NS));
 }
 
+static void write_request_event(void *context, enum own_event id, const struct buffer *payload,
+				uint64_t time_ns, const uint64_t *addresses, size_t depth)
+{
+	struct recorder *r = context;
+	struct event_schema schema = own_event_schema(id);
+	struct cursor stack = cursor_over(addresses, depth * sizeof(*addresses));
+
+	line_namer_take_stack(r->lines, stack);
+	aot_namer_take_stack(r->aot, stack);
+	splice_event_with_stack(&r->splice, &schema, annotator_ticks(&r->annotator, time_ns),
+				cursor_over(payload->data, payload->size), addresses, depth);
+}
+
+/* Returns whether more is to come. */
+static bool take_requests(struct recorder *r)
+{
+	if (!r->requests)
+		return false;
+	enum feed_state state =
+		event_feed_advance(request_feed_events(r->requests),
+				   !r->client.sessions[SESSION_EARLY_RUNDOWN].is_stopping ||
+					   !r->client.sessions[SESSION_EARLY_RUNDOWN].is_open);
+
+	if (!r->client.sessions[SESSION_MAIN].framer.has_header)
+		return state != FEED_ENDED;
+	SCOPED(mem_drop) char *problem = request_feed_take_problem(r->requests);
+
+	r->splice.sequence +=
+		request_feed_write(r->requests, r->annotator.origin_ns, r->stop_ns ?: WAIT_FOREVER);
+	if (problem)
+		annotator_caveat(&r->annotator, problem);
+	return state != FEED_ENDED;
+}
+
 static bool watches_process(const struct recorder *r)
 {
 	const struct eventpipe_session *main = &r->client.sessions[SESSION_MAIN];
@@ -203,6 +240,8 @@ static uint64_t watch(struct feed *feed, poll_list *fds)
 	const struct recorder *r = (struct recorder *)feed;
 
 	client_watch(&r->client, fds);
+	if (r->requests)
+		event_feed_watch(request_feed_events(r->requests), fds);
 	return watches_process(r) ? r->annotator.watcher.due_ns : wait_now_ns() + TICK_NS;
 }
 
@@ -214,6 +253,7 @@ static void receive(struct recorder *r)
 	if (watches)
 		watcher_poll(&r->annotator.watcher, false);
 	take_blocks(r);
+	take_requests(r);
 	if (watches && !main->is_open)
 		watcher_poll(&r->annotator.watcher, true);
 	splice_flush(&r->splice);
@@ -238,9 +278,24 @@ static struct error *advance(struct feed *feed, uint64_t now_ns)
 	return NULL;
 }
 
+/* They end first, since the runtime does nothing else while it writes the rundown. */
+static void await_requests(struct recorder *r)
+{
+	while (take_requests(r)) {
+		struct event_feed *events = request_feed_events(r->requests);
+
+		if (wait_interrupts() > MAX(r->interrupts_at_stop, 1))
+			event_feed_give_up(events, "the wait for the last ones was interrupted");
+		event_feed_stop(events);
+		feed_wait(&r->feed);
+		receive(r);
+	}
+}
+
 static void await_rundown(struct recorder *r)
 {
 	decide_to_stop(r, NULL);
+	await_requests(r);
 	for (;;) {
 		if (wait_interrupts() > MAX(r->interrupts_at_stop, 1))
 			give_up(r, error_create(ERROR_INTERRUPTED,
@@ -355,6 +410,7 @@ static struct error *start(struct recorder *r)
 	TRY(is_3_1 ? start_names(r) : start_main(r));
 	if (r->options->resume && !is_3_1)
 		TRY(dotnet_resume(r->subject, r->recording));
+	take_requests(r);
 	return early->is_open ? client_stop_next(&r->client) : NULL;
 }
 
@@ -389,5 +445,13 @@ struct error *eventpipe_open(const struct request *request, const struct runtime
 	if (options->rundown_keywords & KEYWORD_JIT && subject_target(subject) && !r->aot)
 		r->lines =
 			line_namer_create(subject_target(subject), recording->symbols, &r->splice);
+	if (recording->wants_requests && subject_target(subject))
+		r->requests =
+			request_feed_create(subject_target(subject), recording,
+					    (struct request_output){ write_request_event, r });
+	else if (recording->wants_requests)
+		recording_notice(
+			recording, true,
+			"requests and calls are not recorded: the process cannot be seen from here");
 	return start(r);
 }

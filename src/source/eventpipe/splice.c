@@ -6,6 +6,7 @@
 
 /* The runtime numbers its event types from 1, and Linux has no thread ids above 2^22. */
 #define FIRST_METADATA_ID (1U << 24)
+#define FIRST_STACK_ID (1U << 30)
 #define CAPTURE_TID 0x7ffffff0
 
 #define BLOCK_SIZE (96 * KIB)
@@ -26,6 +27,8 @@ void splice_deinit(struct splice *splice)
 	buffer_deinit(&splice->out);
 	buffer_deinit(&splice->declarations.bytes);
 	buffer_deinit(&splice->rows.bytes);
+	buffer_deinit(&splice->stacks);
+	idmap_deinit(&splice->stack_hashes);
 	spool_deinit(&splice->closing);
 }
 
@@ -33,7 +36,7 @@ void splice_deinit(struct splice *splice)
 static uint64_t room(const struct splice *s, uint64_t reserve)
 {
 	uint64_t used = s->written + s->out.size + s->declarations.bytes.size + s->rows.bytes.size +
-			reserve + TAIL_SIZE;
+			s->stacks.size + reserve + TAIL_SIZE;
 
 	return s->max_size ? s->max_size - MIN(used, s->max_size) : UINT64_MAX;
 }
@@ -56,23 +59,58 @@ static uint32_t declare(struct splice *s, const struct event_schema *schema)
 	return FIRST_METADATA_ID + index;
 }
 
+static uint32_t add_stack(struct splice *s, const void *addresses, uint32_t size)
+{
+	size_t known = s->stack_hashes.keys.count;
+	uint32_t index = idmap_intern(&s->stack_hashes, XXH3_64bits(addresses, size));
+
+	if (!known) {
+		buffer_add_le(&s->stacks, FIRST_STACK_ID + s->earlier_stacks, 4);
+		buffer_add_le(&s->stacks, 0, 4); /* their number */
+	}
+	if (index == known) {
+		buffer_add_le(&s->stacks, size, 4);
+		buffer_add(&s->stacks, addresses, size);
+	}
+	return FIRST_STACK_ID + s->earlier_stacks + index;
+}
+
+static void flush_stacks(struct splice *s)
+{
+	uint32_t count = (uint32_t)s->stack_hashes.keys.count;
+
+	if (!count)
+		return;
+	memcpy(s->stacks.data + sizeof(uint32_t), &count, sizeof(count));
+	v4_add_block(&s->out, s->written,
+		     &(struct nettrace_block){ NETTRACE_STACKS, 2, (uint8_t *)s->stacks.data,
+					       s->stacks.size });
+	s->earlier_stacks += count;
+	s->stacks.size = 0;
+	idmap_deinit(&s->stack_hashes);
+}
+
 static void flush_rows(struct splice *s)
 {
+	flush_stacks(s);
 	v4_flush_rows(&s->declarations, NETTRACE_METADATA, &s->out, s->written);
 	v4_flush_rows(&s->rows, NETTRACE_EVENTS, &s->out, s->written);
 }
 
 static void write_event(struct splice *s, uint32_t metadata_id, uint64_t ticks, const void *payload,
-			size_t size)
+			size_t size, uint32_t stack_size)
 {
 	/* The names that come before the first sample may take half of a limited file. */
-	if (room(s, s->has_events ? 0 : s->max_size / 2) < size + ROW_OVERHEAD) {
+	if (room(s, s->has_events ? 0 : s->max_size / 2) < size + stack_size + ROW_OVERHEAD) {
 		s->dropped++;
 		return;
 	}
+	uint32_t stack_id = stack_size ? add_stack(s, (const char *)payload + size, stack_size) : 0;
+
 	s->own_ticks = MAX(ticks, MAX(s->own_ticks, s->reached_ticks));
 	row_writer_add(&s->rows, &(struct nettrace_row){ .metadata_id = metadata_id,
 							 .sequence = ++s->sequence,
+							 .stack_id = stack_id,
 							 .capture_tid = CAPTURE_TID,
 							 .tid = CAPTURE_TID,
 							 .ticks = s->own_ticks,
@@ -97,7 +135,8 @@ static void write_events_until(struct splice *s, uint64_t ticks)
 	for (; done < s->waiting.count && s->waiting.items[done].ticks <= ticks; done++) {
 		struct spliced_event *event = &s->waiting.items[done];
 
-		write_event(s, event->metadata_id, event->ticks, event->payload, event->size);
+		write_event(s, event->metadata_id, event->ticks, event->payload, event->size,
+			    event->stack_size);
 		free(event->payload);
 	}
 	VEC_SHIFT(&s->waiting, done);
@@ -165,15 +204,25 @@ void splice_block(struct splice *splice, const struct nettrace_block *block,
 	splice->reached_ticks = MAX(splice->reached_ticks, ticks);
 }
 
+void splice_event_with_stack(struct splice *splice, const struct event_schema *schema,
+			     uint64_t ticks, struct cursor payload, const uint64_t *addresses,
+			     size_t depth)
+{
+	struct buffer copy = { 0 };
+
+	buffer_reserve(&copy, payload.size + depth * sizeof(*addresses));
+	buffer_add(&copy, payload.data, payload.size);
+	buffer_add(&copy, addresses, depth * sizeof(*addresses));
+	VEC_PUSH(&splice->waiting,
+		 (struct spliced_event){ ticks, splice->event_count++, declare(splice, schema),
+					 (uint32_t)payload.size,
+					 (uint32_t)(copy.size - payload.size), copy.data });
+}
+
 void splice_event(struct splice *splice, const struct event_schema *schema, uint64_t ticks,
 		  const void *payload, size_t size)
 {
-	struct spliced_event event = { ticks, splice->event_count++, declare(splice, schema),
-				       (uint32_t)size, mem_alloc(size, 1) };
-
-	if (size)
-		memcpy(event.payload, payload, size);
-	VEC_PUSH(&splice->waiting, event);
+	splice_event_with_stack(splice, schema, ticks, cursor_over(payload, size), NULL, 0);
 }
 
 void splice_keep(struct splice *splice, const struct event_schema *schema, const void *payload,
@@ -199,7 +248,7 @@ static void write_kept(struct splice *s)
 			   buffer_reserve(&payload, header.size), header.size);
 		if (s->closing.os_errno)
 			break;
-		write_event(s, header.metadata_id, s->own_ticks + 1, payload.data, header.size);
+		write_event(s, header.metadata_id, s->own_ticks + 1, payload.data, header.size, 0);
 		offset += sizeof(header) + header.size;
 	}
 	s->dropped = dropped; /* these only repeat the early names */

@@ -8,14 +8,15 @@
  */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/idmap.h"
 #include "base/spool.h"
 #include "format/nettrace/writer4.h"
 
 struct spliced_event {
 	uint64_t ticks, order;
-	uint32_t metadata_id, size;
-	void *payload;
+	uint32_t metadata_id, size, stack_size;
+	void *payload; /* its stack follows it */
 };
 
 /** Zero it, then set ->max_size if there is one. */
@@ -34,6 +35,9 @@ struct splice {
 	VEC(struct spliced_event) waiting;
 	struct idmap schemas;
 	struct row_writer declarations, rows;
+	struct buffer stacks; /* a block of those in ->rows */
+	struct idmap stack_hashes;
+	uint32_t earlier_stacks;
 	struct spool closing; /* events for the end of a trace that gets no rundown */
 };
 
@@ -46,6 +50,11 @@ void splice_block(struct splice *splice, const struct nettrace_block *block,
 /** Merge in an event. A time of 0 stands for the trace's start. */
 void splice_event(struct splice *splice, const struct event_schema *schema, uint64_t ticks,
 		  const void *payload, size_t size);
+
+/** The same, with @depth @addresses as its stack. */
+void splice_event_with_stack(struct splice *splice, const struct event_schema *schema,
+			     uint64_t ticks, struct cursor payload, const uint64_t *addresses,
+			     size_t depth);
 
 /** Keep an event for splice_finish(). */
 void splice_keep(struct splice *splice, const struct event_schema *schema, const void *payload,

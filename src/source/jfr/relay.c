@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "base/wait.h"
 #include "format/reader.h"
-#include "protocol/own_events.h"
+#include "protocol/request_events.h"
 #include "source/feed.h"
 #include "source/jfr/recorder.h"
 
@@ -27,6 +27,7 @@ struct relay {
 	uint64_t sent_events, sent_lost;
 	uint64_t origin_ns; /* of the profile's times */
 	uint64_t ping_due_ns;
+	bool has_begun_news;
 
 	enum sample_kind kind; /* being sent */
 	uint32_t thread;
@@ -66,6 +67,13 @@ static void send_frames(struct relay *r)
 	}
 }
 
+static void add_frames(struct relay *r, uint32_t stack)
+{
+	stacks_unfold(&r->profile->stacks, stack, &r->frames);
+	VEC_EACH (frame, &r->frames)
+		buffer_add_varint(&r->message, *frame);
+}
+
 static void send_sample(void *context, const struct span *span)
 {
 	struct relay *r = context;
@@ -76,9 +84,7 @@ static void send_sample(void *context, const struct span *span)
 	own_event_add_text(&r->message, strtab_get(&r->profile->strings, thread->name));
 	buffer_add_varint(&r->message, r->kind);
 	buffer_add_varint(&r->message, span->duration_ns);
-	stacks_unfold(&r->profile->stacks, span->stack, &r->frames);
-	VEC_EACH (frame, &r->frames)
-		buffer_add_varint(&r->message, *frame);
+	add_frames(r, span->stack);
 	send_message(r, RELAY_SAMPLE);
 }
 
@@ -138,12 +144,49 @@ static void want_afresh(struct relay *r)
 	}
 }
 
+/* Send what the next messages depend on. */
+static void begin_news(struct relay *r)
+{
+	const struct profile *profile = r->profile;
+
+	r->origin_ns = r->origin_ns ?: wait_now_ns() + profile->info.start_unix_ns - wait_unix_ns();
+	send_frames(r);
+	if (!r->has_begun_news && r->recording.wants_requests && profile->requests->has_calls) {
+		SCOPED(mem_drop)
+		char *threshold = mem_printf("%" PRIu64, profile->requests->threshold_ns);
+
+		send_property(r, OWN_KEY_CALLS, threshold);
+	}
+	r->has_begun_news = true;
+}
+
+static void send_call(void *context, const struct call *call)
+{
+	struct relay *r = context;
+	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+
+	if (!r->recording.wants_requests)
+		return;
+	begin_news(r);
+	call_event_write(
+		&payload,
+		&(struct call_event){ r->origin_ns + call->start_ns, call->duration_ns, call->kind,
+				      call->outcome, call->pool_wait_ns,
+				      .target = strtab_get(&r->profile->strings, call->target),
+				      .route = "" },
+		0);
+	buffer_add_le(&r->message, payload.size, 4);
+	buffer_add(&r->message, payload.data, payload.size);
+	add_frames(r, call->stack);
+	send_message(r, RELAY_CALL);
+}
+
 static void send_news(struct relay *r)
 {
 	struct profile *profile = r->profile;
 
-	r->origin_ns = r->origin_ns ?: wait_now_ns() + profile->info.start_unix_ns - wait_unix_ns();
-	send_frames(r);
+	begin_news(r);
+	r->has_begun_news = false;
 	for (r->kind = 0; r->kind < SAMPLE_KINDS; r->kind++)
 		if (profile->series[r->kind].count)
 			send_series(r, &profile->series[r->kind]);
@@ -233,9 +276,10 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 	wait_catch_interrupts();
 	r.recording = (struct recording){
 		.is_profile = true,
-		.kind = __builtin_ctz(kinds),
+		.kind = kinds ? __builtin_ctz(kinds) : SAMPLE_LOCK,
 		.kinds = kinds,
 		.wants_summary_events = true,
+		.wants_requests = asked->wants_requests,
 		.timeout_ns = asked->timeout_ns,
 		.write = take_bytes,
 		.notice = take_notice,
@@ -243,6 +287,8 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 		.context = &r,
 	};
 	want_afresh(&r);
+	profile_requests(r.profile)->forward = send_call;
+	r.profile->requests->context = &r;
 	r.reader = jfr_format.create(r.profile);
 	const struct error *err = record(&r, target, &diagnosis);
 

@@ -15,6 +15,7 @@ enum relay_message {
 	RELAY_FRAME, /* as OWN_FRAME; the address is its number */
 	RELAY_SAMPLE, /* time, thread, its name, kind, weight, and frames from the leaf on */
 	RELAY_RECORD, /* as OWN_RECORD */
+	RELAY_CALL, /* a 32-bit size and an OWN_CALL, then frames from the leaf on */
 	RELAY_PROPERTY, /* a key and a value */
 	RELAY_LOST, /* a number of events */
 };

@@ -10,6 +10,7 @@
 #define DEFAULT_PERIOD_NS (10 * NS_PER_MS)
 #define DEFAULT_LOCK_THRESHOLD_NS 100000
 #define EVENTS_THRESHOLD "threshold=10 ms"
+#define CALLS_THRESHOLD "threshold=1 ms"
 #define MAX_FILE_SIZE MIB
 #define END_TAG "</configuration>"
 
@@ -72,6 +73,18 @@ static void enable_thread_dumps(struct buffer *out, const struct jfr_setting_fac
 		       facts->is_first ? "period=everyChunk" : "period=endChunk");
 }
 
+/* JDK 25 would keep only a sample of them. A wait for a pool is a park. */
+static void enable_calls(struct buffer *out)
+{
+	static const char *const calls[] = { "SocketRead", "SocketWrite", "FileRead",
+					     "FileWrite",  "FileForce",	  "ThreadPark" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		enable(out, calls[i], CALLS_THRESHOLD);
+		enable(out, calls[i], "throttle=off");
+	}
+}
+
 static void enable_for_profile(struct buffer *out, const struct recording *recording,
 			       const struct jfr_setting_facts *facts)
 {
@@ -80,6 +93,9 @@ static void enable_for_profile(struct buffer *out, const struct recording *recor
 						   "OldGarbageCollection", "GCPhasePause",
 						   "GCHeapSummary" };
 
+	/* First, since a profile of locks lowers the threshold for parks. */
+	if (recording->wants_requests)
+		enable_calls(out);
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		if (recording_wants(recording, kind) ||
 		    (kind == SAMPLE_LOCK && recording->wants_summary_events))

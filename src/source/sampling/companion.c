@@ -53,18 +53,23 @@ const struct file_thread *companion_thread(struct companion *companion, uint64_t
 	return thread;
 }
 
-void companion_complain(struct companion *companion, const char *problem)
+void companion_caveat(struct companion *companion, const char *text)
 {
 	struct sampler *sampler = companion->sampler;
 
+	if (!sampler->companions.end_ns)
+		recording_notice(sampler->recording, true, "%s", text);
+	gaps_caveat(&sampler->gaps, &sampler->file, text);
+}
+
+void companion_complain(struct companion *companion, const char *problem)
+{
 	SCOPED(mem_drop)
 	char *text = mem_printf("what %s records (allocations, locks, exceptions) is missing, or "
 				"some of it: %s",
 				companion->kind->source, problem);
 
-	if (!sampler->companions.end_ns)
-		recording_notice(sampler->recording, true, "%s", text);
-	gaps_caveat(&sampler->gaps, &sampler->file, text);
+	companion_caveat(companion, text);
 }
 
 static struct companion *create(struct sampler *sampler, struct sampled_process *process)

@@ -42,7 +42,10 @@ struct companion *companion_create_jvm(struct sampler *sampler, struct sampled_p
 const struct file_thread *companion_thread(struct companion *companion, uint64_t tid,
 					   const char *name);
 
-/** Tell the user and the recording that its events are missing, or some of them. */
+/** Tell the user and the recording of @text. */
+void companion_caveat(struct companion *companion, const char *text);
+
+/** Tell them that its events are missing, or some of them. */
 void companion_complain(struct companion *companion, const char *problem);
 
 /** All zeroes is none. */

@@ -1,12 +1,13 @@
 /* dotnet_companion.c: .NET's events go into the recording as they are, with their stacks named. */
 #include "runtime/dotnet/events.h"
 #include "source/eventpipe/aot_namer.h"
-#include "source/eventpipe/event_feed.h"
+#include "source/eventpipe/request_feed.h"
 #include "source/sampling/sampler.h"
 
 struct dotnet_companion {
 	struct companion companion;
 	struct event_feed *feed;
+	struct request_feed *requests; /* or NULL */
 	struct aot_namer *aot; /* NULL for other runtimes */
 	struct idmap schemas;
 	id_list types; /* the file's */
@@ -26,15 +27,24 @@ static bool may_connect(const struct companion *c)
 		!names->client.sessions[SESSION_EARLY_RUNDOWN].is_stopping);
 }
 
-static void advance(struct companion *self)
+static enum feed_state advance_feed(const struct companion *self, struct event_feed *feed)
 {
-	struct dotnet_companion *c = (struct dotnet_companion *)self;
 	const struct code_feed *names = self->process->feed;
 
 	/* A runtime that has just kept us waiting in vain would do so again. */
 	if (self->state == FEED_CONNECTING && names && names->problem)
-		event_feed_give_up(c->feed, names->problem);
-	self->state = event_feed_advance(c->feed, may_connect(self));
+		event_feed_give_up(feed, names->problem);
+	return event_feed_advance(feed, may_connect(self));
+}
+
+static void advance(struct companion *self)
+{
+	struct dotnet_companion *c = (struct dotnet_companion *)self;
+	enum feed_state runtime = advance_feed(self, c->feed);
+	enum feed_state requests =
+		c->requests ? advance_feed(self, request_feed_events(c->requests)) : FEED_ENDED;
+
+	self->state = MIN(runtime, requests);
 }
 
 static uint32_t type_of(struct dotnet_companion *c, const struct event_schema *schema)
@@ -52,17 +62,18 @@ static uint32_t type_of(struct dotnet_companion *c, const struct event_schema *s
 	return *type;
 }
 
-static const id_list *name_stack(struct sampled_process *process, const struct fed_event *event)
+static const id_list *name_stack(struct sampled_process *process, uint64_t time_ns,
+				 const uint64_t *addresses, uint32_t depth)
 {
 	struct walk *walk = &process->unwinder.walk;
 
 	/* The first instruction of a method can fault, and CoreCLR ends none with a call. */
 	unwinder_name_chain(&process->unwinder,
-			    &(struct capture){ .time_ns = event->time_ns,
-					       .user_chain = event->addresses,
-					       .user_depth = event->depth },
+			    &(struct capture){ .time_ns = time_ns,
+					       .user_chain = addresses,
+					       .user_depth = depth },
 			    process->feed);
-	if (event->depth == EVENTPIPE_MAX_DEPTH)
+	if (depth == EVENTPIPE_MAX_DEPTH)
 		walk_push(walk, walk_intern(walk, &(struct frame_text){ FRAME_CUT,
 									EVENTPIPE_CUT_LABEL }));
 	return &walk->frames;
@@ -82,8 +93,37 @@ static void write_event(struct dotnet_companion *c, const struct fed_event *even
 		sample_file_own_event(file, OWN_TYPE_NAME, 0, name);
 	sample_file_event(
 		file, &(struct file_event){ type, thread, MAX(event->time_ns, file->start_ns),
-					    name_stack(c->companion.process, event),
+					    name_stack(c->companion.process, event->time_ns,
+						       event->addresses, event->depth),
 					    event->addresses + event->depth, event->payload_size });
+}
+
+static void write_request_event(void *context, enum own_event id, const struct buffer *payload,
+				uint64_t time_ns, const uint64_t *addresses, size_t depth)
+{
+	struct companion *self = context;
+	struct sample_file *file = &self->sampler->file;
+
+	if (!depth) {
+		sample_file_own_event(file, id, 0, payload);
+		return;
+	}
+	sample_file_event(file,
+			  &(struct file_event){
+				  sample_file_own_type(file, id), companion_thread(self, 0, NULL),
+				  0, name_stack(self->process, time_ns, addresses, (uint32_t)depth),
+				  payload->data, payload->size });
+}
+
+static void write_requests(struct dotnet_companion *c, uint64_t end_ns)
+{
+	struct sampler *sampler = c->companion.sampler;
+	SCOPED(mem_drop) char *problem = request_feed_take_problem(c->requests);
+
+	sampler->file.writer.lost +=
+		request_feed_write(c->requests, sampler->file.start_ns, end_ns);
+	if (problem)
+		companion_caveat(&c->companion, problem);
 }
 
 static void write_events(struct companion *self, uint64_t time_ns, uint64_t end_ns)
@@ -103,16 +143,26 @@ static void write_events(struct companion *self, uint64_t time_ns, uint64_t end_
 			write_event(c, event);
 	if (problem)
 		companion_complain(self, problem);
+	if (c->requests)
+		write_requests(c, end_ns);
 }
 
 static void watch(const struct companion *self, poll_list *fds)
 {
-	event_feed_watch(((const struct dotnet_companion *)self)->feed, fds);
+	const struct dotnet_companion *c = (const struct dotnet_companion *)self;
+
+	event_feed_watch(c->feed, fds);
+	if (c->requests)
+		event_feed_watch(request_feed_events(c->requests), fds);
 }
 
 static void stop(struct companion *self)
 {
-	event_feed_stop(((struct dotnet_companion *)self)->feed);
+	struct dotnet_companion *c = (struct dotnet_companion *)self;
+
+	if (c->requests)
+		event_feed_stop(request_feed_events(c->requests));
+	event_feed_stop(c->feed);
 }
 
 static void destroy(struct companion *self)
@@ -120,6 +170,7 @@ static void destroy(struct companion *self)
 	struct dotnet_companion *c = (struct dotnet_companion *)self;
 
 	event_feed_destroy(c->feed);
+	request_feed_destroy(c->requests);
 	aot_namer_destroy(c->aot);
 	idmap_deinit(&c->schemas);
 	id_list_deinit(&c->types);
@@ -133,7 +184,11 @@ struct companion *companion_create_dotnet(struct sampler *sampler, struct sample
 	struct dotnet_companion *c = NEW(struct dotnet_companion);
 
 	c->companion.kind = &kind;
-	c->feed = event_feed_create(process->target, sampler->recording);
+	c->feed = event_feed_create(process->target, sampler->recording, &runtime_event_choice);
+	if (sampler->recording->wants_requests)
+		c->requests =
+			request_feed_create(process->target, sampler->recording,
+					    (struct request_output){ write_request_event, c });
 	if (!process->feed && recording_wants(sampler->recording, SAMPLE_ALLOC))
 		c->aot = aot_namer_create(process->target, sampler->recording->symbols, NULL);
 	return &c->companion;

@@ -67,6 +67,32 @@ static bool place_in_time(const struct jvm_companion *c, uint64_t *time_ns, uint
 	return true;
 }
 
+static void read_stack(struct jvm_companion *c, struct cursor *message)
+{
+	for (c->stack.count = 0; cursor_left(message);)
+		VEC_PUSH(&c->stack, c->frames.items[cursor_varint(message)]);
+}
+
+/* A call that began before the recording keeps its whole duration. */
+static void write_call(struct jvm_companion *c, struct cursor *message, uint64_t end_ns)
+{
+	struct sample_file *file = &c->companion.sampler->file;
+	struct cursor event = cursor_sub(message, cursor_u32(message));
+	uint64_t time_ns = cursor_u64(&event);
+	struct cursor rest = event;
+
+	if (!place_in_time(c, &time_ns, &(uint64_t){ cursor_u64(&event) }, end_ns))
+		return;
+	read_stack(c, message);
+	c->payload.size = 0;
+	buffer_add_le(&c->payload, time_ns, 8);
+	buffer_add(&c->payload, rest.data + rest.pos, cursor_left(&rest));
+	sample_file_event(file,
+			  &(struct file_event){ sample_file_own_type(file, OWN_CALL),
+						companion_thread(&c->companion, 0, NULL), 0,
+						&c->stack, c->payload.data, c->payload.size });
+}
+
 static void write_sample(struct jvm_companion *c, struct cursor *message, uint64_t end_ns)
 {
 	struct sample_file *file = &c->companion.sampler->file;
@@ -76,8 +102,7 @@ static void write_sample(struct jvm_companion *c, struct cursor *message, uint64
 
 	if (!place_in_time(c, &time_ns, kind == SAMPLE_LOCK ? &weight : &(uint64_t){ 0 }, end_ns))
 		return;
-	for (c->stack.count = 0; cursor_left(message);)
-		VEC_PUSH(&c->stack, c->frames.items[cursor_varint(message)]);
+	read_stack(c, message);
 	own_event_sample(&c->payload, kind, weight, time_ns);
 	sample_file_event(file,
 			  &(struct file_event){ sample_file_own_type(file, OWN_SAMPLE),
@@ -126,6 +151,9 @@ static void take_message(struct jvm_companion *c, struct cursor message, uint64_
 		break;
 	case RELAY_RECORD:
 		write_record(c, &message, end_ns);
+		break;
+	case RELAY_CALL:
+		write_call(c, &message, end_ns);
 		break;
 	case RELAY_PROPERTY:
 		key = read_text(&message, &c->text);
