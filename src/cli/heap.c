@@ -19,6 +19,7 @@ struct heap_call {
 	struct outputs drawings;
 	struct output *snapshot;
 	struct heap heap;
+	bool is_only_saved;
 };
 
 static void heap_call_deinit(struct heap_call *call)
@@ -58,7 +59,8 @@ static struct error *take_snapshot(struct heap_call *call)
 	char *name = mem_printf("%s (pid %d)", process->name, process->target->pid);
 
 	cost_take_oom_kills(process->target);
-	heap_init(&call->heap, name);
+	heap_init(&call->heap, name, process->target);
+	call->heap.is_only_saved = call->is_only_saved;
 	message_progress("Reading the heap of %s", name);
 	TRY(process_view_explain(
 		error_wrap(heap_snapshot(&call->request, call->heap.graph, &diagnosis), "%s", name),
@@ -96,6 +98,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "-v, --verbose", NULL, OPTION_FLAG, &view.is_verbose,
 		  "Do not shorten names to fit the terminal" },
 		{ "--json", NULL, OPTION_FLAG, &view.is_json, "Print JSON" },
+		{ "--no-report", NULL, OPTION_FLAG, &call.is_only_saved,
+		  "Only write the snapshot, to be analyzed on another machine" },
 		{ "--title", "TEXT", OPTION_TEXT, &call.drawings.title, "The title to show" },
 		{ "--no-agent", NULL, OPTION_FLAG, &call.request.forbids_agent,
 		  "Load nothing into the process" },
@@ -119,10 +123,15 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 			TRY(input_check_not_replaced(&call.args.words, *path));
 		TRY(plan_output(&call, *path));
 	}
+	if (call.is_only_saved && (is_file || !call.snapshot || call.drawings.list.count))
+		return usage_error("--no-report takes a process, and one output: FILE.gcdump");
 	TRY(is_file ? heap_load(&call.heap, word) : take_snapshot(&call));
 	struct error *err = call.snapshot ? save_snapshot(&call) : NULL;
 
-	return error_first(err, heap_show(&view));
+	if (!call.is_only_saved)
+		return error_first(err, heap_show(&view));
+	message_note("The process was paused for %s", units_time(call.heap.graph->pause_ns).text);
+	return err;
 }
 
 const struct verb heap_verb = {

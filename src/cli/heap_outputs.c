@@ -5,18 +5,24 @@
 #include "format/heap_input.h"
 #include "report/heap.h"
 #include "report/heap_suspects.h"
+#include "target/cgroup.h"
 #include "target/cost.h"
 
 #include <unistd.h>
 
 #define DEFAULT_ROWS 10
 
-void heap_init(struct heap *heap, const char *name)
+void heap_init(struct heap *heap, const char *name, const struct target *target)
 {
 	SCOPED(target_drop) struct target *self = NULL;
 	uint64_t room = error_ignore(target_open(getpid(), &self)) ? UINT64_MAX :
 								     cost_memory_room(self);
 
+	if (target && cgroup_shares_limit(target)) {
+		uint64_t its_room = cost_memory_room(target);
+
+		room = MIN(room, its_room);
+	}
 	*heap = (struct heap){ heap_create(room / 2 + 1), .name = text_clean_copy(name) };
 }
 
@@ -30,7 +36,7 @@ void heap_deinit(struct heap *heap)
 struct error *heap_conclude(struct heap *heap)
 {
 	message_progress("Finding what holds %s objects", units_count(heap->graph->count).text);
-	TRY(error_wrap(heap_analyze(&heap->analysis, heap->graph), "%s", heap->name));
+	TRY(error_wrap((heap->is_only_saved ? heap_find_reachable : heap_analyze)(&heap->analysis, heap->graph), "%s", heap->name));
 	message_progress_clear();
 	VEC_EACH (caveat, &heap->graph->caveats)
 		message_warning("%s: %s", heap->name, *caveat);
@@ -42,7 +48,7 @@ struct error *heap_conclude(struct heap *heap)
 
 struct error *heap_load(struct heap *heap, const char *path)
 {
-	heap_init(heap, input_name(path));
+	heap_init(heap, input_name(path), NULL);
 	message_progress("Reading %s", heap->name);
 	TRY(heap_input_read(path, heap->graph));
 	return heap_conclude(heap);

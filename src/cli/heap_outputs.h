@@ -4,14 +4,17 @@
 #include "cli/outputs.h"
 #include "model/heap/analysis.h"
 
+struct target;
+
 struct heap {
 	struct heap_graph *graph;
 	struct heap_analysis analysis;
 	char *name; /* of the process or file */
+	bool is_only_saved; /* the analysis finds no more than what is reachable */
 };
 
-/** Create the graph, with a memory budget that our own limits leave room for. */
-void heap_init(struct heap *heap, const char *name);
+/** Create the graph, with a memory budget that our limits leave room for. @target may be NULL. */
+void heap_init(struct heap *heap, const char *name, const struct target *target);
 void heap_deinit(struct heap *heap);
 
 /** Analyze the sealed graph, and warn of what it lacks. */

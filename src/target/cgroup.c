@@ -297,17 +297,39 @@ struct cgroup_state cgroup_state_of(const struct target *target)
 	return cgroup_read(&cgroup);
 }
 
-bool cgroup_is_shared(const struct target *target)
+static char *memory_path(int folder, const char *file)
 {
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 
-	fd_read_file(target->proc_fd, "cgroup", &text);
-	SCOPED(mem_drop) char *theirs = find_place(text.data, CGROUP_MEMORY).path;
+	fd_read_file(folder, file, &text);
+	return find_place(text.data, CGROUP_MEMORY).path;
+}
 
-	fd_read_file(AT_FDCWD, "/proc/self/cgroup", &text);
-	SCOPED(mem_drop) char *ours = find_place(text.data, CGROUP_MEMORY).path;
+bool cgroup_is_shared(const struct target *target)
+{
+	SCOPED(mem_drop) char *theirs = memory_path(target->proc_fd, "cgroup");
+	SCOPED(mem_drop) char *ours = memory_path(AT_FDCWD, "/proc/self/cgroup");
 
 	return ours && theirs && !strcmp(ours, theirs);
+}
+
+bool cgroup_paths_share_pod(const char *ours, const char *theirs)
+{
+	size_t length = (size_t)(text_basename(theirs) - theirs);
+
+	/* A cgroup namespace hides the parent's name. */
+	if (!strcmp(ours, "/"))
+		return length == strlen("/../") && text_starts_with(theirs, "/../");
+	return strstr(ours, "kubepods") && text_basename(ours) == ours + length &&
+	       !strncmp(ours, theirs, length);
+}
+
+bool cgroup_shares_limit(const struct target *target)
+{
+	SCOPED(mem_drop) char *theirs = memory_path(target->proc_fd, "cgroup");
+	SCOPED(mem_drop) char *ours = memory_path(AT_FDCWD, "/proc/self/cgroup");
+
+	return ours && theirs && (!strcmp(ours, theirs) || cgroup_paths_share_pod(ours, theirs));
 }
 
 /* The target may have mounted another cgroup there, so it must be listed in the one that is found.

@@ -46,5 +46,14 @@ struct cgroup_state cgroup_state_of(const struct target *target);
 /** Whether our memory counts against the target's limit, as after "docker exec". */
 bool cgroup_is_shared(const struct target *target);
 
+/**
+ * The same, or we are another container of its pod. A pod's limit is the sum of its containers',
+ * to which an ephemeral container adds nothing, and cannot be read from inside.
+ */
+bool cgroup_shares_limit(const struct target *target);
+
+/** Whether two paths of /proc/PID/cgroup are those of containers in one pod. */
+bool cgroup_paths_share_pod(const char *ours, const char *theirs);
+
 /** The folder of the target's own cgroup, as perf_event_open(2) takes it; or -1. */
 int cgroup_open_for_perf(const struct target *target);

@@ -144,7 +144,7 @@ bool diagnose_own_cost(struct diagnosis *d, const struct target *target)
 
 void cost_take_oom_kills(const struct target *target)
 {
-	if (!cgroup_is_shared(target) || !read_state(target).limits.memory_limit)
+	if (!cgroup_shares_limit(target) || !read_state(target).limits.memory_limit)
 		return;
 	SCOPED(fd_close) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 

@@ -110,11 +110,23 @@ TEST(version_1_gives_the_tightest_level)
 	assert_false(found.is_frozen);
 }
 
+static void containers_of_a_pod_are_told_by_their_paths(void **state)
+{
+	(void)state;
+	assert_true(cgroup_paths_share_pod("/kubepods/pod1/a", "/kubepods/pod1/b"));
+	assert_true(cgroup_paths_share_pod("/", "/../cri-containerd-b.scope"));
+	assert_false(cgroup_paths_share_pod("/kubepods/pod1/a", "/kubepods/pod2/b"));
+	assert_false(cgroup_paths_share_pod("/", "/../../pod2/b"));
+	assert_false(cgroup_paths_share_pod("/", "/app"));
+	assert_false(cgroup_paths_share_pod("/system.slice/a", "/system.slice/b"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(version_2_gives_the_tightest_level),
 		cmocka_unit_test(version_1_gives_the_tightest_level),
+		cmocka_unit_test(containers_of_a_pod_are_told_by_their_paths),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -203,6 +203,46 @@ struct error *heap_analyze(struct heap_analysis *analysis, struct heap_graph *gr
 	return NULL;
 }
 
+/* ->path_of links the objects that wait to be visited, each as its number plus 2. */
+struct error *heap_find_reachable(struct heap_analysis *analysis, struct heap_graph *graph)
+{
+	enum { END = 1, FIRST };
+	uint32_t waiting = END;
+
+	*analysis = (struct heap_analysis){ .graph = graph, .unreachable = graph->left_out };
+	if (!SPILL_RESIZE(&graph->pool, &analysis->path_of, graph->count))
+		return heap_error(graph);
+	uint32_t *link = analysis->path_of.items;
+
+	VEC_EACH (root, &graph->roots) {
+		if (link[root->object])
+			continue;
+		link[root->object] = waiting;
+		waiting = root->object + FIRST;
+	}
+	while (waiting != END) {
+		uint32_t object = waiting - FIRST;
+
+		waiting = link[object];
+		for (uint32_t at = graph->first.items[object]; at < graph->first.items[object + 1];
+		     at++) {
+			uint32_t to = graph->targets.items[at];
+
+			if (to == HEAP_NONE || link[to])
+				continue;
+			link[to] = waiting;
+			waiting = to + FIRST;
+		}
+	}
+	for (uint32_t object = 0; object < graph->count; object++) {
+		struct heap_amount *sum = link[object] ? &analysis->reachable : &analysis->unreachable;
+
+		sum->count++;
+		sum->bytes += heap_size(graph, object);
+	}
+	return NULL;
+}
+
 void heap_analysis_keep_sums(struct heap_analysis *analysis)
 {
 	SPILL_RELEASE(&analysis->graph->pool, &analysis->retainer_of);

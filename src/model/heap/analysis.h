@@ -21,6 +21,10 @@ struct heap_analysis {
 /** @graph is sealed, and must outlast @analysis. Call heap_analysis_deinit() either way. */
 MUST_CHECK struct error *heap_analyze(struct heap_analysis *analysis, struct heap_graph *graph);
 
+/** The part of that which a snapshot needs: the two amounts, and whether ->path_of is 0. */
+MUST_CHECK struct error *heap_find_reachable(struct heap_analysis *analysis,
+					     struct heap_graph *graph);
+
 /** Accepts all zeroes. */
 void heap_analysis_deinit(struct heap_analysis *analysis);
 
