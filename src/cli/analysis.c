@@ -189,15 +189,25 @@ struct error *analysis_read_apart(struct analysis *analysis, const char *path,
 	return NULL;
 }
 
+/* "pod=shop-1" for "traces/shop-1.nettrace"; NULL with no @key. */
+static char *label_input(const char *key, const char *path)
+{
+	const char *name = text_basename(path), *dot = strrchr(name, '.');
+	size_t length = dot && dot != name ? (size_t)(dot - name) : strlen(name);
+
+	length -= text_ends_with(name, ".pb.gz") && length > strlen(".pb") ? strlen(".pb") : 0;
+	return key ? mem_printf("%s=%.*s", key, (int)length, name) : NULL;
+}
+
 struct error *analysis_read_all(struct analysis *analysis, const char *const *paths, size_t count,
 				struct output *copy)
 {
 	size_t pipes = 0;
 
 	analysis->name = count == 1 ? input_name(*paths) : "the merged profile";
-	if (count == 1)
+	if (count == 1 && !analysis->input_label)
 		return analysis_read(analysis, *paths, copy);
-	if (analysis->leak)
+	if (analysis->leak && count > 1)
 		return usage_error(
 			"--leak takes one recording, since none sees the frees of another");
 	if (copy || analysis->profile->events)
@@ -211,7 +221,9 @@ struct error *analysis_read_all(struct analysis *analysis, const char *const *pa
 
 		TRY(analysis_read_apart(analysis, paths[i], &part));
 		TRY(analysis_check_whole(analysis, part, name));
-		TRY(error_wrap(merge_profile(analysis->profile, part, name), "%s", name));
+		SCOPED(mem_drop) char *root = label_input(analysis->input_label, name);
+
+		TRY(error_wrap(merge_profile(analysis->profile, part, name, root), "%s", name));
 		unsigned present = 0;
 
 		for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)

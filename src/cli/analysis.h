@@ -12,6 +12,7 @@
 struct analysis {
 	/* Options. */
 	const char *event, *sample_index;
+	const char *input_label; /* KEY, to put each input under a frame "KEY=NAME" */
 	bool raw, strict, leak, with_arguments, with_lines, fetches_symbols;
 	struct symbol_options symbols;
 	struct filter_options filter;

@@ -57,6 +57,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "html, svg, speedscope, chromium, pprof, collapsed, ctf, nettrace or jfr" },
 		{ "-o, --output", "FILE", OPTION_LIST, &paths,
 		  "Where to write; - is standard output. May be repeated" },
+		{ "--label-by-file", "KEY", OPTION_TEXT, &analysis.input_label,
+		  "Put each input under the frame, or pprof label, KEY=its name" },
 		ANALYSIS_OPTIONS(&analysis),
 		ANALYSIS_LEAK_OPTION(&analysis),
 		ANALYSIS_FETCH_OPTION(&analysis),

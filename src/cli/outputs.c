@@ -11,6 +11,9 @@
 /* A timeline of this size takes long enough to write to be worth a word. */
 #define SLOW_TIMELINE_BYTES 100000000
 
+/* For a live process: nettrace or JFR, as the engine makes it. With no name, it rules none out. */
+static const struct write_format any_recording = { NULL, { ".recording" } };
+
 void outputs_deinit(struct outputs *outputs)
 {
 	VEC_EACH (planned, &outputs->list) {
@@ -73,6 +76,8 @@ static struct error *add(struct outputs *outputs, const char *path,
 {
 	struct planned_output planned = { .format = format ?: write_format_by_path(path) };
 
+	if (outputs->are_irreplaceable && text_ends_with(path, any_recording.extensions[0]))
+		planned.format = &any_recording;
 	if (!planned.format)
 		return usage_error(
 			"the name '%s' does not tell which format to write; add --format", path);

@@ -441,12 +441,15 @@ static void merge_evidence(struct owners *whole, const struct owners *part)
 			    mem_printf("%s%s", whole->evidence ?: "", part->evidence));
 }
 
-struct error *merge_profile(struct profile *whole, struct profile *part, const char *name)
+struct error *merge_profile(struct profile *whole, struct profile *part, const char *name, const char *root)
 {
 	SCOPED(merger_deinit) struct merger m;
 
 	merger_init(&m, whole, part);
 	m.offset_ns = whole->info.duration_ns;
+	if (root)
+		m.stacks[STACK_EMPTY] = stacks_push(&whole->stacks, STACK_EMPTY,
+						    profile_frame(whole, root, "", FRAME_LABEL)) + 1;
 	/* The whole's time is made of what the range kept of each part. */
 	if (whole->filter) {
 		whole->filter->is_merged = whole->filter->range.is_resolved = true;

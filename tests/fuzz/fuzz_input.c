@@ -73,7 +73,7 @@ static void merge(struct profile *part, unsigned details)
 {
 	SCOPED(profile_drop) struct profile *whole = create_profile(details);
 
-	if (!error_ignore(merge_profile(whole, part, "part")))
+	if (!error_ignore(merge_profile(whole, part, "part", "input=part")))
 		REQUIRE(whole->series[SAMPLE_CPU].weight == part->series[SAMPLE_CPU].weight);
 }
 

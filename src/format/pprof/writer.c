@@ -88,13 +88,29 @@ static void add_thread(struct writer *w, const struct thread *thread)
 	add_label(w, "thread_name", strtab_get(&w->profile->strings, thread->name));
 }
 
+/* A frame such as "pod=shop-1" becomes a label of its samples. 0 for any other. */
+static size_t label_key_size(const struct profile *profile, uint32_t frame)
+{
+	if (profile->frames.items[frame].kind != FRAME_LABEL)
+		return 0;
+	const char *name = profile_frame_name(profile, frame);
+	size_t size = strcspn(name, "= <[(");
+
+	return name[size] == '=' ? size : 0;
+}
+
 static void write_sample(struct writer *w, size_t column, const struct sample *sample)
 {
 	const struct sample_label *labels = w->view->labels;
+	uint32_t pair = IDMAP_NONE;
 
 	view_unfold_stack(w->profile, w->series[column], sample->stack, &w->stack);
-	VEC_EACH (frame, &w->stack)
-		buffer_add_varint(&w->inner, idmap_intern(&w->frames, *frame) + 1);
+	VEC_EACH (frame, &w->stack) {
+		if (label_key_size(w->profile, *frame))
+			pair = *frame;
+		else
+			buffer_add_varint(&w->inner, idmap_intern(&w->frames, *frame) + 1);
+	}
 	protobuf_move(&w->message, SAMPLE_LOCATIONS, &w->inner);
 	for (size_t i = 0; i < w->series_count; i++) {
 		buffer_add_varint(&w->inner, i == column ? sample->count : 0);
@@ -107,6 +123,13 @@ static void write_sample(struct writer *w, size_t column, const struct sample *s
 		add_thread(w, &w->profile->threads.items[sample->thread]);
 	for (size_t i = 0; i < w->view->label_count; i++)
 		add_label(w, labels[i].key, labels[i].value);
+	if (pair != IDMAP_NONE) {
+		const char *name = profile_frame_name(w->profile, pair);
+		size_t size = label_key_size(w->profile, pair);
+		SCOPED(mem_drop) char *key = mem_strndup(name, size);
+
+		add_label(w, key, name + size + 1);
+	}
 	end_message(w, PROFILE_SAMPLE);
 }
 
