@@ -5,7 +5,7 @@
 
 #define DEFAULT_SECONDS "30"
 #define MAX_SECONDS 300
-#define MAX_SCRAPES 16
+#define MAX_SCRAPES 48 /* Alloy keeps one going for each of a node's pods */
 
 /* Samples may wait 2 s for their names, and scrapers allow about 3 s more than they ask for. */
 #define GRACE_NS (2500 * NS_PER_MS)

@@ -94,10 +94,10 @@ def test_routes_and_bad_requests(tmp_path):
                 client.send(request)
         # A client that has gone has no user any more, so these stay until they are let in.
         with contextlib.ExitStack() as clients:
-            for _ in range(16):
+            for _ in range(48):
                 client = clients.enter_context(socket.create_connection(address))
                 client.send(f"GET {PROFILE} HTTP/1.0\r\n\r\n".encode())
-            wait_until(lambda: watch.metric("scrapes_in_progress") == 16, "all have asked")
+            wait_until(lambda: watch.metric("scrapes_in_progress") == 48, "all have asked")
         assert watch.get(PROFILE)[0] == 503
         assert watch.get("/healthz")[0] == 200
 
