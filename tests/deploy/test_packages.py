@@ -1,12 +1,16 @@
 """Each way to install sideflame, used from outside the checkout."""
 
+import hashlib
 import os
+import tarfile
+from pathlib import Path
 import platform
 import re
 import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from harness import BUILD, ROOT, run, start
 from live import shares
@@ -136,6 +140,13 @@ def test_the_tarball(newest_runtime, tmp_path):
         assert (top / MODULE).read_bytes() == (tmp_path / "module.so").read_bytes()
     source = unpack(next(tmp_path.glob("*-source.tar.gz")), tmp_path)
     assert {"Makefile", "src/cli/main.c"} <= files_in(source)
+
+    (platform,) = yaml.safe_load((tmp_path / "sideflame.yaml").read_text())["spec"]["platforms"]
+    plugin = Path(platform["uri"].removeprefix("file://"))
+    assert platform["sha256"] == hashlib.sha256(plugin.read_bytes()).hexdigest()
+    with tarfile.open(plugin) as archive:
+        assert all(member.isfile() or member.isdir() for member in archive)
+        assert {platform["bin"], f"lib/sideflame/sideflame-linux-{CPU}"} <= {*archive.getnames()}
 
 
 # What dpkg changes is seen only in this mount namespace, and ends with it.
