@@ -100,7 +100,7 @@ class Receiver:
 
 
 @contextlib.contextmanager
-def receive(tls: ssl.SSLContext | None = None) -> Iterator[Receiver]:
+def receive(tls: ssl.SSLContext | None = None, address: str = "127.0.0.1") -> Iterator[Receiver]:
     receiver = Receiver()
 
     class Handler(BaseHTTPRequestHandler):
@@ -136,10 +136,10 @@ def receive(tls: ssl.SSLContext | None = None) -> Iterator[Receiver]:
                 receiver.accepted.append(pushed)
             return status
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((address, 0), Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
-        receiver.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        receiver.url = f"{'https' if tls else 'http'}://{address}:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
             yield receiver

@@ -36,7 +36,9 @@ void heap_deinit(struct heap *heap)
 struct error *heap_conclude(struct heap *heap)
 {
 	message_progress("Finding what holds %s objects", units_count(heap->graph->count).text);
-	TRY(error_wrap((heap->is_only_saved ? heap_find_reachable : heap_analyze)(&heap->analysis, heap->graph), "%s", heap->name));
+	TRY(error_wrap((heap->is_only_saved ? heap_find_reachable : heap_analyze)(&heap->analysis,
+										  heap->graph),
+		       "%s", heap->name));
 	message_progress_clear();
 	VEC_EACH (caveat, &heap->graph->caveats)
 		message_warning("%s: %s", heap->name, *caveat);

@@ -441,7 +441,8 @@ static void merge_evidence(struct owners *whole, const struct owners *part)
 			    mem_printf("%s%s", whole->evidence ?: "", part->evidence));
 }
 
-struct error *merge_profile(struct profile *whole, struct profile *part, const char *name, const char *root)
+struct error *merge_profile(struct profile *whole, struct profile *part, const char *name,
+			    const char *root)
 {
 	SCOPED(merger_deinit) struct merger m;
 
@@ -449,7 +450,8 @@ struct error *merge_profile(struct profile *whole, struct profile *part, const c
 	m.offset_ns = whole->info.duration_ns;
 	if (root)
 		m.stacks[STACK_EMPTY] = stacks_push(&whole->stacks, STACK_EMPTY,
-						    profile_frame(whole, root, "", FRAME_LABEL)) + 1;
+						    profile_frame(whole, root, "", FRAME_LABEL)) +
+					1;
 	/* The whole's time is made of what the range kept of each part. */
 	if (whole->filter) {
 		whole->filter->is_merged = whole->filter->range.is_resolved = true;

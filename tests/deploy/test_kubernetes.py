@@ -1,6 +1,5 @@
-"""The kubectl plugin from end to end, through a real kubectl and API server."""
+"""The kubectl plugin through a real kubectl, API server, kubelet and containerd."""
 
-import contextlib
 import gzip
 import json
 import os
@@ -11,104 +10,30 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from urllib.parse import quote_plus
 from xml.etree import ElementTree
 
 import pytest
 
 from cluster import DEPLOY, MANIFESTS
-from containers import APP_UID, STATIC, tmpfs
-from kubelet import BUSYBOX, Image, dotnet_image, java_image
-from live import PATIENCE, info, parse_collapsed, shares, wait_until
+from containers import STATIC
+from kubelet import BUSYBOX
+from laptop import (
+    DEFAULT_SECCOMP,
+    PLUGIN,
+    RESTRICTED,
+    SEVENTY,
+    USER,
+    await_recording,
+    container,
+    is_clean,
+    process_names,
+    run_pod,
+)
+from live import info, shares, wait_until
+from oci import Image, dotnet_image, java_image, programs_layer
 
-PLUGIN = DEPLOY / "kubectl-sideflame"
-SEVENTY = "Lab.Split.Seventy()"
-USER = (APP_UID, 2000)
-DEFAULT_SECCOMP = {"seccompProfile": {"type": "RuntimeDefault"}}
-RESTRICTED = {
-    **DEFAULT_SECCOMP,
-    "runAsNonRoot": True,
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-}
 thorough = pytest.mark.thorough
-
-
-def container(name="shop", security=RESTRICTED, **more):
-    return {"name": name, "image": name, "securityContext": security, **more}
-
-
-def run_pod(kubelet, image, level="restricted", **more):
-    """A pod that says nothing of its user, as an image's USER has it."""
-    kubelet.images["shop"] = image
-    security = RESTRICTED if level == "restricted" else DEFAULT_SECCOMP
-    spec = {"containers": [container(security=security, **more)]}
-    return kubelet.run(kubelet.cluster.namespace(level), spec)
-
-
-class Laptop:
-    """A working folder and a temporary one, from which kubectl finds and runs the plugin."""
-
-    def __init__(self, cluster, folder):
-        self.cluster, self.folder, self.temporary = cluster, folder / "work", folder / "tmp"
-        self.folder.mkdir()
-        self.temporary.mkdir()
-        self.command = [cluster.tools / "kubectl", "sideflame"]
-        self.env = {**cluster.env, "TMPDIR": str(self.temporary)}
-
-    def start(self, pod, *args):
-        command = [*self.command, "-n", pod.namespace, pod.name, *map(str, args)]
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        options = {"cwd": self.folder, "env": self.env, "start_new_session": True}
-        return subprocess.Popen(command, **pipes, **options)
-
-    def finish(self, process, status=0):
-        self.output, errors = process.communicate(timeout=PATIENCE)
-        assert process.returncode == status, errors.decode()
-        assert not list(self.temporary.iterdir()) and not list(self.folder.glob(".sideflame-*"))
-        return errors.decode()
-
-    def run(self, pod, *args, status=0):
-        return self.finish(self.start(pod, *args), status)
-
-    def profile(self, pod, *args, method=SEVENTY):
-        """Check that the pod's hottest method is found, and return the messages."""
-        said = self.run(pod, *args, "-d", 1, "--format", "collapsed", "-o", "-")
-        stacks = parse_collapsed(self.output.decode())
-        assert sum(n for stack, n in stacks.items() if method in stack) > stacks.total() / 4, said
-        return said
-
-    def files(self):
-        return sorted(path.name for path in self.folder.iterdir())
-
-
-@pytest.fixture
-def laptop(cluster, tmp_path):
-    return Laptop(cluster, tmp_path)
-
-
-def process_names(pod, name="shop"):
-    names = []
-    for path in pod.containers[name].path("/proc").glob("[0-9]*/comm"):
-        with contextlib.suppress(OSError):
-            names.append(path.read_text().strip())
-    return names
-
-
-def is_clean(pod):
-    """Nothing of ours is left, not even a zombie, but for the agent's socket."""
-    left = [
-        p for p in pod.containers["shop"].path("/tmp").glob(".sideflame-*") if not p.is_socket()
-    ]
-    return not left and process_names(pod) == ["dotnet"]
-
-
-def await_recording(pod):
-    threads = pod.containers["shop"].path("/proc/1/task")
-    wait_until(
-        lambda: any(path.read_text() == "sideflame\n" for path in threads.glob("*/comm")),
-        "the agent is loaded",
-    )
-    time.sleep(2)
 
 
 def ids_of(ephemeral):
@@ -141,10 +66,14 @@ def plugin_rules(cluster):
 
 
 def test_an_ordinary_pod_gives_every_output_and_keeps_nothing(kubelet, laptop, newest_runtime):
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER))
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER))
     title = "a \"b\" 'c' $(touch x) `touch y` * \\ -o é"
     names = ["-a $b; 'c'.html", "é.pb.gz", "shop.nettrace", "shop.svg"]
     options = ["--title", title, "-d1", "-o", names[0], f"--output={names[1]}", "-o", names[2]]
+    lines = laptop.folder.with_name("lines")
+    laptop.add_program(
+        "kubectl", f'printf "%s\\0" "$*" >>{lines}; exec {kubelet.cluster.tools}/kubectl "$@"'
+    )
     said = laptop.run(pod, *options, "-f", laptop.folder / names[3])
 
     assert laptop.files() == sorted(names) and f"Wrote {names[1]}\n" in said
@@ -155,13 +84,14 @@ def test_an_ordinary_pod_gives_every_output_and_keeps_nothing(kubelet, laptop, n
     assert not info(laptop.folder / names[2])["truncated"]
     assert title in [element.text for element in ElementTree.parse(laptop.folder / names[3]).iter()]
     assert is_clean(pod) and not pod.ephemeral_containers()
-    # Proxies commonly refuse a longer request line.
-    assert kubelet.server.longest_url < 4096
+    # Proxies commonly refuse a request line of over 8 KiB.
+    assert max(len(quote_plus(line)) for line in lines.read_text().split("\0")) < 6000
 
 
+@thorough
 def test_a_distroless_pod_with_a_user_that_only_its_image_knows(kubelet, laptop, newest_runtime):
     """As someone who has just the shipped role, in a namespace that is restricted."""
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER, has_shell=False))
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER, has_shell=False))
     grant(kubelet.cluster, pod.namespace, plugin_rules(kubelet.cluster))
     said = laptop.run(pod, "--context", "guest", "-d", 1)
     assert "Container shop has no shell." in said and "runs as 1654:2000" in said
@@ -185,9 +115,9 @@ def test_a_distroless_pod_with_a_user_that_only_its_image_knows(kubelet, laptop,
 )
 def test_each_kind_of_target(kubelet, laptop, newest_runtime, default_jdk, kind, user, has_shell):
     if kind == "jvm":
-        image = java_image(kubelet.node, default_jdk, user, has_shell=has_shell)
+        image = java_image(default_jdk, user, has_shell=has_shell)
     else:
-        image = dotnet_image(kubelet.node, newest_runtime, user, has_shell=has_shell)
+        image = dotnet_image(newest_runtime, user, has_shell=has_shell)
     pod = run_pod(kubelet, image, "restricted" if user[0] else "baseline")
     method = "Guest.seventy(long, int)" if kind == "jvm" else SEVENTY
     assert "Using the agent engine" in laptop.profile(pod, method=method)
@@ -198,24 +128,20 @@ def test_each_kind_of_target(kubelet, laptop, newest_runtime, default_jdk, kind,
     assert ids_of(kept) == user
     assert f"Using the ephemeral container {kept['name']}" in laptop.profile(pod, method=method)
     assert len(pod.ephemeral_containers()) == 2
-    wait_until(lambda: "terminated" in pod.statuses[scout["name"]]["state"], "the first has ended")
+    wait_until(lambda: "terminated" in pod.state(scout["name"]), "the first has ended")
 
 
 @thorough
-@pytest.mark.parametrize("source", ["spec", "status"])
-def test_known_ids_take_one_container_until_it_ends(kubelet, laptop, newest_runtime, source):
-    kubelet.tells_users = source == "status"
-    kubelet.images["shop"] = dotnet_image(kubelet.node, newest_runtime, USER, has_shell=False)
+def test_known_ids_take_one_container_until_it_ends(kubelet, laptop, newest_runtime):
+    image = dotnet_image(newest_runtime, USER, has_shell=False)
     own = {key: value for key, value in RESTRICTED.items() if key != "seccompProfile"}
     shared = {**DEFAULT_SECCOMP}
-    if source == "spec":
-        own["runAsUser"], shared["runAsUser"], shared["runAsGroup"] = USER[0], 7, USER[1]
-    spec = {"securityContext": shared, "containers": [container(security=own)]}
+    own["runAsUser"], shared["runAsUser"], shared["runAsGroup"] = USER[0], 7, USER[1]
+    spec = {"securityContext": shared, "containers": [container(image, security=own)]}
     pod = kubelet.run(kubelet.cluster.namespace("restricted"), spec)
     laptop.profile(pod)
     (first,) = pod.ephemeral_containers()
-    pod.containers[first["name"]].popen.terminate()
-    wait_until(lambda: "terminated" in pod.statuses[first["name"]]["state"], "it has ended")
+    pod.container(first["name"]).kill()
     laptop.profile(pod)
     assert [ids_of(found) for found in pod.ephemeral_containers()] == [USER, USER]
 
@@ -229,8 +155,10 @@ def test_known_ids_take_one_container_until_it_ends(kubelet, laptop, newest_runt
     ],
 )
 def test_root_gets_the_targets_capabilities(kubelet, laptop, newest_runtime, capabilities, level):
-    kubelet.images["shop"] = dotnet_image(kubelet.node, newest_runtime, has_shell=False)
-    spec = {"containers": [container(security={**DEFAULT_SECCOMP, "capabilities": capabilities})]}
+    image = dotnet_image(newest_runtime, has_shell=False)
+    spec = {
+        "containers": [container(image, security={**DEFAULT_SECCOMP, "capabilities": capabilities})]
+    }
     pod = kubelet.run(kubelet.cluster.namespace(level), spec)
     laptop.profile(pod)
     assert pod.ephemeral_containers()[-1]["securityContext"]["capabilities"] == capabilities
@@ -239,7 +167,7 @@ def test_root_gets_the_targets_capabilities(kubelet, laptop, newest_runtime, cap
 @thorough
 @pytest.mark.parametrize("flag", ["--perf", "--perf=admin"])
 def test_perf_gives_the_kernels_frames(perf_events, kubelet, laptop, newest_runtime, flag):
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER), "privileged")
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER), "privileged")
     said = laptop.profile(pod, flag)
     assert re.search(r"Engine +perf", said) and "user frames only" not in said
     if flag == "--perf":
@@ -248,53 +176,79 @@ def test_perf_gives_the_kernels_frames(perf_events, kubelet, laptop, newest_runt
 
 
 @thorough
-@pytest.mark.parametrize("tmp", ["noexec", "too small", "emptyDir"])
+@pytest.mark.parametrize("tmp", ["none", "too small", "emptyDir"])
 def test_a_read_only_root(kubelet, laptop, newest_runtime, tmp):
-    image = kubelet.images["shop"] = dotnet_image(kubelet.node, newest_runtime, USER)
-    spec = {"containers": [container(security={**RESTRICTED, "readOnlyRootFilesystem": True})]}
-    if tmp == "emptyDir":
-        spec["volumes"] = [{"name": "tmp", "emptyDir": {}}]
-        spec["containers"][0]["volumeMounts"] = [{"name": "tmp", "mountPath": "/tmp"}]
-    else:
-        image.mounts.append(tmpfs("/tmp", *["exec", "size=64k"] * (tmp == "too small")))
+    security = {**RESTRICTED, "readOnlyRootFilesystem": True}
+    image = dotnet_image(newest_runtime, USER)
+    place = "/sockets" if tmp == "none" else "/tmp"
+    mounts = [{"name": "tmp", "mountPath": place}]
+    volume = {"medium": "Memory", "sizeLimit": "512Ki"} if tmp == "too small" else {}
+    spec = {"containers": [container(image, security=security, volumeMounts=mounts)]}
+    spec["volumes"] = [{"name": "tmp", "emptyDir": volume}]
     pod = kubelet.run(kubelet.cluster.namespace("restricted"), spec)
+    if tmp == "none":
+        assert "has no folder where" in laptop.run(pod, verb="doctor", status=1)
+        assert "/tmp" in laptop.output.decode()
+        return
     said = laptop.profile(pod)
-    reason = {"noexec": "has no folder where", "too small": "has no room in /tmp"}.get(tmp)
-    assert reason in said if reason else not pod.ephemeral_containers()
+    assert "has no room in /tmp" in said if tmp == "too small" else not pod.ephemeral_containers()
     assert not [p for p in pod.containers["shop"].path("/tmp").glob(".side*") if p.is_dir()]
 
 
 @thorough
 @pytest.mark.parametrize("shares_pids", [False, True], ids=["apart", "shared pids"])
 def test_several_containers(kubelet, laptop, newest_runtime, default_jdk, shares_pids):
-    kubelet.images["proxy"] = Image(kubelet.images[BUSYBOX].root, ["cat"], USER)
-    kubelet.images["shop"] = dotnet_image(kubelet.node, newest_runtime, USER)
-    kubelet.images["billing"] = java_image(kubelet.node, default_jdk, USER, has_shell=False)
-    spec = {"containers": [container(name) for name in ("proxy", "shop")]}
-    spec["initContainers"] = [container("billing", restartPolicy="Always")]
+    proxy = kubelet.busybox_image(["cat"], USER)
+    billing = java_image(default_jdk, USER, has_shell=False)
+    spec = {
+        "containers": [container(proxy, "proxy"), container(dotnet_image(newest_runtime, USER))]
+    }
+    spec["initContainers"] = [container(billing, "billing", restartPolicy="Always")]
     spec["shareProcessNamespace"] = shares_pids
     default = {"kubectl.kubernetes.io/default-container": "shop"}
     pod = kubelet.run(kubelet.cluster.namespace("restricted"), spec, annotations=default)
 
-    assert "Taking container shop, of: proxy shop." in laptop.profile(pod)
+    assert "Taking container shop, of: proxy shop billing." in laptop.profile(pod)
     laptop.profile(pod, "-c", "billing", "--name", "Guest", method="Guest.seventy(long, int)")
     assert "no managed process" in laptop.run(pod, "-cproxy", status=1)
     assert "no managed process called Guest" in laptop.run(pod, "--name=Guest", status=1)
     assert "it has: proxy shop billing" in laptop.run(pod, "-c", 'x")]}{.spec', status=1)
+    default = "kubectl.kubernetes.io/default-container=billing"
+    kubelet.cluster.kubectl("annotate", "--overwrite", "-n", pod.namespace, "pod/shop", default)
+    laptop.profile(pod, method="Guest.seventy(long, int)")
     assert not laptop.files()
 
 
 @thorough
 def test_a_workload_stands_for_one_of_its_pods(kubelet, laptop, newest_runtime):
-    kubelet.images["shop"] = dotnet_image(kubelet.node, newest_runtime)
     namespace = kubelet.cluster.namespace("restricted")
     kubelet.cluster.kubectl("apply", "-n", namespace, "-k", MANIFESTS / "examples/shop")
     template = kubelet.cluster.render(MANIFESTS / "examples/shop")[0]["spec"]["template"]
-    workload = kubelet.admit(namespace, template["spec"], "pending", **template["metadata"])
+    workload = kubelet.admit(namespace, template["spec"], "pending", "away", **template["metadata"])
     workload.name = "deploy/shop"
     assert "deploy/shop has no running pod" in laptop.run(workload, status=1)
-    kubelet.run(namespace, template["spec"], "shop-1", **template["metadata"])
+    (shop,) = template["spec"]["containers"]
+
+    def add(name, image, **more):
+        spec = {**template["spec"], "containers": [{**shop, "image": image}], **more}
+        return kubelet.admit(namespace, spec, name, **template["metadata"])
+
+    def has_crashed(pod):
+        return pod.statuses().get("shop", {}).get("lastState") and "waiting" in pod.state("shop")
+
+    # By name and by age, one of those that crash would come first or last.
+    crashing = [add("shop-0", kubelet.busybox_image(["false"]), restartPolicy="Always")]
+    ready = add("shop-1", dotnet_image(newest_runtime)).wait()
+    crashing += [add("shop-2", kubelet.busybox_image(["false"]), restartPolicy="Always")]
+    wait_until(lambda: all(map(has_crashed, crashing)), "they have crashed")
+    kubelet.cluster.kubectl("wait", "-n", namespace, "--for=condition=Ready", "pod/shop-1")
     assert "Taking pod shop-1." in laptop.profile(workload)
+    inside = "exec", "-n", namespace, "deploy/shop", "--", "cat", "/etc/hostname"
+    assert kubelet.cluster.kubectl(*inside).stdout == "shop-1\n"
+    for pod in crashing:
+        kubelet.cluster.call("DELETE", pod.path)
+    for ready.name in "po/shop-1", "pods/shop-1":
+        assert "there is no process 999" in laptop.run(ready, "-p", 999, status=1)
     kubelet.cluster.kubectl("expose", "-n", namespace, "deploy/shop", "--port=80")
     workload.name = "service/shop"
     assert "Taking pod shop-1." in laptop.run(workload, "-p", 999, status=1)
@@ -316,10 +270,10 @@ def test_a_workload_stands_for_one_of_its_pods(kubelet, laptop, newest_runtime):
 @thorough
 @pytest.mark.parametrize("shell", ["dash", "bash --posix", "busybox sh"])
 def test_ctrl_c_gives_the_profile_so_far(kubelet, laptop, newest_runtime, shell):
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER))
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER))
     laptop.command = [shutil.which(shell.split()[0]), *shell.split()[1:], PLUGIN]
     if "busybox" in shell:
-        laptop.env["PATH"] = f"{kubelet.images[BUSYBOX].root}/bin:{laptop.cluster.tools}"
+        laptop.env["PATH"] = f"{kubelet.busybox}/bin:{laptop.cluster.tools}"
     process = laptop.start(pod, "-d", 0, "-o", "so far.nettrace", "-o", "so far.html")
     await_recording(pod)
     os.killpg(process.pid, signal.SIGINT)
@@ -331,7 +285,7 @@ def test_ctrl_c_gives_the_profile_so_far(kubelet, laptop, newest_runtime, shell)
 
 @thorough
 def test_a_failure_leaves_nothing_on_either_side(kubelet, laptop, newest_runtime):
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER))
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER))
     (laptop.folder / "old.html").write_text("old")
 
     def check(said, expected):
@@ -347,28 +301,23 @@ def test_a_failure_leaves_nothing_on_either_side(kubelet, laptop, newest_runtime
         pid for pid in children if b"\0exec\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
     ]
     os.kill(int(kubectl), signal.SIGKILL)
-    check(laptop.finish(process, status=1), "ended before the profile came")
+    check(laptop.finish(process, status=1), "ended before the answer came")
 
     check(laptop.run(pod, *outputs, "--nonsense", status=2), "unknown option --nonsense")
     check(laptop.run(pod, *outputs, "-p", 999, status=1), "there is no process 999")
     check(laptop.run(pod, *outputs, "-o", "missing/a.html", status=1), "cannot write missing/a")
-    kubelet.server.cut_after = 5000
-    check(laptop.run(pod, "-d", 1, *outputs, status=1), "cut short")
 
-    kubelet.server.cut_after = None
     process = laptop.start(pod, "-d", 0, *outputs)
     wait_until(lambda: "sideflame" in process_names(pod), "it runs")
     time.sleep(1)
-    pod.containers["shop"].control("kill", "KILL")
-    pod.containers["shop"].popen.wait(PATIENCE)
-    assert "ended before the profile came" in laptop.finish(process, status=1)
-    wait_until(lambda: "terminated" in pod.statuses["shop"]["state"], "it has ended")
+    pod.containers["shop"].kill()
+    assert "ended before the answer came" in laptop.finish(process, status=1)
     assert "is not running" in laptop.run(pod, status=1) and laptop.files() == ["old.html"]
 
 
 @thorough
 def test_a_container_near_its_memory_limit_is_spared(kubelet, laptop, newest_runtime):
-    image = dotnet_image(kubelet.node, newest_runtime, USER)
+    image = dotnet_image(newest_runtime, USER)
     pod = run_pod(kubelet, image, resources={"limits": {"memory": "64Mi"}})
     assert "MiB of memory left" in laptop.run(pod, status=1) and is_clean(pod)
     laptop.profile(pod, "--ephemeral")
@@ -376,7 +325,7 @@ def test_a_container_near_its_memory_limit_is_spared(kubelet, laptop, newest_run
 
 @thorough
 def test_each_missing_right_is_named(kubelet, laptop, newest_runtime):
-    image = dotnet_image(kubelet.node, newest_runtime, USER, mode="idle", has_shell=False)
+    image = dotnet_image(newest_runtime, USER, app=("Lab", "idle"), has_shell=False)
     pod, rules = run_pod(kubelet, image), plugin_rules(kubelet.cluster)
     for rule in rules:
         grant(kubelet.cluster, pod.namespace, [other for other in rules if other is not rule])
@@ -390,29 +339,31 @@ def test_each_missing_right_is_named(kubelet, laptop, newest_runtime):
 
 @thorough
 def test_an_image_that_cannot_be_pulled_or_run(kubelet, laptop, newest_runtime):
-    kubelet.tells_users = True
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER, has_shell=False))
-    kubelet.images["mirror/busybox"] = kubelet.images.pop(BUSYBOX)
-    kubelet.images["empty"] = Image()
+    image = dotnet_image(newest_runtime, USER, has_shell=False)
+    security = {**RESTRICTED, "runAsUser": USER[0], "runAsGroup": USER[1]}
+    spec = {"containers": [container(image, security=security)]}
+    pod = kubelet.run(kubelet.cluster.namespace("restricted"), spec)
+    laptop.env["SIDEFLAME_DEBUG_IMAGE"] = "absent:1"
     for _ in range(2):
         said = laptop.run(pod, status=1)
-        assert f"cannot pull {BUSYBOX}: ErrImagePull" in said and "--image" in said
-    assert len(pod.ephemeral_containers()) == 1
-    assert "needs sh" in laptop.run(pod, "--image", "empty", status=1)
+        assert re.search("cannot pull absent:1: (ErrImagePull|ImagePullBackOff)", said)
+    assert len(pod.ephemeral_containers()) == 1 and "--image" in said
+    empty = kubelet.add_image("empty", Image(entrypoint=["none"]))
+    assert "needs sh" in laptop.run(pod, "--image", empty, status=1)
     odd = 'a","command":["$(x)"]\\'
     assert f"invalid image name {json.dumps(odd)}" in laptop.run(pod, "--image", odd, status=1)
 
-    kubelet.pods.remove(pod)
-    mirror = "--image=mirror/busybox"
-    assert "has not started in 1 s" in laptop.run(pod, mirror, "--start-timeout", 1, status=1)
-    kubelet.pods.append(pod)
+    mirror = f"--image={BUSYBOX}"
+    with kubelet.stopped():
+        said = laptop.run(pod, mirror, "--ephemeral", "--start-timeout", 1, status=1)
+    assert "has not started in 1 s" in said
     assert "Using the ephemeral" in laptop.profile(pod, mirror)
     assert "Using the ephemeral" in laptop.profile(pod)
 
 
 @thorough
 def test_a_pod_below_the_level_that_is_now_enforced(kubelet, laptop, newest_runtime):
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime), "baseline")
+    pod = run_pod(kubelet, dotnet_image(newest_runtime), "baseline")
     stricter = "pod-security.kubernetes.io/enforce=restricted"
     kubelet.cluster.kubectl("label", "--overwrite", "namespace", pod.namespace, stricter)
     laptop.profile(pod)
@@ -420,23 +371,24 @@ def test_a_pod_below_the_level_that_is_now_enforced(kubelet, laptop, newest_runt
 
 
 @thorough
-def test_what_a_pod_answers_stays_text(kubelet, laptop, tmp_path):
+def test_what_a_pod_answers_stays_text(kubelet, laptop):
     """Here the image's `sh` answers whatever the test has put in /tmp."""
-    root = shutil.copytree(kubelet.images[BUSYBOX].root, tmp_path / "root", symlinks=True)
-    (root / "bin/sh").unlink()
-    (root / "bin/sh").write_text(
-        "#!/bin/ash\ncase $2 in pod_probe*) echo fit $(uname -m) /tmp; exit; esac\n"
-        "head -c $5 >/dev/null; cat /tmp/reply; printf 'a\\033[2Jb' >&2\n"
+    script = (
+        b"#!/bin/dash\ncase $2 in pod_probe*) echo fit $(uname -m) /tmp; exit; esac\n"
+        b"head -c $5 >/dev/null; cat /tmp/reply; printf 'a\\033[2Jb' >&2\n"
     )
-    (root / "bin/sh").chmod(0o755)
-    pod = run_pod(kubelet, Image(root, ["cat"], USER))
+    layers = [programs_layer("dash", "uname", "head", "cat"), (("/bin/sh", script),)]
+    pod = run_pod(kubelet, Image(layers, ["cat"], USER))
     reply = pod.containers["shop"].path("/tmp/reply")
 
-    for line in "../x.html:1", "a_1./../x.json:1", "a_1.sh:1", "a_1.html:a[$(touch x)]", "*":
+    for line in "../x.sh:1", "a_1./../x.json:1", "a_1.sh:1", "a_1.html:a[$(touch x)]", "*":
         reply.write_text(f"done 0 {line}\nx")
         assert "makes no sense" in laptop.run(pod, status=1) and not laptop.files()
     reply.write_text("done 0 2-a.html:1\nx")
     assert "makes no sense" in laptop.run(pod, "-o", "a.html", status=1) and not laptop.files()
+
+    reply.write_text("done 0 1-a.html:2\nx")
+    assert "cut short" in laptop.run(pod, "-o", "a.html", status=1) and not laptop.files()
 
     data = random.Random(1).randbytes(300000)
     (laptop.folder / "link.pprof").symlink_to("real")
@@ -452,7 +404,7 @@ def test_what_a_pod_answers_stays_text(kubelet, laptop, tmp_path):
 
 @thorough
 def test_an_installed_plugin_finds_the_pods_binary(kubelet, laptop, newest_runtime, tmp_path):
-    pod = run_pod(kubelet, dotnet_image(kubelet.node, newest_runtime, USER))
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER))
     prefix, machine = tmp_path / "a prefix", os.uname().machine
     for folder in "bin", "lib/sideflame", "links":
         (prefix / folder).mkdir(parents=True)
@@ -487,11 +439,17 @@ def test_an_installed_plugin_finds_the_pods_binary(kubelet, laptop, newest_runti
         ("shop -c", "-c needs a value"),
         ("shop other", "'other' is not a process id"),
         ("shop 1 --name Shop", "not both"),
-        ("--symbols here shop", "put the pod before"),
+        ("--app here shop", "put the pod before"),
+        ("heap shop other", "'other' is not a process id"),
+        ("shop --all", "--all is for profile, with a workload"),
+        ("heap deploy/shop --all", "--all is for profile"),
+        ("stacks shop --fetch-symbols", "give --symbols the folder"),
+        ("collect shop --format ctf", "CTF is a folder"),
         ("shop -- dotnet", "takes no command"),
     ],
 )
-def test_a_wrong_call(line, message):
-    env = {"PATH": os.defpath, "KUBECONFIG": os.devnull}
+def test_a_wrong_call(line, message, tmp_path):
+    (tmp_path / "kubectl").symlink_to(shutil.which("false"))
+    env = {"PATH": f"{tmp_path}:{os.defpath}"}
     done = subprocess.run([PLUGIN, *line.split()], capture_output=True, text=True, env=env)
     assert done.returncode == 2 and message in done.stderr

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-import tarfile
-from pathlib import Path
 import platform
 import re
 import shutil
 import subprocess
+import tarfile
+from pathlib import Path
 
 import pytest
 import yaml

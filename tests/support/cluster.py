@@ -1,11 +1,11 @@
-"""A real kube-apiserver and etcd on loopback, which enforce Pod Security and RBAC."""
+"""A real kube-apiserver and etcd in a sandbox, which enforce Pod Security and RBAC."""
 
 import contextlib
 import http.client
 import json
 import os
 import secrets
-import socket
+import shutil
 import ssl
 import subprocess
 
@@ -15,16 +15,13 @@ import yaml
 from dotnet_apps import UnavailableError, fetch
 from harness import BUILD, ROOT, SIDEFLAME
 from kubelet import Kubelet
+from laptop import Laptop
 from live import PATIENCE, wait_until
+from sandbox import Sandbox
 
 DEPLOY = ROOT / "deploy"
 MANIFESTS = DEPLOY / "kubernetes"
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as held:
-        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
+PORT = 6443
 
 
 def overlay(folder, example, components=(), **more):
@@ -38,8 +35,11 @@ def overlay(folder, example, components=(), **more):
 class Cluster:
     """Its contexts are "admin", and "guest", who has only the rights that a test grants."""
 
-    def __init__(self, tools, folder, cleanup):
-        self.tools, self.folder, self.cleanup = tools, folder, cleanup
+    def __init__(self, tools, folder, cleanup, **options):
+        self.tools, self.folder, self.servers = tools, folder, []
+        cleanup.callback(lambda: [server.wait() for server in self.servers])
+        self.sandbox = Sandbox(folder, cleanup, **options)
+        self.command = [*self.sandbox.enter_network, tools / "kubectl"]
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "guest")}
         self.key, self.certificate = folder / "key.pem", folder / "certificate.pem"
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t"
@@ -47,8 +47,7 @@ class Cluster:
         command += ["-keyout", self.key, "-out", self.certificate]
         subprocess.run(command, check=True, capture_output=True)
         self.tls = ssl.create_default_context(cafile=self.certificate)
-        self.port, *etcd_ports = free_ports(3)
-        self.start_servers(*(f"http://127.0.0.1:{port}" for port in etcd_ports))
+        self.start_servers("http://127.0.0.1:2379", "http://127.0.0.1:2380")
         self.write_kubeconfig()
         self.env = {
             "PATH": f"{DEPLOY}:{tools}:/usr/bin:/bin",
@@ -57,19 +56,23 @@ class Cluster:
         }
         wait_until(self.is_ready, "the API server is ready")
 
-    def serve(self, program, **options):
+    def serve(self, program, env=(), **options):
+        """It ends with the sandbox."""
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        with (self.folder / f"{program}.log").open("w") as log:
-            server = subprocess.Popen([self.tools / program, *flags], stderr=log, env={})
-        self.cleanup.callback(server.wait)
-        self.cleanup.callback(server.kill)
-        return server
+        with (self.folder / f"{program.name}.log").open("w") as log:
+            command = self.sandbox.command(program, *flags)
+            self.servers.append(
+                subprocess.Popen(
+                    command, stdout=log, stderr=log, env=dict(env), start_new_session=True
+                )
+            )
+        return self.servers[-1]
 
     def start_servers(self, clients, peers):
         tokens = self.folder / "tokens.csv"
         tokens.write_text("{admin},admin,1,system:masters\n{guest},guest,2\n".format(**self.tokens))
         self.serve(
-            "etcd",
+            self.tools / "etcd",
             data_dir=self.folder / "etcd",
             listen_client_urls=clients,
             advertise_client_urls=clients,
@@ -78,12 +81,12 @@ class Cluster:
             initial_cluster=f"default={peers}",
         )
         self.server = self.serve(
-            "kube-apiserver",
+            self.tools / "kube-apiserver",
             etcd_servers=clients,
             bind_address="127.0.0.1",
             advertise_address="127.0.0.1",
             endpoint_reconciler_type="none",
-            secure_port=self.port,
+            secure_port=PORT,
             tls_cert_file=self.certificate,
             tls_private_key_file=self.key,
             token_auth_file=tokens,
@@ -94,12 +97,11 @@ class Cluster:
             service_account_signing_key_file=self.key,
             service_cluster_ip_range="10.0.0.0/24",
             watch_cache="false",
-            # Then kubectl's WebSocket reaches the kubelet as it is, and not as SPDY.
-            feature_gates="TranslateStreamCloseWebsocketRequests=false",
+            kubelet_preferred_address_types="InternalIP",
         )
 
     def write_kubeconfig(self):
-        server = f"https://127.0.0.1:{self.port}"
+        server = f"https://127.0.0.1:{PORT}"
         cluster = {"server": server, "certificate-authority": str(self.certificate)}
         config = {
             "apiVersion": "v1",
@@ -123,8 +125,9 @@ class Cluster:
         kind = "merge-patch+json" if method == "PATCH" else "json"
         headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
         headers["Content-Type"] = f"application/{kind}"
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls)
+        connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=self.tls)
         with contextlib.closing(connection):
+            self.sandbox.in_network(connection.connect)
             connection.request(method, path, body and json.dumps(body), headers)
             yield connection.getresponse()
 
@@ -136,7 +139,7 @@ class Cluster:
 
     def kubectl(self, *args, status=0, **options):
         options = {"text": True, "env": self.env, "capture_output": True, **options}
-        command = [self.tools / "kubectl", *map(str, args)]
+        command = [*self.command, *map(str, args)]
         done = subprocess.run(command, timeout=PATIENCE, check=False, **options)
         assert status in (None, done.returncode), done.stderr
         return done
@@ -156,21 +159,44 @@ class Cluster:
     def add_service_account(self, namespace):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts"
         self.call("POST", path, {"metadata": {"name": "default"}}, check=False)
+        authority = {"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": ""}}
+        self.call("POST", f"/api/v1/namespaces/{namespace}/configmaps", authority, check=False)
+
+
+def fetch_or_skip(what):
+    try:
+        return fetch(what)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@contextlib.contextmanager
+def new_cluster(folder, **options):
+    if (BUILD / "sideflame").resolve() != SIDEFLAME:
+        pytest.skip("pods run the static program or an image's, and not the build under test")
+    tools = fetch_or_skip("kubernetes")
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, folder / "var/lib", ignore_errors=True)
+        yield Cluster(tools, folder, cleanup, **options)
 
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    if (BUILD / "sideflame").resolve() != SIDEFLAME:
-        pytest.skip("pods run the static program or an image's, and not the build under test")
-    try:
-        tools = fetch("kubernetes")
-    except UnavailableError as error:
-        pytest.skip(str(error))
-    with contextlib.ExitStack() as cleanup:
-        yield Cluster(tools, tmp_path_factory.mktemp("cluster"), cleanup)
+    with new_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def running_kubelet(cluster, runc_works):
+    return Kubelet(cluster, fetch_or_skip("kubernetes-node"))
 
 
 @pytest.fixture
-def kubelet(cluster, node):
-    with Kubelet(cluster, node) as started:
-        yield started
+def kubelet(running_kubelet):
+    yield running_kubelet
+    running_kubelet.remove_pods()
+
+
+@pytest.fixture
+def laptop(cluster, tmp_path):
+    return Laptop(cluster, tmp_path)

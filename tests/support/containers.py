@@ -1,7 +1,6 @@
 """Real containers, run by runc: an application as its pod would have it, and sidecars."""
 
 import contextlib
-import functools
 import itertools
 import json
 import os
@@ -15,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD
-from live import PATIENCE, children_of
+from live import PATIENCE
 
 STATIC = BUILD / "static" / "sideflame"
 APP_UID = 1654
@@ -37,30 +36,6 @@ NO_PERF_EVENTS = {
     "defaultAction": "SCMP_ACT_ALLOW",
     "syscalls": [{"names": ["perf_event_open"], "action": "SCMP_ACT_ERRNO"}],
 }
-DEFAULT_SECCOMP = Path("/usr/share/containers/seccomp.json")
-ONLY_FOR_SYS_ADMIN = {"mount", "umount", "umount2", "pivot_root", "setns", "unshare", "keyctl"}
-
-
-@functools.cache
-def default_seccomp(*capabilities):
-    """The list of calls that CRI-O and Podman allow, changed where containerd's differs."""
-    held = {f"CAP_{name}" for name in capabilities}
-    machine = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
-    refused = set() if "SYS_ADMIN" in capabilities else ONLY_FOR_SYS_ADMIN
-    rules = []
-    for rule in json.loads(DEFAULT_SECCOMP.read_text())["syscalls"]:
-        needs, shuns = rule.get("includes", {}), rule.get("excludes", {})
-        if (
-            rule["action"] == "SCMP_ACT_ALLOW"
-            and machine in needs.get("arches", [machine])
-            and held >= set(needs.get("caps", ()))
-            and not held & set(shuns.get("caps", ()))
-        ):
-            names = sorted(set(rule["names"]) - refused)
-            rules.append({"names": names, "action": rule["action"], "args": rule.get("args")})
-    if "PERFMON" in capabilities:
-        rules.append({"names": ["perf_event_open"], "action": "SCMP_ACT_ALLOW"})
-    return {"defaultAction": "SCMP_ACT_ERRNO", "syscalls": rules}
 
 
 def bind(source, destination, mode="ro"):
@@ -88,8 +63,8 @@ class Container:
         held = [f"CAP_{name}" for name in capabilities]
         self.namespaces = {name: {} for name in ("pid", "mount", "network", "ipc", "uts", "cgroup")}
         self.mounts = [PROC, tmpfs("/dev"), CGROUPS, *mounts]
-        self.linux = {}
-        self.put_in_pod(self.pod_uid)
+        pod = f"kubepods-burstable-pod{self.pod_uid.replace('-', '_')}.slice"
+        self.linux = {"cgroupsPath": f"{pod}:cri-containerd:{self.id}"}
         self.process = {
             "args": list(map(str, args)),
             "cwd": "/",
@@ -98,11 +73,6 @@ class Container:
             "noNewPrivileges": True,
             "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], held),
         }
-
-    def put_in_pod(self, uid):
-        self.pod_uid = uid
-        pod = f"kubepods-burstable-pod{uid.replace('-', '_')}.slice"
-        self.linux["cgroupsPath"] = f"{pod}:cri-containerd:{self.id}"
 
     def command(self):
         namespaces = [{"type": name, **rest} for name, rest in self.namespaces.items()]
@@ -167,7 +137,7 @@ class Container:
 
     def path(self, inside):
         """For a test to plant things with. This follows links as the host would."""
-        return self.node.proc / f"{self.pid}/root" / inside.lstrip("/")
+        return Path(f"/proc/{self.pid}/root") / inside.lstrip("/")
 
     def in_user_namespace(self, first_id=200000):
         if subprocess.run(
@@ -193,18 +163,6 @@ class Node:
             folder / "state",
         ]
         self.output = self.shared_folder("output")
-        self.proc = Path("/proc")
-
-    def isolate(self):
-        """Give it a pid namespace, so that one with its "host's" pids sees only its containers."""
-        script = "echo && exec env --ignore-signal=CHLD cat"
-        command = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holder = self.cleanup.enter_context(subprocess.Popen(command, **pipes))
-        assert holder.stdout.readline()
-        (init,) = children_of(holder.pid)
-        self.runc[:0] = ["nsenter", f"--target={init}", "--pid", "--mount"]
-        self.proc = Path(f"/proc/{init}/root/proc")
 
     def shared_folder(self, name):
         (self.folder / name).mkdir()

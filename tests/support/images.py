@@ -1,4 +1,4 @@
-"""The images of deploy/Containerfile, as folders that runc can run."""
+"""The images of deploy/Containerfile, for the tests' node."""
 
 import contextlib
 import json
@@ -10,10 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from containers import bind
 from dotnet_apps import UnavailableError, fetch
 from harness import ROOT, SIDEFLAME
-from kubelet import Image
+from oci import Image, libraries_of, programs_layer
 
 CONTAINERFILE = ROOT / "deploy/Containerfile"
 TARGETS = {"sideflame": "minimal", "sideflame-lttng": "lttng"}
@@ -24,18 +23,21 @@ def ids(user):
 
 
 def assembled_images(folder):
-    """The minimal one by the Containerfile's own script. This machine plays the other's Debian."""
+    """The minimal one by the Containerfile's own script. The other adds this machine's LTTng."""
     if not shutil.which("dpkg-query"):
         pytest.skip("the image is made of Debian's packages")
     subprocess.run([ROOT / "deploy/image-root", SIDEFLAME, folder], check=True)
     last_stage = CONTAINERFILE.read_text().rpartition("\nFROM ")[2]
     settings = dict(re.findall(r"^([A-Z]+) (.*)", last_stage, re.M))
     user, entrypoint = ids(settings["USER"]), json.loads(settings["ENTRYPOINT"])
-    system = [bind(path, path) for path in ("/usr", "/lib", "/lib64") if Path(path).exists()]
-    system.append(bind(folder / "root/usr/bin", "/bin"))
+    own = (("/", folder / "root"),)
+    lttng = [own]
+    if consumer := next(Path("/usr/lib").glob("*/lttng/libexec/lttng-consumerd"), None):
+        lttng += [programs_layer("sh", "lttng", "lttng-sessiond")]
+        lttng += [((str(consumer), consumer), *libraries_of(consumer))]
     return {
-        "sideflame": Image(folder / "root", entrypoint, user, [settings["ENV"]]),
-        "sideflame-lttng": Image(None, ["sideflame"], user, ["PATH=/bin:/usr/bin"], system),
+        "sideflame": Image([own], entrypoint, user, [settings["ENV"]]),
+        "sideflame-lttng": Image(lttng, entrypoint, user),
     }
 
 
@@ -70,7 +72,9 @@ def built_images(folder, cleanup):
         buildah("build", *options, "-f", CONTAINERFILE, "--target", target, "-t", name, ROOT)
         config = json.loads(buildah("inspect", "--type=image", name))["OCIv1"]["config"]
         root = Path(buildah("mount", buildah("from", "--pull-never", name)))
-        images[name] = Image(root, config["Entrypoint"], ids(config["User"]), config["Env"])
+        images[name] = Image(
+            [(("/", root),)], config["Entrypoint"], ids(config["User"]), config["Env"]
+        )
     return images
 
 

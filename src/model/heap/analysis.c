@@ -235,7 +235,8 @@ struct error *heap_find_reachable(struct heap_analysis *analysis, struct heap_gr
 		}
 	}
 	for (uint32_t object = 0; object < graph->count; object++) {
-		struct heap_amount *sum = link[object] ? &analysis->reachable : &analysis->unreachable;
+		struct heap_amount *sum = link[object] ? &analysis->reachable :
+							 &analysis->unreachable;
 
 		sum->count++;
 		sum->bytes += heap_size(graph, object);
