@@ -24,7 +24,7 @@ struct doing {
 
 struct stacks_call {
 	struct live live;
-	bool is_json;
+	bool is_json, shows_all;
 
 	VEC(struct doing) doings; /* by the profile's threads */
 	struct thread_groups groups;
@@ -38,6 +38,7 @@ static void stacks_call_deinit(struct stacks_call *s)
 	live_deinit(&s->live);
 	free(s->doings.items);
 	free(s->groups.threads.items);
+	blockage_deinit(&s->groups.blockage);
 	buffer_deinit(&s->scratch);
 }
 
@@ -94,8 +95,13 @@ static void add_thread(struct stacks_call *s, uint32_t index, pid_t outer_tid, c
 	struct profile *profile = s->groups.profile;
 	const struct thread *thread = &profile->threads.items[index];
 	const struct doing *doing = doing_of(s, index);
-	const char *state = state_of(s, doing, letter);
-	uint32_t stack = filter_stack(profile, doing->stack);
+	const struct wait_thread *waiter = blockage_waiter(&s->groups.blockage, thread->tid);
+	/* The samples are of other moments, and may be of another wait. */
+	bool is_waiting = waiter && waiter->stack;
+	const char *state = is_waiting ?
+				    state_of(s, &(struct doing){ .is_sampled = true }, letter) :
+				    state_of(s, doing, letter);
+	uint32_t stack = filter_stack(profile, is_waiting ? waiter->stack : doing->stack);
 	uint32_t channel = outer_tid && strstr(state, "sleep") ? read_line(s, outer_tid, "wchan") :
 								 0;
 	const char *channel_name = strtab_get(&profile->strings, channel);
@@ -108,7 +114,8 @@ static void add_thread(struct stacks_call *s, uint32_t index, pid_t outer_tid, c
 	VEC_PUSH(&s->groups.threads,
 		 (struct seen_thread){ thread->tid, (uint64_t)outer_tid,
 				       strtab_get(&profile->strings, thread->name), state,
-				       strcmp(channel_name, "0") ? channel_name : "", stack });
+				       strcmp(channel_name, "0") ? channel_name : "", stack,
+				       strcmp(state, "running") != 0 && letter != 'D', waiter });
 	for (; stack; stack = stacks_parent(&profile->stacks, stack))
 		s->has_unnamed |=
 			profile->frames.items[stacks_frame(&profile->stacks, stack)].kind ==
@@ -144,6 +151,34 @@ static void list_threads(struct stacks_call *s)
 	threads_each(target, add_listed_thread, s);
 }
 
+static void tell_wait_gaps(const struct stacks_call *s, const struct engine *engine)
+{
+	const struct profile *profile = s->groups.profile;
+	uint32_t locks = waits_gap(&profile->waits, WAITS_LOCKS);
+	uint32_t awaits = waits_gap(&profile->waits, WAITS_AWAITS);
+
+	if (!profile->waits.count && profile->info.runtime && engine)
+		message_note("Lock owners and pending awaits are not recorded by the %s engine.",
+			     engine->name);
+	if (locks && locks == awaits) {
+		message_note("Lock owners and pending awaits are not recorded: %s.",
+			     strtab_get(&profile->strings, locks));
+		return;
+	}
+	if (locks)
+		message_note("Lock owners are %s: %s.",
+			     s->groups.blockage.locks ? "incomplete" : "not recorded",
+			     strtab_get(&profile->strings, locks));
+	if (awaits)
+		message_note(
+			"%s are %s: %s.",
+			target_of(s) && s->live.selection.processes.items->runtime.has_jvm_attach ?
+				"Virtual threads" :
+				"Pending awaits",
+			s->groups.blockage.awaits ? "incomplete" : "not recorded",
+			strtab_get(&profile->strings, awaits));
+}
+
 static void tell_gaps(const struct stacks_call *s, const struct trace_info *info)
 {
 	const struct engine *engine = engine_find(info->engine);
@@ -155,6 +190,7 @@ static void tell_gaps(const struct stacks_call *s, const struct trace_info *info
 	if (s->has_unnamed && (info->told_unnamed_reason || info->unnamed_reason))
 		message_note("Some frames have no name: %s.",
 			     info->told_unnamed_reason ?: info->unnamed_reason);
+	tell_wait_gaps(s, engine);
 	if (!s->stackless)
 		return;
 	if (engine && engine->sees_only_managed)
@@ -175,14 +211,17 @@ static struct error *conclude(void *context)
 	SCOPED(mem_drop) char *filter = filter_spell(analysis->profile);
 	struct buffer text = { 0 };
 
-	s->groups = (struct thread_groups){ analysis->profile, process, analysis->filter.inverts };
+	s->groups = (struct thread_groups){ analysis->profile, process,
+					    s->shows_all || filter_has_threads(analysis->profile) ||
+						    filter_has_frames(analysis->profile) };
+	blockage_init(&s->groups.blockage, analysis->profile, analysis->filter.inverts);
 	find_doings(s, analysis->profile);
 	if (target_of(s) && !target_is_alive(target_of(s)))
 		return error_create(ERROR_FAILED, "%s has ended", process);
 	list_threads(s);
 	if (!s->threads)
 		return error_create(ERROR_FAILED, "%s told of no thread", process);
-	if (!s->groups.threads.count)
+	if (!s->groups.threads.count && !s->groups.blockage.awaiting.count)
 		return error_create(ERROR_FAILED, "%s leaves none of its %zu threads", filter,
 				    s->threads);
 	(s->is_json ? thread_groups_print_json : thread_groups_print_text)(&text, &s->groups);
@@ -226,6 +265,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	const struct option options[] = {
 		SELECTION_OPTIONS(&live->selection),
 		{ "--json", NULL, OPTION_FLAG, &s.is_json, "Print JSON" },
+		{ "--all", NULL, OPTION_FLAG, &s.shows_all,
+		  "Show the stacks of idle threads, and awaits in library code" },
 		{ "--engine", "ENGINE", OPTION_TEXT, &live->engine,
 		  "auto (default), jcmd, proc, perf, agent or eventpipe" },
 		{ "--no-agent", NULL, OPTION_FLAG, &live->session.forbids_agent,
@@ -250,6 +291,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 					 .duration_ns = LOOK_NS,
 					 .timeout_ns = TIMEOUT_NS,
 					 .shows_live = true,
+					 .wants_waits = true,
 					 .is_snapshot = true };
 	TRY(args_parse(&live->args, verb, options, argv));
 	if (analysis->filter.from || analysis->filter.to)
@@ -268,8 +310,10 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 
 const struct verb stacks_verb = {
 	.name = "stacks",
-	.summary = "Show what every thread of a process is doing now",
+	.summary = "Show what every thread of a process is doing now, and why it is stuck",
 	.usage = "[PID | -n NAME | --container ID] [OPTION]...",
-	.details = "Threads with equal stacks are shown together.",
+	.details =
+		"Deadlocks come first, then threads that wait for locks or are in the application's "
+		"code, then pending awaits. Equal stacks are shown together.",
 	.run = run,
 };

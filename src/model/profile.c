@@ -33,6 +33,8 @@ void profile_destroy(struct profile *profile)
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		series_deinit(&profile->series[kind]);
 	records_destroy(profile->records);
+	wait_snapshots_deinit(&profile->waits);
+	lock_holdings_deinit(&profile->holdings);
 	requests_destroy(profile->requests);
 	metrics_destroy(profile->metrics);
 	strtab_deinit(&profile->strings);

@@ -10,6 +10,7 @@
 #include "model/records.h"
 #include "model/series.h"
 #include "model/stacks.h"
+#include "model/waits.h"
 
 struct filter;
 struct metrics;
@@ -58,6 +59,8 @@ struct profile {
 	struct records *records; /* NULL unless DETAIL_RECORDS is wanted */
 	struct metrics *metrics; /* never NULL: see metrics.h */
 	struct requests *requests; /* likewise, and unless the trace tells of requests or calls */
+	wait_snapshots waits;
+	struct lock_holdings holdings;
 	struct event_sink *events; /* borrowed; NULL unless every event is wanted */
 	struct strtab strings; /* clean text: see text_clean() */
 	struct stacks stacks;

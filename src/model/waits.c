@@ -2,6 +2,10 @@
 
 #include "model/stacks.h"
 
+#include <xxhash.h>
+
+#define MAX_HOLDINGS 100000
+
 void wait_snapshot_deinit(struct wait_snapshot *snapshot)
 {
 	free(snapshot->threads.items);
@@ -87,7 +91,8 @@ static uint32_t next_neighbour(struct cycle_search *s, uint32_t id)
 		const struct lock_owner *first =
 			wait_snapshot_owners(snapshot, thread->lock, &count);
 
-		return node->edges_taken++ || !first || thread->flags & WAIT_TIMED ?
+		return node->edges_taken++ || !first ||
+				       thread->flags & (WAIT_TIMED | WAIT_RUNNING) ?
 			       IDMAP_NONE :
 			       (uint32_t)(threads + (size_t)(first - snapshot->owners.items));
 	}
@@ -186,4 +191,46 @@ void wait_snapshot_finish(struct wait_snapshot *snapshot)
 	free(s.nodes);
 	id_list_deinit(&s.path);
 	id_list_deinit(&s.open);
+}
+
+void lock_holdings_deinit(struct lock_holdings *holdings)
+{
+	free(holdings->list.items);
+	idmap_deinit(&holdings->keys);
+	*holdings = (struct lock_holdings){ 0 };
+}
+
+void lock_holdings_add(struct lock_holdings *holdings, struct lock_holding holding)
+{
+	const uint32_t parts[] = { holding.waiter_stack, holding.owner_stack, holding.lock_name,
+				   holding.is_owner_running };
+	uint64_t key = XXH3_64bits(parts, sizeof(parts));
+
+	if (holdings->list.count == MAX_HOLDINGS && idmap_find(&holdings->keys, key) == IDMAP_NONE)
+		return;
+	struct lock_holding *known = IDMAP_ITEM(&holdings->keys, &holdings->list, key);
+
+	/* Where threads take turns, no one name is right. */
+	if (known->count && known->owner_name != holding.owner_name)
+		holding.owner_name = 0;
+	holding.count += known->count;
+	*known = holding;
+}
+
+void lock_holdings_add_snapshot(struct lock_holdings *holdings,
+				const struct wait_snapshot *snapshot)
+{
+	VEC_EACH (thread, &snapshot->threads) {
+		size_t count;
+		const struct lock_owner *first =
+			wait_snapshot_owners(snapshot, thread->lock, &count);
+		const struct wait_thread *owner =
+			first ? wait_snapshot_thread(snapshot, first->tid) : NULL;
+
+		if (owner)
+			lock_holdings_add(holdings,
+					  (struct lock_holding){ thread->stack, owner->stack,
+								 thread->lock_name, owner->name,
+								 owner->flags & WAIT_RUNNING, 1 });
+	}
 }

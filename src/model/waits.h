@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/mem.h"
+#include "base/idmap.h"
 
 /* Recordings store these numbers, and those of enum wait_flag. */
 enum wait_part { WAITS_LOCKS, WAITS_AWAITS, WAITS_FINALIZER, WAIT_PARTS };
@@ -12,7 +12,7 @@ enum wait_part { WAITS_LOCKS, WAITS_AWAITS, WAITS_FINALIZER, WAIT_PARTS };
 enum wait_flag {
 	WAIT_TIMED = 1 << 0, /* it will give up on its lock, so it is in no deadlock */
 	WAIT_FINALIZER = 1 << 1, /* the finalizer thread, asleep inside a finalizer */
-	WAIT_RUNNING = 1 << 2, /* an owner that was not asleep; it may have no stack */
+	WAIT_RUNNING = 1 << 2, /* it ran meanwhile, so it is in no deadlock, and has no stack */
 };
 
 /** A thread that waits for a lock, or owns one that another waits for, or is a blocked finalizer.
@@ -47,6 +47,7 @@ struct wait_snapshot {
 	unsigned parts; /* 1 << part for each that was read */
 	uint32_t gaps[WAIT_PARTS]; /* a clause on why a part was not read, or not all of it; or 0 */
 	uint64_t finalizer_queue; /* objects that wait for a blocked finalizer; 0 if unknown */
+	bool has_virtual_threads; /* they are what ->awaiting counts */
 	uint32_t deadlocks; /* how many */
 
 	VEC(struct wait_thread) threads;
@@ -54,7 +55,7 @@ struct wait_snapshot {
 	VEC(struct await_group) awaiting;
 };
 
-/** In order of time. A recording may have many that are only of locks. */
+/** In order of time. One may have only some of the parts. */
 typedef VEC(struct wait_snapshot) wait_snapshots;
 
 void wait_snapshot_deinit(struct wait_snapshot *snapshot);
@@ -84,3 +85,26 @@ const struct wait_thread *wait_snapshot_thread(const struct wait_snapshot *snaps
 /** The owners of @lock follow one another. Returns the first. */
 const struct lock_owner *wait_snapshot_owners(const struct wait_snapshot *snapshot, uint64_t lock,
 					      size_t *count_out);
+
+/** How often a thread was seen to wait for a lock at one stack, while its owner was at another. */
+struct lock_holding {
+	uint32_t waiter_stack, owner_stack; /* either may be empty */
+	uint32_t lock_name, owner_name;
+	bool is_owner_running;
+	uint64_t count;
+};
+
+/** What many snapshots saw, added up. All zeroes is none. */
+struct lock_holdings {
+	VEC(struct lock_holding) list;
+	struct idmap keys;
+};
+
+void lock_holdings_deinit(struct lock_holdings *holdings);
+
+/** Add ->count to that of the equal holding. */
+void lock_holdings_add(struct lock_holdings *holdings, struct lock_holding holding);
+
+/** Add each wait of the finished @snapshot whose lock has a known owner. */
+void lock_holdings_add_snapshot(struct lock_holdings *holdings,
+				const struct wait_snapshot *snapshot);

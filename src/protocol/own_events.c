@@ -71,6 +71,15 @@ static const struct field frame_fields[] = {
 static const struct field sample_fields[] = { VARINT("Kind"), VARINT("Weight"), VARINT("StartNs") };
 static const struct field allocation_fields[] = { VARINT("Kind"), VARINT("Weight"),
 						  VARINT("StartNs"), VARINT("Block") };
+static const struct field wait_thread_fields[] = { VARINT("Lock"), VARINT("Flags"),
+						   VARINT("Switches"), TEXT("LockName") };
+static const struct field lock_owner_fields[] = { VARINT("Lock"), VARINT("Tid") };
+static const struct field awaiting_fields[] = { VARINT("Count"), VARINT("Lasting"),
+						TEXT("Awaited") };
+static const struct field wait_snapshot_fields[] = {
+	VARINT("TimeNs"), VARINT("PauseNs"), VARINT("Parts"),	   VARINT("FinalizerQueue"),
+	TEXT("LocksGap"), TEXT("AwaitsGap"), TEXT("FinalizerGap"),
+};
 static const struct field free_fields[] = { VARINT("Block") };
 static const struct field record_fields[] = {
 	VARINT("StartNs"), VARINT("DurationNs"), VARINT("Kind"),      VARINT("Tid"),
@@ -94,6 +103,10 @@ static const struct {
 	[OWN_RECORD] = EVENT("Record", record_fields),
 	[OWN_ALLOCATION] = EVENT("NativeAllocation", allocation_fields),
 	[OWN_FREE] = EVENT("NativeFree", free_fields),
+	[OWN_WAIT_THREAD] = EVENT("WaitThread", wait_thread_fields),
+	[OWN_LOCK_OWNER] = EVENT("LockOwner", lock_owner_fields),
+	[OWN_AWAITING] = EVENT("Awaiting", awaiting_fields),
+	[OWN_WAIT_SNAPSHOT] = EVENT("WaitSnapshot", wait_snapshot_fields),
 	[OWN_REQUEST] = EVENT("Request", request_fields),
 	[OWN_CALL] = EVENT("Call", call_fields),
 	[OWN_REQUEST_RUN] = EVENT("RequestRun", request_run_fields),
@@ -301,7 +314,7 @@ void own_event_record(struct buffer *payload, const struct record *record,
 	own_event_add_text(payload, strtab_get(strings, record->detail));
 }
 
-static uint32_t read_string(struct cursor *c, struct profile *profile)
+uint32_t own_event_string(struct cursor *c, struct profile *profile)
 {
 	struct slice slice = own_event_text(c);
 	SCOPED(mem_drop) char *text = mem_strndup(slice.text, slice.size);
@@ -326,8 +339,8 @@ bool own_event_read_record(struct cursor *c, struct profile *profile, struct rec
 	record.generation = generation < GENERATIONS ? (uint8_t)generation : GENERATION_UNKNOWN;
 	record.cause = cause < GC_CAUSES ? (uint8_t)cause : CAUSE_OTHER;
 	record.flags = (uint8_t)flags;
-	record.name = read_string(c, profile);
-	record.detail = read_string(c, profile);
+	record.name = own_event_string(c, profile);
+	record.detail = own_event_string(c, profile);
 	*record_out = record;
 	return !c->problem;
 }

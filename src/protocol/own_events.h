@@ -31,7 +31,11 @@ enum own_event {
 	OWN_FREE, /* that block was freed */
 	OWN_METRICS, /* a struct metric_reading */
 	OWN_COUNTER, /* a struct counter_reading */
-	OWN_REQUEST = 19, /* see request_events.h for these three */
+	OWN_WAIT_THREAD, /* in version 6: these four are the parts of a struct wait_snapshot */
+	OWN_LOCK_OWNER,
+	OWN_AWAITING,
+	OWN_WAIT_SNAPSHOT,
+	OWN_REQUEST, /* see request_events.h for these three */
 	OWN_CALL,
 	OWN_REQUEST_RUN,
 	OWN_EVENTS,
@@ -91,6 +95,9 @@ void own_event_add_text(struct buffer *payload, const char *text);
 
 /** Read such a string, up to any zero byte in it. */
 struct slice own_event_text(struct cursor *c);
+
+/** The same, as a string of @profile. */
+uint32_t own_event_string(struct cursor *c, struct profile *profile);
 
 /** Read an OWN_FRAME, whose strings are put in @strings. Returns its address; 0 if it is damaged.
  */

@@ -1,21 +1,33 @@
 #include "report/thread_groups.h"
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/slice.h"
 #include "base/units.h"
-#include "model/filter.h"
+#include "model/charges.h"
+#include "report/stack_text.h"
 
 #include <inttypes.h>
 
-/* A recursion through up to this many functions is shown once. */
-#define MAX_CYCLE 8
-#define MIN_REPEATS 4
+#define MAX_IDLE_NAMES 6
+
+/* In the order in which they are shown. */
+enum interest {
+	IN_DEADLOCK,
+	BLOCKED_FINALIZER,
+	OWNS_WANTED_LOCK,
+	WAITS_FOR_LOCK,
+	RUNS_APPLICATION,
+	IN_APPLICATION,
+	RUNS_ELSEWHERE,
+	BUSY_ELSEWHERE,
+	IDLE_MANAGED,
+	IDLE_NATIVE,
+	IDLE_UNSEEN,
+};
 
 struct group {
 	const struct seen_thread *first;
 	size_t count;
-	bool has_application; /* a frame of its stack is not the runtime's */
-	bool has_managed;
+	enum interest interest;
 };
 
 typedef VEC(struct group) group_list;
@@ -46,6 +58,12 @@ static int compare_doings(const struct seen_thread *a, const struct seen_thread 
 {
 	if (a->stack != b->stack)
 		return COMPARE(a->stack, b->stack);
+	if (a->waiter != b->waiter && !(a->waiter && b->waiter))
+		return COMPARE(!a->waiter, !b->waiter);
+	if (a->waiter && a->waiter->lock != b->waiter->lock)
+		return COMPARE(a->waiter->lock, b->waiter->lock);
+	if (a->waiter && a->waiter->deadlock != b->waiter->deadlock)
+		return COMPARE(a->waiter->deadlock, b->waiter->deadlock);
 	return strcmp(a->state, b->state) ?: strcmp(a->channel, b->channel);
 }
 
@@ -56,126 +74,75 @@ static int by_doing(const void *left, const void *right)
 	return compare_doings(a, b) ?: COMPARE(a->tid, b->tid);
 }
 
-/* The application's threads first, and the runtime's own last; of each, the largest groups. */
 static int by_interest(const void *left, const void *right)
 {
 	const struct group *a = left, *b = right;
-	int a_rank = a->has_application + a->has_managed + !!a->first->stack;
-	int b_rank = b->has_application + b->has_managed + !!b->first->stack;
 
-	if (a_rank != b_rank)
-		return COMPARE(b_rank, a_rank);
-	return COMPARE(b->count, a->count) ?: COMPARE(a->first->tid, b->first->tid);
+	return COMPARE(a->interest, b->interest)   ?:
+		       COMPARE(b->count, a->count) ?:
+						     COMPARE(a->first->tid, b->first->tid);
 }
 
-static struct group group_from(const struct profile *profile, const struct seen_thread *thread)
+static bool has_managed(const struct profile *profile, uint32_t stack)
 {
-	const struct stacks *stacks = &profile->stacks;
-	struct group group = { thread };
+	for (; stack; stack = stacks_parent(&profile->stacks, stack))
+		if (frame_kind_is_managed(
+			    profile->frames.items[stacks_frame(&profile->stacks, stack)].kind))
+			return true;
+	return false;
+}
 
-	for (uint32_t stack = thread->stack; stack; stack = stacks_parent(stacks, stack)) {
-		enum frame_kind kind = profile->frames.items[stacks_frame(stacks, stack)].kind;
+static enum interest interest_of(const struct thread_groups *g, const struct seen_thread *thread,
+				 const struct idmap *owners)
+{
+	const struct wait_thread *finalizer = blockage_finalizer(&g->blockage);
+	bool is_idle = thread->is_resting &&
+		       (!thread->stack || charge_of(g->profile, thread->stack).is_idle);
 
-		group.has_application |= kind == FRAME_MANAGED;
-		group.has_managed |= frame_kind_is_managed(kind);
-	}
-	return group;
+	if (thread->waiter && thread->waiter->deadlock)
+		return IN_DEADLOCK;
+	if (finalizer && finalizer->tid == thread->tid)
+		return BLOCKED_FINALIZER;
+	if (thread->waiter)
+		return WAITS_FOR_LOCK;
+	if (idmap_find(owners, thread->tid) != IDMAP_NONE)
+		return OWNS_WANTED_LOCK;
+	if (is_idle && has_managed(g->profile, thread->stack))
+		return IDLE_MANAGED;
+	if (is_idle)
+		return thread->stack ? IDLE_NATIVE : IDLE_UNSEEN;
+	if (stack_has_application(g->profile, thread->stack))
+		return thread->is_resting ? IN_APPLICATION : RUNS_APPLICATION;
+	return thread->is_resting ? BUSY_ELSEWHERE : RUNS_ELSEWHERE;
 }
 
 static group_list find_groups(struct thread_groups *g)
 {
+	SCOPED(idmap_deinit) struct idmap owners = { 0 };
 	group_list groups = { 0 };
 
+	if (g->blockage.locks)
+		VEC_EACH (owner, &g->blockage.locks->owners)
+			idmap_intern(&owners, owner->tid);
 	merge_places(g);
 	VEC_SORT(&g->threads, by_doing);
 	VEC_EACH (thread, &g->threads) {
 		if (!groups.count || compare_doings(thread - 1, thread))
-			VEC_PUSH(&groups, group_from(g->profile, thread));
-		groups.items[groups.count - 1].count++;
+			VEC_PUSH(&groups, (struct group){ thread, 0, IDLE_UNSEEN });
+		struct group *group = &groups.items[groups.count - 1];
+		enum interest interest = interest_of(g, thread, &owners);
+
+		group->count++;
+		group->interest = MIN(group->interest, interest);
 	}
 	VEC_SORT(&groups, by_interest);
 	return groups;
-}
-
-static void unfold(const struct thread_groups *g, const struct group *group, id_list *frames)
-{
-	uint32_t stack = group->first->stack;
-
-	stacks_unfold(&g->profile->stacks,
-		      g->is_inverted ? filter_invert_stack(g->profile, stack) : stack, frames);
-}
-
-static void print_frame(struct buffer *out, const struct profile *profile, uint32_t id)
-{
-	const struct frame *frame = &profile->frames.items[id];
-
-	buffer_printf(out, "    %s", profile_frame_name(profile, id));
-	if (frame->line && frame->file)
-		buffer_printf(out, "  %s:%u",
-			      text_basename(strtab_get(&profile->strings, frame->file)),
-			      frame->line);
-	else if (frame->line)
-		buffer_printf(out, "  line %u", frame->line);
-	else if (frame->kind == FRAME_NATIVE && frame->module)
-		buffer_printf(out, "  %s", profile_frame_module(profile, id));
-	buffer_add_byte(out, '\n');
-}
-
-/* How often the @cycle frames from @start on come again at once. */
-static size_t count_repeats(const id_list *frames, size_t start, size_t cycle)
-{
-	size_t end = start + cycle;
-
-	while (end < frames->count && frames->items[end] == frames->items[end - cycle])
-		end++;
-	return (end - start) / cycle - 1;
-}
-
-/* How many frames from @start on have no name and lie in one module, as a stripped runtime's do. */
-static size_t count_unnamed(const struct profile *profile, const id_list *frames, size_t start)
-{
-	const struct frame *all = profile->frames.items;
-	uint32_t module = all[frames->items[start]].module;
-	size_t end = start;
-
-	while (module && end < frames->count && all[frames->items[end]].kind == FRAME_UNNAMED &&
-	       all[frames->items[end]].module == module)
-		end++;
-	return end - start;
-}
-
-static void print_frames(struct buffer *out, const struct profile *profile, const id_list *frames)
-{
-	for (size_t at = 0; at < frames->count;) {
-		size_t cycle = 1, unnamed = profile->raw ? 0 : count_unnamed(profile, frames, at);
-
-		if (unnamed > 1) {
-			buffer_printf(out, "    ... %zu frames in %s\n", unnamed,
-				      profile_frame_module(profile, frames->items[at]));
-			at += unnamed;
-			continue;
-		}
-		while (cycle <= MAX_CYCLE && count_repeats(frames, at, cycle) < MIN_REPEATS)
-			cycle++;
-		if (cycle > MAX_CYCLE) {
-			print_frame(out, profile, frames->items[at++]);
-			continue;
-		}
-		size_t repeats = count_repeats(frames, at, cycle);
-
-		for (size_t i = 0; i < cycle; i++)
-			print_frame(out, profile, frames->items[at + i]);
-		buffer_printf(out, "    ... the last %zu frame%s %s more times\n", cycle,
-			      cycle > 1 ? "s" : "", units_count(repeats).text);
-		at += cycle * (repeats + 1);
-	}
 }
 
 static void print_group(struct buffer *out, const struct thread_groups *g,
 			const struct group *group)
 {
 	const struct seen_thread *first = group->first;
-	SCOPED(id_list_deinit) id_list frames = { 0 };
 
 	buffer_printf(out, "\n%s thread%s %s%s%s:", units_count(group->count).text,
 		      group->count > 1 ? "s" : "", first->state, *first->channel ? " in " : "",
@@ -183,49 +150,90 @@ static void print_group(struct buffer *out, const struct thread_groups *g,
 	for (size_t i = 0; i < group->count; i++)
 		buffer_printf(out, "%s %" PRIu64 "%s%s%s", i ? "," : "", first[i].tid,
 			      *first[i].name ? " (" : "", first[i].name, *first[i].name ? ")" : "");
-	buffer_add_text(out, first->stack ? "\n" : "\n    [no stack]\n");
-	unfold(g, group, &frames);
-	print_frames(out, g->profile, &frames);
+	buffer_add_byte(out, '\n');
+	if (first->waiter)
+		blockage_print_wait(out, &g->blockage, first->waiter);
+	stack_print_text(out, g->profile, first->stack, g->blockage.is_inverted);
+}
+
+struct idle_name {
+	struct slice stem;
+	size_t count;
+};
+
+static int by_count(const void *left, const void *right)
+{
+	const struct idle_name *a = left, *b = right;
+
+	return COMPARE(b->count, a->count) ?: strcmp(a->stem.text, b->stem.text);
+}
+
+/* The threads of a pool differ only in the number at the end of their names. */
+static void print_idle(struct buffer *out, const struct group *first, const struct group *end)
+{
+	SCOPED(strtab_deinit) struct strtab stems = { 0 };
+	SCOPED(idmap_deinit) struct idmap ids = { 0 };
+	VEC(struct idle_name) names = { 0 };
+	size_t total = 0;
+
+	for (const struct group *group = first; group < end; group++)
+		for (size_t i = 0; i < group->count; i++, total++) {
+			struct slice stem =
+				slice_of(*group->first[i].name ? group->first[i].name : "unnamed");
+
+			while (stem.size > 1 && strchr("0123456789#-_ ", slice_last(stem)))
+				stem.size--;
+			struct idle_name *name = IDMAP_ITEM(
+				&ids, &names, strtab_intern(&stems, stem.text, stem.size));
+
+			*name = (struct idle_name){ stem, name->count + 1 };
+		}
+	VEC_SORT(&names, by_count);
+	buffer_printf(out, "\n%s idle thread%s:", units_count(total).text, total > 1 ? "s" : "");
+	for (size_t i = 0; i < MIN(names.count, MAX_IDLE_NAMES); i++) {
+		buffer_add_text(out, i ? ", " : " ");
+		if (names.items[i].count > 1)
+			buffer_printf(out, "%s ", units_count(names.items[i].count).text);
+		slice_print(out, names.items[i].stem);
+	}
+	buffer_printf(out, "%s (--all shows their stacks)\n",
+		      names.count > MAX_IDLE_NAMES ? " and others" : "");
+	free(names.items);
 }
 
 void thread_groups_print_text(struct buffer *out, struct thread_groups *groups)
 {
 	const struct trace_info *info = &groups->profile->info;
 	group_list list = find_groups(groups);
+	size_t at = 0;
 
 	buffer_printf(out, "%s%s%s: %s thread%s in %s group%s, by the %s engine\n", groups->process,
 		      info->runtime ? ", " : "", info->runtime ?: "",
-		      units_count(groups->threads.count).text, groups->threads.count > 1 ? "s" : "",
-		      units_count(list.count).text, list.count > 1 ? "s" : "", info->engine);
-	VEC_EACH (group, &list)
-		print_group(out, groups, group);
+		      units_count(groups->threads.count).text,
+		      groups->threads.count != 1 ? "s" : "", units_count(list.count).text,
+		      list.count != 1 ? "s" : "", info->engine);
+	blockage_print_findings(out, &groups->blockage);
+	for (; at < list.count && list.items[at].interest <= IN_APPLICATION; at++)
+		print_group(out, groups, &list.items[at]);
+	blockage_print_awaiting(out, &groups->blockage, groups->shows_all);
+	for (; at < list.count && (groups->shows_all || list.items[at].interest < IDLE_MANAGED);
+	     at++)
+		print_group(out, groups, &list.items[at]);
+	if (at < list.count)
+		print_idle(out, list.items + at, list.items + list.count);
 	free(list.items);
-}
-
-static void print_frame_json(struct json *json, const struct profile *profile, uint32_t id)
-{
-	const struct frame *frame = &profile->frames.items[id];
-
-	json_open(json, NULL, '{');
-	json_string(json, "name", profile_frame_name(profile, id));
-	json_string(json, "module", profile_frame_module(profile, id));
-	json_bool(json, "managed", frame_kind_is_managed(frame->kind));
-	if (frame->file)
-		json_string(json, "file", strtab_get(&profile->strings, frame->file));
-	if (frame->line)
-		json_number(json, "line", frame->line);
-	json_close(json, '}');
 }
 
 static void print_group_json(struct json *json, const struct thread_groups *g,
 			     const struct group *group)
 {
 	const struct seen_thread *first = group->first;
-	SCOPED(id_list_deinit) id_list frames = { 0 };
 
 	json_open(json, NULL, '{');
 	json_string(json, "state", first->state);
 	json_string(json, "wait_channel", *first->channel ? first->channel : NULL);
+	json_bool(json, "idle", group->interest >= IDLE_MANAGED);
+	blockage_print_wait_json(json, &g->blockage, first->waiter);
 	json_open(json, "threads", '[');
 	for (size_t i = 0; i < group->count; i++) {
 		json_open(json, NULL, '{');
@@ -236,11 +244,7 @@ static void print_group_json(struct json *json, const struct thread_groups *g,
 		json_close(json, '}');
 	}
 	json_close(json, ']');
-	json_open(json, "frames", '[');
-	unfold(g, group, &frames);
-	VEC_EACH (frame, &frames)
-		print_frame_json(json, g->profile, *frame);
-	json_close(json, ']');
+	stack_print_json(json, g->profile, first->stack, g->blockage.is_inverted);
 	json_close(json, '}');
 }
 
@@ -255,6 +259,7 @@ void thread_groups_print_json(struct buffer *out, struct thread_groups *groups)
 	json_string(&json, "runtime", info->runtime);
 	json_string(&json, "engine", info->engine);
 	json_number(&json, "thread_count", groups->threads.count);
+	blockage_print_json(&json, &groups->blockage);
 	json_open(&json, "groups", '[');
 	VEC_EACH (group, &list)
 		print_group_json(&json, groups, group);

@@ -1,7 +1,7 @@
 /* thread_groups.h: what threads are doing at one moment, with those that do the same together. */
 #pragma once
 
-#include "model/profile.h"
+#include "report/blockage.h"
 
 /** Strings are clean, and borrowed. */
 struct seen_thread {
@@ -10,12 +10,15 @@ struct seen_thread {
 	const char *name, *state;
 	const char *channel; /* the kernel's function in which it sleeps; or "" */
 	uint32_t stack; /* of the profile; it may be empty */
+	bool is_resting; /* it neither runs nor waits for a disk */
+	const struct wait_thread *waiter; /* NULL unless it is known to wait for a lock */
 };
 
 struct thread_groups {
 	struct profile *profile;
 	const char *process;
-	bool is_inverted; /* a stack is shown from its root on */
+	bool shows_all; /* in text, nothing is folded into a line */
+	struct blockage blockage;
 	VEC(struct seen_thread) threads;
 };
 

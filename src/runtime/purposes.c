@@ -85,3 +85,14 @@ enum purpose runtime_purpose_of(const char *method)
 	}
 	return PURPOSE_APPLICATION;
 }
+
+bool runtime_is_finalizer_thread(const char *name)
+{
+	return !strcmp(name, ".NET Finalizer") || !strcmp(name, "Finalizer");
+}
+
+bool runtime_is_finalizer(const char *method)
+{
+	return text_ends_with(method, ".Finalize()") ||
+	       text_starts_with(method, "java.lang.ref.Finalizer.runFinalizer");
+}

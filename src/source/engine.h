@@ -48,6 +48,7 @@ struct recording {
 	unsigned kinds; /* 1 << kind for any others that are recorded with it */
 	bool wants_summary_events; /* GCs, lock waits and exceptions are recorded too */
 	bool wants_requests; /* routes and outgoing calls too, beside any profile */
+	bool wants_waits; /* snapshots of who waits for what, at the start and at the end */
 	bool wants_gc_pauses; /* if they are cheap to record */
 	uint64_t interval_ns; /* between samples; 0 for the engine's default */
 	bool with_arguments; /* the target's arguments, environment and properties may be kept */

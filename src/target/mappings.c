@@ -98,3 +98,11 @@ int mapping_open(const struct target *target, const struct mapping *mapping)
 
 	return target_open_file(target, mapping->path + (is_inside ? size : 0));
 }
+
+const struct mapping *mappings_at(const struct mappings *mappings, uint64_t address)
+{
+	size_t end = VEC_COUNT_UP_TO(&mappings->list, start, address);
+
+	return end && address < mappings->list.items[end - 1].end ? &mappings->list.items[end - 1] :
+								    NULL;
+}

@@ -22,6 +22,9 @@ bool mappings_read(struct mappings *mappings, const struct target *target);
 bool mappings_read_code(struct mappings *mappings, const struct target *target);
 void mappings_deinit(struct mappings *mappings);
 
+/** The one that holds @address, or NULL. */
+const struct mapping *mappings_at(const struct mappings *mappings, uint64_t address);
+
 /** The first mapping of a file whose name starts with @prefix, or NULL. */
 const struct mapping *mappings_find(const struct mappings *mappings, const char *prefix);
 

@@ -1,10 +1,12 @@
 #include "target/threads.h"
 
 #include "base/fd.h"
+#include "base/slice.h"
 #include "base/wait.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -75,4 +77,31 @@ uint64_t threads_total_cpu_ns(const struct target *target)
 	uint64_t cpu_ns = clock_getcpuclockid(target->pid, &clock) ? 0 : wait_clock_ns(clock);
 
 	return target_is_alive(target) ? cpu_ns : 0;
+}
+
+uint64_t thread_sleeping_switches(const struct target *target, pid_t tid, struct buffer *scratch)
+{
+	if (!thread_read_file(target, tid, "status", scratch))
+		return 0;
+	struct slice status = slice_of(buffer_text(scratch));
+	struct slice state = slice_after(status, "\nState:\t");
+
+	if (!state.size || !strchr("SDTt", *state.text))
+		return 0;
+	return strtoull(slice_after(status, "\nvoluntary_ctxt_switches:").text, NULL, 10) +
+	       strtoull(slice_after(status, "\nnonvoluntary_ctxt_switches:").text, NULL, 10);
+}
+
+bool thread_sleep_is_timed(const struct target *target, pid_t tid, struct buffer *scratch)
+{
+	uint64_t words[5]; /* the call's number, and its arguments up to a futex's time limit */
+
+	if (!thread_read_file(target, tid, "syscall", scratch))
+		return false;
+	char *at = scratch->data;
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = strtoull(at, &at, 0);
+	/* The kernel restarts a wait in this way only if it has a time limit. */
+	return words[0] == SYS_restart_syscall || (words[0] == SYS_futex && words[4]);
 }

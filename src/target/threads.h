@@ -28,3 +28,9 @@ pid_t thread_inner_id(const struct target *target, pid_t tid);
 
 /** The CPU time of all its threads, those that have ended too; 0 once the process has. */
 uint64_t threads_total_cpu_ns(const struct target *target);
+
+/** How often the thread has left a processor, if it is asleep or stopped now; else 0. */
+uint64_t thread_sleeping_switches(const struct target *target, pid_t tid, struct buffer *scratch);
+
+/** Whether it is known to wait on a futex with a time limit. Only this takes the right to trace. */
+bool thread_sleep_is_timed(const struct target *target, pid_t tid, struct buffer *scratch);

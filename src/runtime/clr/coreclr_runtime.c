@@ -155,7 +155,7 @@ struct error *coreclr_runtime_open(const struct clr_image *image, unsigned major
 		.each_field = each_field,
 		.close = close_runtime,
 	};
-	coreclr_statics_find(&r->statics, &r->clr);
+	coreclr_statics_find(&r->statics, &r->clr, NULL);
 	*runtime_out = &r->base;
 	return NULL;
 }

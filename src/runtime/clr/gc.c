@@ -175,6 +175,9 @@ static void add_region(struct gc_regions *regions, struct gc_region region)
 	/* The others grow without a GC. */
 	if (region.space == GC_GEN1 || region.space == GC_GEN2)
 		regions->fingerprint = XXH64(&region, 2 * sizeof(uint64_t), regions->fingerprint);
+	if (region.space == GC_GEN2)
+		regions->old_fingerprint =
+			XXH64(&region, 2 * sizeof(uint64_t), regions->old_fingerprint);
 }
 
 /* Without regions, generations 1 and 0 follow generation 2 in its last segment. */
@@ -195,13 +198,15 @@ static bool read_heap(const struct gc *gc, uint64_t heap, struct gc_regions *reg
 	uint64_t ephemeral = peek_word(gc->memory, heap + gc->ephemeral_region);
 	bool has_segments = gc->generation_start != CLR_ABSENT;
 	uint64_t generations = heap + gc->generations;
-	uint8_t state[MAX_GENERATION_SIZE];
+	uint8_t state[2 * MAX_GENERATION_SIZE];
 
 	/* Its counters add up what each GC promotes. */
 	if (!process_read(gc->memory, generations + gc->generation_size, state,
-			  gc->generation_size))
+			  2 * gc->generation_size))
 		return false;
 	regions->fingerprint = XXH64(state, gc->generation_size, regions->fingerprint);
+	regions->old_fingerprint =
+		XXH64(state + gc->generation_size, gc->generation_size, regions->old_fingerprint);
 	for (enum gc_space space = has_segments ? GC_GEN2 : GC_GEN0; space < GENERATIONS; space++) {
 		uint64_t at = peek_word(gc->memory, generations + space * gc->generation_size +
 							    gc->first_region);
@@ -236,7 +241,7 @@ bool gc_read_regions(const struct gc *gc, struct gc_regions *regions)
 	size_t room = MAX_REGIONS;
 	uint64_t end = 0;
 
-	regions->list.count = regions->fingerprint = 0;
+	regions->list.count = regions->fingerprint = regions->old_fingerprint = 0;
 	for (size_t i = 0, count = heap_count(gc); i < count; i++)
 		if (!read_heap(gc, heap_at(gc, i), regions, &room))
 			return false;
@@ -370,15 +375,33 @@ static bool visit_handles(const struct gc *gc, struct root_search *s)
 	return count >= heap_count(gc) && s->segments.keys.count <= MAX_HANDLE_SEGMENTS;
 }
 
-static bool visit_finalizer_queue(const struct root_search *s, uint64_t queue)
+/* Where the objects that wait for their finalizers are listed, and how many there are. */
+static bool find_ready(const struct gc *gc, size_t heap, uint64_t *start_out, uint64_t *count_out)
 {
-	uint64_t ends[FINALIZER_LISTS], objects[512];
+	uint64_t queue = peek_word(gc->memory, heap_at(gc, heap) + gc->finalizer_queue);
+	uint64_t ends[FINALIZER_LISTS];
 
-	if (!process_read(s->memory, queue, ends, sizeof(ends)))
+	if (!process_read(gc->memory, queue, ends, sizeof(ends)))
 		return false;
-	uint64_t at = ends[GENERATIONS - 1], count = (ends[FINALIZER_LISTS - 1] - at) / 8;
+	*start_out = ends[GENERATIONS - 1];
+	*count_out = (ends[FINALIZER_LISTS - 1] - *start_out) / 8;
+	return *count_out <= MAX_FINALIZER_QUEUE;
+}
 
-	if (count > MAX_FINALIZER_QUEUE)
+uint64_t gc_count_finalizer_queue(const struct gc *gc)
+{
+	uint64_t total = 0, start, count;
+
+	for (size_t i = 0, heaps = heap_count(gc); i < heaps; i++)
+		total += find_ready(gc, i, &start, &count) ? count : 0;
+	return total;
+}
+
+static bool visit_finalizer_queue(const struct gc *gc, size_t heap, const struct root_search *s)
+{
+	uint64_t at, count, objects[512];
+
+	if (!find_ready(gc, heap, &at, &count))
 		return false;
 	for (size_t part; count; count -= part, at += 8 * part) {
 		part = MIN(count, ARRAY_SIZE(objects));
@@ -397,7 +420,6 @@ bool gc_each_root(const struct gc *gc, gc_visitor *visit, void *context)
 
 	idmap_deinit(&s.segments);
 	for (size_t i = 0, count = heap_count(gc); i < count && is_whole; i++)
-		is_whole = visit_finalizer_queue(
-			&s, peek_word(gc->memory, heap_at(gc, i) + gc->finalizer_queue));
+		is_whole = visit_finalizer_queue(gc, i, &s);
 	return is_whole;
 }

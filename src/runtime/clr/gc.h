@@ -38,6 +38,7 @@ struct gc_region {
 struct gc_regions {
 	VEC(struct gc_region) list; /* by address; none is empty */
 	uint64_t fingerprint; /* changes with every GC that any object survives */
+	uint64_t old_fingerprint; /* changes when generation 2 gains or moves an object */
 };
 
 /** Replace @regions. Fails if they make no sense, as happens while the GC rearranges them. */
@@ -53,3 +54,6 @@ typedef void gc_visitor(void *context, enum gc_hold hold, uint64_t object, uint6
 
 /** Visit all handles but the weak ones, and the objects that wait for their finalizers. */
 bool gc_each_root(const struct gc *gc, gc_visitor *visit, void *context);
+
+/** How many objects wait for their finalizers. */
+uint64_t gc_count_finalizer_queue(const struct gc *gc);

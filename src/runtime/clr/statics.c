@@ -9,8 +9,8 @@
  */
 #include "runtime/clr/statics.h"
 
+#include "base/text.h"
 #include "runtime/clr/peek.h"
-#include "runtime/clr/types.h"
 
 #define ARRAY_DATA 16
 #define MAX_FIELDS 1000000
@@ -95,7 +95,26 @@ static void add_type(void *context, const struct coreclr_type *type)
 	}
 }
 
-void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr)
+void coreclr_statics_add_type(struct coreclr_statics *statics, struct coreclr *clr,
+			      const struct coreclr_type *type)
+{
+	struct search s = { statics, clr };
+
+	add_type(&s, type);
+	buffer_deinit(&s.name);
+}
+
+static bool is_of_framework(const struct coreclr *clr, const struct mappings *mappings,
+			    uint64_t module)
+{
+	const struct mapping *mapping = mappings_at(mappings, coreclr_module_base(clr, module));
+	const char *name = mapping ? text_basename(mapping->path) : "";
+
+	return text_starts_with(name, "System.") || text_starts_with(name, "Microsoft.");
+}
+
+void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr,
+			  const struct mappings *without_framework)
 {
 	SCOPED(address_list_deinit) address_list modules = { 0 };
 	SCOPED(idmap_deinit) struct idmap seen = { 0 };
@@ -103,7 +122,8 @@ void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr)
 
 	coreclr_list_modules(clr, &modules);
 	VEC_EACH (module, &modules)
-		idmap_intern(&seen, *module);
+		if (!without_framework || !is_of_framework(clr, without_framework, *module))
+			idmap_intern(&seen, *module);
 	VEC_EACH (module, &seen.keys)
 		coreclr_each_type(clr, *module, add_type, &s);
 	buffer_deinit(&s.name);

@@ -1,8 +1,9 @@
 /* statics.h: where CoreCLR keeps the static fields that hold references. */
 #pragma once
 
-#include "runtime/clr/coreclr.h"
 #include "runtime/clr/runtime.h"
+#include "runtime/clr/types.h"
+#include "target/mappings.h"
 
 struct static_field {
 	uint32_t offset;
@@ -29,8 +30,14 @@ void coreclr_statics_deinit(struct coreclr_statics *statics);
 /**
  * Search all types that are loaded, which takes long but needs no pause. Those that can be unloaded
  * are left out: their statics are no roots.
+ * Given the process's mappings as @without_framework, it leaves out System's and Microsoft's too.
  */
-void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr);
+void coreclr_statics_find(struct coreclr_statics *statics, struct coreclr *clr,
+			  const struct mappings *without_framework);
+
+/** The same for one type. */
+void coreclr_statics_add_type(struct coreclr_statics *statics, struct coreclr *clr,
+			      const struct coreclr_type *type);
 
 /** The same for the one type at @address, if there is one. */
 void coreclr_statics_find_in(struct coreclr_statics *statics, struct coreclr *clr,

@@ -115,6 +115,9 @@ struct error *sampling_run_attach(struct sampling_run *run)
 	if (process) {
 		recording_note_attached(run->recording, process);
 		warn_of_names(run, sampler_adopt(&run->sampler, process)->feed);
+		run->sampler.looks = wait_looks_create(&run->sampler, process);
+		if (!run->recording->is_snapshot)
+			wait_looks_read_awaits(run->sampler.looks);
 	}
 	if (wait_interrupts())
 		return error_create(ERROR_INTERRUPTED, "interrupted before the first sample");

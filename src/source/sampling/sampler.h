@@ -9,6 +9,7 @@
 #include "source/sampling/companion.h"
 #include "source/sampling/gaps.h"
 #include "source/sampling/thread_table.h"
+#include "source/sampling/wait_looks.h"
 
 /** How well the copies of one source of captures fit the stacks. */
 struct copy_stats {
@@ -24,6 +25,7 @@ struct sampler {
 	struct sample_file file;
 	struct gaps gaps;
 	struct companions companions;
+	struct wait_looks *looks; /* may be NULL */
 	struct copy_stats running, waiting;
 
 	bool lacks_kernel; /* time in the kernel is not sampled */

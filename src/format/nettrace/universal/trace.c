@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "format/nettrace/universal/leaks.h"
 #include "format/nettrace/universal/naming.h"
+#include "format/nettrace/universal/waits.h"
 #include "protocol/own_events.h"
 #include "runtime/dotnet/events.h"
 #include "runtime/dotnet_trace/occurrences.h"
@@ -27,6 +28,7 @@ struct universal_trace {
 	uint64_t cpu_samples, switches, others, total_weight;
 
 	struct leaks leaks;
+	struct universal_waits waits;
 	struct occurrences occurrences;
 	uint64_t dotnet_pid;
 	bool has_dotnet_pid, has_other_dotnet_samples;
@@ -46,6 +48,10 @@ static const struct {
 	{ OWN_PROVIDER, "Sample", UNIVERSAL_OWN_SAMPLE },
 	{ OWN_PROVIDER, "NativeAllocation", UNIVERSAL_OWN_SAMPLE },
 	{ OWN_PROVIDER, "NativeFree", UNIVERSAL_OWN_FREE },
+	{ OWN_PROVIDER, "WaitThread", UNIVERSAL_OWN_WAIT },
+	{ OWN_PROVIDER, "LockOwner", UNIVERSAL_OWN_WAIT },
+	{ OWN_PROVIDER, "Awaiting", UNIVERSAL_OWN_WAIT },
+	{ OWN_PROVIDER, "WaitSnapshot", UNIVERSAL_OWN_WAIT },
 };
 
 /* one-collect declares each counted string as a single code unit. */
@@ -106,6 +112,7 @@ void universal_trace_destroy(struct universal_trace *trace)
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
 		series_deinit(&trace->series[kind]);
 	leaks_deinit(&trace->leaks);
+	universal_waits_deinit(&trace->waits);
 	occurrences_deinit(&trace->occurrences);
 	idmap_deinit(&trace->stacks);
 	id_list_deinit(&trace->event_stacks);
@@ -168,7 +175,8 @@ static uint64_t weigh(const struct universal_trace *t, uint32_t role, unsigned _
 
 bool universal_trace_wants_sample(const struct universal_trace *trace, uint32_t role)
 {
-	return universal_role_is_sample(role) || occurrences_want(&trace->occurrences, role);
+	return universal_role_is_sample(role) || role == UNIVERSAL_OWN_WAIT ||
+	       occurrences_want(&trace->occurrences, role);
 }
 
 static void take_occurrence(struct universal_trace *t, const struct event *event,
@@ -231,6 +239,11 @@ void universal_trace_sample(struct universal_trace *trace, const struct event *e
 	process->has_samples = true;
 	if (universal_role_is_sample(event->schema->role))
 		take_sample(trace, event, process, addresses, size);
+	else if (event->schema->role == UNIVERSAL_OWN_WAIT)
+		universal_waits_take(
+			&trace->waits, trace->profile, event,
+			size ? intern_stack(trace, process, addresses, size, event->time_ns) + 1 :
+			       0);
 	else
 		take_occurrence(trace, event, process, addresses, size);
 }
@@ -379,6 +392,7 @@ static void name_samples(struct universal_trace *t, bool is_measured, bool with_
 			     t->series[kind].count || t->series[kind].why_empty))
 			publish(t, &t->series[kind], named);
 	occurrences_finish(&t->occurrences, named);
+	universal_waits_publish(&t->waits, t->profile, named);
 }
 
 struct error *universal_trace_finish(struct universal_trace *trace)
@@ -414,6 +428,7 @@ struct error *universal_trace_finish(struct universal_trace *trace)
 void universal_trace_publish(struct universal_trace *trace)
 {
 	error_ignore(universal_trace_finish(trace));
+	universal_waits_deinit(&trace->waits);
 	idmap_deinit(&trace->stacks);
 	trace->stack_nodes = trace->stack_threads.count = 0;
 	VEC_EACH (process, &trace->system.processes) {

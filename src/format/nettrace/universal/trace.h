@@ -23,6 +23,7 @@ enum universal_role {
 	UNIVERSAL_SYMBOL,
 	UNIVERSAL_OWN_FRAME,
 	UNIVERSAL_OWN_FREE,
+	UNIVERSAL_OWN_WAIT, /* any part of a snapshot of waits */
 };
 
 static inline bool universal_role_is_sample(uint32_t role)
