@@ -16,7 +16,6 @@
 #define MIN_BATCH_SIZE (256 * KIB)
 #define MAX_SCHEMAS_SIZE (64 * MIB)
 #define MIN_READ_SIZE (4 * KIB)
-#define LEFT_OUT UINT32_MAX
 
 struct entry {
 	uint64_t time_ns;
@@ -74,7 +73,7 @@ static uint32_t adopt(struct event_queue *q, const struct event_schema *original
 	SCOPED(buffer_deinit) struct buffer packed = { 0 };
 
 	if (q->options.keeps_type && !q->options.keeps_type(q->options.context, original))
-		return LEFT_OUT;
+		return EVENT_LEFT_OUT;
 	event_schema_pack(&packed, original);
 	uint32_t id = idmap_intern(&q->schema_ids, XXH3_64bits(packed.data, packed.size));
 
@@ -257,7 +256,7 @@ static void take(struct event_sink *sink, const struct event *event)
 		return;
 	if (UNLIKELY(!event->schema->sink_id))
 		event->schema->sink_id = adopt(q, event->schema);
-	if (event->schema->sink_id == LEFT_OUT ||
+	if (event->schema->sink_id == EVENT_LEFT_OUT ||
 	    (q->profile->filter && !may_keep(q->profile, event)) ||
 	    (q->options.keeps_event && !q->options.keeps_event(q->options.context, event)))
 		return;

@@ -7,6 +7,9 @@
 #include "base/error.h"
 #include "model/event.h"
 
+/** The ->sink_id of a schema whose events are only counted. They need no payload or stack. */
+#define EVENT_LEFT_OUT UINT32_MAX
+
 struct event_sink {
 	/** Whatever it keeps of @event and its schema, it copies. */
 	void (*take)(struct event_sink *sink, const struct event *event);

@@ -6,7 +6,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <xxhash.h>
 
 #define MAX_TOTAL_COUNT 1e27
 
@@ -17,8 +16,6 @@ struct collapsed {
 	struct idmap stacks;
 	VEC(double) counts;
 	double total;
-	struct idmap spellings; /* of frames, by hash */
-	id_list symbols; /* by spelling */
 };
 
 /* The suffixes of flamegraph.pl and async-profiler. */
@@ -58,16 +55,16 @@ static uint32_t symbol_of(struct text_reader *r, struct slice name)
 	return text_reader_symbol(r, name.size ? name : slice_of("[unknown]"), slice_of(""), kind);
 }
 
-static uint32_t take_frame(struct collapsed *c, struct slice *line)
+static uint32_t take_frame(struct text_reader *r, struct slice *line)
 {
 	const char *end = memchr(line->text, ';', line->size);
 	struct slice name = slice_to(*line, end ? (size_t)(end - line->text) : line->size);
-	uint32_t id = idmap_intern(&c->spellings, XXH3_64bits(name.text, name.size));
+	uint32_t *memo = text_reader_memo(r, name);
 
 	*line = slice_from(*line, name.size + 1);
-	if (UNLIKELY(id == c->symbols.count))
-		VEC_PUSH(&c->symbols, symbol_of(&c->text, name));
-	return c->symbols.items[id];
+	if (UNLIKELY(!*memo))
+		*memo = symbol_of(r, name) + 1;
+	return *memo - 1;
 }
 
 static bool is_blank_or_comment(struct slice line)
@@ -91,7 +88,7 @@ static const char *take_line(struct text_reader *r, struct slice line)
 	if (c->has_two_counts && c->reads_first)
 		count = first;
 	for (size_t depth = 0; line.size && !r->limit; depth++) {
-		stack = stacks_push(&r->tree, stack, take_frame(c, &line));
+		stack = stacks_push(&r->tree, stack, take_frame(r, &line));
 		if (depth == STACK_MAX_DEPTH)
 			r->limit = TEXT_TOO_DEEP;
 	}
@@ -184,8 +181,6 @@ static void destroy(struct reader *reader)
 	text_reader_deinit(&c->text);
 	idmap_deinit(&c->stacks);
 	free(c->counts.items);
-	idmap_deinit(&c->spellings);
-	id_list_deinit(&c->symbols);
 	free(c);
 }
 

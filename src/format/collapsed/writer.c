@@ -2,7 +2,6 @@
 #include "format/writer.h"
 #include "model/tree.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 /* How far a share may lie from that of the weights: half of the tenth of a point that we promise.
@@ -132,14 +131,18 @@ static void write_collapsed(const struct view *view, struct output *output)
 		path.size = path_sizes[node->depth];
 		if (node->depth)
 			buffer_add_byte(&path, ';');
-		for (const char *c = profile_frame_name(view->profile, node->frame); *c; c++)
-			buffer_add_byte(&path, *c == ';' ? ':' : (uint8_t)*c);
+		size_t start = path.size;
+
+		buffer_add_text(&path, profile_frame_name(view->profile, node->frame));
+		for (char *c = buffer_text(&path) + start; (c = strchr(c, ';'));)
+			*c = ':';
 		path_sizes[node->depth + 1] = path.size;
 		if (!node->self_count && (counts || !node->self))
 			continue;
 		buffer_add(&output->buffer, buffer_text(&path), path.size);
-		buffer_printf(&output->buffer, " %" PRIu64 "\n",
-			      counts ? node->self_count : node->self);
+		buffer_add_byte(&output->buffer, ' ');
+		buffer_add_decimal(&output->buffer, counts ? node->self_count : node->self, 0);
+		buffer_add_byte(&output->buffer, '\n');
 		output_drain(output);
 	}
 }

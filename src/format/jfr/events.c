@@ -279,10 +279,14 @@ void jfr_events_take(struct jfr_events *events, struct jfr_type *type, struct cu
 	uint64_t thread_key = row->at[layout->thread], stack_key = row->at[layout->stack];
 	uint32_t thread = thread_key ? jfr_thread(names, thread_key) : 0;
 
+	layout->schema.count++;
+	if (layout->schema.sink_id == EVENT_LEFT_OUT) {
+		profile->events->take(profile->events, &(struct event){ &layout->schema });
+		return;
+	}
 	events->payload.size = 0;
 	events->payload_limit = MAX_ADDED_SIZE + 8 * cursor_left(&c);
 	put_struct(events, layout->steps, &c);
-	layout->schema.count++;
 	/* An event is written when it ends, and only in that order can a live trace be shown. */
 	profile->events->take(
 		profile->events,

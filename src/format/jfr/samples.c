@@ -138,6 +138,7 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 {
 	enum sample_kind kind = meanings[meaning].kind;
 	bool is_async = samples->about.settings.is_async_profiler;
+	const struct event_sink *sink = samples->names->profile->events;
 
 	/* async-profiler may give wall-clock samples as execution samples. */
 	if (meaning == EXECUTION && !jfr_samples_want(samples, kind))
@@ -149,7 +150,8 @@ static void give_role(struct jfr_samples *samples, struct jfr_type *type, enum m
 
 	is_tallied &= !series->range; /* a tally has no time */
 	/* The totals of what is not wanted are shown only where nothing is. */
-	if (!type->count || (!jfr_samples_want(samples, kind) && wants_any(samples)))
+	if (!type->count || (!jfr_samples_want(samples, kind) && wants_any(samples)) ||
+	    (sink && sink->is_alone))
 		return;
 	type->role = &samples->roles[meaning];
 	*type->role = (struct jfr_role){

@@ -38,7 +38,7 @@ struct perf_script {
 };
 
 /* Returns the symbol + 1, or 0 if @line is no frame. */
-static uint32_t take_frame(struct perf_script *p, struct slice line)
+static uint32_t parse_frame(struct perf_script *p, struct slice line)
 {
 	struct perf_frame frame;
 
@@ -62,6 +62,15 @@ static uint32_t take_frame(struct perf_script *p, struct slice line)
 		kind = FRAME_UNNAMED;
 	}
 	return text_reader_symbol(&p->text, frame.symbol, frame.module, kind) + 1;
+}
+
+static uint32_t take_frame(struct perf_script *p, struct slice line)
+{
+	uint32_t *memo = text_reader_memo(&p->text, line);
+
+	if (UNLIKELY(!*memo))
+		*memo = parse_frame(p, line);
+	return *memo;
 }
 
 /* The kernel's idle task does real work only when it serves an interrupt. */

@@ -6,8 +6,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <xxhash.h>
 
 #define MAX_LINE_SIZE (16 * MIB)
+#define MAX_MEMOS 250000
 #define LINE_SEARCH_SIZE KIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -183,6 +185,8 @@ void text_reader_deinit(struct text_reader *r)
 	strtab_deinit(&r->strings);
 	idmap_deinit(&r->symbol_ids);
 	free(r->symbols.items);
+	idmap_deinit(&r->spellings);
+	id_list_deinit(&r->memos);
 	stacks_deinit(&r->tree);
 	dotnet_methods_deinit(&r->methods);
 	id_list_deinit(&r->unfolded);
@@ -211,6 +215,15 @@ uint32_t text_reader_symbol(struct text_reader *r, struct slice name, struct sli
 		symbol.method = dotnet_methods_add(&r->methods, parsed.module, &parsed.method);
 	VEC_PUSH(&r->symbols, symbol);
 	return id;
+}
+
+uint32_t *text_reader_memo(struct text_reader *r, struct slice spelling)
+{
+	if (UNLIKELY(r->memos.count == MAX_MEMOS)) {
+		idmap_deinit(&r->spellings);
+		r->memos.count = 0;
+	}
+	return IDMAP_ITEM(&r->spellings, &r->memos, XXH3_64bits(spelling.text, spelling.size));
 }
 
 struct error *text_reader_drain(struct text_reader *r)

@@ -39,6 +39,8 @@ struct text_reader {
 	struct strtab strings;
 	struct idmap symbol_ids;
 	VEC(struct text_symbol) symbols;
+	struct idmap spellings; /* see text_reader_memo() */
+	id_list memos;
 	struct stacks tree; /* of symbols; the series count by its ids until the end */
 	struct dotnet_methods methods;
 	id_list unfolded;
@@ -66,6 +68,12 @@ void text_reader_deinit(struct text_reader *r);
 /** A frame of ->tree. A .NET method is recognized, and gets its own kind. */
 uint32_t text_reader_symbol(struct text_reader *r, struct slice name, struct slice module,
 			    enum frame_kind kind);
+
+/**
+ * Where the caller keeps what it has made of a frame with this @spelling, so as to parse it only
+ * once. It is 0 at first, may be forgotten, and lasts until the next call.
+ */
+uint32_t *text_reader_memo(struct text_reader *r, struct slice spelling);
 
 /** Take the last line, if it has no line end. */
 MUST_CHECK struct error *text_reader_drain(struct text_reader *r);
