@@ -82,7 +82,7 @@ dist: static
 	$(call package,dist,$(DIST))
 
 demo: setup-dotnet all
-	@$(PYTHON) scripts/demo.py
+	@$(PYTHON) scripts/demo.py $(ARGS)
 
 test: setup-test all static
 	$(call unit-tests,build)
@@ -105,11 +105,8 @@ fuzz: setup-test all
 	$(call compile,build/fuzz,$(FUZZ_OPTIONS),,CC=clang)
 	@$(PYTHON) scripts/fuzz.py $(ARGS)
 
-# All run, even after one has missed a target.
-BENCH ?= run verbs slowdown events jfr heap hprof mono_overhead watch viewer
 bench: setup-bench all
-	@status=0; for name in $(BENCH); do $(PYTHON) bench/$$name.py $(ARGS) || status=1; done; \
-		exit $$status
+	@$(PYTHON) bench/run.py $(BENCH) $(ARGS)
 
 lint: setup-lint all
 	@test -d build/tests/unit || meson setup --reconfigure build >/dev/null

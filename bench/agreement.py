@@ -32,7 +32,6 @@ class Timelines:
 
 @dataclass(frozen=True)
 class Agreement:
-    distinct_stacks: int
     shared_stacks: float  # of the (thread, stack) pairs in either file, the share in both
     time_difference: float  # in the median thread's total time, as a share of the peer's
 
@@ -93,7 +92,6 @@ def compare(peer_file: Path, timed_file: Path, raw_file: Path) -> Agreement:
         for thread, stack in _read(raw_file, is_peer=False).stacks
     }
     return Agreement(
-        distinct_stacks=len({stack for _, stack in peer.stacks}),
         shared_stacks=len(peer.stacks & stacks) / len(peer.stacks | stacks),
         # Not the sum: the peer also charges a thread for the gaps in which it gave no samples.
         time_difference=statistics.median(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import shlex
 import statistics
 import subprocess
@@ -17,6 +18,9 @@ from pathlib import Path
 # A child's peak memory starts at its parent's size, so the parent must be smaller than Python is.
 GNU_TIME = "/usr/bin/time"
 
+# A command that takes longer is run only once.
+SLOW_SECONDS = 2
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -25,6 +29,7 @@ class Cost:
     all_seconds: tuple[float, ...]
     resident_bytes: int
     temporary_bytes: int
+    cpu_seconds: float  # user and system
 
     @property
     def seconds(self) -> float:
@@ -44,6 +49,11 @@ def _open_bytes(parent_pid: int, folder: Path) -> int:
     return sum(sizes.values())
 
 
+def _cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def once(
     command: Sequence[object], scratch: Path, env: Mapping[str, str], poll_s: float | None
 ) -> Cost:
@@ -57,47 +67,61 @@ def once(
             temporary_sizes.append(_open_bytes(pid, scratch))
 
     with tempfile.NamedTemporaryFile("r") as peak_kib:
-        began = time.perf_counter()
+        began, cpu_before = time.perf_counter(), _cpu_of_children()
         process = subprocess.Popen(
             [GNU_TIME, "--format=%M", f"--output={peak_kib.name}", *words],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             env={**os.environ, **env, "TMPDIR": str(scratch)},
         )
         if poll_s:
             threading.Thread(target=watch, args=(process.pid,), daemon=True).start()
-        said = process.communicate()[0].decode(errors="replace")
+        said = process.communicate()[1].decode(errors="replace")
         seconds = time.perf_counter() - began
         ended.set()
         if process.returncode != 0:
             raise RuntimeError(f"{shlex.join(words)} exited with {process.returncode}:\n{said}")
-        return Cost((seconds,), int(peak_kib.read()) * 1024, max(temporary_sizes))
+        cpu_seconds = _cpu_of_children() - cpu_before
+        return Cost((seconds,), int(peak_kib.read()) * 1024, max(temporary_sizes), cpu_seconds)
 
 
-def repeatedly(command: Sequence[object], scratch: Path, runs: int, output: Path | None) -> Cost:
-    """For a command too quick to watch without slowing it: one run is watched, the rest timed."""
-    watched = once(command, scratch, {}, poll_s=0.0005)
-    timed = []
+def in_turns(
+    commands: Sequence[Sequence[object]], scratch: Path, runs: int, env: Mapping[str, str]
+) -> list[Cost]:
+    """The cost of each command. Turns make a machine whose speed drifts slow all alike.
+
+    The first run fills the page cache and is watched for files in `scratch`/tmp. It is not timed,
+    unless it is so slow that it is the only one. Files named `scratch`/out.* go before each run.
+    """
+
+    def run(command: Sequence[object], poll_s: float | None) -> Cost:
+        for output in scratch.glob("out.*"):
+            output.unlink()
+        return once(command, scratch / "tmp", env, poll_s)
+
+    firsts = [run(command, poll_s=0.005) for command in commands]
+    timed = [[first] if first.seconds > SLOW_SECONDS else [] for first in firsts]
     for _ in range(runs):
-        if output:
-            output.unlink()  # Each run writes a new file, as the peer's only run does.
-        timed.append(once(command, scratch, {}, poll_s=None))
-    return Cost(
-        tuple(cost.seconds for cost in timed),
-        max(cost.resident_bytes for cost in timed),
-        watched.temporary_bytes,
-    )
-
-
-def in_turns(commands: Mapping[Path, Sequence[object]], scratch: Path, runs: int) -> list[Cost]:
-    """The cost of writing each new file. Turns make a machine whose speed drifts slow all alike."""
-    costs: dict[Path, list[Cost]] = {output: [] for output in commands}
-    for _ in range(runs):
-        for output, command in commands.items():
-            output.unlink(missing_ok=True)
-            costs[output].append(once([*command, output], scratch, {}, poll_s=None))
+        for command, first, own in zip(commands, firsts, timed, strict=True):
+            if first.seconds <= SLOW_SECONDS:
+                own.append(run(command, poll_s=None))
     return [
-        Cost(tuple(cost.seconds for cost in own), max(cost.resident_bytes for cost in own), 0)
-        for own in costs.values()
+        Cost(
+            tuple(cost.seconds for cost in own),
+            max(cost.resident_bytes for cost in own),
+            first.temporary_bytes,
+            statistics.median(cost.cpu_seconds for cost in own),
+        )
+        for first, own in zip(firsts, timed, strict=True)
     ]
+
+
+def output_of(*command: object, env: Mapping[str, str] | None = None) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, capture_output=True, text=True, env={**os.environ, **(env or {})}, check=False
+    )
+    if done.returncode != 0:
+        raise RuntimeError(f"{shlex.join(words)} exited with {done.returncode}:\n{done.stderr}")
+    return done.stdout.strip()
