@@ -1,5 +1,6 @@
 #include "capture.h"
 
+#include "objects.h"
 #include "stack_room.h"
 
 #include <sys/param.h>
@@ -29,7 +30,9 @@ static uint64_t stack_size(uint64_t sp, uint64_t control_block)
 
 struct agent_record *capture_reserve(uint64_t sp, uint64_t control_block)
 {
-	uint64_t size = sizeof(struct agent_record) + stack_size(sp, control_block), position;
+	uint64_t stack = stack_size(sp, control_block), position;
+	uint32_t room = sp ? __atomic_load_n(&ring->plan.room, __ATOMIC_ACQUIRE) & ~7U : 0;
+	uint64_t size = sizeof(struct agent_record) + stack + MIN(room, HEAP_MAX_COPIES);
 
 	do {
 		/* In this order, the tail cannot be past the head. */
@@ -49,10 +52,18 @@ struct agent_record *capture_reserve(uint64_t sp, uint64_t control_block)
 	record->time_ns = kernel_clock_ns(CLOCK_MONOTONIC);
 	record->name[0] = '\0';
 	/* The kernel copies, and stops where we would fault. */
-	long copied = sp ? KERNEL(pread64, memory_fd, record + 1, size - sizeof(*record), sp) : 0;
+	long copied = sp ? KERNEL(pread64, memory_fd, record + 1, stack, sp) : 0;
 
-	record->stack_size = (uint32_t)MAX(copied, 0);
+	record->stack_size = (uint32_t)MAX(copied, 0) & ~7U;
+	record->objects_size = 0;
+	record->unsearched = room ? record->stack_size : AGENT_NOT_PLANNED;
 	return record;
+}
+
+void capture_objects(struct agent_record *record, bool has_registers)
+{
+	if (record->unsearched != AGENT_NOT_PLANNED)
+		objects_copy(&ring->plan, memory_fd, record, has_registers);
 }
 
 void capture_commit(struct agent_record *record, enum agent_record_kind kind, int tid,
@@ -94,6 +105,7 @@ static void capture(const mcontext_t *context, uint64_t intervals)
 		return;
 	for (size_t i = 0; i <= AGENT_IP; i++)
 		record->registers[i] = machine_register(context, i);
+	capture_objects(record, true);
 	KERNEL(prctl, PR_GET_NAME, record->name);
 	capture_commit(record, AGENT_RAN, (int)KERNEL(gettid), intervals);
 }

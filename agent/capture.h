@@ -46,5 +46,8 @@ bool capture_is_crowded(void);
  * thread's own, or 0. Returns NULL if there is no room; else it must be given to capture_commit().
  */
 struct agent_record *capture_reserve(uint64_t sp, uint64_t control_block);
+
+/** Add the heap objects that the collector's plan asks for. */
+void capture_objects(struct agent_record *record, bool has_registers);
 void capture_commit(struct agent_record *record, enum agent_record_kind kind, int tid,
 		    uint64_t weight);

@@ -12,6 +12,7 @@ if has_agents
     'holder.c',
     'imports.c',
     'jvm.c',
+    'objects.c',
     'resident.c',
     'seccomp.c',
     'session.c',

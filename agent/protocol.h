@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include <stdint.h>
+#include "heap_plan.h"
 
 /** The collector replaces this text in the agent's image with the path at which it is to listen. */
 #define AGENT_PATH_MARK "@the path of the agent's socket@"
@@ -85,7 +85,7 @@ enum { AGENT_FP = 29, AGENT_SP = 31, AGENT_IP = 32 };
 enum { AGENT_FP = 6, AGENT_SP = 7, AGENT_IP = 16 };
 #endif
 
-/** Its stack follows it. */
+/** Its stack follows it, and then the copies of heap objects. */
 struct agent_record {
 	uint64_t seal; /* its position plus one, stored last */
 	uint32_t size; /* from here to the next record */
@@ -93,11 +93,17 @@ struct agent_record {
 	uint64_t time_ns, weight;
 	uint32_t function,
 		block; /* of an allocation; its place in struct agent_blocks plus one, or 0 */
+	uint32_t objects_size;
+	uint32_t unsearched; /* so many bytes at the stack's leaf end were not searched for objects */
 	char name[16]; /* of the thread; may be empty */
 	uint64_t registers[AGENT_IP + 1]; /* numbered as in DWARF */
 };
 
+/** In ->unsearched, if the record was made with no plan to copy objects. */
+#define AGENT_NOT_PLANNED UINT32_MAX
+
 #define AGENT_MAX_STACK (128ULL << 10)
+#define AGENT_MAX_RECORD (sizeof(struct agent_record) + AGENT_MAX_STACK + HEAP_MAX_COPIES)
 #define AGENT_RING_SIZE (4ULL << 20)
 
 /** A record starts at its position modulo AGENT_RING_SIZE, and never wraps. */
@@ -107,7 +113,8 @@ struct agent_ring {
 	uint64_t untimed; /* the most threads that had no timer at once */
 	uint64_t visits; /* rounds of looking at sleeping threads */
 	uint64_t is_displaced; /* something took the signal, and the agent has stopped */
-	uint8_t data[AGENT_RING_SIZE + sizeof(struct agent_record) + AGENT_MAX_STACK];
+	struct heap_plan plan;
+	uint8_t data[AGENT_RING_SIZE + AGENT_MAX_RECORD];
 };
 
 #define AGENT_BUCKET_BITS 14

@@ -85,6 +85,7 @@ static bool visit(struct timed_thread *thread, uint64_t now_ns)
 		return false;
 	record->registers[AGENT_SP] = sp;
 	record->registers[AGENT_IP] = ip;
+	capture_objects(record, false);
 	/* If it has run meanwhile, the copy is worthless, and the next look counts for both. */
 	bool is_sound = kernel_clock_ns(thread_clock(thread->tid)) == cpu_ns;
 

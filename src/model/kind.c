@@ -39,6 +39,7 @@ const struct sample_kind_info sample_kinds[SAMPLE_KINDS] = {
 				   HARDWARE(BRANCH_MISSES) },
 	[SAMPLE_NATIVEMEM] = { "nativemem", "native memory allocated", UNIT_BYTES, ORIGIN_HOOKS,
 			       "malloc*" },
+	[SAMPLE_AWAIT] = { "await", "time awaiting", UNIT_NANOSECONDS, ORIGIN_PENDING },
 	[SAMPLE_OWN] = { "samples", "samples", UNIT_COUNT, .cpu_ns = NS_PER_MS },
 };
 

@@ -21,6 +21,7 @@ enum sample_kind {
 	SAMPLE_CACHE_MISSES,
 	SAMPLE_BRANCH_MISSES,
 	SAMPLE_NATIVEMEM,
+	SAMPLE_AWAIT,
 	SAMPLE_OWN, /* whatever a file measures that has no row: see series_kind() */
 	SAMPLE_KINDS,
 };
@@ -35,6 +36,7 @@ enum sample_origin {
 	ORIGIN_RUNTIME, /* the runtime's events; a stack may end in a label that names a type */
 	ORIGIN_PERF, /* a counter of the kernel or the processor */
 	ORIGIN_HOOKS, /* the agent's, on the C library */
+	ORIGIN_PENDING, /* looks at the work that has no thread; a stack ends in what it waits for */
 };
 
 struct sample_kind_info {
@@ -69,10 +71,17 @@ static inline bool sample_kind_is_perf_event(enum sample_kind kind)
 	return sample_kinds[kind].origin == ORIGIN_PERF;
 }
 
-/** Whether it is recorded by sampling something other than time, and so never with other kinds. */
+/** Whether it is recorded by sampling something other than threads' time, and so never with other kinds. */
 static inline bool sample_kind_stands_alone(enum sample_kind kind)
 {
-	return sample_kind_is_perf_event(kind) || sample_kinds[kind].origin == ORIGIN_HOOKS;
+	return sample_kind_is_perf_event(kind) || sample_kinds[kind].origin == ORIGIN_HOOKS ||
+	       sample_kinds[kind].origin == ORIGIN_PENDING;
+}
+
+/** Whether its stacks may end in a label that names what was allocated, thrown or waited for. */
+static inline bool sample_kind_has_labels(enum sample_kind kind)
+{
+	return sample_kind_is_from_runtime(kind) || sample_kinds[kind].origin == ORIGIN_PENDING;
 }
 
 static inline bool sample_kind_equals(const struct sample_kind_info *a,

@@ -26,6 +26,7 @@ void unwinder_deinit(struct unwinder *unwinder)
 	code_space_deinit(&unwinder->space);
 	id_list_deinit(&unwinder->walk.frames);
 	free(unwinder->addresses.items);
+	free(unwinder->stack_pointers.items);
 	idmap_deinit(&unwinder->root_addresses);
 	free(unwinder->root_paths.items);
 }
@@ -150,7 +151,7 @@ static enum step step_native(struct unwinder *u)
 
 static enum step step(struct unwinder *u)
 {
-	uint64_t ip = u->walk.registers.value[CPU_IP];
+	uint64_t ip = u->walk.registers.value[CPU_IP], sp = u->walk.registers.value[CPU_SP];
 	enum step result = STEP_NOT_MINE;
 
 	u->walk.ran_out = u->walk.keeps_frame_pointer = false;
@@ -158,8 +159,10 @@ static enum step step(struct unwinder *u)
 		result = u->runtimes.items[i]->step(u->runtimes.items[i], &u->walk);
 	if (result == STEP_NOT_MINE)
 		result = step_native(u);
-	while (u->addresses.count < u->walk.frames.count)
+	while (u->addresses.count < u->walk.frames.count) {
 		VEC_PUSH(&u->addresses, ip);
+		VEC_PUSH(&u->stack_pointers, sp);
+	}
 	return result;
 }
 
@@ -277,7 +280,7 @@ static struct walk *begin_walk(struct unwinder *unwinder, const struct capture *
 			       .is_interrupted = !capture->callee,
 			       .may_wait = may_wait,
 			       .frames = walk->frames };
-	walk->frames.count = unwinder->addresses.count = 0;
+	walk->frames.count = unwinder->addresses.count = unwinder->stack_pointers.count = 0;
 	return walk;
 }
 
@@ -292,7 +295,7 @@ void unwinder_name_chain(struct unwinder *unwinder, const struct capture *captur
 	}
 }
 
-enum unwind_result unwinder_run(struct unwinder *unwinder, const struct capture *capture,
+static enum unwind_result walk_stack(struct unwinder *unwinder, const struct capture *capture,
 				bool may_wait)
 {
 	struct walk *walk = begin_walk(unwinder, capture, may_wait);
@@ -330,4 +333,16 @@ enum unwind_result unwinder_run(struct unwinder *unwinder, const struct capture 
 	if (result == STEP_CALLER || !can_use_chain(unwinder) || !follow_chain(unwinder))
 		mark_cut(walk, "[stack cut]");
 	return capture->is_partial ? UNWIND_SHORT : UNWIND_BROKEN;
+}
+
+enum unwind_result unwinder_run(struct unwinder *unwinder, const struct capture *capture,
+				bool may_wait)
+{
+	enum unwind_result result = walk_stack(unwinder, capture, may_wait);
+
+	VEC_EACH (runtime, &unwinder->runtimes)
+		if (result != UNWIND_PREMATURE && (*runtime)->finish)
+			(*runtime)->finish(*runtime, &unwinder->walk, unwinder->stack_pointers.items,
+					   MIN(unwinder->stack_pointers.count, unwinder->walk.frames.count));
+	return result;
 }

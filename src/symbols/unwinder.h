@@ -33,7 +33,7 @@ struct unwinder {
 	VEC(struct runtime_walker *) runtimes; /* owned, and asked in this order */
 
 	struct walk walk; /* the last one */
-	VEC(uint64_t) addresses; /* of ->walk's frames */
+	VEC(uint64_t) addresses, stack_pointers; /* of ->walk's frames */
 	struct idmap root_addresses;
 	VEC(struct root_path) root_paths;
 };

@@ -27,6 +27,11 @@ struct capture {
 		*callee; /* if CPU_IP is where a call returns to, the C function called; or NULL */
 	bool is_partial; /* the stack may go on beyond the copy */
 
+	/* Heap objects that were copied with it; see runtime/heap_copies.h. */
+	const uint8_t *objects; /* NULL if none were looked for */
+	size_t objects_size;
+	size_t unsearched; /* so many bytes at the stack's leaf end may point to others */
+
 	/* What the kernel found by itself, leaf first; either may be empty. */
 	const uint64_t *user_chain, *kernel_chain; /* by frame pointers; in the kernel */
 	size_t user_depth, kernel_depth;
@@ -34,6 +39,7 @@ struct capture {
 
 struct code_space;
 struct frame_table;
+struct heap_plan;
 
 #define WALK_MAX_SIGNALS 16
 
@@ -130,6 +136,20 @@ struct runtime_walker {
 	 */
 	bool (*resume)(struct runtime_walker *self, struct walk *walk, uint64_t start,
 		       uint64_t end);
+
+	/**
+	 * Say in @plan which heap objects hold callers, so that they are copied with each stack.
+	 * It is called now and then; @plan stays the same, and lasts as long as there are walks.
+	 * Optional.
+	 */
+	void (*plan_copies)(struct runtime_walker *self, struct heap_plan *plan);
+
+	/**
+	 * The walk is over, and its frames may be replaced. The first @count of them had the
+	 * @stack_pointers. Optional.
+	 */
+	void (*finish)(struct runtime_walker *self, struct walk *walk,
+		       const uint64_t *stack_pointers, size_t count);
 
 	/** The runtime's name for a thread, which lasts until the next call; or NULL. Optional. */
 	const char *(*thread_name)(struct runtime_walker *self, uint32_t tid,

@@ -1,6 +1,7 @@
 #include "runtime/hotspot/objects.h"
 
 #include "base/text.h"
+#include "heap_plan.h"
 
 #define MAX_SUPERS 64
 #define MAX_FIELDS_SIZE (16 * KIB)
@@ -34,6 +35,7 @@ void java_objects_init(struct java_objects *objects, struct jvm *jvm)
 	objects->has_narrow_classes = flag_value(jvm, "UseCompressedClassPointers", true);
 	objects->has_compact_headers = flag_value(jvm, "UseCompactObjectHeaders", false);
 	objects->has_stale_references = flag_value(jvm, "UseZGC", false);
+	objects->moves_concurrently = objects->has_stale_references || flag_value(jvm, "UseShenandoahGC", false);
 	objects->has_shifted_colors =
 		objects->has_stale_references && jvm->version >= 21 &&
 		(jvm->version >= 24 || flag_value(jvm, "ZGenerational", true));
@@ -88,16 +90,70 @@ uint64_t java_object_at(const struct java_objects *objects, struct jvm *jvm, uin
 	return reference;
 }
 
+static uint32_t type_at(const struct java_objects *objects)
+{
+	return objects->has_compact_headers ? 0 : HEADER_CLASS_AT;
+}
+
+static uint32_t type_shift(const struct java_objects *objects)
+{
+	return objects->has_compact_headers ? COMPACT_CLASS_SHIFT : 0;
+}
+
+static uint64_t type_in(const struct java_objects *objects, uint64_t header_word)
+{
+	return objects->has_narrow_classes ? (uint32_t)(header_word >> type_shift(objects)) :
+					     header_word;
+}
+
 static uint64_t class_of(const struct java_objects *objects, struct jvm *jvm, uint64_t object)
 {
-	if (!objects->has_narrow_classes)
-		return jvm_word(&jvm->memory, object + HEADER_CLASS_AT);
+	uint64_t type = type_in(objects, jvm_word(&jvm->memory, object + type_at(objects)));
 
-	uint64_t narrow = objects->has_compact_headers ?
-				  jvm_word(&jvm->memory, object) >> COMPACT_CLASS_SHIFT :
-				  jvm_u32(&jvm->memory, object + HEADER_CLASS_AT);
+	return type && objects->has_narrow_classes ?
+		       objects->class_base + (type << objects->class_shift) :
+		       type;
+}
 
-	return narrow ? objects->class_base + (narrow << objects->class_shift) : 0;
+uint64_t java_object_type(const struct java_objects *objects, const struct process_access *memory,
+			  uint64_t object)
+{
+	uint64_t word;
+
+	return process_read(memory, object + type_at(objects), &word, sizeof(word)) ?
+		       type_in(objects, word) :
+		       0;
+}
+
+static uint64_t widen(const struct java_objects *objects, uint64_t narrow)
+{
+	return narrow ? objects->reference_base + (narrow << objects->reference_shift) : 0;
+}
+
+uint64_t java_reference_at(const struct java_objects *objects, const struct process_access *memory,
+			   uint64_t address)
+{
+	uint64_t reference = 0;
+
+	if (!process_read(memory, address, &reference, objects->has_narrow_references ? 4 : 8))
+		return 0;
+	return objects->has_narrow_references ? widen(objects, reference) : reference;
+}
+
+void java_objects_plan(const struct java_objects *objects, struct jvm *jvm, struct heap_plan *plan)
+{
+	uint64_t reserved = jvm_heap_field(jvm, "CollectedHeap::_reserved"); /* a start, and words */
+
+	plan->low = jvm_word(&jvm->memory, reserved);
+	plan->high = plan->low + 8 * jvm_word(&jvm->memory, reserved + 8);
+	plan->busy = objects->is_paused;
+	plan->busy_width = 1;
+	plan->type_word = type_at(objects) / 8;
+	plan->type_shift = type_shift(objects);
+	plan->type_mask = objects->has_narrow_classes ? UINT32_MAX : UINT64_MAX;
+	plan->has_narrow_references = objects->has_narrow_references;
+	plan->reference_base = objects->reference_base;
+	plan->reference_shift = objects->reference_shift;
 }
 
 static bool class_is(struct java_objects *objects, struct jvm *jvm, uint64_t klass,
@@ -183,12 +239,8 @@ uint64_t java_object_field(struct java_objects *objects, struct jvm *jvm, uint64
 {
 	uint64_t address = java_object_field_address(objects, jvm, object, field);
 
-	if (!objects->has_narrow_references)
-		return java_object_at(objects, jvm, address);
-
-	uint64_t narrow = jvm_u32(&jvm->memory, address);
-
-	return narrow ? objects->reference_base + (narrow << objects->reference_shift) : 0;
+	return objects->has_narrow_references ? widen(objects, jvm_u32(&jvm->memory, address)) :
+						java_object_at(objects, jvm, address);
 }
 
 bool java_object_text(struct java_objects *objects, struct jvm *jvm, uint64_t string,

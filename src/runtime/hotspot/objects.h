@@ -6,6 +6,8 @@
 
 #include "runtime/hotspot/jvm.h"
 
+struct heap_plan;
+
 /** A field of one of the JDK's own classes. Set the names; the rest is learnt from an object. */
 struct java_field {
 	const char *class_name, *name;
@@ -18,6 +20,7 @@ struct java_objects {
 	bool has_narrow_references, has_narrow_classes, has_compact_headers;
 	bool has_stale_references; /* ZGC updates a reference only when the program next loads it */
 	bool has_shifted_colors;
+	bool moves_concurrently; /* its collector moves objects outside of pauses */
 	uint64_t reference_base, class_base;
 	unsigned reference_shift, class_shift;
 	uint64_t super_at, fields_at; /* in a class */
@@ -38,6 +41,17 @@ uint64_t java_objects_epoch(const struct java_objects *objects, struct jvm *jvm)
 
 /** The object that the full-width reference at @address is to; or 0. */
 uint64_t java_object_at(const struct java_objects *objects, struct jvm *jvm, uint64_t address);
+
+/** Say in @plan where the heap is, and how its objects are laid out. */
+void java_objects_plan(const struct java_objects *objects, struct jvm *jvm, struct heap_plan *plan);
+
+/** The class of @object in @memory as its header has it, which may be compressed; or 0. */
+uint64_t java_object_type(const struct java_objects *objects, const struct process_access *memory,
+			  uint64_t object);
+
+/** The object that the field at @address in @memory refers to; or 0. Not for ZGC. */
+uint64_t java_reference_at(const struct java_objects *objects, const struct process_access *memory,
+			   uint64_t address);
 
 /** Where @object has @field; 0 if it is of another class. */
 uint64_t java_object_field_address(struct java_objects *objects, struct jvm *jvm, uint64_t object,

@@ -1,12 +1,13 @@
 #include "runtime/hotspot/walker.h"
 
 #include "runtime/hotspot/callers.h"
+#include "runtime/hotspot/chunks.h"
 #include "runtime/hotspot/codelet.h"
 #include "runtime/hotspot/nmethod.h"
 #include "runtime/hotspot/stubs.h"
 #include "runtime/hotspot/threads.h"
 
-/* Below these, frames that list several methods are lost in the noise of sampling. */
+/* Below these, vague or missing frames are lost in the noise of sampling. */
 #define MIN_VAGUE_SAMPLES 10
 #define MIN_VAGUE_PERCENT 5
 
@@ -20,9 +21,10 @@ struct hotspot_walker {
 	struct interpreter interpreter;
 	struct stub_names stubs;
 	struct java_threads threads;
+	struct stack_chunks chunks;
 	uint64_t call_return; /* where Java returns to the JVM */
 	uint64_t java_caller_sp; /* in this walk, of the last frame that was seen to call Java */
-	uint64_t samples, vague_samples;
+	uint64_t samples, vague_samples, heap_samples;
 };
 
 static void open_jvm(struct hotspot_walker *w)
@@ -146,7 +148,10 @@ static enum step step_barrier(struct hotspot_walker *w, struct walk *walk,
 					       .name = "[frames on the heap]" };
 	struct position caller;
 
-	walk_push(walk, walk_intern(walk, &gap));
+	if (!stack_chunks_push(&w->chunks, &w->sites, walk, at)) {
+		walk_push(walk, walk_intern(walk, &gap));
+		w->heap_samples++;
+	}
 	return caller_of_barrier(&w->sites, walk, at, &caller) ? go_to(walk, &caller) : STEP_LOST;
 }
 
@@ -203,6 +208,11 @@ static bool resume(struct runtime_walker *self, struct walk *walk, uint64_t star
 	       go_to(walk, &found) == STEP_CALLER;
 }
 
+static void plan_copies(struct runtime_walker *self, struct heap_plan *plan)
+{
+	((struct hotspot_walker *)self)->chunks.plan = plan;
+}
+
 static const char *thread_name(struct runtime_walker *self, uint32_t tid, const char *kernel_name)
 {
 	struct hotspot_walker *w = (struct hotspot_walker *)self;
@@ -219,14 +229,22 @@ static char *describe_unreadable(const char *reason)
 		reason);
 }
 
+static bool is_notable(const struct hotspot_walker *w, uint64_t samples)
+{
+	return samples >= MIN_VAGUE_SAMPLES && 100 * samples >= MIN_VAGUE_PERCENT * w->samples;
+}
+
 static char *warning(struct runtime_walker *self)
 {
 	const struct hotspot_walker *w = (struct hotspot_walker *)self;
 
 	if (w->state == JVM_UNREADABLE)
 		return describe_unreadable(w->problem);
-	if (w->vague_samples < MIN_VAGUE_SAMPLES ||
-	    100 * w->vague_samples < MIN_VAGUE_PERCENT * w->samples)
+	if ((!w->chunks.plan || w->chunks.is_unreadable) && is_notable(w, w->heap_samples))
+		return mem_printf("[frames on the heap] stands for the outer callers of virtual "
+				  "threads; %s has them",
+				  w->chunks.is_unreadable ? "with this collector, only --engine jfr" : "--async");
+	if (!is_notable(w, w->vague_samples))
 		return NULL;
 	return mem_strdup(
 		"frames such as [A or B] list the inlined methods that a sample may be in, since the "
@@ -238,6 +256,7 @@ static void destroy(struct runtime_walker *self)
 {
 	struct hotspot_walker *w = (struct hotspot_walker *)self;
 
+	stack_chunks_deinit(&w->chunks);
 	java_threads_deinit(&w->threads);
 	stub_names_deinit(&w->stubs);
 	interpreter_deinit(&w->interpreter);
@@ -256,6 +275,7 @@ struct runtime_walker *hotspot_walker_create(const struct walker_input *input, c
 
 	w->base = (struct runtime_walker){ .step = step,
 					   .resume = resume,
+.plan_copies = plan_copies,
 					   .thread_name = thread_name,
 					   .warning = warning,
 					   .destroy = destroy };

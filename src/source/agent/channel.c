@@ -211,8 +211,9 @@ const uint8_t *agent_channel_peek(struct agent_channel *channel, struct agent_re
 	record_out->time_ns += (uint64_t)channel->clock_offset_ns;
 	record_out->name[sizeof(record_out->name) - 1] = '\0';
 	channel->is_damaged = record_out->size % sizeof(uint64_t) ||
-			      record_out->size > sizeof(*shared) + AGENT_MAX_STACK ||
-			      record_out->size < sizeof(*shared) + record_out->stack_size ||
+			      record_out->size > AGENT_MAX_RECORD ||
+			      record_out->size < sizeof(*shared) + record_out->stack_size + record_out->objects_size ||
+ record_out->stack_size > AGENT_MAX_STACK ||
 			      record_out->kind >= AGENT_RECORD_KINDS ||
 			      (record_out->kind == AGENT_ALLOCATED &&
 			       (!channel->blocks || record_out->block > AGENT_BLOCKS ||
@@ -242,6 +243,11 @@ void agent_record_capture(const struct agent_record *record, const uint8_t *stac
 					 .stack = stack,
 					 .stack_size = record->stack_size,
 					 .is_partial = record->stack_size == AGENT_MAX_STACK };
+	if (record->unsearched != AGENT_NOT_PLANNED) {
+		capture_out->objects = stack + record->stack_size;
+		capture_out->objects_size = record->objects_size;
+		capture_out->unsearched = record->unsearched;
+	}
 	registers->known = record->kind == AGENT_RAN ? ALL_REGISTERS :
 						       REGISTER_BIT(CPU_SP) | REGISTER_BIT(CPU_IP);
 	if (record->kind == AGENT_ALLOCATED) {

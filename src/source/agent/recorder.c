@@ -285,6 +285,27 @@ static void take_frees(struct recorder *r, uint64_t now_ns)
 			       thread_table_thread(&sampler->thread_table, pid, pid), now_ns);
 }
 
+static bool wants_async(const struct recorder *r)
+{
+	return !r->options.forbids_async && !r->blocks && !r->run.recording->is_snapshot;
+}
+
+static struct sampled_process *sampled_process(struct recorder *r)
+{
+	return thread_table_process(&r->run.sampler.thread_table, r->run.target->pid);
+}
+
+static void plan_copies(struct recorder *r)
+{
+	struct sampled_process *process = sampled_process(r);
+
+	if (!process || !wants_async(r))
+		return;
+	VEC_EACH (walker, &process->unwinder.runtimes)
+		if ((*walker)->plan_copies)
+			(*walker)->plan_copies(*walker, &r->channel.ring->plan);
+}
+
 static bool drain(struct sampling_run *run, uint64_t now_ns)
 {
 	struct recorder *r = (struct recorder *)run;
@@ -294,6 +315,8 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	if (!r->cut_short && now_ns >= r->maps_due_ns &&
 	    agent_channel_peek(&r->channel, &(struct agent_record){ 0 }))
 		read_maps_in_turn(r, now_ns);
+	if (!r->cut_short)
+		plan_copies(r);
 	uint64_t size = take_records(r, now_ns);
 	double fitting_ns = (double)(now_ns - r->drained_ns) / (double)(size + 1) * BYTES_PER_TICK;
 	uint64_t longest_ns =
@@ -392,15 +415,13 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 	if (!r->run.subject->command)
 		TRY(sampling_run_attach(&r->run));
 	if (r->options.is_precise)
-		TRY(agent_make_precise(
-			&r->channel,
-			thread_table_process(&r->run.sampler.thread_table, target->pid),
-			diagnosis));
+		TRY(agent_make_precise(&r->channel, sampled_process(r), diagnosis));
 	threads_each(target, list_thread, r);
 	r->first_cpu_ns = threads_total_cpu_ns(target);
 	r->run.feed.start_ns = r->run.checked_ns = r->latest_ns = r->drained_ns = wait_now_ns();
 	TRY(agent_channel_start(&r->channel, target, timer, r->interval_ns, diagnosis));
 	sampling_run_begin(&r->run, r->blocks ? 0 : r->interval_ns);
+	plan_copies(r);
 	return NULL;
 }
 

@@ -345,7 +345,7 @@ static struct pending_event *add_capture(struct sampler *s, enum news_kind kind,
 	make_room(s);
 	struct pending_event *news =
 		add_news(s, kind, thread, capture->time_ns,
-			 sizeof(*capture) + user + kernel + capture->stack_size);
+			 sizeof(*capture) + capture->objects_size + user + kernel + capture->stack_size);
 	struct capture *copy = news->capture = (struct capture *)(news + 1);
 	uint8_t *data = (uint8_t *)(copy + 1);
 
@@ -355,8 +355,11 @@ static struct pending_event *add_capture(struct sampler *s, enum news_kind kind,
 		copy->user_chain = memcpy(data, capture->user_chain, user);
 	if (kernel)
 		copy->kernel_chain = memcpy(data + user, capture->kernel_chain, kernel);
+	data += user + kernel;
+	if (capture->objects)
+		copy->objects = memcpy(data, capture->objects, capture->objects_size);
 	if (capture->stack_size)
-		copy->stack = memcpy(data + user + kernel, capture->stack, capture->stack_size);
+		copy->stack = memcpy(data + capture->objects_size, capture->stack, capture->stack_size);
 	return news;
 }
 
