@@ -58,6 +58,23 @@ static struct error *plan_outputs(struct live *live, struct destinations *d)
 	return d->paths.count ? NULL : add_default_output(live, format ?: &html_format);
 }
 
+static struct error *plan_async(struct live *live)
+{
+	const struct engine *engine = engine_find(live->engine);
+	const struct process *process = live->session.subject.process;
+
+	if (live->agent.forbids_async)
+		return usage_error("--async and --no-async rule each other out");
+	if (live->session.forbids_agent || (engine && !engine->loads_agent) || live->port)
+		return usage_error("--async needs the agent, which copies the callers with each sample");
+	if (process && !process->runtime.loads_agent)
+		return error_create(ERROR_UNSUPPORTED,
+				    "--async needs the agent, which a %s process cannot load",
+				    process->runtime.name);
+	live->engine = "agent";
+	return NULL;
+}
+
 static struct error *plan_agent(struct live *live)
 {
 	const struct engine *engine = engine_find(live->engine);
@@ -69,6 +86,8 @@ static struct error *plan_agent(struct live *live)
 		live->session.preferred = engine_find("agent");
 	if (live->session.forbids_agent && engine && engine->loads_agent)
 		return usage_error("--no-agent rules out --engine agent");
+	if (live->agent.needs_async)
+		TRY(plan_async(live));
 	if (!live->agent.is_precise)
 		return NULL;
 	if (live->session.forbids_agent || (engine && !engine->loads_agent))
@@ -130,6 +149,10 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "Load nothing into the process" },
 		{ "--precise", NULL, OPTION_FLAG, &live.agent.is_precise,
 		  "Have a JVM recompile its hot code, so that inlined methods get their time" },
+		{ "--async", NULL, OPTION_FLAG, &live.agent.needs_async,
+		  "Put samples under the methods that await them; the default with the agent" },
+		{ "--no-async", NULL, OPTION_FLAG, &live.agent.forbids_async,
+		  "Show stacks as their threads have them" },
 		ANALYSIS_OPTIONS(&live.analysis),
 		ANALYSIS_LEAK_OPTION(&live.analysis),
 		ANALYSIS_FETCH_OPTION(&live.analysis),
@@ -155,6 +178,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 			return usage_error("-e %s cannot be recorded together with other events",
 					   sample_kinds[kind].name);
 	recording_set_kinds(&live.recording, live.analysis.kinds);
+	if (live.agent.needs_async && !sample_kind_is_timed(live.recording.kind))
+		return usage_error("--async is for -e cpu and -e wall");
 	live.recording.wants_gc_pauses = true;
 	live.answer = show_top;
 	TRY(live_record(&live));

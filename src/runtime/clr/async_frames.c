@@ -121,15 +121,14 @@ static uint32_t make_frame(struct async_frames *f, uint64_t address, int32_t sta
 	if (text_ends_with(module, ".dll") || text_ends_with(module, ".exe"))
 		module[strlen(module) - strlen(".dll")] = 0;
 	coreclr_spell_type(f->clr, machine.canonical, &name);
+	struct dotnet_methods *methods = f->running ?: &f->methods;
 	uint32_t method =
-		dotnet_methods_add(&f->methods, module,
+		dotnet_methods_add(methods, module,
 				   &(struct dotnet_method_name){ buffer_text(&name), "MoveNext",
 								 "instance void  ()" });
 	struct frame_text frame = *frame_table_get(
-		f->table, dotnet_methods_intern(&f->methods, method, module, f->table));
+		f->table, dotnet_methods_intern(methods, method, module, f->table));
 
-	/* No frame of a chain is the start of the next, as on a thread's stack. */
-	frame.role = ROLE_PLAIN;
 	if (state >= 0)
 		add_line(f, &machine, state, &frame);
 	return frame_table_intern(f->table, &frame);

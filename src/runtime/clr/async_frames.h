@@ -13,6 +13,9 @@ struct async_frames {
 	struct pdb_files *pdbs;
 	struct frame_table *table;
 
+	/* Optional: with the methods that have run, frames get their parameters. */
+	struct dotnet_methods *running;
+
 	struct dotnet_methods methods;
 	struct mappings mappings;
 	struct idmap machines, places;

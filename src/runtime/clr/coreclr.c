@@ -238,6 +238,41 @@ static bool find_gc(struct coreclr *clr, struct clr_descriptor *descriptor, uint
 	return false;
 }
 
+static bool bounds_hold(const struct coreclr *clr, struct heap_bounds *bounds, uint64_t address)
+{
+	bounds->low = peek_word(clr->memory, bounds->low_variable);
+	bounds->high = peek_word(clr->memory, bounds->high_variable);
+	return bounds->low && (bounds->low | bounds->high) % (4 * KIB) == 0 &&
+	       bounds->low <= address && address < bounds->high;
+}
+
+/* The list may be cut short by a GC, but any region that is not frozen will do. */
+static uint64_t any_region(const struct coreclr *clr)
+{
+	struct gc_regions regions = { 0 };
+	uint64_t start = 0;
+
+	gc_read_regions(&clr->gc, &regions);
+	VEC_EACH (region, &regions.list)
+		start = region->space == GC_FROZEN ? start : region->start;
+	free(regions.list.items);
+	return start;
+}
+
+/* g_lowest_address and g_highest_address are neighbours in the debugger's table. */
+bool coreclr_read_heap_bounds(const struct coreclr *clr, struct heap_bounds *bounds)
+{
+	if (bounds->low_variable)
+		return bounds_hold(clr, bounds, peek_word(clr->memory, bounds->low_variable));
+	uint64_t region = any_region(clr);
+
+	for (size_t i = 0; i < DAC_TABLE_SEARCHED && !bounds_hold(clr, bounds, region); i++) {
+		bounds->low_variable = peek_word(clr->memory, clr->dac_table + 8 * i);
+		bounds->high_variable = peek_word(clr->memory, clr->dac_table + 8 * i + 8);
+	}
+	return bounds_hold(clr, bounds, region);
+}
+
 /* Each returns NULL, or what is not as expected. */
 
 static const char *read_layout(struct coreclr *clr)

@@ -47,6 +47,15 @@ MUST_CHECK struct error *coreclr_init(struct coreclr *clr, const struct clr_imag
 				      unsigned major);
 void coreclr_deinit(struct coreclr *clr);
 
+/** The addresses that the GC has reserved. All zeroes is one that has not been read. */
+struct heap_bounds {
+	uint64_t low, high;
+	uint64_t low_variable, high_variable;
+};
+
+/** Bring @bounds up to date. Fails if the runtime's variables cannot be found. */
+bool coreclr_read_heap_bounds(const struct coreclr *clr, struct heap_bounds *bounds);
+
 typedef VEC(uint64_t) address_list;
 
 static inline void address_list_deinit(address_list *list)

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "runtime/clr/awaiters.h"
 #include "source/agent/blocks.h"
 #include "source/agent/load.h"
 #include "source/agent/precise.h"
@@ -30,6 +31,10 @@
 /* The kernel closes an exiting process's descriptors a moment before it calls it ended. */
 #define EXIT_NS (200 * NS_PER_MS)
 
+/* A command's runtime cannot be read until it has started. */
+#define ASYNC_RETRY_NS (100 * NS_PER_MS)
+#define ASYNC_TRIES 20
+
 #define MAX_WEIGHT_NS (3600 * NS_PER_S)
 #define MAX_THREADS 100000 /* far more than the agent follows */
 #define MIN_INTERVALS_TO_JUDGE 50
@@ -52,6 +57,9 @@ struct recorder {
 	VEC(struct known_thread) threads;
 	size_t endings;
 	bool has_listed; /* in this drain */
+	bool has_async_walker;
+	unsigned async_tries; /* that are left, while a command's runtime starts */
+	uint64_t async_due_ns;
 	struct buffer scratch;
 
 	uint64_t tick_ns, drained_ns, latest_ns;
@@ -295,6 +303,22 @@ static struct sampled_process *sampled_process(struct recorder *r)
 	return thread_table_process(&r->run.sampler.thread_table, r->run.target->pid);
 }
 
+/* Some runtimes need a further walker for that. The others' own may plan copies. */
+static struct error *add_async_walker(struct recorder *r)
+{
+	const struct process *process = r->run.subject->process;
+	struct sampled_process *sampled = sampled_process(r);
+	struct runtime_walker *walker;
+
+	if (r->has_async_walker || !wants_async(r) || !process->runtime.reports_jit_code ||
+	    !sampled || !sampled->feed)
+		return NULL;
+	TRY(clr_awaiters_create(process, r->channel.memory_fd, &sampled->feed->code, &walker));
+	sampled_process_add_walker(sampled, walker);
+	r->has_async_walker = true;
+	return NULL;
+}
+
 static void plan_copies(struct recorder *r)
 {
 	struct sampled_process *process = sampled_process(r);
@@ -306,6 +330,18 @@ static void plan_copies(struct recorder *r)
 			(*walker)->plan_copies(*walker, &r->channel.ring->plan);
 }
 
+static void retry_async_walker(struct recorder *r, uint64_t now_ns)
+{
+	if (!r->async_tries || now_ns < r->async_due_ns)
+		return;
+	struct error *err = add_async_walker(r);
+
+	r->async_due_ns = now_ns + ASYNC_RETRY_NS;
+	if (!--r->async_tries && err && r->options.needs_async)
+		recording_notice(r->run.recording, true, "--async has no effect: %s", err->message);
+	error_destroy(err);
+}
+
 static bool drain(struct sampling_run *run, uint64_t now_ns)
 {
 	struct recorder *r = (struct recorder *)run;
@@ -315,8 +351,10 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	if (!r->cut_short && now_ns >= r->maps_due_ns &&
 	    agent_channel_peek(&r->channel, &(struct agent_record){ 0 }))
 		read_maps_in_turn(r, now_ns);
-	if (!r->cut_short)
+	if (!r->cut_short) {
+		retry_async_walker(r, now_ns);
 		plan_copies(r);
+	}
 	uint64_t size = take_records(r, now_ns);
 	double fitting_ns = (double)(now_ns - r->drained_ns) / (double)(size + 1) * BYTES_PER_TICK;
 	uint64_t longest_ns =
@@ -414,6 +452,12 @@ static struct error *start(struct recorder *r, struct diagnosis *diagnosis)
 	/* So as not to miss a command's start, its samples wait for their names instead. */
 	if (!r->run.subject->command)
 		TRY(sampling_run_attach(&r->run));
+	struct error *err = r->run.subject->command ? NULL : add_async_walker(r);
+
+	if (err && r->options.needs_async)
+		return error_wrap(err, "--async");
+	error_destroy(err);
+	r->async_tries = r->run.subject->command ? ASYNC_TRIES : 0;
 	if (r->options.is_precise)
 		TRY(agent_make_precise(&r->channel, sampled_process(r), diagnosis));
 	threads_each(target, list_thread, r);

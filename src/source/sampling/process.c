@@ -171,6 +171,16 @@ static struct module *find_module(const struct sampled_process *process,
 	return *module;
 }
 
+void sampled_process_add_walker(struct sampled_process *process, struct runtime_walker *walker)
+{
+	__auto_type walkers = &process->unwinder.runtimes;
+	/* The perf map knows least, and so is asked last. */
+	struct runtime_walker *perf_map = walkers->items[walkers->count - 1];
+
+	walkers->items[walkers->count - 1] = walker;
+	VEC_PUSH(walkers, perf_map);
+}
+
 void sampled_process_add_runtime(struct sampled_process *process, const struct runtime *runtime,
 				 struct loaded_binary library)
 {
@@ -190,14 +200,9 @@ void sampled_process_add_runtime(struct sampled_process *process, const struct r
 	char *problem = NULL;
 	struct runtime_walker *walker =
 		runtime->create_walker ? runtime->create_walker(&input, &problem) : NULL;
-	__auto_type walkers = &process->unwinder.runtimes;
 
 	if (walker) {
-		/* The perf map knows least, and so is asked last. */
-		struct runtime_walker *perf_map = walkers->items[walkers->count - 1];
-
-		walkers->items[walkers->count - 1] = walker;
-		VEC_PUSH(walkers, perf_map);
+		sampled_process_add_walker(process, walker);
 	} else if (problem) {
 		mem_replace(&process->walker_problem, problem);
 	} else if (runtime->create_walker) {

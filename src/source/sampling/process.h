@@ -53,6 +53,9 @@ bool sampled_process_read_maps(struct sampled_process *process);
 /** Add an executable @mapping, and take up with any runtime that it belongs to. */
 void sampled_process_map(struct sampled_process *process, const struct mapping *mapping);
 
+/** Have @walker, which it then owns, asked after those that it has. */
+void sampled_process_add_walker(struct sampled_process *process, struct runtime_walker *walker);
+
 /** It is known to run @runtime, which must outlive it, and whose @library may be all zeroes. */
 void sampled_process_add_runtime(struct sampled_process *process, const struct runtime *runtime,
 				 struct loaded_binary library);
