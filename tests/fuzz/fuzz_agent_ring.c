@@ -3,6 +3,7 @@
  * The input lies across the ring's end, and each record's seal is set right, as a target could.
  */
 #include "fuzz.h"
+#include "runtime/heap_copies.h"
 #include "source/agent/channel.h"
 #include "symbols/frame_table.h"
 #include "symbols/unwinder.h"
@@ -41,6 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(record.size >= sizeof(record) && strlen(record.name) < sizeof(record.name));
 		agent_record_capture(&record, stack, &capture);
 		unwinder_run(&unwinder, &capture, false);
+		for (const struct heap_copy *copy = NULL; (copy = heap_copies_next(&capture, copy));)
+			REQUIRE((const uint8_t *)copy->words + copy->size <= stack + record.size - sizeof(record));
 	}
 	memset(ring.data + first, 0, size);
 	memset(ring.data, 0, size);
