@@ -20,7 +20,8 @@ static const struct heap_rule *find_rule(const struct heap_plan *plan, const str
 {
 	if (copy->size < HEADER_SIZE)
 		return NULL;
-	uint64_t type = copy->words[plan->type_word & 1] >> (plan->type_shift & 63) & plan->type_mask;
+	uint64_t type = copy->words[plan->type_word & 1] >> (plan->type_shift & 63) &
+			plan->type_mask;
 
 	for (unsigned i = 0; i < HEAP_RULE_PROBES; i++) {
 		const struct heap_rule *rule = &plan->rules[heap_rule_slot(type, i)];
@@ -92,7 +93,8 @@ static bool copy_object(struct copier *c, uint64_t address)
 	return true;
 }
 
-static uint64_t reference(const struct heap_plan *plan, const struct heap_copy *copy, uint64_t index)
+static uint64_t reference(const struct heap_plan *plan, const struct heap_copy *copy,
+			  uint64_t index)
 {
 	if (!plan->has_narrow_references)
 		return index < copy->size / 8 ? copy->words[index] : 0;

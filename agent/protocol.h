@@ -94,7 +94,8 @@ struct agent_record {
 	uint32_t function,
 		block; /* of an allocation; its place in struct agent_blocks plus one, or 0 */
 	uint32_t objects_size;
-	uint32_t unsearched; /* so many bytes at the stack's leaf end were not searched for objects */
+	uint32_t unsearched; /* so many bytes at the stack's leaf end were not searched for objects
+			      */
 	char name[16]; /* of the thread; may be empty */
 	uint64_t registers[AGENT_IP + 1]; /* numbered as in DWARF */
 };

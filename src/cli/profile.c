@@ -66,7 +66,8 @@ static struct error *plan_async(struct live *live)
 	if (live->agent.forbids_async)
 		return usage_error("--async and --no-async rule each other out");
 	if (live->session.forbids_agent || (engine && !engine->loads_agent) || live->port)
-		return usage_error("--async needs the agent, which copies the callers with each sample");
+		return usage_error(
+			"--async needs the agent, which copies the callers with each sample");
 	if (process && !process->runtime.loads_agent)
 		return error_create(ERROR_UNSUPPORTED,
 				    "--async needs the agent, which a %s process cannot load",

@@ -36,7 +36,8 @@ enum sample_origin {
 	ORIGIN_RUNTIME, /* the runtime's events; a stack may end in a label that names a type */
 	ORIGIN_PERF, /* a counter of the kernel or the processor */
 	ORIGIN_HOOKS, /* the agent's, on the C library */
-	ORIGIN_PENDING, /* looks at the work that has no thread; a stack ends in what it waits for */
+	ORIGIN_PENDING, /* looks at the work that has no thread; a stack ends in what it waits for
+			 */
 };
 
 struct sample_kind_info {
@@ -71,7 +72,8 @@ static inline bool sample_kind_is_perf_event(enum sample_kind kind)
 	return sample_kinds[kind].origin == ORIGIN_PERF;
 }
 
-/** Whether it is recorded by sampling something other than threads' time, and so never with other kinds. */
+/** Whether it is recorded by sampling something other than threads' time, and so never with other
+ * kinds. */
 static inline bool sample_kind_stands_alone(enum sample_kind kind)
 {
 	return sample_kind_is_perf_event(kind) || sample_kinds[kind].origin == ORIGIN_HOOKS ||

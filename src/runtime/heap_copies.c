@@ -34,8 +34,9 @@ const struct heap_copy *heap_copies_next(const struct capture *capture,
 		return NULL;
 	const struct heap_copy *copy = (const void *)(capture->objects + offset);
 
-	return copy->size % 8 || copy->size > capture->objects_size - offset - sizeof(*copy) ? NULL :
-											       copy;
+	return copy->size % 8 || copy->size > capture->objects_size - offset - sizeof(*copy) ?
+		       NULL :
+		       copy;
 }
 
 static bool read_copies(void *context, uint64_t address, void *data, size_t size)

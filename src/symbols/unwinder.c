@@ -296,7 +296,7 @@ void unwinder_name_chain(struct unwinder *unwinder, const struct capture *captur
 }
 
 static enum unwind_result walk_stack(struct unwinder *unwinder, const struct capture *capture,
-				bool may_wait)
+				     bool may_wait)
 {
 	struct walk *walk = begin_walk(unwinder, capture, may_wait);
 	enum step result = capture->registers.known ? STEP_CALLER : STEP_ROOT;
@@ -342,7 +342,8 @@ enum unwind_result unwinder_run(struct unwinder *unwinder, const struct capture 
 
 	VEC_EACH (runtime, &unwinder->runtimes)
 		if (result != UNWIND_PREMATURE && (*runtime)->finish)
-			(*runtime)->finish(*runtime, &unwinder->walk, unwinder->stack_pointers.items,
-					   MIN(unwinder->stack_pointers.count, unwinder->walk.frames.count));
+			(*runtime)->finish(
+				*runtime, &unwinder->walk, unwinder->stack_pointers.items,
+				MIN(unwinder->stack_pointers.count, unwinder->walk.frames.count));
 	return result;
 }

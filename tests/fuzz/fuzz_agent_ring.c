@@ -42,8 +42,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(record.size >= sizeof(record) && strlen(record.name) < sizeof(record.name));
 		agent_record_capture(&record, stack, &capture);
 		unwinder_run(&unwinder, &capture, false);
-		for (const struct heap_copy *copy = NULL; (copy = heap_copies_next(&capture, copy));)
-			REQUIRE((const uint8_t *)copy->words + copy->size <= stack + record.size - sizeof(record));
+		for (const struct heap_copy *copy = NULL;
+		     (copy = heap_copies_next(&capture, copy));)
+			REQUIRE((const uint8_t *)copy->words + copy->size <=
+				stack + record.size - sizeof(record));
 	}
 	memset(ring.data + first, 0, size);
 	memset(ring.data, 0, size);

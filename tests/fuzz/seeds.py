@@ -173,9 +173,10 @@ def agent_ring():
     code, stack = 0x7F0000001000, 0x7FFC00000000
     frames = b"".join(struct.pack("<QQ", stack + 16 * i + 16, code + i) for i in range(8))
     registers = struct.pack("<17Q", *[stack] * 16, code)
-    size = 56 + len(registers) + len(frames)
-    head = struct.pack("<Q4I2Q16s", 0, size, 0, 7, len(frames), 1000, 1, b"worker")
-    yield (head + registers + frames) * 3
+    copy = struct.pack("<4Q", 0x10000, 16, code, 0)
+    size = 72 + len(registers) + len(frames) + len(copy)
+    head = struct.pack("<Q4I2Q8xI4x16s", 0, size, 0, 7, len(frames), 1000, 1, len(copy), b"worker")
+    yield (head + registers + frames + copy) * 3
 
 
 def gcdump():

@@ -1,4 +1,5 @@
-/* The layouts are those of stackChunkOop.hpp and stackChunkFrameStream.inline.hpp in openjdk/jdk. */
+/* The layouts are those of stackChunkOop.hpp and stackChunkFrameStream.inline.hpp in openjdk/jdk.
+ */
 #include "runtime/hotspot/chunks.h"
 
 #include "runtime/heap_copies.h"
@@ -61,10 +62,12 @@ static void plan_from(struct stack_chunks *c, struct jvm *jvm, uint64_t continua
 	java_objects_plan(objects, jvm, c->plan);
 	c->continuation_class = java_object_type(objects, jvm->memory.process, continuation);
 	c->chunk_class = java_object_type(objects, jvm->memory.process, chunk);
-	heap_plan_add(c->plan, (struct heap_rule){ c->continuation_class, link_at(c, &c->tail),
-						   (uint16_t)(c->tail.offset + 16), .is_start = true });
-	heap_plan_add(c->plan, (struct heap_rule){ c->chunk_class, link_at(c, &c->parent),
-						   (uint16_t)c->stack_at, (uint16_t)c->size.offset });
+	heap_plan_add(c->plan,
+		      (struct heap_rule){ c->continuation_class, link_at(c, &c->tail),
+					  (uint16_t)(c->tail.offset + 16), .is_start = true });
+	heap_plan_add(c->plan,
+		      (struct heap_rule){ c->chunk_class, link_at(c, &c->parent),
+					  (uint16_t)c->stack_at, (uint16_t)c->size.offset });
 }
 
 static void plan(struct stack_chunks *c, struct jvm *jvm, const struct walk *walk,
@@ -105,9 +108,9 @@ static bool step_interpreted(struct chunk_walk *w)
 	struct code_sites *sites = w->sites;
 	uint64_t fp = relative(w, w->sp - 16, w->sp - 16), slot = bytecode_slot(&sites->jvm);
 	uint64_t bytecode = word_at(w->copies, fp - slot, 8);
-	const struct java_method *method =
-		java_method_at(&sites->methods, &sites->jvm, word_at(w->copies, fp - METHOD_SLOT, 8),
-			       w->walk->capture->time_ns);
+	const struct java_method *method = java_method_at(&sites->methods, &sites->jvm,
+							  word_at(w->copies, fp - METHOD_SLOT, 8),
+							  w->walk->capture->time_ns);
 
 	if (fp < w->sp || !method || bytecode - method->bytecodes >= method->code_size)
 		return false;
@@ -144,9 +147,10 @@ static bool step_compiled(struct chunk_walk *w, struct code_site *site)
 static bool push_chunk(const struct stack_chunks *c, struct chunk_walk *w, uint64_t chunk)
 {
 	uint64_t stack = chunk + c->stack_at;
-	uint64_t bottom = c->bottom.offset ? word_at(w->copies, chunk + c->bottom.offset, 4) :
-					     word_at(w->copies, chunk + c->size.offset, 4) -
-						     word_at(w->copies, chunk + c->argsize.offset, 4);
+	uint64_t bottom = c->bottom.offset ?
+				  word_at(w->copies, chunk + c->bottom.offset, 4) :
+				  word_at(w->copies, chunk + c->size.offset, 4) -
+					  word_at(w->copies, chunk + c->argsize.offset, 4);
 	struct code_site site;
 
 	w->sp = w->unextended_sp = stack + 8 * word_at(w->copies, chunk + c->sp.offset, 4);
@@ -174,8 +178,8 @@ static bool frame_has(const struct walk *walk, size_t index, const char *text)
 static bool is_moving_frames(const struct walk *walk)
 {
 	for (size_t i = 0; i < walk->frames.count; i++)
-		if (frame_has(walk, i, "Continuation.doYield") || frame_has(walk, i, "FreezeBase") ||
-		    frame_has(walk, i, "ThawBase"))
+		if (frame_has(walk, i, "Continuation.doYield") ||
+		    frame_has(walk, i, "FreezeBase") || frame_has(walk, i, "ThawBase"))
 			return true;
 	return false;
 }

@@ -35,7 +35,8 @@ void java_objects_init(struct java_objects *objects, struct jvm *jvm)
 	objects->has_narrow_classes = flag_value(jvm, "UseCompressedClassPointers", true);
 	objects->has_compact_headers = flag_value(jvm, "UseCompactObjectHeaders", false);
 	objects->has_stale_references = flag_value(jvm, "UseZGC", false);
-	objects->moves_concurrently = objects->has_stale_references || flag_value(jvm, "UseShenandoahGC", false);
+	objects->moves_concurrently = objects->has_stale_references ||
+				      flag_value(jvm, "UseShenandoahGC", false);
 	objects->has_shifted_colors =
 		objects->has_stale_references && jvm->version >= 21 &&
 		(jvm->version >= 24 || flag_value(jvm, "ZGenerational", true));
@@ -142,7 +143,8 @@ uint64_t java_reference_at(const struct java_objects *objects, const struct proc
 
 void java_objects_plan(const struct java_objects *objects, struct jvm *jvm, struct heap_plan *plan)
 {
-	uint64_t reserved = jvm_heap_field(jvm, "CollectedHeap::_reserved"); /* a start, and words */
+	uint64_t reserved =
+		jvm_heap_field(jvm, "CollectedHeap::_reserved"); /* a start, and words */
 
 	plan->low = jvm_word(&jvm->memory, reserved);
 	plan->high = plan->low + 8 * jvm_word(&jvm->memory, reserved + 8);

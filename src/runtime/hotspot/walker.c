@@ -243,7 +243,9 @@ static char *warning(struct runtime_walker *self)
 	if ((!w->chunks.plan || w->chunks.is_unreadable) && is_notable(w, w->heap_samples))
 		return mem_printf("[frames on the heap] stands for the outer callers of virtual "
 				  "threads; %s has them",
-				  w->chunks.is_unreadable ? "with this collector, only --engine jfr" : "--async");
+				  w->chunks.is_unreadable ?
+					  "with this collector, only --engine jfr" :
+					  "--async");
 	if (!is_notable(w, w->vague_samples))
 		return NULL;
 	return mem_strdup(
@@ -275,7 +277,7 @@ struct runtime_walker *hotspot_walker_create(const struct walker_input *input, c
 
 	w->base = (struct runtime_walker){ .step = step,
 					   .resume = resume,
-.plan_copies = plan_copies,
+					   .plan_copies = plan_copies,
 					   .thread_name = thread_name,
 					   .warning = warning,
 					   .destroy = destroy };

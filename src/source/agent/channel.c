@@ -212,8 +212,10 @@ const uint8_t *agent_channel_peek(struct agent_channel *channel, struct agent_re
 	record_out->name[sizeof(record_out->name) - 1] = '\0';
 	channel->is_damaged = record_out->size % sizeof(uint64_t) ||
 			      record_out->size > AGENT_MAX_RECORD ||
-			      record_out->size < sizeof(*shared) + record_out->stack_size + record_out->objects_size ||
- record_out->stack_size > AGENT_MAX_STACK || record_out->stack_size % sizeof(uint64_t) ||
+			      record_out->size < sizeof(*shared) + record_out->stack_size +
+							 record_out->objects_size ||
+			      record_out->stack_size > AGENT_MAX_STACK ||
+			      record_out->stack_size % sizeof(uint64_t) ||
 			      record_out->kind >= AGENT_RECORD_KINDS ||
 			      (record_out->kind == AGENT_ALLOCATED &&
 			       (!channel->blocks || record_out->block > AGENT_BLOCKS ||

@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "runtime/clr/awaiters.h"
+#include "runtime/async/awaiters.h"
 #include "source/agent/blocks.h"
 #include "source/agent/load.h"
 #include "source/agent/precise.h"

@@ -8,7 +8,8 @@
 struct agent_options {
 	bool has_process_timer; /* one timer for the process, in place of one for each thread */
 	bool is_precise; /* have a JVM recompile its hot code */
-	bool needs_async; /* fail unless samples can be put under the callers that are on the heap */
+	bool needs_async; /* fail unless samples can be put under the callers that are on the heap
+			   */
 	bool forbids_async; /* give stacks as the threads have them */
 };
 

@@ -343,9 +343,9 @@ static struct pending_event *add_capture(struct sampler *s, enum news_kind kind,
 	size_t kernel = capture->kernel_depth * sizeof(uint64_t);
 
 	make_room(s);
-	struct pending_event *news =
-		add_news(s, kind, thread, capture->time_ns,
-			 sizeof(*capture) + capture->objects_size + user + kernel + capture->stack_size);
+	struct pending_event *news = add_news(s, kind, thread, capture->time_ns,
+					      sizeof(*capture) + capture->objects_size + user +
+						      kernel + capture->stack_size);
 	struct capture *copy = news->capture = (struct capture *)(news + 1);
 	uint8_t *data = (uint8_t *)(copy + 1);
 
@@ -359,7 +359,8 @@ static struct pending_event *add_capture(struct sampler *s, enum news_kind kind,
 	if (capture->objects)
 		copy->objects = memcpy(data, capture->objects, capture->objects_size);
 	if (capture->stack_size)
-		copy->stack = memcpy(data + capture->objects_size, capture->stack, capture->stack_size);
+		copy->stack =
+			memcpy(data + capture->objects_size, capture->stack, capture->stack_size);
 	return news;
 }
 

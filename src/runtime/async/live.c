@@ -1,4 +1,4 @@
-#include "runtime/clr/live.h"
+#include "runtime/async/live.h"
 
 #include "runtime/clr/runtime.h"
 

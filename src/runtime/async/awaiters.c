@@ -1,8 +1,8 @@
-#include "runtime/clr/awaiters.h"
+#include "runtime/async/awaiters.h"
 
 #include "base/wait.h"
+#include "runtime/async/live.h"
 #include "runtime/clr/async_frames.h"
-#include "runtime/clr/live.h"
 #include "runtime/clr/peek.h"
 #include "runtime/dotnet/walker.h"
 #include "runtime/heap_copies.h"
@@ -116,7 +116,8 @@ static void visit_type(void *context, const struct coreclr_type *type)
 	struct awaiters *a = context;
 
 	if ((type->is_array || type->module == a->async.core_module) &&
-	    !(type->table.flags & TYPE_IS_OPEN) && !type->is_struct && is_new_type(a, type->address))
+	    !(type->table.flags & TYPE_IS_OPEN) && !type->is_struct &&
+	    is_new_type(a, type->address))
 		learn_type(a, type);
 }
 
@@ -129,7 +130,8 @@ static void search_types(struct awaiters *a)
 	VEC_EACH (module, &modules)
 		coreclr_each_type(&a->live.clr, *module, visit_type, a);
 	a->has_new_box = false;
-	a->search_due_ns = wait_now_ns() + (a->search_due_ns ? SEARCH_REST * (wait_cpu_ns() - cpu_ns) : 0);
+	a->search_due_ns =
+		wait_now_ns() + (a->search_due_ns ? SEARCH_REST * (wait_cpu_ns() - cpu_ns) : 0);
 }
 
 static void learn_from_copies(struct awaiters *a, const struct capture *capture)
@@ -210,12 +212,16 @@ static void read_chain(struct awaiters *a, struct walk *walk, uint64_t object, i
 	chain->count = 0;
 	a->lacks_copy = false;
 	/* A task forgets its continuation when it ends. */
-	while (!async_flags_are_final(flags_of(a, object, type)) && chain->count < ASYNC_MAX_DEPTH) {
+	while (!async_flags_are_final(flags_of(a, object, type)) &&
+	       chain->count < ASYNC_MAX_DEPTH) {
 		object = clr_async_next(&a->async, object);
 		if (!object && !a->lacks_copy)
 			return;
 		type = clr_async_type_of(&a->async, object);
-		int32_t state = type && type->state ? (int32_t)peek_u32(&a->objects, machine_of(a, object, type) + type->state) : -1;
+		int32_t state = type && type->state ?
+					(int32_t)peek_u32(&a->objects, machine_of(a, object, type) +
+									       type->state) :
+					-1;
 
 		if (!type || a->lacks_copy)
 			break;
@@ -237,7 +243,8 @@ static bool points_into(const struct stack_frame *frame, uint64_t address, uint6
 	const struct registers *registers = &frame->walk->capture->registers;
 	uint64_t word;
 
-	for (uint64_t at = frame->start; at < frame->end && walk_peek(frame->walk, at, &word); at += 8)
+	for (uint64_t at = frame->start; at < frame->end && walk_peek(frame->walk, at, &word);
+	     at += 8)
 		if (word - address < size)
 			return true;
 	for (size_t i = 0; frame->start == registers->value[CPU_SP] && i < REGISTER_COUNT; i++)
@@ -263,8 +270,9 @@ static bool is_its_box(struct awaiters *a, const struct stack_frame *frame,
 	const struct async_type *type = size ? clr_async_type(&a->async, copy->words[0]) : NULL;
 
 	return type &&
-	       (type->machine ? points_into(frame, machine_of(a, copy->address, type) ?: copy->address, 1) :
-				points_into(frame, copy->address + 8, *size - 16)) &&
+	       (type->machine ?
+			points_into(frame, machine_of(a, copy->address, type) ?: copy->address, 1) :
+			points_into(frame, copy->address + 8, *size - 16)) &&
 	       is_same_machine(frame->walk->table, frame->walk->frames.items[frame->index],
 			       async_frames_find(&a->frames, type, -1));
 }
@@ -340,10 +348,13 @@ static void finish(struct runtime_walker *self, struct walk *walk, const uint64_
 	a->copies = heap_copies_access(walk->capture);
 	learn_from_copies(a, walk->capture);
 	for (size_t i = 0; i + 1 < count; i++) {
-		if (!find_callers(a, walk, &(struct stack_frame){ walk, i, stack_pointers[i], stack_pointers[i + 1] }))
+		if (!find_callers(a, walk,
+				  &(struct stack_frame){ walk, i, stack_pointers[i],
+							 stack_pointers[i + 1] }))
 			continue;
 		walk->frames.count = i + 1;
-		for (size_t k = 0; k < a->chain.count && walk->frames.count + 8 < STACK_MAX_DEPTH; k++)
+		for (size_t k = 0; k < a->chain.count && walk->frames.count + 8 < STACK_MAX_DEPTH;
+		     k++)
 			walk_push(walk, a->chain.items[k]);
 		return;
 	}
@@ -388,16 +399,21 @@ struct error *clr_awaiters_create(const struct process *process, int memory_fd,
 
 	if (!err && (!coreclr_read_heap_bounds(clr, &a->bounds) ||
 		     !coreclr_type_read(clr, clr->object_type, &object)))
-		err = error_create(ERROR_UNSUPPORTED, "the runtime does not tell where its heap is");
+		err = error_create(ERROR_UNSUPPORTED,
+				   "the runtime does not tell where its heap is");
 	if (err) {
 		destroy(&a->base);
 		return err;
 	}
-	a->base = (struct runtime_walker){ .step = step, .name = name, .plan_copies = plan_copies,
-					   .finish = finish, .destroy = destroy };
+	a->base = (struct runtime_walker){ .step = step,
+					   .name = name,
+					   .plan_copies = plan_copies,
+					   .finish = finish,
+					   .destroy = destroy };
 	a->objects = (struct process_access){ .read = read_object, .context = a };
 	a->async = (struct clr_async){ clr, &a->objects, object.module };
-	a->frames = (struct async_frames){ clr, process->target, &code->lines.pdbs, .running = &code->methods };
+	a->frames = (struct async_frames){ clr, process->target, &code->lines.pdbs,
+					   .running = &code->methods };
 	search_types(a);
 	*walker_out = &a->base;
 	return NULL;
