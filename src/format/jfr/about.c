@@ -7,6 +7,7 @@ void jfr_about_deinit(struct jfr_about *about)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(about->texts); i++)
 		buffer_deinit(&about->texts[i]);
+	jfr_periodic_deinit(&about->periodic);
 }
 
 static const char *text_of(struct jfr_about *about, const char *field)
@@ -199,11 +200,13 @@ static void take(void *context, const struct jfr_type *type, const struct jfr_ro
 	for (size_t i = 0; i < ARRAY_SIZE(takers); i++)
 		if (!strcmp(type->name, takers[i].name))
 			takers[i].take(about);
+	jfr_periodic_take(&about->periodic, type, row);
 }
 
 void jfr_about_survey(struct jfr_about *about)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(takers); i++)
 		jfr_type_by_name(&about->chunk->types, takers[i].name)->is_noted = true;
+	jfr_periodic_begin_chunk(&about->periodic);
 	jfr_survey(about->chunk, take, about);
 }

@@ -1,7 +1,7 @@
 /* about.h: the events that describe the recording itself, which are read before all others. */
 #pragma once
 
-#include "format/jfr/chunk.h"
+#include "format/jfr/periodic.h"
 #include "model/info.h"
 
 #define JFR_ASYNC_WALL_PERIOD_NS (50 * NS_PER_MS)
@@ -16,10 +16,11 @@ struct jfr_settings {
 	bool records_sockets, records_exceptions, throttles_exceptions;
 };
 
-/** Set the first two members. */
+/** Set the first two members, and begin the third. */
 struct jfr_about {
 	struct jfr_chunk *chunk;
 	struct trace_info *info;
+	struct jfr_periodic periodic;
 
 	struct jfr_settings settings;
 	uint64_t lost_bytes;

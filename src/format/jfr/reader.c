@@ -2,6 +2,7 @@
 #include "format/reader.h"
 #include "format/jfr/ahead.h"
 #include "format/jfr/events.h"
+#include "format/jfr/metrics_chunk.h"
 #include "format/jfr/order.h"
 #include "format/jfr/records.h"
 #include "model/filter.h"
@@ -34,6 +35,7 @@ struct jfr_reader {
 	struct jfr_store deferred;
 	uint64_t start_unix_ns, end_unix_ns; /* of all chunks */
 	uint64_t last_end_ns; /* of the last chunk that had new events, since the trace began */
+	uint64_t last_reading_unix_ns; /* of our own metrics */
 	uint64_t unreadable_pos; /* of the first event that does not fit its type; or 0 */
 };
 
@@ -205,8 +207,13 @@ static struct error *read_chunk(struct jfr_reader *r, size_t size)
 	chunk->size = r->store.mapping ? r->store.size : size;
 	chunk->bytes_after = r->input.size - size + r->reader.bytes_to_come -
 			     MIN(r->reader.bytes_taken, r->reader.bytes_to_come);
-	note_time(r);
-	if (jfr_chunk_load_types(chunk)) {
+	bool has_metrics = jfr_metrics_chunk_is(chunk);
+
+	if (has_metrics)
+		jfr_metrics_chunk_read(chunk, r->profile, &r->last_reading_unix_ns);
+	else
+		note_time(r);
+	if (!has_metrics && jfr_chunk_load_types(chunk)) {
 		read_new_events(r);
 		/* An event that ended in the last chunk may be written in this one. */
 		if (r->profile->events)
@@ -409,6 +416,7 @@ static struct reader *create(struct profile *profile)
 	r->ahead.chunk = r->names.chunk = r->samples.about.chunk = &r->chunk;
 	r->ahead.near = &r->samples.tallies;
 	r->samples.about.info = &profile->info;
+	r->samples.about.periodic = (struct jfr_periodic){ profile, &r->chunk };
 	r->samples.names = r->events.names = &r->names;
 	r->records.samples = r->records.waits.samples = &r->samples;
 	profile->info.format = "jfr";

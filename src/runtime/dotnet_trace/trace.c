@@ -1,7 +1,9 @@
 #include "runtime/dotnet_trace/trace.h"
 
 #include "base/text.h"
+#include "model/profile_metrics.h"
 #include "protocol/request_events.h"
+#include "runtime/dotnet/counter_events.h"
 #include "runtime/dotnet_trace/cut_stacks.h"
 #include "runtime/dotnet_trace/late_lines.h"
 #include "runtime/dotnet_trace/occurrences.h"
@@ -42,6 +44,7 @@ struct dotnet_trace {
 	struct thread_time time;
 	struct dotnet_records *records;
 	struct occurrences occurrences;
+	struct counter_events counters;
 	struct cut_stacks roots;
 	bool has_cut_stacks;
 	VEC(struct leaf_cache) leaves; /* by version of a stack */
@@ -72,6 +75,17 @@ static enum dotnet_activity leaf_activity(void *context, uint32_t stack)
 	return leaf->activity;
 }
 
+static void take_counter(void *profile, const struct published_value *value)
+{
+	const struct counter_reading *reading = &value->reading;
+
+	if (value->metric != METRICS)
+		profile_add_substitute(profile, value->metric, reading->time_ns, reading->window_ns,
+				       value->metric_value);
+	if (!isnan(reading->value))
+		profile_add_counter(profile, reading);
+}
+
 struct dotnet_trace *dotnet_trace_create(struct profile *profile, uint64_t interval_ns)
 {
 	struct dotnet_trace *t = NEW(struct dotnet_trace);
@@ -89,6 +103,7 @@ struct dotnet_trace *dotnet_trace_create(struct profile *profile, uint64_t inter
 		.activity = leaf_activity,
 		.context = t,
 	};
+	t->counters = (struct counter_events){ take_counter, NULL, profile };
 	t->records = dotnet_records_create(profile);
 	dotnet_trace_stack(t, "", 0);
 	trace_info_set(&profile->info.engine, "eventpipe");
@@ -107,6 +122,7 @@ void dotnet_trace_destroy(struct dotnet_trace *trace)
 	dotnet_records_destroy(trace->records);
 	cut_stacks_deinit(&trace->roots);
 	occurrences_deinit(&trace->occurrences);
+	counter_events_deinit(&trace->counters);
 	free(trace->leaves.items);
 	free(trace->event_stacks.items);
 	free(trace->samples.items);
@@ -397,6 +413,9 @@ void dotnet_trace_event(struct dotnet_trace *trace, const struct event *event)
 		break;
 	case DOTNET_EXCEPTION:
 		read_record(trace, event, c, RECORD_EXCEPTION);
+		break;
+	case DOTNET_COUNTER:
+		counter_events_take(&trace->counters, event);
 		break;
 	case DOTNET_OWN:
 		read_own_event(trace, event, c);

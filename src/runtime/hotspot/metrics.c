@@ -42,10 +42,14 @@ static double space(const struct hotspot_metrics *m, int generation, int index, 
 	return counter(m, "sun.gc.generation.%d.space.%d.%s", generation, index, what);
 }
 
+/* Older G1 adds a word to each capacity, so that none is zero. */
+static double unpadded(double capacity)
+{
+	return floor(capacity / KIB) * KIB;
+}
+
 static void read_heap(const struct hotspot_metrics *m, double *totals)
 {
-	double old_limit = counter(m, "sun.gc.generation.1.maxCapacity");
-
 	totals[METRIC_HEAP_YOUNG] = space(m, 0, 0, "used");
 	totals[METRIC_HEAP_MIDDLE] = space(m, 0, 1, "used") + space(m, 0, 2, "used");
 	totals[METRIC_HEAP_OLD] = space(m, 1, 0, "used");
@@ -53,14 +57,16 @@ static void read_heap(const struct hotspot_metrics *m, double *totals)
 			      or_zero(totals[METRIC_HEAP_MIDDLE]) + totals[METRIC_HEAP_OLD];
 	if (isnan(totals[METRIC_HEAP_YOUNG])) /* it has no generations */
 		totals[METRIC_HEAP_OLD] = NAN;
-	totals[METRIC_HEAP_COMMITTED] = or_zero(counter(m, "sun.gc.generation.0.capacity")) +
-					counter(m, "sun.gc.generation.1.capacity");
+	totals[METRIC_HEAP_COMMITTED] =
+		unpadded(or_zero(counter(m, "sun.gc.generation.0.capacity")) +
+			 counter(m, "sun.gc.generation.1.capacity"));
 	/* With G1 and ZGC either generation may grow to the whole heap. They have no first
 	 * survivor. */
+	bool is_divided = unpadded(space(m, 0, 1, "maxCapacity")) > 0;
+
 	totals[METRIC_HEAP_LIMIT] =
-		old_limit + (space(m, 0, 1, "maxCapacity") > 0 ?
-				     counter(m, "sun.gc.generation.0.maxCapacity") :
-				     0);
+		unpadded(counter(m, "sun.gc.generation.1.maxCapacity") +
+			 (is_divided ? counter(m, "sun.gc.generation.0.maxCapacity") : 0));
 	totals[METRIC_METASPACE] = counter(m, "sun.gc.metaspace.used");
 }
 

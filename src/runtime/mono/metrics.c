@@ -16,12 +16,15 @@ struct shared_page {
 	uint32_t counters[74];
 };
 
+/* Its count of contentions is left out: most waits for a lock add two to it, and some one. */
 static const struct {
 	enum metric metric;
 	size_t index;
 } counters[] = {
-	{ METRIC_JIT_METHODS, 0 }, { METRIC_EXCEPTIONS, 4 },   { METRIC_GC_YOUNG, 10 },
-	{ METRIC_GC_OLD, 11 },	   { METRIC_CONTENTIONS, 51 },
+	{ METRIC_JIT_METHODS, 0 },
+	{ METRIC_EXCEPTIONS, 4 },
+	{ METRIC_GC_YOUNG, 10 },
+	{ METRIC_GC_OLD, 11 },
 };
 
 struct mono_metrics {

@@ -1,5 +1,6 @@
 #include "source/jfr/delivery.h"
 
+#include "format/jfr/metrics_chunk.h"
 #include "source/jfr/scrub.h"
 
 #include <sys/stat.h>
@@ -50,6 +51,22 @@ struct error *jfr_deliver_chunk(struct jfr_delivery *delivery, int fd, uint64_t 
 				     MIN(PIECE_SIZE, size - done)));
 	delivery->size += size;
 	return NULL;
+}
+
+struct error *jfr_deliver_metrics(struct jfr_delivery *delivery,
+				  const struct metric_reading *readings, size_t count)
+{
+	const struct recording *recording = delivery->recording;
+	SCOPED(buffer_deinit) struct buffer chunk = { 0 };
+
+	/* A file begins with one of the JVM's. */
+	if (!count || !delivery->size)
+		return NULL;
+	jfr_metrics_chunk_write(&chunk, readings, count);
+	if (recording->max_size && chunk.size > recording->max_size - delivery->size)
+		return NULL;
+	delivery->size += chunk.size;
+	return recording->write(recording->context, chunk.data, chunk.size);
 }
 
 struct error *jfr_deliver_dump(struct jfr_delivery *delivery, int fd, bool *is_whole_out)

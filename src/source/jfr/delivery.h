@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/jfr/header.h"
+#include "model/metric.h"
 #include "source/engine.h"
 
 /** Set the first member. */
@@ -23,6 +24,10 @@ bool jfr_chunk_is_new(const struct jfr_delivery *delivery, const struct jfr_head
 /** Pass on that chunk if it is new; without the JVM's secrets, unless the recording keeps them. */
 MUST_CHECK struct error *jfr_deliver_chunk(struct jfr_delivery *delivery, int fd, uint64_t offset,
 					   const struct jfr_header *header);
+
+/** Pass on @count readings, whose times are since 1970, as a chunk; unless that would not fit. */
+MUST_CHECK struct error *jfr_deliver_metrics(struct jfr_delivery *delivery,
+					     const struct metric_reading *readings, size_t count);
 
 /** Pass on what is new in the dump at @fd. *@is_whole_out is false if it is empty or cut. */
 MUST_CHECK struct error *jfr_deliver_dump(struct jfr_delivery *delivery, int fd,

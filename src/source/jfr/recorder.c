@@ -12,11 +12,13 @@
 #include "source/jfr/reserve.h"
 #include "source/jfr/session.h"
 #include "source/jfr/settings.h"
+#include "source/metrics/source.h"
 #include "source/segments.h"
 #include "target/access.h"
 #include "target/cost.h"
 
 #define TICK_NS (100 * NS_PER_MS)
+#define READING_NS (NS_PER_S - TICK_NS / 2)
 #define FIRST_LEG_NS (2 * NS_PER_S) /* shows how fast data comes */
 #define MIN_LEG_NS NS_PER_S
 #define MAX_LEG_NS (30 * NS_PER_S)
@@ -41,7 +43,9 @@ struct recorder {
 	struct jfr_session session;
 	struct jfr_delivery delivery;
 	struct cgroup cgroup;
-	struct resource_limits first_limits;
+	struct metric_source *metrics; /* NULL if we record for a client, which has its own */
+	VEC(struct metric_reading) readings; /* not yet delivered */
+	uint64_t reading_due_ns, unix_offset_ns;
 	struct jfr_repository repository;
 	struct jfr_setting_facts facts;
 	int disk; /* a folder on the repository's file system */
@@ -62,6 +66,8 @@ static void deinit(struct feed *feed)
 
 	jfr_session_deinit(&r->session);
 	cgroup_deinit(&r->cgroup);
+	metric_source_close(r->metrics);
+	free(r->readings.items);
 	jfr_repository_deinit(&r->repository);
 	fd_close(&r->disk);
 	free(r->shortage);
@@ -125,7 +131,8 @@ static void note_safepoint_bias(struct recorder *r)
 /* A recording is in the JVM's folders twice as it stops, and a tmpfs counts as its memory. */
 static uint64_t choose_leg_size(const struct recorder *r)
 {
-	uint64_t room = MIN(limits_memory_room(&r->first_limits),
+	struct resource_limits limits = cgroup_read(&r->cgroup).limits;
+	uint64_t room = MIN(limits_memory_room(&limits),
 			    MIN(cost_disk_room(r->session.folder), cost_disk_room(r->disk)));
 
 	room = MIN(room / SHARE_OF_ROOM, MAX_LEG_SIZE);
@@ -196,6 +203,27 @@ static struct error *attach(struct recorder *r, char **folder_out)
 	return NULL;
 }
 
+static void read_metrics(struct recorder *r)
+{
+	struct metric_reading reading;
+
+	if (!r->metrics)
+		return;
+	metric_source_read(r->metrics, &reading);
+	r->reading_due_ns = reading.time_ns + READING_NS;
+	reading.time_ns += r->unix_offset_ns;
+	VEC_PUSH(&r->readings, reading);
+}
+
+static struct error *deliver_metrics(struct recorder *r)
+{
+	size_t count = r->readings.count;
+
+	r->readings.count = 0;
+	r->unix_offset_ns = wait_unix_ns() - wait_now_ns(); /* the clock may have been set */
+	return jfr_deliver_metrics(&r->delivery, r->readings.items, count);
+}
+
 static struct error *start(struct recorder *r, const struct jfr_options *options)
 {
 	const struct recording *recording = r->recording;
@@ -203,7 +231,6 @@ static struct error *start(struct recorder *r, const struct jfr_options *options
 
 	TRY(attach(r, &folder));
 	cgroup_init(&r->cgroup, r->target);
-	r->first_limits = cgroup_read(&r->cgroup).limits;
 	/* "JDK 8.0_472" or "JDK 21.0.10" */
 	TRY(ask(r, "VM.version"));
 	r->facts = (struct jfr_setting_facts){
@@ -233,6 +260,11 @@ static struct error *start(struct recorder *r, const struct jfr_options *options
 	r->least_disk_room = MAX(r->least_disk_room, MIN_DISK_ROOM);
 	r->facts.is_first = false;
 	error_ignore(configure(r)); /* the next recording then fails to start */
+	if (!options->client)
+		r->metrics = metric_source_open(r->target, recording->segments ? METRICS_SPARING :
+										 METRICS_FRUGAL);
+	r->unix_offset_ns = wait_unix_ns() - wait_now_ns();
+	read_metrics(r);
 	return recording->write(recording->context, "", 0);
 }
 
@@ -302,6 +334,7 @@ static struct error *change_leg(struct recorder *r)
 
 	r->next_leg_ns = (uint64_t)MAX(MIN(fitting_ns, (double)MAX_LEG_NS), (double)MIN_LEG_NS);
 	r->leg_end_ns = MIN(r->leg_end_ns, r->leg_start_ns + r->next_leg_ns + r->next_leg_ns / 2);
+	TRY(deliver_metrics(r));
 	return segments_cut_until(r->recording->segments, r->recording->context, r->leg_start_ns);
 }
 
@@ -310,6 +343,8 @@ static struct error *advance(struct feed *feed, uint64_t now_ns)
 	struct recorder *r = (struct recorder *)feed;
 	unsigned suspensions = *r->session.guard.suspensions;
 
+	if (now_ns >= r->reading_due_ns)
+		read_metrics(r);
 	r->shortage = find_shortage(r);
 	feed->is_done = r->shortage;
 	if (feed->is_done)
@@ -357,8 +392,6 @@ static bool await_exit(const struct recorder *r)
 
 static void report_outcome(struct recorder *r, const struct error *trouble)
 {
-	struct resource_limits limits = cgroup_read(&r->cgroup).limits;
-
 	if (trouble)
 		recording_notice(r->recording, true, "the recording ended early: %s",
 				 trouble->message);
@@ -372,15 +405,6 @@ static void report_outcome(struct recorder *r, const struct error *trouble)
 		recording_notice(
 			r->recording, true,
 			"part of the recording was lost: the JVM could not write it, or had dropped it by the time it was fetched");
-	limits.periods -= MIN(limits.periods, r->first_limits.periods);
-	limits.throttled_periods -=
-		MIN(limits.throttled_periods, r->first_limits.throttled_periods);
-	limits.throttled_ns -= MIN(limits.throttled_ns, r->first_limits.throttled_ns);
-	SCOPED(mem_drop)
-	char *cpu = limits_are_throttling(&limits) ? limits_describe_cpu(&limits) : NULL;
-
-	if (cpu)
-		recording_notice(r->recording, true, "%s", cpu);
 }
 
 static struct error *finish(struct recorder *r)
@@ -388,6 +412,7 @@ static struct error *finish(struct recorder *r)
 	const size_t slots[JFR_SLOTS] = { (r->slot + 1) % JFR_SLOTS,
 					  r->slot }; /* the older first */
 
+	read_metrics(r);
 	for (size_t i = 0; i < JFR_SLOTS; i++)
 		if (!r->trouble || r->trouble->kind == ERROR_REFUSED)
 			r->trouble = error_first(r->trouble, stop_leg(r, slots[i]));
@@ -396,6 +421,7 @@ static struct error *finish(struct recorder *r)
 		return NULL;
 	for (size_t i = 0; i < JFR_SLOTS; i++)
 		TRY(take_dump(r, slots[i]));
+	TRY(deliver_metrics(r)); /* an unfinished chunk must be the last */
 	if (r->trouble)
 		TRY(jfr_repository_deliver(&r->repository, &r->delivery, true));
 	r->feed.is_full = r->delivery.is_full;

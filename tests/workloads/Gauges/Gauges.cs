@@ -10,14 +10,13 @@ using System.Threading;
 sealed class ShopEvents : EventSource
 {
     public static readonly ShopEvents Log = new ShopEvents();
-    public static long Visits;
     readonly List<DiagnosticCounter> counters = new List<DiagnosticCounter>();
 
     ShopEvents() : base("Shop-Events")
     {
         counters.Add(new PollingCounter("shelves", this, () => 42));
         counters.Add(new PollingCounter("debt", this, () => -7.5));
-        counters.Add(new IncrementingPollingCounter("visits", this, () => Interlocked.Read(ref Visits)));
+        counters.Add(new IncrementingPollingCounter("milliseconds", this, () => Environment.TickCount64));
     }
 }
 
@@ -36,6 +35,7 @@ static class Gauges
     static void Publish()
     {
         meter.CreateObservableGauge("stock", () => 1234L, "By");
+        meter.CreateObservableCounter("milliseconds", () => Environment.TickCount64);
         formula.CreateObservableGauge("odd", () => new System.Diagnostics.Metrics.Measurement<int>(
             1, new KeyValuePair<string, object>("tag", "\"\u001b[2J")));
     }
@@ -114,7 +114,7 @@ static class Gauges
             case "keep": for (int i = 0; i < 1000; i++) kept.Add(new byte[976]); break;
             case "socket": kept.Add(new Socket(AddressFamily.Unix, SocketType.Stream, ProtocolType.Unspecified)); break;
             case "file": kept.Add(File.OpenRead("/dev/null")); break;
-            case "order": Order(); Interlocked.Increment(ref ShopEvents.Visits); break;
+            case "order": Order(); break;
         }
     }
 
