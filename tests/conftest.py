@@ -130,12 +130,21 @@ def node_modules():
     return fetch_or_skip("node-modules")
 
 
+def working_browser(*names):
+    path = working_program(names, "--version")
+    if Path("/snap/bin", path.name.removesuffix("-browser")).exists():
+        pytest.skip(f"{path.name} is a snap, which cannot read the tests' temporary files")
+    return path
+
+
 @pytest.fixture(scope="session")
 def chromium():
-    path = working_program(["chromium", "chromium-browser", "google-chrome"], "--version")
-    if Path("/snap/bin", path.name.removesuffix("-browser")).exists():
-        pytest.skip("Chromium is a snap, which cannot read the tests' temporary files")
-    return path
+    return working_browser("chromium", "chromium-browser", "google-chrome")
+
+
+@pytest.fixture(scope="session")
+def firefox():
+    return working_browser("firefox-esr", "firefox")
 
 
 @pytest.fixture(scope="session")

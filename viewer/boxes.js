@@ -3,8 +3,7 @@
 // A box owns a stretch of a list of entries. Each entry has a cursor, which is the node of its
 // stack that the box shows. To open a box is to move its cursors one frame on, towards the leaves
 // or towards the roots, and to sort its stretch by the methods that they reach.
-import { frames, methodOf, tree } from "./profile.js";
-import { findOutermost } from "./selection.js";
+import { findOutermost, frames, onlyMethod } from "./stacks.js";
 
 /**
  * @typedef {object} Box
@@ -32,7 +31,7 @@ import { findOutermost } from "./selection.js";
 
 /** @type {(a: Box, b: Box) => number} */
 function compareNames(a, b) {
-  const [one, other] = [frames[a.key][0], frames[b.key][0]];
+  const [one, other] = [frames[a.key].name, frames[b.key].name];
   return one < other ? -1 : one > other ? 1 : a.key - b.key;
 }
 
@@ -62,9 +61,7 @@ export class Boxes {
   /** @returns {Box} */
   makeRoot() {
     const { entries, shape, order, cursors } = this;
-    const wanted = new Uint8Array(frames.length);
-    wanted[shape.focus] = 1;
-    const focused = shape.focus < 0 ? null : findOutermost(wanted);
+    const focused = shape.focus < 0 ? null : findOutermost(entries.tree, onlyMethod(shape.focus));
     const root = this.newBox(-1, -1, null);
     for (let entry = 0; entry < entries.count; entry++) {
       const leaf = entries.node[entry];
@@ -109,7 +106,7 @@ export class Boxes {
    */
   descend(node, leaf, child) {
     if (node === leaf) return 0;
-    const { end } = tree;
+    const { end } = this.entries.tree;
     while (end[child] <= leaf) child = end[child];
     return child;
   }
@@ -120,7 +117,7 @@ export class Boxes {
    */
   advance({ frame, start, end }) {
     const { order, cursors } = this;
-    const [leaves, parents] = [this.entries.node, tree.parent];
+    const [leaves, parents] = [this.entries.node, this.entries.tree.parent];
     if (frame < 0) return;
     if (this.shape.isInverted) {
       for (let at = start; at < end; at++) cursors[order[at]] = parents[cursors[order[at]]];
@@ -143,7 +140,7 @@ export class Boxes {
   open(box) {
     if (box.children) return box.children;
     const { order, cursors, goals, slots, shape } = this;
-    const { weight, before, lane } = this.entries;
+    const { tree, weight, before, lane } = this.entries;
     const byLane = shape.byLane && !box.depth;
     /** The first is for the entries that end in the box itself. */
     const parts = [this.newBox(-1, -1, box)];
@@ -151,7 +148,7 @@ export class Boxes {
     for (let at = box.start; at < box.end; at++) {
       const entry = order[at];
       const node = cursors[entry];
-      const key = byLane ? frames.length + lane[entry] : methodOf[node];
+      const key = byLane ? frames.length + lane[entry] : tree.method[node];
       if (key >= 0 && !slots[key]) {
         slots[key] = parts.push(this.newBox(key, byLane ? -1 : tree.frame[node], box)) - 1;
       }
@@ -198,11 +195,11 @@ export class Boxes {
 
   /**
    * @param {Box} box
-   * @param {Int32Array} found by node, as from findOutermost()
-   * @returns {boolean} whether one of its stacks has a node that was found
+   * @param {(node: number) => boolean} test
+   * @returns {boolean} whether the node at which one of its stacks ends passes it
    */
-  holds({ start, end }, found) {
-    for (let at = start; at < end; at++) if (found[this.entries.node[this.order[at]]]) return true;
+  holds({ start, end }, test) {
+    for (let at = start; at < end; at++) if (test(this.entries.node[this.order[at]])) return true;
     return false;
   }
 

@@ -1,24 +1,11 @@
-// The colours of boxes: by kind of frame, by change, or for a match.
-import { baseline, frames } from "./profile.js";
-import { remembered, sharesOf, shownEntries } from "./scene.js";
-import { state } from "./state.js";
+// The theme, and the colours of boxes in it: by shade, or by change.
+import { changeColour, darkened } from "./palette.js";
+import { baseline } from "./profile.js";
+import { sharesOf, shownEntries } from "./scene.js";
+import { frames } from "./stacks.js";
+import { remembered, state } from "./state.js";
 
 const PLAIN_BOX = "#cfd4db";
-
-/** Unchanged, grown and shrunk. */
-const LIGHT_CHANGES = [
-  [226, 229, 233],
-  [250, 105, 90],
-  [90, 160, 250],
-];
-const DARK_CHANGES = [
-  [58, 64, 73],
-  [190, 48, 42],
-  [32, 100, 200],
-];
-
-/** A change of this share of the whole, or less, may well be chance, and is drawn paler. */
-const FAINT_SHARE = 0.002;
 
 export const prefersDark = window.matchMedia("(prefers-color-scheme: dark)");
 
@@ -28,28 +15,11 @@ export function isDark() {
 }
 
 /**
- * @param {string} light a pastel, as "#rrggbb"
- * @param {boolean} [dark]
- * @returns {string} that, or in the dark a deep colour of the same hue
- */
-export function themed(light, dark = isDark()) {
-  if (!dark) return light;
-  const channels = [1, 3, 5].map((at) => parseInt(light.slice(at, at + 2), 16));
-  const least = Math.min(...channels);
-  return `rgb(${channels.map((value) => Math.round(8 + 0.3 * least + 0.66 * (value - least)))})`;
-}
-
-/**
- * @param {number} now a share of the profile
- * @param {number} before
- * @param {boolean} [dark]
+ * @param {string} light as "#rrggbb"
  * @returns {string}
  */
-export function changeColour(now, before, dark = isDark()) {
-  const [same, grown, shrunk] = dark ? DARK_CHANGES : LIGHT_CHANGES;
-  const strength = (Math.abs(now - before) / (Math.max(now, before) + FAINT_SHARE)) ** 0.7;
-  const goal = now > before ? grown : shrunk;
-  return `rgb(${same.map((value, i) => Math.round(value + strength * (goal[i] - value)))})`;
+export function themed(light) {
+  return isDark() ? darkened(light) : light;
 }
 
 export const boxColours = remembered(
@@ -61,6 +31,6 @@ export const boxColours = remembered(
     const known = new Array(frames.length + 1);
     return baseline
       ? ({ weight, before }) => changeColour(weight * perWeight, before * perBefore, dark)
-      : ({ frame }) => (known[frame + 1] ??= themed(frames[frame]?.[3] ?? PLAIN_BOX, dark));
+      : ({ frame }) => (known[frame + 1] ??= themed(frames[frame]?.colour ?? PLAIN_BOX));
   },
 );

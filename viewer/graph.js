@@ -1,92 +1,69 @@
 // The flame, icicle and inverted graphs. The canvas covers only the rows that are in view.
-import { amount, counted, percent, points } from "./amounts.js";
+import { amount, counted, percent } from "./amounts.js";
 import { pathTo } from "./boxes.js";
+import { shownSeries } from "./choice.js";
 import { boxColours } from "./colours.js";
 import { clamp, element, freshCanvas, styleValue } from "./dom.js";
-import { cutToFit, fitName } from "./labels.js";
-import { baseline, data, frames } from "./profile.js";
+import { cutToFit, fitName, nameParts } from "./labels.js";
+import { layOut } from "./layout.js";
+import { baseline, types } from "./profile.js";
 import {
+  describeChange,
   describeWeight,
-  remembered,
-  sharesOf,
+  nameOf,
   shownBoxes,
   shownMatches,
-  shownSeries,
+  shownSearch,
+  zoomedBox,
 } from "./scene.js";
-import { change, state } from "./state.js";
+import { data, findOutermost, frames, ownMethods } from "./stacks.js";
+import { change, endGesture, remembered, showsGraph, state, zoomKey } from "./state.js";
 import { hideTooltip, showStatus, showTooltip } from "./tooltip.js";
 
 /** @typedef {import("./boxes.js").Box} Box */
-
-/**
- * A box on the screen; or a run of siblings that are each too narrow to draw.
- * @typedef {{box: Box, x: number, width: number, run?: Box[]}} Place
- */
+/** @typedef {import("./layout.js").Place} Place */
 
 const ROW = 19;
-const MIN_WIDTH = 1;
 const SLIVER = 3;
-const TRUNK_SHARE = 0.95;
+const SHARED_TRUNK = 0.95;
 const MIN_LABELLED_WIDTH = 24;
 const GRAPH_HINT =
   "Click a frame to zoom, and double-click it for all its calls. Press ? for keys.";
 
 const scroller = element("scroller");
 
-/** @type {Box | null} under the pointer, or where the arrow keys have led */
+/** @type {Place | null} under the pointer, or where the arrow keys have led */
 let marked = null;
 
-const zoomedBox = remembered(
-  () => [shownBoxes(), state.zoom],
-  () => shownBoxes().follow(state.zoom),
-);
-
-/** By depth, the places that are wide enough to see. */
-const shownRows = remembered(
-  () => [zoomedBox(), element("graph").clientWidth],
-  () => {
-    const [boxes, zoomed, width] = [shownBoxes(), zoomedBox(), element("graph").clientWidth];
-    const scale = width / (zoomed.size || 1);
-    /** @type {Place[][]} */
-    const rows = [];
-    for (let /** @type {Box | null} */ box = zoomed; box; box = box.parent) {
-      rows[box.depth] = [{ box, x: 0, width }];
-    }
-    for (let depth = zoomed.depth; depth < rows.length; depth++) {
-      /** @type {Place[]} */
-      const row = [];
-      for (const { box, x, run } of rows[depth]) {
-        if (!run) placeChildren(row, boxes.open(box), x, scale);
-      }
-      if (row.length) rows.push(row);
-    }
-    return rows;
-  },
+const ownNodes = remembered(
+  () => [shownBoxes().entries.tree],
+  () => findOutermost(shownBoxes().entries.tree, ownMethods),
 );
 
 /**
- * @param {Place[]} row
- * @param {Box[]} children
- * @param {number} x
- * @param {number} scale
+ * The frames that lead from a thread's start to the application tell little.
+ * @param {Box} box
+ * @returns {boolean}
  */
-function placeChildren(row, children, x, scale) {
-  /** @type {Place | null} */
-  let narrow = null;
-  for (const box of children) {
-    const width = box.size * scale;
-    if (width >= MIN_WIDTH) {
-      row.push({ box, x, width });
-      narrow = null;
-    } else if (narrow && narrow.width < MIN_WIDTH) {
-      narrow.width += width;
-      narrow.run?.push(box);
-    } else if (width) {
-      row.push((narrow = { box, x, width, run: [box] }));
-    }
-    x += width;
-  }
+function isOnTheWay(box) {
+  const [frame, own] = [frames[box.frame], ownNodes()];
+  if (!frame || frame.isOwn || frame.isLabel || shownSearch().found?.[box.key]) return false;
+  return shownBoxes().holds(box, (node) => own[node] > 0);
 }
+
+/** @returns {boolean} whether the graph starts at the threads' roots */
+export function showsRoots() {
+  const { isInverted, focus } = shownBoxes().shape;
+  return !isInverted && focus < 0 && !state.mine && !zoomedBox().parent && !data.findings.heap;
+}
+
+const shownRows = remembered(
+  () => [zoomedBox(), element("graph").clientWidth, state.roots, shownSearch().found],
+  () => {
+    const mayFold = showsRoots() && !state.roots ? isOnTheWay : undefined;
+    return layOut(shownBoxes(), zoomedBox(), element("graph").clientWidth, mayFold);
+  },
+);
 
 /** @returns {number} of all rows, or of the window if that is more */
 function graphHeight() {
@@ -94,19 +71,24 @@ function graphHeight() {
 }
 
 /**
- * @param {number} depth
- * @returns {number} the top of its row
+ * @param {number} row
+ * @returns {number} its top
  */
-function rowTop(depth) {
-  return state.view === "flame" ? graphHeight() - (depth + 1) * ROW : depth * ROW;
+function rowTop(row) {
+  return state.view === "flame" ? graphHeight() - (row + 1) * ROW : row * ROW;
 }
 
 /**
- * @param {Box} box
+ * @param {Place} place
  * @returns {string}
  */
-function boxName({ key }) {
-  return key < 0 ? "all" : (frames[key]?.[0] ?? shownSeries().lanes[key - frames.length].name);
+function placeName({ box, trunk }) {
+  if (!trunk) return nameOf(box.key);
+  const [first, last] = [trunk[0], trunk[trunk.length - 1]].map(({ key }) => {
+    const { type, parameters } = nameParts(nameOf(key));
+    return nameOf(key).slice(type, parameters);
+  });
+  return `+ ${counted(trunk.length, "frame")}, ${first} to ${last}`;
 }
 
 /**
@@ -115,8 +97,7 @@ function boxName({ key }) {
  */
 function boxFigure({ size, weight, before }) {
   if (!baseline) return `${(100 * size).toFixed(1)}%`;
-  const [now, then] = sharesOf(weight, before);
-  return points(now - then);
+  return (before ? "" : "new ") + describeChange(weight, before);
 }
 
 /**
@@ -124,9 +105,9 @@ function boxFigure({ size, weight, before }) {
  * @typedef {object} Pen
  * @property {CanvasRenderingContext2D} context
  * @property {(box: Box) => string} colourOf
- * @property {Uint8Array | undefined} matched by frame, during a search
+ * @property {Uint8Array | undefined} matched by key, during a search
  * @property {number} zoomedDepth
- * @property {string[]} inks for text, a match, and the text of a match
+ * @property {string[]} inks for text, a match, the text of a match, and a folded trunk
  */
 
 /**
@@ -146,22 +127,22 @@ function isMatched({ matched }, { box, run }) {
  * @param {number} width its own, or that of the slivers that it stands for
  */
 function drawPlace(pen, place, y, width) {
-  const [{ context, inks }, { box, x, run }] = [pen, place];
+  const [{ context, inks }, { box, x, run, trunk }] = [pen, place];
   const isMatch = isMatched(pen, place);
   const isCaller = box.depth < pen.zoomedDepth;
   const isDimmed = pen.matched ? !isMatch : isCaller;
   context.globalAlpha = isDimmed ? 0.4 : run ? 0.7 : 1;
-  context.fillStyle = isMatch ? inks[1] : pen.colourOf(box);
+  context.fillStyle = isMatch ? inks[1] : trunk ? inks[3] : pen.colourOf(box);
   context.fillRect(x, y, place.width > SLIVER ? width - 1 : width, ROW - 1);
   if (width < MIN_LABELLED_WIDTH) return;
   context.globalAlpha = isDimmed ? 0.75 : 1;
   context.fillStyle = inks[isMatch ? 2 : 0];
-  const label = (box.frame < 0 ? cutToFit : fitName)(context, boxName(box), width - 8);
+  const label = (box.frame < 0 || trunk ? cutToFit : fitName)(context, placeName(place), width - 8);
   context.fillText(label, x + 4, y + ROW / 2);
   const end = x + 4 + context.measureText(label).width;
   // What has vanished is struck out.
   if (baseline && !box.weight) context.fillRect(x + 4, y + ROW / 2 - 1, end - x - 4, 1);
-  if (isCaller || x + width - end < 64) return;
+  if (isCaller || x + width - end < (baseline ? 88 : 64)) return;
   context.globalAlpha *= 0.7;
   context.textAlign = "right";
   context.fillText(boxFigure(box), x + width - 5, y + ROW / 2);
@@ -191,10 +172,10 @@ function drawRow(pen, row, y) {
 function drawGraph() {
   const [rows, top, height] = [shownRows(), scroller.scrollTop, scroller.clientHeight];
   const pen = {
-    inks: ["text", "match", "match-text"].map(styleValue),
+    inks: ["text", "match", "match-text", "line"].map(styleValue),
     context: freshCanvas("canvas", element("graph").clientWidth, height),
     colourOf: boxColours(),
-    matched: shownMatches()?.frames,
+    matched: shownMatches()?.keys,
     zoomedDepth: zoomedBox().depth,
   };
   const firstTop = rowTop(0) - top;
@@ -212,47 +193,44 @@ function drawGraph() {
   element("more").textContent = ways.length ? `Scroll ${ways.join(", ")}` : "";
 }
 
-/**
- * @param {Box} box
- * @returns {Place | undefined}
- */
-function placeOf(box) {
-  return shownRows()[box.depth]?.find((place) => place.box === box);
-}
-
-/** @param {Box | null} box */
-function mark(box) {
-  const place = box && placeOf(box);
+/** @param {Place | null} place */
+function mark(place) {
   const outline = element("outline");
-  const told = box ?? zoomedBox();
-  marked = box;
+  const told = place ?? zoomedPlace();
+  marked = place;
   outline.hidden = !place;
-  showStatus(
-    box || told.parent
-      ? `${boxName(told)}: ${describeWeight(told.weight, told.before)}`
-      : GRAPH_HINT,
-  );
+  if (!place && !told.parent) showStatus(GRAPH_HINT);
+  else showStatus(placeName(told), describeWeight(told.box.weight, told.box.before));
   if (!place) return;
   outline.style.left = `${place.x}px`;
-  outline.style.top = `${rowTop(box.depth)}px`;
+  outline.style.top = `${rowTop(place.row)}px`;
   outline.style.width = `${Math.max(place.width - 1, 2)}px`;
 }
 
+/** @returns {Place} */
+function zoomedPlace() {
+  return shownRows()[zoomedBox().depth][0];
+}
+
 /**
- * @param {Box} box
+ * @param {Place} place
  * @returns {string[][]} for its tooltip
  */
-function boxDetails(box) {
+function placeDetails({ box, trunk }) {
+  const total = ["Total", describeWeight(box.weight, box.before)];
+  if (trunk) return [total, ["Folded", "Click to show them"]];
   const series = shownSeries();
-  const [, module, kind] = frames[box.frame] ?? [];
-  const children = shownBoxes().open(box);
+  const { module, shade } = frames[box.frame] ?? {};
+  const children = shownBoxes()
+    .open(box)
+    .filter(({ key }) => !types[key]);
   /** @type {(side: "weight" | "before") => number} */
   const own = (side) => children.reduce((rest, child) => rest - child[side], box[side]);
   const samples = Math.max(Math.round((box.weight / series.weight) * series.samples), 1);
-  const zoomed = zoomedBox();
+  const [zoomed, hasSelf] = [zoomedBox(), state.view !== "inverted" && !types[box.key]];
   return [
-    ["Total", describeWeight(box.weight, box.before)],
-    ["Self", state.view === "inverted" ? "" : describeWeight(own("weight"), own("before"))],
+    total,
+    ["Self", hasSelf ? describeWeight(own("weight"), own("before")) : ""],
     [
       "Measured",
       baseline ? `${amount(box.before, baseline.unit)} → ${amount(box.weight, series.unit)}` : "",
@@ -260,38 +238,43 @@ function boxDetails(box) {
     ["Of zoomed", zoomed.parent && box.depth > zoomed.depth ? percent(box.size / zoomed.size) : ""],
     ["Samples", series.isTimed && !baseline ? `about ${amount(samples, "count")}` : ""],
     ["Module", module],
-    ["Kind", data.kinds[kind]?.legend],
+    ["Kind", types[box.key] ? "type" : data.shades[shade]?.legend],
   ];
 }
 
 /**
  * @param {MouseEvent} event
- * @returns {Box | null}
+ * @returns {Place | null}
  */
-function boxAt({ offsetX, offsetY }) {
+function placeAt({ offsetX, offsetY }) {
   const y = offsetY + scroller.scrollTop;
   const row = shownRows()[Math.floor((state.view === "flame" ? graphHeight() - 1 - y : y) / ROW)];
   /** @type {(slack: number) => Place | undefined} */
   const near = (slack) =>
     row?.find(({ x, width }) => offsetX >= x - slack && offsetX < x + width + slack);
-  return (near(0) ?? near(1.5))?.box ?? null;
+  return near(0) ?? near(1.5) ?? null;
 }
 
-/** @param {Box} box */
-function zoomTo(box) {
-  change({ zoom: pathTo(box) });
+/**
+ * @param {Box} box
+ * @param {string} [gesture]
+ */
+function zoomTo(box, gesture) {
+  change({ [zoomKey()]: pathTo(box) }, gesture);
 }
 
-/** @param {Box} box */
-function reveal(box) {
-  const top = rowTop(box.depth);
-  scroller.scrollTop = clamp(scroller.scrollTop, top + ROW - scroller.clientHeight, top);
-  mark(box);
+/**
+ * @param {Place} place to zoom to, or to unfold
+ * @param {string} [gesture]
+ */
+function enter({ box, trunk }, gesture) {
+  if (trunk) change({ roots: "1" });
+  else zoomTo(box, gesture);
 }
 
 /** @returns {number} the method of the marked or else the zoomed box, or -1 */
 export function graphMethod() {
-  const { key } = marked ?? zoomedBox();
+  const { key } = marked?.box ?? zoomedBox();
   return key < frames.length ? key : -1;
 }
 
@@ -300,74 +283,63 @@ export function graphMethod() {
  * @param {number} down 1 or -1, on the screen
  */
 export function moveInGraph(across, down) {
-  const from = marked && placeOf(marked) ? marked : startingBox();
+  const from = marked ?? startingPlace();
   const deeper = state.view === "flame" ? -down : down;
-  const row = shownRows()[from.depth + deeper]?.filter(({ run }) => !run) ?? [];
+  const row = shownRows()[from.row + deeper]?.filter(({ run }) => !run) ?? [];
   const places =
     deeper > 0
-      ? row.filter(({ box }) => box.parent === from).sort((a, b) => b.width - a.width)
-      : row.slice(Math.max(row.findIndex(({ box }) => box === from) + across, 0));
-  reveal((deeper < 0 ? from.parent : places[0]?.box) ?? from);
+      ? row.filter(({ parent }) => parent === from).sort((a, b) => b.width - a.width)
+      : row.slice(Math.max(row.indexOf(from) + across, 0));
+  const to = (deeper < 0 ? from.parent : places[0]) ?? from;
+  const top = rowTop(to.row);
+  scroller.scrollTop = clamp(scroller.scrollTop, top + ROW - scroller.clientHeight, top);
+  mark(to);
 }
 
 export function zoomIn() {
-  const box = marked;
-  if (!box) return;
-  zoomTo(box);
-  mark(box);
+  if (!marked) return;
+  enter(marked);
+  mark(zoomedPlace());
 }
 
 export function zoomOut() {
   zoomTo(zoomedBox().parent ?? zoomedBox());
 }
 
-/** The outermost boxes that match the search, widest first: as many as have been asked for. */
-const matchWalk = remembered(
-  () => [shownBoxes(), shownMatches()],
-  () => ({ waiting: [shownBoxes().root], found: /** @type {Box[]} */ ([]) }),
-);
-
-/** @param {number} step 1 for the next narrower match, -1 for the last */
+/** @param {number} step 1 for the next narrower match, -1 for the one before */
 export function zoomToMatch(step) {
-  const [boxes, matches, { waiting, found }] = [shownBoxes(), shownMatches(), matchWalk()];
-  const wanted = Math.max(found.indexOf(zoomedBox()) + step, 0);
-  while (matches && waiting.length && found.length <= wanted) {
-    const widest = waiting.reduce((most, box, i) => (box.size > waiting[most].size ? i : most), 0);
-    const [box] = waiting.splice(widest, 1);
-    if (matches.frames[box.key]) found.push(box);
-    else {
-      for (const child of boxes.open(box)) {
-        if (child.size && boxes.holds(child, matches.nodes)) waiting.push(child);
-      }
-    }
-  }
-  if (found.length) zoomTo(found[wanted % found.length]);
+  const box = shownMatches()?.next(shownBoxes(), zoomedBox(), step);
+  if (box) zoomTo(box);
 }
 
 /**
  * Frames that all stacks share tell little, so they give way if they would take half the window.
- * @returns {Box} the zoomed box; or with no zoom, the last of such a trunk
+ * @returns {Place} the zoomed one; or with no zoom, the last of those
  */
-function startingBox() {
+function startingPlace() {
   const rows = shownRows();
   /** @type {(place: Place) => boolean} */
-  const isTrunk = ({ width }) => width >= TRUNK_SHARE * rows[0][0].width;
-  const fork = rows.findIndex((row) => !row.some(isTrunk));
+  const isShared = ({ width }) => width >= SHARED_TRUNK * rows[0][0].width;
+  const fork = rows.findIndex((row) => !row.some(isShared));
   const isLong = !zoomedBox().parent && !state.focus && fork * ROW > scroller.clientHeight / 2;
-  return (isLong && rows[fork - 1].find(isTrunk)?.box) || zoomedBox();
+  return (isLong && !state.roots && rows[fork - 1].find(isShared)) || zoomedPlace();
 }
 
-/** It scrolls to the starting box, and as much as possible of what lies beyond that. */
+/** It scrolls to the starting place, and as much as possible of what lies beyond that. */
 const scrollToZoomed = remembered(
   () => [zoomedBox(), state.view, scroller.clientHeight, shownRows().length],
   () => {
-    const { depth } = startingBox();
     const fitting = Math.floor(scroller.clientHeight / ROW);
-    const skipped = clamp(shownRows().length - fitting, 0, depth - 3) * ROW;
+    const skipped = clamp(shownRows().length - fitting, 0, startingPlace().row - 3) * ROW;
     const atRoot = graphHeight() - scroller.clientHeight;
     scroller.scrollTop = state.view === "flame" ? atRoot - skipped : skipped;
   },
 );
+
+/** @returns {boolean} */
+export function hasFoldedRoots() {
+  return shownRows().some((row) => row.some(({ trunk }) => trunk));
+}
 
 export function showGraph() {
   element("graph").style.height = `${graphHeight()}px`;
@@ -379,13 +351,13 @@ export function showGraph() {
 
 export function setUpGraph() {
   const canvas = element("canvas");
-  /** @type {Box | null} the first click of two has moved the boxes */
+  /** @type {Place | null} the first click of two has moved the boxes */
   let clicked = null;
   canvas.addEventListener("mousemove", (event) => {
-    const box = boxAt(event);
-    mark(box);
-    canvas.style.cursor = box ? "pointer" : "";
-    if (box) showTooltip(event, boxName(box), boxDetails(box));
+    const place = placeAt(event);
+    mark(place);
+    canvas.style.cursor = place ? "pointer" : "";
+    if (place) showTooltip(event, placeName(place), placeDetails(place));
     else hideTooltip();
   });
   canvas.addEventListener("mouseleave", () => {
@@ -394,11 +366,13 @@ export function setUpGraph() {
   });
   canvas.addEventListener("click", (event) => {
     if (event.detail > 1) return;
-    clicked = boxAt(event);
-    if (clicked) zoomTo(clicked);
+    clicked = placeAt(event);
+    endGesture();
+    if (clicked) enter(clicked, "click");
   });
   canvas.addEventListener("dblclick", () => {
-    if (clicked && clicked.frame >= 0) change({ focus: clicked.key.toString(36), zoom: "" }, false);
+    if (!clicked || clicked.trunk || clicked.box.frame < 0) return;
+    change({ focus: clicked.box.key.toString(36), [zoomKey()]: "" }, "click");
   });
-  scroller.addEventListener("scroll", () => state.view !== "table" && drawGraph());
+  scroller.addEventListener("scroll", () => showsGraph() && drawGraph());
 }

@@ -1,26 +1,64 @@
 // The title, the facts, the controls, the legend, and what narrows the profile down.
-import { amount, percent } from "./amounts.js";
-import { changeColour, isDark, themed } from "./colours.js";
-import { add, control, element } from "./dom.js";
-import { describeBuckets } from "./heatmap.js";
-import { allSeries, baseline, data, frames } from "./profile.js";
+import { amount, counted, percent } from "./amounts.js";
 import {
-  describeWeight,
+  choiceNotices,
   isByThread,
-  methodNumbered,
-  remembered,
+  isNarrowed,
   shownBuckets,
-  shownEntries,
   shownGroup,
-  shownMatches,
   shownSeries,
+} from "./choice.js";
+import { isDark, themed } from "./colours.js";
+import { add, control, element } from "./dom.js";
+import { hasFoldedRoots, showsRoots } from "./graph.js";
+import { describeBuckets } from "./heatmap.js";
+import { changeColour } from "./palette.js";
+import { allSeries, baseline } from "./profile.js";
+import {
+  chosenEntries,
+  describeWeight,
+  methodNumbered,
+  shownBoxes,
+  shownMatches,
+  shownSearch,
+  zoomedBox,
 } from "./scene.js";
-import { change, state } from "./state.js";
+import { data, frames, wholeTree } from "./stacks.js";
+import { change, endGesture, hasSummary, remembered, showsGraph, state, zoomKey } from "./state.js";
 
 /** The groups of buttons, each of which chooses the value of that member of the state. */
-const SWITCHES = /** @type {const} */ (["view", "event", "order", "width", "rows"]);
+const SWITCHES = /** @type {const} */ (["view", "event", "order", "width", "rows", "changes"]);
 
-const usedKinds = new Set(frames.map(([, , kind]) => kind));
+/** The buttons that turn that member on and off. */
+const TOGGLES = /** @type {const} */ (["mine", "roots", "regex"]);
+
+/** The chips that undo a choice. */
+const CHIPS = {
+  range: () => change({ from: "", to: "" }),
+  route: () => change({ route: "" }),
+  focus: () => change({ focus: "" }),
+  zoom: () => change({ [zoomKey()]: "" }),
+};
+
+export const hasOwnAndOthers =
+  frames.some(({ isOwn }) => isOwn) && frames.some(({ isOwn, isLabel }) => !isOwn && !isLabel);
+
+/** The shades in the stacks of the shown series. */
+const usedShades = remembered(
+  () => [shownSeries()],
+  () => {
+    const [isSeen, isUsed] = [
+      new Uint8Array(wholeTree.frame.length),
+      new Uint8Array(frames.length),
+    ];
+    for (let node of shownSeries().cells.node) {
+      for (; node && !isSeen[node]; node = wholeTree.parent[node]) {
+        isSeen[node] = isUsed[wholeTree.frame[node]] = 1;
+      }
+    }
+    return new Set(frames.filter((_, frame) => isUsed[frame]).map(({ shade }) => shade));
+  },
+);
 
 /**
  * @param {Element} parent
@@ -34,7 +72,7 @@ function addOption(parent, text, value) {
 const showSeries = remembered(
   () => [shownSeries()],
   () => {
-    const { title, facts, groups, lanes, threads, weight } = shownSeries();
+    const { title, facts } = shownSeries();
     document.title = element("title").textContent = title;
     element("facts").replaceChildren();
     for (const { label, text, warning } of facts) {
@@ -42,16 +80,23 @@ const showSeries = remembered(
       add(fact, "dt", label);
       add(fact, "dd", text);
     }
+  },
+);
+
+const showThreads = remembered(
+  () => [shownSeries(), shownGroup()],
+  () => {
+    const [{ groups, lanes, threads, weight }, chosen] = [shownSeries(), shownGroup()];
     const list = element("thread");
-    list.hidden = Boolean(baseline) || (!threads.length && lanes.length < 2 && !data.byThread);
+    const listed = groups.flatMap((group) => [group, ...group.members]);
+    const hasChoice = threads.length > 0 || lanes.length > 1 || Boolean(state.thread);
+    list.hidden = Boolean(baseline) || !(hasChoice || data.byThread);
     list.replaceChildren();
     addOption(list, "All threads", "");
     addOption(list, threads.length ? "All, each thread apart" : "All, each pool apart", "each");
-    for (const group of groups) {
-      for (const { name, weight: own } of [group, ...group.members]) {
-        const indent = name === group.name ? "" : "\u2003";
-        addOption(list, `${indent}${name}: ${percent(own / weight)}`, name);
-      }
+    for (const group of chosen && !listed.includes(chosen) ? [chosen, ...listed] : listed) {
+      const indent = group === chosen || groups.includes(group) ? "" : "\u2003";
+      addOption(list, `${indent}${group.name}: ${percent(group.weight / weight)}`, group.id);
     }
   },
 );
@@ -59,16 +104,17 @@ const showSeries = remembered(
 function showLegend() {
   const items = baseline
     ? [
-        ["grew", changeColour(1, 0.2)],
-        ["same share", changeColour(1, 1)],
-        ["shrank", changeColour(0.2, 1)],
-        ["vanished", changeColour(0, 1)],
+        ["grew", changeColour(1, 0.2, isDark())],
+        ["same share", changeColour(1, 1, isDark())],
+        ["shrank", changeColour(0.2, 1, isDark())],
+        ["vanished", changeColour(0, 1, isDark())],
       ]
-    : data.kinds
-        .filter((_, kind) => usedKinds.has(kind))
+    : data.shades
+        .filter((_, shade) => usedShades().has(shade))
         .map(({ legend, colour }) => [legend, themed(colour)]);
   element("legend").replaceChildren();
-  for (const [legend, colour] of baseline && state.view === "table" ? [] : items) {
+  const isWanted = showsGraph() || (state.view === "table" && !baseline);
+  for (const [legend, colour] of isWanted ? items : []) {
     const item = add(element("legend"), "li");
     add(item, "i").style.background = colour;
     add(item, legend === "vanished" ? "s" : "span", legend);
@@ -77,59 +123,74 @@ function showLegend() {
 
 /** @returns {string} */
 function describeMatches() {
-  const [matches, entries] = [shownMatches(), shownEntries()];
-  if (!matches) return "";
-  let [weight, before] = [0, 0];
-  for (let entry = 0; entry < entries.count; entry++) {
-    if (!matches.nodes[entries.node[entry]]) continue;
-    weight += entries.weight[entry];
-    before += entries.before[entry];
+  const [{ isBusy, problem }, matches] = [shownSearch(), shownMatches()];
+  if (!matches) return isBusy ? "Searching…" : problem;
+  if (!matches.weight && !matches.before) {
+    const looksLikePattern = !state.regex && /[|^\\]|\.[*+]/.test(state.search);
+    return looksLikePattern ? "No match as text; .* makes it a pattern" : "No match";
   }
-  return weight || before ? `Matched ${describeWeight(weight, before)}` : "No match";
+  const place = showsGraph() ? matches.placeOf(shownBoxes(), zoomedBox()) : "";
+  return `Matched ${describeWeight(matches.weight, matches.before)}${place && `, ${place}`}`;
+}
+
+/** @returns {string} an offer to show the threads that the search finds, if they are not shown */
+function offerThreads() {
+  const count = shownSearch().found?.subarray(frames.length).filter(Boolean).length;
+  if (!count || element("thread").hidden || (isByThread() && showsGraph())) return "";
+  return `Show ${counted(count, shownSeries().threads.length ? "thread" : "pool")} of that name`;
 }
 
 function showChips() {
   const [{ first, last, isPart }, series] = [shownBuckets(), shownSeries()];
-  const focus = state.view === "table" ? undefined : frames[methodNumbered(state.focus)];
-  const { total } = shownEntries();
-  element("chip-range").textContent = isPart ? describeBuckets(first, last) : "";
+  const focus = showsGraph() ? frames[methodNumbered(state.focus)] : undefined;
+  const { total } = chosenEntries();
+  const named = `${state.from || "0"} to ${state.to || "the end"}`;
+  element("chip-range").textContent =
+    isPart && last >= first ? describeBuckets(first, last) : shownBuckets().notice && named;
+  element("chip-route").textContent = state.route;
   element("chip-focus").textContent = focus
-    ? `${state.view === "inverted" ? "Callers" : "All calls"} of ${focus[0]}`
+    ? `${state.view === "inverted" ? "Callers" : "All calls"} of ${focus.name}`
     : "";
-  element("chip-zoom").hidden = !state.zoom || state.view === "table";
-  element("chosen").textContent =
-    isPart || shownGroup()
-      ? `${amount(total, series.unit)}, ${percent(total / series.weight)} of the profile`
-      : "";
+  element("chip-zoom").hidden = !showsGraph() || !zoomedBox().parent;
+  element("chosen").textContent = isNarrowed()
+    ? `${amount(total, series.unit)}, ${percent(total / series.weight)} of the profile`
+    : "";
+  element("notice").textContent = choiceNotices().join(". ");
+  element("matched").textContent = describeMatches();
+  element("matched").setAttribute("aria-busy", String(shownSearch().isBusy));
+  element("found-threads").textContent = offerThreads();
 }
 
 export function showHeader() {
+  const inTable = state.view === "table";
   showSeries();
+  showThreads();
   for (const key of SWITCHES) {
     const value = key === "event" ? shownSeries().event : state[key];
     for (const button of element(key).querySelectorAll("button")) {
-      button.ariaPressed = String(button.value === value);
+      button.setAttribute("aria-pressed", String(button.value === value));
     }
   }
-  element("order").hidden = state.view === "table" || state.view === "inverted";
-  element("width").hidden = state.view === "table" || !baseline;
-  element("rows").hidden = state.view !== "table" || !shownSeries().hasTypes;
-  control("thread").value = shownGroup()?.name ?? (isByThread() ? "each" : "");
+  for (const key of TOGGLES) element(key).setAttribute("aria-pressed", String(state[key] !== ""));
+  element("order").hidden = !showsGraph() || state.view === "inverted";
+  element("width").hidden = !showsGraph() || !baseline;
+  element("rows").hidden = !inTable || !shownSeries().hasTypes;
+  element("changes").hidden = !inTable || !baseline;
+  element("mine").hidden = state.view === "summary" || !(hasOwnAndOthers || state.mine);
+  element("roots").hidden = !showsGraph() || !showsRoots() || !(state.roots || hasFoldedRoots());
+  control("thread").value = shownGroup()?.id ?? (isByThread() ? "each" : "");
   if (control("search").value !== state.search) control("search").value = state.search;
-  element("matched").textContent = describeMatches();
   showChips();
   showLegend();
 }
 
-/** @param {string} view */
-export function chooseView(view) {
-  // A path from the roots means nothing from the leaves.
-  const turns = (view === "inverted") !== (state.view === "inverted");
-  change({ view, zoom: turns ? "" : state.zoom });
+/** @param {typeof TOGGLES[number]} key */
+export function toggle(key) {
+  change({ [key]: state[key] ? "" : "1" });
 }
 
 export function toggleTheme() {
-  change({ theme: isDark() ? "light" : "dark" }, false);
+  change({ theme: isDark() ? "light" : "dark" });
 }
 
 export function setUpHeader() {
@@ -139,22 +200,26 @@ export function setUpHeader() {
     button.title = measure;
   }
   element("event").hidden = allSeries.length < 2;
+  if (!hasSummary) element("to-summary").remove();
+  if (data.findings.heap) element("to-table").textContent = "Holders";
   for (const key of SWITCHES) {
     element(key).addEventListener("click", ({ target }) => {
       if (!(target instanceof HTMLButtonElement)) return;
-      if (key === "view") chooseView(target.value);
-      else change({ [key]: target.value });
+      change({ [key]: target.value, ...(key === "changes" && { method: "" }) });
     });
   }
-  element("thread").addEventListener("change", () => {
-    const thread = control("thread").value;
-    change({ thread, zoom: thread === "each" || isByThread() ? "" : state.zoom });
+  for (const key of TOGGLES) element(key).addEventListener("click", () => toggle(key));
+  for (const [name, undo] of Object.entries(CHIPS)) {
+    element(`chip-${name}`).addEventListener("click", undo);
+  }
+  element("thread").addEventListener("change", () => change({ thread: control("thread").value }));
+  element("search").addEventListener("input", () => {
+    const view = state.view === "summary" ? "flame" : state.view;
+    change({ view, search: control("search").value, method: "" }, "search");
   });
-  element("search").addEventListener("input", () =>
-    change({ search: control("search").value, method: "" }, false),
+  element("search").addEventListener("blur", endGesture);
+  element("found-threads").addEventListener("click", () =>
+    change({ thread: "each", view: showsGraph() ? state.view : "flame" }),
   );
-  element("chip-range").addEventListener("click", () => change({ from: "", to: "" }));
-  element("chip-focus").addEventListener("click", () => change({ focus: "", zoom: "" }));
-  element("chip-zoom").addEventListener("click", () => change({ zoom: "" }));
   element("theme").addEventListener("click", toggleTheme);
 }

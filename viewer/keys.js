@@ -1,15 +1,16 @@
 // The keyboard, and the help that lists it.
+import { shownSeries } from "./choice.js";
 import { add, control, element } from "./dom.js";
 import { graphMethod, moveInGraph, zoomIn, zoomOut, zoomToMatch } from "./graph.js";
-import { chooseView, toggleTheme } from "./header.js";
+import { hasOwnAndOthers, toggle, toggleTheme } from "./header.js";
 import { moveRange, scaleRange } from "./heatmap.js";
-import { allSeries, frames } from "./profile.js";
-import { shownSeries } from "./scene.js";
-import { change, state } from "./state.js";
-import { graphSelected, moveInTable, tableMethod } from "./table.js";
+import { allSeries } from "./profile.js";
+import { zoomedBox } from "./scene.js";
+import { frames } from "./stacks.js";
+import { change, hasSummary, showsGraph, state, zoomKey } from "./state.js";
+import { graphSelected, moveInTable, selecting, tableMethod } from "./table.js";
 import { copyText } from "./tooltip.js";
 
-const VIEWS = ["flame", "icicle", "inverted", "table"];
 const PAGE_STEP = 20;
 
 const helpDialog = /** @type {HTMLDialogElement} */ (element("help"));
@@ -20,14 +21,25 @@ function inTable() {
 }
 
 /**
- * @param {(number: string, name: string) => void} act on the method that is pointed at, if any
+ * @param {(method: number) => void} act on the method that is pointed at, if any
  * @returns {() => void}
  */
 function withMethod(act) {
   return () => {
-    const method = inTable() ? tableMethod() : graphMethod();
-    if (method >= 0) act(method.toString(36), frames[method][0]);
+    const method = inTable() ? tableMethod() : showsGraph() ? graphMethod() : -1;
+    if (method >= 0) act(method);
   };
+}
+
+/** @param {number} which */
+function chooseView(which) {
+  const view = ["summary", "flame", "icicle", "inverted", "table"][which];
+  if (which || hasSummary) change({ view });
+}
+
+/** @param {number} method */
+function mergeCalls(method) {
+  change({ focus: method.toString(36), [zoomKey()]: "", view: inTable() ? "flame" : state.view });
 }
 
 /** @param {number} which of left, right, up and down */
@@ -40,7 +52,7 @@ function move(which) {
 /** @param {number} step */
 function nextMatch(step) {
   if (inTable()) moveInTable(step);
-  else zoomToMatch(step);
+  else if (showsGraph()) zoomToMatch(step);
 }
 
 function nextEvent() {
@@ -48,10 +60,11 @@ function nextEvent() {
 }
 
 function undoOne() {
-  if (state.zoom && !inTable()) change({ zoom: "" });
+  if (showsGraph() && zoomedBox().parent) change({ [zoomKey()]: "" });
   else if (state.search) change({ search: "" });
-  else if (state.focus && !inTable()) change({ focus: "" });
+  else if (state.focus && showsGraph()) change({ focus: "" });
   else if (state.from || state.to) change({ from: "", to: "" });
+  else if (state.route) change({ route: "" });
   else change({ thread: "" });
 }
 
@@ -65,32 +78,25 @@ function startSearch() {
  * @type {[keys: string[], help: string, action: (which: number) => void][]}
  */
 const BINDINGS = [
-  [["1", "2", "3", "4"], "Flame, icicle, inverted, methods", (which) => chooseView(VIEWS[which])],
+  [["0", "1", "2", "3", "4"], "Summary, flame, icicle, inverted, methods", chooseView],
   [["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"], "Move among frames or rows", move],
   [
     ["Enter"],
     "Zoom to the frame; or graph the row",
     () => (inTable() ? graphSelected("flame") : zoomIn()),
   ],
-  [["Backspace"], "Zoom out one level", () => inTable() || zoomOut()],
-  [
-    ["f"],
-    "Merge all calls of the method",
-    withMethod((focus) => change({ focus, zoom: "", view: inTable() ? "flame" : state.view })),
-  ],
-  [
-    ["m"],
-    "List its callers and callees",
-    withMethod((method) => change({ method, view: "table" })),
-  ],
-  [["c"], "Copy its name", withMethod((_, name) => copyText(name))],
+  [["Backspace"], "Zoom out one level", () => showsGraph() && zoomOut()],
+  [["f"], "Merge all calls of the method", withMethod(mergeCalls)],
+  [["m"], "List its lines, callers and callees", withMethod((method) => change(selecting(method)))],
+  [["c"], "Copy its name", withMethod((method) => copyText(frames[method].name))],
+  [["a"], "My code: only the application's frames", () => hasOwnAndOthers && toggle("mine")],
   [["/"], "Search", startSearch],
   [["n", "N"], "Next or previous match, widest first", (which) => nextMatch(which ? -1 : 1)],
   [["e"], "Next event", nextEvent],
   [["t"], "Choose a thread", () => element("thread").focus()],
   [["[", "]"], "Move the time range", (which) => moveRange(which ? 1 : -1)],
   [["-", "+"], "Halve or double it", (which) => scaleRange(which ? 2 : 0.5)],
-  [["Escape"], "Undo the zoom, search, merge, range or thread", undoOne],
+  [["Escape"], "Undo the zoom, search, merge, range, route or thread", undoOne],
   [["d"], "Light or dark", toggleTheme],
   [["?"], "This list", () => helpDialog.showModal()],
 ];
@@ -119,6 +125,8 @@ function onKey(event) {
   const key = isChord ? "/" : event.key;
   const binding = BINDINGS.find(([keys]) => keys.includes(key));
   if (!binding || (key === "Enter" && target.matches("button"))) return;
+  // There, these scroll and follow links.
+  if (state.view === "summary" && (key === "Enter" || key.startsWith("Arrow"))) return;
   event.preventDefault();
   // Enter is then for the frame or row, and not for the button that was last clicked.
   if (key.startsWith("Arrow")) target.blur();

@@ -6,20 +6,24 @@ import { setUpHeader, showHeader } from "./header.js";
 import { setUpHeatmap, showHeatmap } from "./heatmap.js";
 import { setUpKeys } from "./keys.js";
 import { baseline } from "./profile.js";
-import { followState, state } from "./state.js";
+import { followState, showsGraph, state } from "./state.js";
+import { showSummary } from "./summary.js";
 import { setUpTable, showTable } from "./table.js";
 import { hideTooltip } from "./tooltip.js";
 
 function showPage() {
   document.documentElement.dataset.theme = isDark() ? "dark" : "light";
   document.body.className = baseline ? "diff" : "";
-  element("scroller").hidden = state.view === "table";
+  element("scroller").hidden = !showsGraph();
+  element("summary").hidden = state.view !== "summary";
   element("table").hidden = state.view !== "table";
+  element("more").textContent = "";
   hideTooltip();
   showHeader();
   showHeatmap();
-  if (state.view === "table") showTable();
-  else showGraph();
+  if (showsGraph()) showGraph();
+  else if (state.view === "table") showTable();
+  else showSummary();
 }
 
 setUpHeader();

@@ -1,25 +1,26 @@
 // The profile that the page holds. Nothing here changes once it has loaded.
 import { counted } from "./amounts.js";
-import { element } from "./dom.js";
-import { inflate, unpackCells, unpackTree } from "./unpack.js";
+import { data, frames, wholeTree } from "./stacks.js";
+import { unpackCells, unpackNumbers } from "./unpack.js";
 
 /**
  * What src/format/html/data.c writes. Times are in nanoseconds.
- * @typedef {object} PageData
+ * @typedef {object} PageParts
  * @property {boolean} isDiff the second series is then what the first is compared with
  * @property {boolean} isInverted whether to open so
  * @property {boolean} byThread whether to open so
+ * @property {import("./summary.js").Findings} findings
+ * @property {number} duration of what the page covers
  * @property {number} start of the first bucket of time
  * @property {number} bucket its length
- * @property {[bucket: number, count: number, total: number, longest: number][]} pauses
- * @property {string} tree packed
- * @property {string | Frame[]} frames packed if they are many
- * @property {number} labelKind the kind of a frame that is not code
- * @property {{legend: string, colour: string}[]} kinds
+ * @property {[bucket: number, begun: number, continued: number, paused: number, longest: number][]} pauses
+ * @property {import("./metrics.js").Metric[]} metrics
+ * @property {string[]} routes by a cell's route, less one
+ * @property {string} charges packed
  * @property {SeriesData[]} series
  */
 
-/** @typedef {[name: string, module: string, kind: number, colour: string]} Frame */
+/** @typedef {import("./stacks.js").StacksData & PageParts} PageData */
 
 /**
  * @typedef {object} SeriesData
@@ -28,6 +29,7 @@ import { inflate, unpackCells, unpackTree } from "./unpack.js";
  * @property {import("./amounts.js").Unit} unit
  * @property {boolean} isTimed a timer took the samples
  * @property {boolean} hasTypes a stack may end in a label, which names a type
+ * @property {boolean} hasRoutes its cells tell which request they are of
  * @property {number} samples
  * @property {string} title
  * @property {{label: string, text: string, warning: boolean}[]} facts
@@ -41,10 +43,11 @@ import { inflate, unpackCells, unpackTree } from "./unpack.js";
 /**
  * A thread or a pool of them.
  * @typedef {object} Group
+ * @property {string} id for the state, and the same in every series
  * @property {string} name
  * @property {number[]} lanes
  * @property {number} weight
- * @property {Group[]} members the threads of a pool, if there are several to tell apart
+ * @property {Group[]} members the threads of a pool, if they can be told apart
  */
 
 /**
@@ -52,10 +55,11 @@ import { inflate, unpackCells, unpackTree } from "./unpack.js";
  * @property {import("./unpack.js").Cells} cells
  * @property {number} weight
  * @property {Group[]} lanes
- * @property {Group[]} groups the pools, heaviest first; for a pool of one, its thread
+ * @property {Group[]} pools heaviest first
+ * @property {Group[]} groups the same; but for a pool of one, its thread
  */
 
-/** @typedef {Omit<SeriesData, "cells"> & SeriesParts} Series */
+/** @typedef {Omit<SeriesData, "cells" | "pools"> & SeriesParts} Series */
 
 /**
  * @param {SeriesData} series
@@ -63,51 +67,57 @@ import { inflate, unpackCells, unpackTree } from "./unpack.js";
  */
 async function loadSeries(series) {
   const cells = await unpackCells(series.cells);
-  /** @type {(name: string, lanes: number[]) => Group} */
-  const group = (name, lanes) => ({ name, lanes, weight: 0, members: [] });
-  const pools = series.pools.map(([name, threads], lane) =>
-    group(`${name} (${counted(threads, "thread")})`, series.threads.length ? [] : [lane]),
+  /** @type {(id: string, name: string, lanes: number[]) => Group} */
+  const group = (id, name, lanes) => ({ id, name, lanes, weight: 0, members: [] });
+  const byLane = series.pools.map(([id, threads], lane) =>
+    group(id, `${id} (${counted(threads, "thread")})`, series.threads.length ? [] : [lane]),
   );
-  const threads = series.threads.map(([name], lane) => group(name, [lane]));
-  const lanes = threads.length ? threads : pools;
+  const threads = series.threads.map(([name], lane) => group(name, name, [lane]));
+  const lanes = threads.length ? threads : byLane;
   for (let i = 0; i < cells.lane.length; i++) lanes[cells.lane[i]].weight += cells.weight[i];
   series.threads.forEach(([, pool], lane) => {
-    pools[pool].lanes.push(lane);
-    pools[pool].members.push(threads[lane]);
-    pools[pool].weight += threads[lane].weight;
+    byLane[pool].lanes.push(lane);
+    byLane[pool].members.push(threads[lane]);
+    byLane[pool].weight += threads[lane].weight;
   });
+  const pools = [...byLane].sort((a, b) => b.weight - a.weight);
   const groups = pools.map((pool) => (pool.members.length === 1 ? pool.members[0] : pool));
   const weight = pools.reduce((sum, pool) => sum + pool.weight, 0);
-  return { ...series, cells, weight, lanes, groups: groups.sort((a, b) => b.weight - a.weight) };
+  return { ...series, cells, weight, lanes, pools, groups };
+}
+
+/** @returns {Uint8Array} by method: 1 if it is the type on top of a stack, and no method at all */
+function findTypes() {
+  const found = new Uint8Array(frames.length);
+  for (const { cells } of allSeries.filter(({ hasTypes }) => hasTypes)) {
+    for (const node of cells.node) {
+      const frame = frames[wholeTree.method[node]];
+      if (wholeTree.parent[node] && frame.isLabel && frame.name !== "[no stack]") {
+        found[frame.method] = 1;
+      }
+    }
+  }
+  return found;
+}
+
+export const allSeries = await Promise.all(data.series.map(loadSeries));
+export const types = findTypes();
+export const baseline = data.isDiff ? allSeries.pop() : undefined;
+
+const charges = await unpackNumbers(data.charges);
+
+/**
+ * @param {number} node of the whole tree, where a stack ends
+ * @returns {number} the frame that a stack with no application code is charged to; else -1
+ */
+export function chargedOutside(node) {
+  return (charges[node] >> 1) - 1;
 }
 
 /**
- * One method is several frames if its code was run in several ways. The first stands for it.
- * @param {Int32Array} nodeFrames
- * @param {Frame[]} frames
- * @returns {Int32Array} by node
+ * @param {number} node likewise
+ * @returns {boolean} whether its thread had nothing to do
  */
-function findMethods(nodeFrames, frames) {
-  /** @type {Map<string, number>} */
-  const firsts = new Map();
-  const methods = frames.map(([name, module, kind], frame) => {
-    const key = `${name}\n${module}\n${kind === data.labelKind}`;
-    if (!firsts.has(key)) firsts.set(key, frame);
-    return firsts.get(key) ?? frame;
-  });
-  const byNode = new Int32Array(nodeFrames.length).fill(-1);
-  for (let node = 1; node < byNode.length; node++) byNode[node] = methods[nodeFrames[node]];
-  return byNode;
+export function isIdle(node) {
+  return (charges[node] & 1) > 0;
 }
-
-/** @type {PageData} */
-export const data = JSON.parse(element("data").textContent ?? "");
-
-/** @type {[Frame[], import("./unpack.js").Tree, Series[]]} */
-export const [frames, tree, allSeries] = await Promise.all([
-  typeof data.frames === "string" ? inflate(data.frames).json() : data.frames,
-  unpackTree(data.tree),
-  Promise.all(data.series.map(loadSeries)),
-]);
-export const methodOf = findMethods(tree.frame, frames);
-export const baseline = data.isDiff ? allSeries.pop() : undefined;

@@ -1,78 +1,36 @@
 // What follows from the state. Each part is worked out when it is asked for, and kept while it holds.
 import { amount, percent, points } from "./amounts.js";
 import { Boxes } from "./boxes.js";
-import { clamp } from "./dom.js";
+import { isByThread, isChosenAtAnyTime, shownBuckets, shownSeries } from "./choice.js";
+import { Matches } from "./matches.js";
 import { MethodSums } from "./methods.js";
-import { allSeries, baseline, data, frames } from "./profile.js";
-import { findOutermost, selectEntries } from "./selection.js";
-import { state } from "./state.js";
+import { foldEntries, foldToApplication } from "./mine.js";
+import { baseline } from "./profile.js";
+import { searchNames } from "./search.js";
+import { selectEntries } from "./selection.js";
+import { frames } from "./stacks.js";
+import { remembered, showAgain, showsGraph, state, zoomKey } from "./state.js";
 
-/**
- * @template T
- * @param {() => unknown[]} inputs
- * @param {() => T} compute
- * @returns {() => T} which computes anew only when one of the inputs is another
- */
-export function remembered(inputs, compute) {
-  /** @type {{inputs: unknown[], value: T} | undefined} */
-  let last;
-  return () => {
-    const now = inputs();
-    if (!last?.inputs.every((input, i) => input === now[i])) {
-      last = { inputs: now, value: compute() };
-    }
-    return last.value;
-  };
-}
+/** Hundreds of methods are compared at once. As in src/report/changes.c. */
+const STANDARD_ERRORS = 3;
 
-/** @returns {import("./profile.js").Series} */
-export function shownSeries() {
-  return allSeries.find(({ event }) => event === state.event) ?? allSeries[0];
-}
+export const applicationFolding = remembered(() => [], foldToApplication);
 
-/** @returns {import("./profile.js").Group | undefined} the chosen thread or pool */
-export function shownGroup() {
-  const { groups, lanes } = shownSeries();
-  return baseline ? undefined : [...groups, ...lanes].find(({ name }) => name === state.thread);
-}
-
-/** @returns {boolean} */
-export function isByThread() {
-  return state.thread === "each" && !baseline;
-}
-
-/**
- * The buckets of the shown series: how many there are, how long, and the chosen ones.
- * @returns {{count: number, length: number, first: number, last: number, isPart: boolean}}
- */
-export function shownBuckets() {
-  const { heat, shift } = shownSeries();
-  const [count, length] = [Math.ceil(heat.length / 2 ** shift), data.bucket * 2 ** shift];
-  /** @type {(seconds: string) => number} */
-  const place = (seconds) => (Math.round(parseFloat(seconds) * 1e9) - data.start) / length;
-  const [from, to] = count ? [place(state.from), place(state.to)] : [NaN, NaN];
-  const first = clamp(Math.floor(from) || 0, 0, count - 1);
-  const last = clamp(Number.isNaN(to) ? count : Math.ceil(to) - 1, first, count - 1);
-  return { count, length, first, last, isPart: first > 0 || last < count - 1 };
-}
-
-/** By lane: 1 if it is chosen. */
-export const shownLanes = remembered(
-  () => [shownSeries(), shownGroup()],
+/** The chosen samples, with all their frames. */
+export const chosenEntries = remembered(
+  () => [isChosenAtAnyTime(), shownBuckets().first, shownBuckets().last, isByThread()],
   () => {
-    const group = shownGroup();
-    const lanes = new Uint8Array(shownSeries().lanes.length).fill(group ? 0 : 1);
-    for (const lane of group?.lanes ?? []) lanes[lane] = 1;
-    return lanes;
+    const [{ cells }, { first, last }] = [shownSeries(), shownBuckets()];
+    const isInGroup = isChosenAtAnyTime();
+    /** @type {(cell: number) => boolean} */
+    const isChosen = (i) => cells.bucket[i] >= first && cells.bucket[i] <= last && isInGroup(i);
+    return selectEntries(cells, baseline?.cells, isChosen, isByThread());
   },
 );
 
 export const shownEntries = remembered(
-  () => [shownLanes(), shownBuckets().first, shownBuckets().last, isByThread()],
-  () => {
-    const [series, lanes] = [shownSeries(), shownLanes()];
-    return selectEntries({ series, lanes, ...shownBuckets(), byLane: isByThread() });
-  },
+  () => [chosenEntries(), state.mine],
+  () => (state.mine ? foldEntries(chosenEntries(), applicationFolding()) : chosenEntries()),
 );
 
 /**
@@ -80,7 +38,7 @@ export const shownEntries = remembered(
  * @returns {number} the method of that number, or -1
  */
 export function methodNumbered(text) {
-  return frames[parseInt(text, 36)] ? parseInt(text, 36) : -1;
+  return frames[parseInt(text, 36)]?.method ?? -1;
 }
 
 export const shownBoxes = remembered(
@@ -95,39 +53,44 @@ export const shownBoxes = remembered(
     }),
 );
 
-export const shownSums = remembered(
-  () => [shownEntries()],
-  () => {
-    const [entries, hasTypes] = [shownEntries(), shownSeries().hasTypes];
-    const now = new MethodSums(entries, entries.weight, hasTypes);
-    return { now, before: baseline && new MethodSums(entries, entries.before, hasTypes) };
-  },
+export const zoomedBox = remembered(
+  () => [shownBoxes(), state[zoomKey()]],
+  () => shownBoxes().follow(state[zoomKey()]),
 );
 
 /**
- * Text is searched for both as it is and as a regular expression, since names are full of brackets.
- * @param {string} text
- * @returns {Uint8Array} by frame
+ * @param {number} key of a box
+ * @returns {string}
  */
-function matchFrames(text) {
-  const plain = text.toLowerCase();
-  let pattern = /(?!)/;
-  try {
-    pattern = new RegExp(text, "i");
-  } catch {
-    // It is plain text only.
-  }
-  return Uint8Array.from(frames, ([name]) =>
-    Number(name.toLowerCase().includes(plain) || pattern.test(name)),
-  );
+export function nameOf(key) {
+  return key < 0 ? "all" : (frames[key]?.name ?? shownSeries().lanes[key - frames.length].name);
 }
 
-/** The frames that the search matches, and by node the outermost match; null with no search. */
-export const shownMatches = remembered(
-  () => [state.search],
+export const shownSums = remembered(
+  () => [shownEntries()],
   () => {
-    const matched = state.search ? matchFrames(state.search) : null;
-    return matched && { frames: matched, nodes: findOutermost(matched) };
+    const entries = shownEntries();
+    const now = new MethodSums(entries, entries.weight);
+    return { now, before: baseline && new MethodSums(entries, entries.before) };
+  },
+);
+
+/** Of the names of frames and then of lanes, as the keys of boxes have them. */
+export const shownSearch = remembered(
+  () => [state.search, state.regex, shownSeries()],
+  () => {
+    const names = state.search ? [...frames, ...shownSeries().lanes].map(({ name }) => name) : [];
+    return searchNames(names, state.search, Boolean(state.regex), showAgain);
+  },
+);
+
+/** Null while the search has no answer. */
+export const shownMatches = remembered(
+  () => [shownSearch().found, shownEntries(), showsGraph() && shownBoxes()],
+  () => {
+    const { found } = shownSearch();
+    const whole = { isInverted: false, byLane: false, focus: -1 };
+    return found && new Matches(shownEntries(), found, showsGraph() ? shownBoxes().shape : whole);
   },
 );
 
@@ -137,8 +100,32 @@ export const shownMatches = remembered(
  * @returns {[now: number, before: number]} as shares of what is chosen
  */
 export function sharesOf(weight, before) {
-  const { total, totalBefore } = shownEntries();
+  const { total, totalBefore } = chosenEntries();
   return [weight / (total || 1), before / (totalBefore || 1)];
+}
+
+/**
+ * By the test for two proportions, as if each sample weighed the same.
+ * @param {number} weight
+ * @param {number} before
+ * @returns {boolean} whether so few samples can differ so much with nothing changed
+ */
+export function mayBeChance(weight, before) {
+  const [now, then] = sharesOf(weight, before);
+  const [m, n] = [baseline?.samples || 1, shownSeries().samples || 1];
+  const pooled = (m * then + n * now) / (m + n);
+  const error = Math.sqrt(pooled * (1 - pooled) * (1 / m + 1 / n));
+  return now !== then && Math.abs(now - then) < STANDARD_ERRORS * error;
+}
+
+/**
+ * @param {number} weight
+ * @param {number} before
+ * @returns {string} the change of a share, such as "+2.50", with "?" if it may be chance
+ */
+export function describeChange(weight, before) {
+  const [now, then] = sharesOf(weight, before);
+  return points(now - then) + (mayBeChance(weight, before) ? "?" : "");
 }
 
 /**
@@ -148,6 +135,7 @@ export function sharesOf(weight, before) {
  */
 export function describeWeight(weight, before) {
   const [now, then] = sharesOf(weight, before);
-  if (baseline) return `${percent(then)} → ${percent(now)} (${points(now - then)} points)`;
-  return `${amount(weight, shownSeries().unit)} (${percent(now)})`;
+  if (!baseline) return `${amount(weight, shownSeries().unit)} (${percent(now)})`;
+  const doubt = mayBeChance(weight, before) ? ", may be chance" : "";
+  return `${percent(then)} → ${percent(now)} (${points(now - then)} points${doubt})`;
 }

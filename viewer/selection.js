@@ -1,9 +1,10 @@
-// The samples that are chosen by event, thread and time, added up by stack.
-import { baseline, methodOf, tree } from "./profile.js";
+// The samples that are chosen, added up by stack.
+import { wholeTree } from "./stacks.js";
 
 /**
  * Arrays by entry, in order of node. An entry is a stack, or a stack in one lane.
  * @typedef {object} Entries
+ * @property {import("./stacks.js").Tree} tree
  * @property {number} count
  * @property {Int32Array} node
  * @property {Uint16Array} lane
@@ -14,20 +15,13 @@ import { baseline, methodOf, tree } from "./profile.js";
  */
 
 /**
- * @typedef {object} Choice
- * @property {import("./profile.js").Series} series
- * @property {Uint8Array} lanes 1 for each that is kept
- * @property {number} first bucket of the series
- * @property {number} last
- * @property {boolean} byLane
- */
-
-/**
- * @param {Choice} choice
+ * @param {import("./unpack.js").Cells} cells
+ * @param {import("./unpack.js").Cells | undefined} old those of the baseline, which are all kept
+ * @param {(cell: number) => boolean} isChosen
+ * @param {boolean} byLane
  * @returns {Entries}
  */
-export function selectEntries({ series: { cells }, lanes, first, last, byLane }) {
-  const old = baseline?.cells;
+export function selectEntries(cells, old, isChosen, byLane) {
   const oldCount = old?.node.length ?? 0;
   const room = cells.node.length + oldCount;
   const [node, lane] = [new Int32Array(room), new Uint16Array(room)];
@@ -47,24 +41,9 @@ export function selectEntries({ series: { cells }, lanes, first, last, byLane })
       before[entry(old.node[j], 0)] += old.weight[j];
       totalBefore += old.weight[j];
     }
-    if (isPastEnd || !lanes[cells.lane[i]]) continue;
-    if (cells.bucket[i] < first || cells.bucket[i] > last) continue;
+    if (isPastEnd || !isChosen(i)) continue;
     weight[entry(cells.node[i], byLane ? cells.lane[i] : 0)] += cells.weight[i];
     total += cells.weight[i];
   }
-  return { count, node, lane, weight, before, total, totalBefore };
-}
-
-/**
- * @param {Uint8Array} methods 1 for each that is looked for
- * @returns {Int32Array} by node: the outermost node of its stack that is such a method; else 0
- */
-export function findOutermost(methods) {
-  const found = new Int32Array(methodOf.length);
-  for (let node = 1; node < found.length; node++) {
-    if (!methods[methodOf[node]]) continue;
-    found.fill(node, node, tree.end[node]);
-    node = tree.end[node] - 1;
-  }
-  return found;
+  return { tree: wholeTree, count, node, lane, weight, before, total, totalBefore };
 }

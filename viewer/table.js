@@ -1,112 +1,41 @@
-// The table of methods, and beside it the callers and callees of the selected one.
-import { amount, counted, percent, points } from "./amounts.js";
-import { themed } from "./colours.js";
-import { add, clamp, element } from "./dom.js";
-import { nameParts } from "./labels.js";
-import { isLabel } from "./methods.js";
-import { baseline, frames } from "./profile.js";
+// The table of methods.
+import { counted } from "./amounts.js";
+import { shownSeries } from "./choice.js";
 import {
-  describeWeight,
-  methodNumbered,
-  remembered,
-  sharesOf,
-  shownMatches,
-  shownSeries,
-  shownSums,
-} from "./scene.js";
-import { change, state } from "./state.js";
+  addRows,
+  growthOf,
+  MODULE_COLUMN,
+  NAME_COLUMN,
+  weightColumns,
+  weightyMethods,
+} from "./columns.js";
+import { showDetails } from "./details.js";
+import { add, clamp, element } from "./dom.js";
+import { baseline, types } from "./profile.js";
+import { methodNumbered, shownSearch, shownSums } from "./scene.js";
+import { data, frames } from "./stacks.js";
+import { change, remembered, state } from "./state.js";
 import { showStatus } from "./tooltip.js";
 
-/**
- * @typedef {object} TableColumn
- * @property {string} id for the state
- * @property {string} heading
- * @property {(method: number) => number | string} value to sort by
- * @property {(cell: HTMLElement, method: number) => void} fill
- */
+/** @typedef {import("./columns.js").TableColumn} TableColumn */
 
 /** So many rows are added at a time, as the table is scrolled. */
 const PAGE_ROWS = 100;
-const MAX_NEIGHBOURS = 200;
 
-/** @type {TableColumn} */
-const MODULE_COLUMN = {
-  id: "module",
-  heading: "Module",
-  value: (method) => frames[method][1],
-  fill: (cell, method) => {
-    cell.textContent = cell.title = frames[method][1];
-    cell.className = "module quiet";
-  },
-};
+/** A smaller change of a share prints as 0.00. */
+const MIN_GROWTH = 0.00005;
 
 const tableBody = element("listed");
-const hasModules = frames.some(([, module]) => module);
-
-/**
- * @param {HTMLElement} cell
- * @param {number} method
- */
-function fillName(cell, method) {
-  const [name, , , colour] = frames[method];
-  const { type, parameters } = nameParts(name);
-  const line = add(cell, "div");
-  cell.className = "name";
-  cell.title = name;
-  add(line, "i").style.background = themed(colour);
-  add(line, "span", name.slice(0, type), "namespace");
-  add(line, "span", name.slice(type, parameters), "short");
-  add(line, "span", name.slice(parameters), "parameters");
-}
-
-/**
- * @param {HTMLElement} cell
- * @param {number} weight
- * @param {number} share
- */
-function fillWeight(cell, weight, share) {
-  cell.className = weight ? "weight" : "weight quiet";
-  cell.style.setProperty("--share", percent(share));
-  add(cell, "span", amount(weight, shownSeries().unit), "quiet");
-  add(cell, "span", percent(share));
-}
-
-/**
- * @param {string} id
- * @param {string} heading
- * @param {Float64Array} now by method
- * @param {Float64Array} [before]
- * @returns {TableColumn[]} one; or for a comparison, three
- */
-function weightColumns(id, heading, now, before) {
-  /** @type {(method: number) => [number, number]} */
-  const shares = (method) => sharesOf(now[method], before?.[method] ?? 0);
-  /** @type {(weights: Float64Array, side: number, word: string) => TableColumn} */
-  const column = (weights, side, word) => ({
-    id: word ? `${id}-${word}` : id,
-    heading: `${heading} ${word}`.trim(),
-    value: (method) => weights[method],
-    fill: (cell, method) => fillWeight(cell, weights[method], shares(method)[side]),
-  });
-  if (!before) return [column(now, 0, "")];
-  /** @type {(method: number) => number} */
-  const growth = (method) => shares(method)[0] - shares(method)[1];
-  /** @type {TableColumn["fill"]} */
-  const fill = (cell, method) => {
-    cell.textContent = points(growth(method));
-    cell.className = `change ${{ "+": "grown", "−": "shrunk" }[cell.textContent[0]] ?? "quiet"}`;
-  };
-  const value = (/** @type {number} */ method) => Math.abs(growth(method));
-  return [
-    column(before, 1, "before"),
-    column(now, 0, "after"),
-    { id, heading: "Change", value, fill },
-  ];
-}
+const hasModules = frames.some(({ module }) => module);
 
 /** @returns {boolean} */
 function listsTypes() {
   return state.rows === "types" && shownSeries().hasTypes;
+}
+
+/** @returns {string} what a row is */
+function rowNoun() {
+  return listsTypes() ? "Type" : data.findings.heap ? "Holder" : "Method";
 }
 
 /** @returns {TableColumn[]} */
@@ -115,13 +44,8 @@ function tableColumns() {
   return [
     ...(listsTypes() ? [] : weightColumns("self", "Self", now.self, before?.self)),
     ...weightColumns("total", "Total", now.total, before?.total),
-    {
-      id: "name",
-      heading: listsTypes() ? "Type" : "Method",
-      value: (method) => frames[method][0],
-      fill: fillName,
-    },
-    ...(hasModules ? [MODULE_COLUMN] : []),
+    { ...NAME_COLUMN, heading: rowNoun() },
+    ...(hasModules && !listsTypes() ? [MODULE_COLUMN] : []),
   ];
 }
 
@@ -134,51 +58,49 @@ function sorting() {
   return { id: listsTypes() ? "total" : "self", isReversed: false };
 }
 
-/**
- * @param {Float64Array} now
- * @param {Float64Array} [before]
- * @returns {number[]} the methods that have a weight, heaviest first
- */
-function weightyMethods(now, before) {
-  const sizes = now.map((weight, method) => Math.max(...sharesOf(weight, before?.[method] ?? 0)));
-  return [...sizes.keys()].filter((method) => sizes[method]).sort((a, b) => sizes[b] - sizes[a]);
+/** @returns {(method: number) => boolean} whether it changed as is asked, in what is sorted by */
+function changeFilter() {
+  const { now, before } = shownSums();
+  const sign = { grew: 1, shrank: -1 }[state.changes];
+  if (!before || !sign) return () => true;
+  const side = listsTypes() || sorting().id.startsWith("total") ? "total" : "self";
+  const growth = growthOf(now[side], before[side]);
+  return (method) => sign * growth(method) >= MIN_GROWTH;
 }
 
 /** The methods of the table, in its order. Numbers fall and names rise, unless it is reversed. */
 const tableMethods = remembered(
-  () => [shownSums(), shownMatches(), state.sort, listsTypes()],
+  () => [shownSums(), shownSearch().found, state.sort, state.changes, listsTypes()],
   () => {
-    const [{ now, before }, matches, { id, isReversed }] = [shownSums(), shownMatches(), sorting()];
+    const [{ now, before }, { found }, { id, isReversed }] = [
+      shownSums(),
+      shownSearch(),
+      sorting(),
+    ];
     const { value } = /** @type {TableColumn} */ (tableColumns().find((each) => each.id === id));
-    const { hasTypes } = shownSeries();
     const sign = (id === "name" || id === "module") === isReversed ? -1 : 1;
     return weightyMethods(now.total, before?.total)
-      .filter((method) => !hasTypes || isLabel(method) === listsTypes())
-      .filter((method) => !matches || matches.frames[method])
+      .filter((method) => Boolean(types[method]) === listsTypes() && (!found || found[method]))
+      .filter(changeFilter())
       .map((method) => ({ method, key: value(method) }))
       .sort((a, b) => sign * (Number(a.key > b.key) - Number(a.key < b.key)))
       .map(({ method }) => method);
   },
 );
 
-/** @returns {number} the selected method, or else the first; -1 if there is none */
+/** @returns {number} the selected method while it has samples here, or else the first; or -1 */
 export function tableMethod() {
-  return methodNumbered(state.method) < 0
-    ? (tableMethods()[0] ?? -1)
-    : methodNumbered(state.method);
+  const [method, { now, before }] = [methodNumbered(state.method), shownSums()];
+  const hasSamples = now.total[method] || before?.total[method];
+  return hasSamples && Boolean(types[method]) === listsTypes() ? method : (tableMethods()[0] ?? -1);
 }
 
 /**
- * @param {HTMLElement} body
- * @param {number[]} methods
- * @param {Pick<TableColumn, "fill">[]} columns
+ * @param {number} method
+ * @returns {Partial<import("./state.js").State>} what selects it in the table
  */
-function addRows(body, methods, columns) {
-  for (const method of methods) {
-    const row = add(body, "tr");
-    row.dataset.method = method.toString(36);
-    for (const { fill } of columns) fill(add(row, "td"), method);
-  }
+export function selecting(method) {
+  return { view: "table", method: method.toString(36), rows: types[method] ? "types" : "methods" };
 }
 
 /** @param {number} count of rows that the table is to have, if there are so many methods */
@@ -195,13 +117,12 @@ const fillTable = remembered(
     headings.replaceChildren();
     for (const column of tableColumns()) {
       const isText = column.id === "name" || column.id === "module";
-      const kind = isText ? column.id : column.heading === "Change" ? "change" : "weight";
-      const cell = add(headings, "th", "", kind);
+      const cell = add(headings, "th", "", column.style);
       const button = add(cell, "button", column.heading);
       const sort = column.id === id && !isReversed ? `-${id}` : column.id;
       button.addEventListener("click", () => change({ sort }));
       if (column.id !== id) continue;
-      cell.ariaSort = isText === isReversed ? "descending" : "ascending";
+      cell.setAttribute("aria-sort", isText === isReversed ? "descending" : "ascending");
       if (hadFocus) button.focus();
     }
     tableBody.replaceChildren();
@@ -210,36 +131,11 @@ const fillTable = remembered(
   },
 );
 
-/**
- * @param {"callers" | "callees"} side
- * @param {number} method
- */
-function showNeighbours(side, method) {
-  const [now, before] = [shownSums().now[side](method), shownSums().before?.[side](method)];
-  const methods = weightyMethods(now, before);
-  const columns = [...weightColumns("", "", now, before), { fill: fillName }];
-  element(side).replaceChildren();
-  addRows(element(side), methods.slice(0, MAX_NEIGHBOURS), columns);
-  element(`${side}-count`).textContent =
-    methods.length > MAX_NEIGHBOURS
-      ? `${MAX_NEIGHBOURS} of ${amount(methods.length, "count")}`
-      : String(methods.length);
-  for (const row of element(side).querySelectorAll("tr")) row.tabIndex = 0;
-}
-
-/** @param {number} method */
-function showDetails(method) {
-  const { now, before } = shownSums();
-  element("details").hidden = method < 0;
-  if (method < 0) return;
-  element("selected").textContent = frames[method][0];
-  for (const side of /** @type {const} */ (["self", "total"])) {
-    element(side).textContent = describeWeight(now[side][method], before?.[side][method] ?? 0);
-  }
-  element("callees-heading").textContent = shownSeries().hasTypes ? "Callees and types" : "Callees";
-  showNeighbours("callers", method);
-  showNeighbours("callees", method);
-}
+/** Only when another is selected: a list that is sorted anew shows its top. */
+const revealSelected = remembered(
+  () => [state.method],
+  () => tableBody.querySelector(".selected")?.scrollIntoView({ block: "nearest" }),
+);
 
 export function showTable() {
   const method = tableMethod();
@@ -249,13 +145,12 @@ export function showTable() {
   if (index < tableBody.childElementCount + 5 * PAGE_ROWS) growTable(index + PAGE_ROWS / 2);
   tableBody.querySelector(".selected")?.classList.remove("selected");
   tableBody.children[index]?.classList.add("selected");
-  if (state.method) tableBody.children[index]?.scrollIntoView({ block: "nearest" });
+  revealSelected();
   showDetails(method);
   showStatus(
-    counted(tableMethods().length, listsTypes() ? "type" : "method") +
-      (baseline ? ". Changes are in percentage points of each profile's total." : ""),
+    counted(tableMethods().length, rowNoun().toLowerCase()) +
+      (baseline ? ". Changes are in points of each total; ? marks what may be chance." : ""),
   );
-  element("more").textContent = "";
   element("empty").hidden = tableMethods().length > 0;
 }
 
@@ -263,12 +158,13 @@ export function showTable() {
 export function moveInTable(step) {
   const methods = tableMethods();
   const method = methods[clamp(methods.indexOf(tableMethod()) + step, 0, methods.length - 1)];
-  if (method !== undefined) change({ method: method.toString(36) }, false);
+  if (method !== undefined) change(selecting(method), "rows");
 }
 
 /** @param {string} view the graph to show all calls of the selected method in */
 export function graphSelected(view) {
-  if (tableMethod() >= 0) change({ view, focus: tableMethod().toString(36), zoom: "" });
+  const focus = tableMethod().toString(36);
+  if (tableMethod() >= 0) change({ view, focus, zoom: "", invertedZoom: "" });
 }
 
 export function setUpTable() {
@@ -278,11 +174,11 @@ export function setUpTable() {
     const method = /** @type {Element} */ (event.target).closest("tr")?.dataset.method;
     if (!method) return;
     event.stopPropagation();
-    change({ method });
+    change(selecting(methodNumbered(method)));
   };
   element("table").addEventListener("click", select);
   element("details").addEventListener("keydown", (event) => event.key === "Enter" && select(event));
-  tableBody.addEventListener("dblclick", () => graphSelected("flame"));
+  tableBody.addEventListener("dblclick", () => graphSelected(listsTypes() ? "inverted" : "flame"));
   element("graph-callers").addEventListener("click", () => graphSelected("inverted"));
   element("graph-callees").addEventListener("click", () => graphSelected("flame"));
   listing.addEventListener("scroll", () => {

@@ -27,9 +27,13 @@ export function hideTooltip() {
   element("tooltip").hidden = true;
 }
 
-/** @param {string} text */
-export function showStatus(text) {
-  element("status").textContent = text;
+/**
+ * @param {string} text which is cut if the window is narrow
+ * @param {string} [figures] which are not
+ */
+export function showStatus(text, figures = "") {
+  element("subject").textContent = text;
+  element("figures").textContent = figures && `: ${figures}`;
 }
 
 /** @param {string} text */

@@ -1,18 +1,11 @@
 // Read back what src/format/html/pack.c has packed. That file describes the columns.
 
 /**
- * The stacks of all series as arrays by node, parents first. Node 0 is the empty stack.
- * @typedef {object} Tree
- * @property {Int32Array} frame
- * @property {Int32Array} parent
- * @property {Int32Array} end the first node after its descendants
- */
-
-/**
  * The samples of a series as arrays by cell, in order of node and then of lane.
  * @typedef {object} Cells
  * @property {Int32Array} node
  * @property {Uint16Array} lane
+ * @property {Uint16Array} route from 1; 0 outside any request
  * @property {Uint16Array} bucket
  * @property {Float64Array} weight
  */
@@ -68,7 +61,18 @@ async function unpackColumns(packed) {
 
 /**
  * @param {string} packed
- * @returns {Promise<Tree>}
+ * @returns {Promise<Uint32Array>}
+ */
+export async function unpackNumbers(packed) {
+  const [rows, [column]] = await unpackColumns(packed);
+  const numbers = new Uint32Array(rows);
+  for (let i = 0; i < rows; i++) numbers[i] = column.next();
+  return numbers;
+}
+
+/**
+ * @param {string} packed
+ * @returns {Promise<Record<"frame" | "parent" | "end", Int32Array>>} as in a Tree of stacks.js
  */
 export async function unpackTree(packed) {
   const [rows, [rises, places, callees]] = await unpackColumns(packed);
@@ -94,8 +98,8 @@ export async function unpackTree(packed) {
  * @returns {Promise<Cells>}
  */
 export async function unpackCells(packed) {
-  const [rows, [nodes, lanes, buckets, weights]] = await unpackColumns(packed);
-  const [lane, bucket] = [new Uint16Array(rows), new Uint16Array(rows)];
+  const [rows, [nodes, lanes, routes, buckets, weights]] = await unpackColumns(packed);
+  const [lane, route, bucket] = [0, 0, 0].map(() => new Uint16Array(rows));
   const [node, weight] = [new Int32Array(rows), new Float64Array(rows)];
   const unit = weights.next();
   for (let i = 0; i < rows; i++) {
@@ -103,8 +107,10 @@ export async function unpackCells(packed) {
     const laneStep = lanes.next();
     node[i] = nodeStep + (i ? node[i - 1] : 0);
     lane[i] = laneStep + (i && !nodeStep ? lane[i - 1] : 0);
-    bucket[i] = buckets.next() + (i && !nodeStep && !laneStep ? bucket[i - 1] : 0);
+    route[i] = routes.next();
+    const goesOn = i && !nodeStep && !laneStep && route[i] === route[i - 1];
+    bucket[i] = buckets.next() + (goesOn ? bucket[i - 1] : 0);
     weight[i] = weights.next() * unit;
   }
-  return { node, lane, bucket, weight };
+  return { node, lane, route, bucket, weight };
 }

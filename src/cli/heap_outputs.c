@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "format/heap_input.h"
+#include "report/findings.h"
 #include "report/heap.h"
 #include "report/heap_suspects.h"
 #include "target/cgroup.h"
@@ -102,7 +103,11 @@ static struct error *draw(const struct heap_view *view)
 	facts_init(&analysis.facts, profile, analysis.series);
 
 	struct outputs outputs = *view->outputs;
+	SCOPED(mem_drop)
+	char *findings = findings_of_heap(&view->heap->analysis,
+					  view->earlier ? &view->earlier->analysis : NULL);
 
+	outputs.findings = findings;
 	outputs.title = outputs.title ?: title;
 	outputs.timeline = TRISTATE_FALSE;
 	outputs.baseline = view->earlier ? &baseline : NULL;

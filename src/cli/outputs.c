@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "cli/message.h"
+#include "report/findings.h"
+#include "runtime/purposes.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -216,6 +218,13 @@ static struct error *write_one(const struct outputs *outputs, const struct plann
 			       struct view view)
 {
 	if (planned->format->is_interactive) {
+		bool has_verdict = !outputs->findings && !view.baseline &&
+				   !view.series->is_inverted;
+		SCOPED(mem_drop)
+		char *findings =
+			has_verdict ? findings_of_profile(view.profile, runtime_purpose_of) : NULL;
+
+		view.findings = findings ?: outputs->findings;
 		view.as_timeline = outputs->timeline != TRISTATE_FALSE;
 		view.by_thread = outputs->by_thread;
 		planned->format->write(&view, planned->output);

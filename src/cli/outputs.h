@@ -20,6 +20,7 @@ struct outputs {
 	bool are_irreplaceable; /* they are of a live process: see struct output */
 	bool has_told_of_move;
 	const struct series *baseline; /* as in struct view */
+	const char *findings; /* likewise; if NULL, those of the profile are worked out */
 	VEC(struct planned_output) list;
 
 	/* CTF is a folder, and takes events as they are read. */

@@ -24,6 +24,7 @@ struct view {
 	bool by_thread; /* an interactive format is to open with each stack under its thread */
 	/* What ->series is compared with: samples over the same profile's stacks. Else NULL. */
 	const struct series *baseline;
+	const char *findings; /* for an interactive format: JSON from report/findings.h; or NULL */
 	const struct sample_label
 		*labels; /* borrowed: of each sample in pprof, of the resource in OTLP */
 	size_t label_count;

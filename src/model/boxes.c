@@ -1,5 +1,7 @@
 #include "model/boxes.h"
 
+#include "base/text.h"
+
 void boxes_init(struct boxes *boxes, const struct profile *profile)
 {
 	const struct stacks *stacks = &profile->stacks;
@@ -66,6 +68,18 @@ uint8_t *boxes_weigh_kinds(const struct boxes *boxes, const struct profile *prof
 		}
 	}
 	return kinds;
+}
+
+char *boxes_describe_line(const struct profile *profile, uint32_t frame)
+{
+	uint32_t line = profile->frames.items[frame].line;
+	const char *file =
+		text_basename(strtab_get(&profile->strings, profile->frames.items[frame].file));
+
+	if (!line)
+		return mem_strdup("");
+	file = strrchr(file, '\\') ? strrchr(file, '\\') + 1 : file;
+	return *file ? mem_printf("%s:%u", file, line) : mem_printf("line %u", line);
 }
 
 uint32_t *boxes_weigh_lines(const struct profile *profile, const struct series *series)

@@ -28,5 +28,8 @@ static inline uint32_t boxes_stack(const struct boxes *boxes, uint32_t stack)
 uint8_t *boxes_weigh_kinds(const struct boxes *boxes, const struct profile *profile,
 			   const struct series *series);
 
+/** "Cart.cs:12"; "line 12" if its file is unknown; or empty. The caller frees it. */
+char *boxes_describe_line(const struct profile *profile, uint32_t frame);
+
 /** For each box, its frame that weighs most, preferring those with a line. The caller frees it. */
 uint32_t *boxes_weigh_lines(const struct profile *profile, const struct series *series);

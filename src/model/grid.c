@@ -1,19 +1,29 @@
 #include "model/grid.h"
 
 #include "base/radix.h"
+#include "model/contexts.h"
 
 /* At most this many buckets remain when threads are merged by pool, and in the coarsest grid. */
 #define BUCKETS_WITH_THREADS 128
 #define FEWEST_BUCKETS 24
 
+/* How many bits of a cell's key each takes. */
+#define BUCKET_BITS 10
+#define ROUTE_BITS 8
+_Static_assert(AXIS_MAX_BUCKETS <= 1 << BUCKET_BITS && GRID_MAX_ROUTES < 1 << ROUTE_BITS &&
+		       LANES_MAX_THREADS <= 1 << (32 - ROUTE_BITS - BUCKET_BITS),
+	       "a cell's key is too short");
+
 struct filler {
 	struct grid *grid;
 	const uint32_t *nodes;
+	const struct idmap *routes;
+	uint16_t route; /* of the span that is being added */
 	uint32_t *lanes; /* by thread */
 	struct idmap index; /* of ->weights, by key_of() */
 	VEC(uint64_t) weights;
 	size_t budget;
-	uint64_t short_ns; /* a span no longer than this is one sample, and is not divided */
+	uint64_t grain_ns; /* a span is divided only at multiples of this */
 };
 
 struct time_axis time_axis_over(uint64_t start_ns, uint64_t end_ns, uint64_t interval_ns)
@@ -35,12 +45,16 @@ struct time_axis time_axis_over(uint64_t start_ns, uint64_t end_ns, uint64_t int
 
 static uint64_t key_of(struct cell cell)
 {
-	return idmap_pair(cell.node, (uint32_t)cell.lane << 16 | cell.bucket);
+	return idmap_pair(cell.node, ((uint32_t)cell.lane << ROUTE_BITS | cell.route)
+						     << BUCKET_BITS |
+					     cell.bucket);
 }
 
 static struct cell cell_of(uint64_t key, uint64_t weight)
 {
-	return (struct cell){ (uint32_t)(key >> 32), (uint16_t)(key >> 16), (uint16_t)key, weight };
+	return (struct cell){ (uint32_t)(key >> 32), (uint32_t)key >> (ROUTE_BITS + BUCKET_BITS),
+			      key >> BUCKET_BITS & ((1 << ROUTE_BITS) - 1),
+			      key & ((1 << BUCKET_BITS) - 1), weight };
 }
 
 static void add_cell(struct filler *f, struct cell cell)
@@ -91,32 +105,40 @@ static void coarsen(struct filler *f)
 static void add(struct filler *f, uint32_t thread, uint32_t stack, uint32_t bucket, uint64_t weight)
 {
 	f->grid->heat[bucket] += weight;
-	add_cell(f, (struct cell){ f->nodes[stack], (uint16_t)f->lanes[thread],
+	add_cell(f, (struct cell){ f->nodes[stack], (uint16_t)f->lanes[thread], f->route,
 				   (uint16_t)(bucket >> f->grid->shift), weight });
 	while (UNLIKELY(f->weights.count > f->budget))
 		coarsen(f);
 }
 
+/* Time is cut at the ends of buckets as it is at the ends of a time range: see series_add(). */
 static void add_span(void *context, uint32_t thread, const struct span *span)
 {
 	struct filler *f = context;
 	const struct time_axis *axis = &f->grid->axis;
 	uint64_t time_ns = span->start_ns, left = span->duration_ns;
-	bool is_divided = f->grid->is_time && left > f->short_ns;
-	uint32_t bucket =
-		time_axis_bucket(axis, time_ns + (f->grid->is_time && !is_divided ? left / 2 : 0));
 
-	for (; is_divided && bucket + 1 < axis->buckets; bucket++) {
-		uint64_t part = axis->start_ns + (bucket + 1) * axis->bucket_ns - time_ns;
+	while (left) {
+		uint32_t bucket = time_axis_bucket(axis, time_ns);
+		uint64_t part = left;
 
-		if (part >= left)
-			break;
+		if (f->grid->is_time && bucket + 1 < axis->buckets) {
+			part = axis->start_ns + (bucket + 1) * axis->bucket_ns - time_ns;
+			part = MIN((part + f->grain_ns - 1) / f->grain_ns * f->grain_ns, left);
+		}
 		add(f, thread, span->stack, bucket, part);
 		time_ns += part;
 		left -= part;
 	}
-	if (left)
-		add(f, thread, span->stack, bucket, left);
+}
+
+static void add_routed_span(void *context, const struct context_sample *sample)
+{
+	struct filler *f = context;
+	uint32_t route = idmap_find(f->routes, sample->route);
+
+	f->route = route == IDMAP_NONE ? 0 : (uint16_t)(route + 1);
+	add_span(f, sample->thread, &sample->span);
 }
 
 static uint64_t sort_key_of(const void *cell)
@@ -132,10 +154,12 @@ void grid_init(struct grid *grid, const struct grid_source *source)
 	struct filler f = {
 		.grid = grid,
 		.nodes = source->nodes,
+		.routes = source->routes,
 		.lanes = lanes,
 		.budget = source->budget,
-		.short_ns = sample_kind_is_timed(series->kind) ? profile->info.interval_ns / 2 * 3 :
-								 0,
+		.grain_ns = series->has_whole_samples && sample_kind_is_timed(series->kind) ?
+				    MAX(series->weight / MAX(series->count, 1), 1) :
+				    1,
 	};
 
 	*grid = (struct grid){ .is_time = series_kind(series)->unit == UNIT_NANOSECONDS };
@@ -144,7 +168,10 @@ void grid_init(struct grid *grid, const struct grid_source *source)
 	lanes_init(&grid->lanes, profile, series);
 	grid->by_pool = grid->lanes.list.count > LANES_MAX_THREADS;
 	number_lanes(&f);
-	series_replay(series, profile, add_span, &f);
+	if (f.routes)
+		contexts_replay(source->profile, series, add_routed_span, &f);
+	else
+		series_replay(series, profile, add_span, &f);
 
 	VEC_RESERVE(&grid->cells, f.weights.count);
 	for (size_t i = 0; i < f.weights.count; i++)

@@ -1,5 +1,5 @@
 /*
- * grid.h: a series added up by stack, thread and bucket of time, in a bounded number of cells.
+ * grid.h: a series added up by stack, thread, route and time, in a bounded number of cells.
  *
  * A grid that grows past its budget doubles its buckets, and then merges threads by pool. No weight
  * is dropped, so the coarsest grid can still exceed the budget: it has a cell for each distinct
@@ -10,6 +10,7 @@
 #include "model/lanes.h"
 
 #define AXIS_MAX_BUCKETS 1000
+#define GRID_MAX_ROUTES 200
 
 struct time_axis {
 	uint64_t start_ns, bucket_ns;
@@ -30,6 +31,7 @@ static inline uint32_t time_axis_bucket(const struct time_axis *axis, uint64_t t
 struct cell {
 	uint32_t node;
 	uint16_t lane; /* in ->lanes.list; in ->lanes.pools if ->by_pool */
+	uint16_t route; /* from 1, as ->routes of the source numbers them; else 0 */
 	uint16_t bucket; /* of the axis, shifted right by ->shift */
 	uint64_t weight;
 };
@@ -40,17 +42,18 @@ struct grid {
 	unsigned shift;
 	bool by_pool;
 	bool is_time; /* a weight is how long its sample lasts */
-	VEC(struct cell) cells; /* by node, then lane, then bucket */
+	VEC(struct cell) cells; /* by node, lane, route and bucket */
 	uint64_t
 		heat[AXIS_MAX_BUCKETS]; /* the weight in each bucket of the axis, never coarsened */
 };
 
 struct grid_source {
-	const struct profile *profile;
+	struct profile *profile;
 	const struct series *series;
 	const uint32_t *nodes; /* what to call each of the profile's stacks; several may be one */
 	struct time_axis axis; /* ignored if the series has no times */
 	size_t budget; /* in cells */
+	const struct idmap *routes; /* the strings of those to tell apart; or NULL */
 };
 
 void grid_init(struct grid *grid, const struct grid_source *source);

@@ -2,6 +2,7 @@
 
 #include "base/slice.h"
 #include "base/text.h"
+#include "model/boxes.h"
 #include "model/phases.h"
 #include "report/tally.h"
 
@@ -134,13 +135,7 @@ static char *describe_call(const struct profile *profile, const struct charged_m
 
 static char *describe_line(const struct profile *profile, const struct charged_method *method)
 {
-	const struct frame *frame = &profile->frames.items[method->frame];
-	const char *file = text_basename(strtab_get(&profile->strings, frame->file));
-
-	if (!frame->line || method->is_whole)
-		return mem_strdup("");
-	file = strrchr(file, '\\') ? strrchr(file, '\\') + 1 : file;
-	return *file ? mem_printf("%s:%u", file, frame->line) : mem_printf("line %u", frame->line);
+	return method->is_whole ? mem_strdup("") : boxes_describe_line(profile, method->frame);
 }
 
 static size_t padding(size_t width, const char *text)

@@ -7,6 +7,8 @@
 #include <stdio.h>
 
 #define SUSPECTS_SHOWN 5
+#define TYPES_WITH_PATHS 50 /* by each of their two sizes */
+#define PATHS_PER_TYPE 5
 
 /* "List<string>" for "System.Collections.Generic.List<string>". */
 static void add_short_name(struct buffer *out, const char *name)
@@ -185,6 +187,18 @@ static int compare_own_sizes(const void *a, const void *b)
 	return COMPARE(other->bytes, one->bytes) ?: COMPARE(one->name, other->name);
 }
 
+/* The caller frees it. */
+static struct heap_type_total *sort_by_own_size(const struct heap_analysis *analysis)
+{
+	size_t count = analysis->types.count;
+	struct heap_type_total *types = mem_alloc(count, sizeof(*types));
+
+	for (size_t i = 0; i < count; i++)
+		types[i] = analysis->types.items[i];
+	qsort(types, count, sizeof(*types), compare_own_sizes);
+	return types;
+}
+
 static void print_table(struct sheet *sheet, const struct heap_analysis *analysis,
 			const char *title, const struct heap_type_total *types,
 			const bool *is_wanted)
@@ -205,15 +219,11 @@ static void print_table(struct sheet *sheet, const struct heap_analysis *analysi
 static void print_types(struct sheet *sheet, const struct heap_analysis *analysis,
 			const bool *is_wanted)
 {
-	size_t count = analysis->types.count;
-
 	print_table(sheet, analysis, "Types by retained size", analysis->types.items, is_wanted);
-	if (sheet->json || is_wanted || !count)
+	if (sheet->json || is_wanted)
 		return;
-	SCOPED(mem_drop) struct heap_type_total *by_own = mem_alloc(count, sizeof(*by_own));
+	SCOPED(mem_drop) struct heap_type_total *by_own = sort_by_own_size(analysis);
 
-	memcpy(by_own, analysis->types.items, count * sizeof(*by_own));
-	qsort(by_own, count, sizeof(*by_own), compare_own_sizes);
 	print_table(sheet, analysis, "Types by own size", by_own, NULL);
 }
 
@@ -324,6 +334,33 @@ struct error *heap_report(struct sheet *sheet, const struct heap_analysis *analy
 		buffer_add_byte(sheet->out, '\n');
 	print_totals(sheet, analysis);
 	return NULL;
+}
+
+void heap_report_with_paths(struct sheet *sheet, const struct heap_analysis *analysis)
+{
+	SCOPED(mem_drop) struct heap_type_total *by_own = sort_by_own_size(analysis);
+	size_t names = strtab_count(&analysis->graph->names);
+	SCOPED(mem_drop) bool *is_large = mem_alloc(names, sizeof(*is_large));
+	SCOPED(mem_drop) bool *is_wanted = mem_alloc(names, sizeof(*is_wanted));
+	struct sheet brief = { sheet->out, sheet->json, PATHS_PER_TYPE };
+
+	for (size_t i = 0; i < MIN(analysis->types.count, TYPES_WITH_PATHS); i++)
+		is_large[analysis->types.items[i].name] = is_large[by_own[i].name] = true;
+	print_suspects(sheet, analysis, NULL);
+	print_types(sheet, analysis, is_large);
+	print_totals(sheet, analysis);
+	json_open(sheet->json, "paths", '[');
+	VEC_EACH (type, &analysis->types) {
+		if (!is_large[type->name])
+			continue;
+		json_open(sheet->json, NULL, '{');
+		json_string(sheet->json, "name", heap_name(analysis->graph, type->name));
+		is_wanted[type->name] = true;
+		print_holders(&brief, analysis, is_wanted);
+		is_wanted[type->name] = false;
+		json_close(sheet->json, '}');
+	}
+	json_close(sheet->json, ']');
 }
 
 struct type_change {

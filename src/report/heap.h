@@ -8,5 +8,8 @@
 MUST_CHECK struct error *heap_report(struct sheet *sheet, const struct heap_analysis *analysis,
 				     const char *type);
 
+/** As JSON: the suspects, the largest types by either size, and the main paths to each of those. */
+void heap_report_with_paths(struct sheet *sheet, const struct heap_analysis *analysis);
+
 void heap_report_changes(struct sheet *sheet, const struct heap_analysis *before,
 			 const struct heap_analysis *after);

@@ -233,7 +233,7 @@ def test_the_page_agrees(browser, seed, tmp_path):
     samples = random_profile(seed)
     truth = figures_of(samples)
     ask("convert", as_perf_script(samples), "-o", tmp_path / "a.html")
-    browser.open(tmp_path / "a.html")
+    browser.open(tmp_path / "a.html", "regex=1")
     for name in "m1", "m2", "m3":
         if truth["inclusive", name]:
             share = float(re.search(r"([\d.]+)%", browser.search(f"^{name}$").matched)[1])

@@ -452,5 +452,5 @@ def test_our_own_frames_and_kinds_of_sample():
     assert collapsed(data, "--raw") == {"raw Cart.add(int);raw Item.price();raw future": 3}
     assert collapsed(data, "-e", "alloc") == {"Cart.add(int);Item.price()": 5120}
     legend = convert(data, "svg").decode()
-    assert all(f">{kind}<" in legend for kind in ("interpreted", "inlined", "native"))
+    assert all(f"{kind}</text>" in legend for kind in ("interpreted", "inlined", "native"))
     assert b'"file":"Cart.java"' in convert(data, "speedscope")

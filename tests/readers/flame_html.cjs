@@ -1,7 +1,9 @@
-// Use HTML pages as a person would. Each line of input is a JSON list of an action below and its
+// Use HTML pages and SVG flame graphs as a person would. Each line of input is a JSON list of an action below and its
 // arguments, and is answered with a line of JSON that says what the page then shows.
+const fs = require("node:fs");
 const readline = require("node:readline");
 const { report } = require("./browser.cjs");
+const { findFrame, observeSvg } = require("./flame_svg.cjs");
 
 const ROW = 19;
 
@@ -29,7 +31,10 @@ function observe(row) {
   const shown = (id) => [document.getElementById(id)].find((node) => node.checkVisibility());
   const text = (id) => shown(id)?.innerText ?? null;
   const words = (node) => [...node.children].map((part) => part.textContent).join(" ");
-  const cellText = (cell) => (cell.className.includes("weight") ? words(cell) : cell.textContent);
+  const cellText = (cell) =>
+    cell.className.includes("weight")
+      ? words(cell)
+      : cell.textContent.replace(/(new|gone)$/, cell.querySelector("mark") ? " $1" : "$1");
   const rows = (id) => shown(id) && [...shown(id).rows].map((tr) => [...tr.cells].map(cellText));
   const canvas = shown("canvas");
   const boxes = canvas?.drawn.flatMap((box, i, all) =>
@@ -37,9 +42,25 @@ function observe(row) {
       ? { ...box, label: all[i + 1]?.text ?? "", share: (box.width + 1) / canvas.clientWidth }
       : [],
   );
-  const ids = ["status", "more", "matched", "tooltip", "chosen", "selected", "help", "empty"];
+  const ids = ["more", "matched", "tooltip", "chosen", "selected", "help", "empty", "notice"];
+  const tables = ["lines", "owners", "callers", "types", "callees"];
+  const sections = shown("summary") ? [...shown("summary").children] : [];
+  const describeSection = (section) => ({
+    text: section.innerText,
+    rows: [...section.querySelectorAll("tbody tr")].map((tr) => [...tr.cells].map(cellText)),
+  });
+  const isWhole = (node) =>
+    node.getBoundingClientRect().right <= innerWidth && node.scrollWidth <= node.offsetWidth + 1;
   return {
     ...Object.fromEntries(ids.map((id) => [id, text(id)])),
+    ...Object.fromEntries(tables.map((id) => [id, rows(id) ?? []])),
+    summary: Object.fromEntries(sections.map((section) => [section.id, describeSection(section)])),
+    status: shown("status").textContent,
+    cut: [...document.querySelectorAll("#status span, #listed .short")]
+      .filter((node) => node.checkVisibility() && !isWhole(node))
+      .map((node) => node.textContent),
+    scrolled: document.getElementById("listing").scrollTop,
+    violations: globalThis.violations ?? null,
     title: document.title,
     url: location.href,
     header: document.querySelector("header").innerText,
@@ -53,12 +74,15 @@ function observe(row) {
     boxes: boxes ?? null,
     heat: shown("heat")?.drawn ?? null,
     table: rows("listed") ?? null,
-    callers: rows("callers") ?? null,
-    callees: rows("callees") ?? null,
     background: getComputedStyle(document.body).backgroundColor,
     overflows: document.documentElement.scrollWidth > innerWidth,
     hacked: "hacked" in globalThis,
   };
+}
+
+/** Runs in the page. */
+async function searchEnded() {
+  while (document.querySelector("[aria-busy=true]")) await new Promise(requestAnimationFrame);
 }
 
 report(async (page, problems) => {
@@ -76,18 +100,28 @@ report(async (page, problems) => {
     return [x + strip.x + share * strip.width, y + 5];
   }
   const nextFrame = () => page.evaluate(() => new Promise(requestAnimationFrame));
+  const isSvg = () => /\.svg(#|$)/.test(page.url());
   const actions = {
     async open(url, width = 1232, height = 800, colorScheme = "light") {
       await page.goto("about:blank");
       await page.setViewportSize({ width, height });
       await page.emulateMedia({ colorScheme });
       await page.mouse.move(0, 0);
-      await page.goto(url);
-      await page.waitForSelector("#title", { timeout: problems.errors.length ? 1 : 60_000 });
+      // A stock Firefox cannot be told which theme the system has.
+      await page.goto(process.env.FIREFOX && colorScheme === "dark" ? `${url}&theme=dark` : url);
+      const isReady = () => Boolean(document.getElementById("status")?.textContent);
+      await page.waitForFunction(isReady, null, { timeout: problems.errors.length ? 1 : 60_000 });
     },
     hover: async (share, depth) => page.mouse.move(...(await inGraph(share, depth))),
     click: async (share, depth) => page.mouse.click(...(await inGraph(share, depth))),
-    double: async (share, depth) => page.mouse.dblclick(...(await inGraph(share, depth))),
+    async double(share, depth) {
+      const place = await inGraph(share, depth);
+      if (!process.env.FIREFOX) return page.mouse.dblclick(...place);
+      // Firefox counts clicks by the clock, which a busy machine would defeat.
+      await page.mouse.click(...place);
+      for (const type of ["click", "dblclick"])
+        await page.dispatchEvent("#canvas", type, { detail: 2 });
+    },
     point: async (share) => page.mouse.move(...(await inHeatmap(share))),
     async drag(from, to) {
       await page.mouse.move(...(await inHeatmap(from)));
@@ -99,11 +133,41 @@ report(async (page, problems) => {
       await page.$eval(`#${id}`, (node, top) => (node.scrollTop = top), top);
       await nextFrame().then(nextFrame);
     },
-    search: (text) => page.fill("#search", text),
+    async search(text) {
+      await page.evaluate(() => {
+        document.getElementById("search").focus();
+        document.getElementById("search").select();
+      });
+      await (text ? page.keyboard.insertText(text) : page.keyboard.press("Backspace"));
+    },
+    async pattern() {
+      const { x, y } = await page.evaluate(() =>
+        document.getElementById("regex").getBoundingClientRect().toJSON(),
+      );
+      await page.mouse.click(x + 5, y + 5);
+    },
+    frame: async (name) => page.mouse.click(...(await page.evaluate(findFrame, name))),
+    follow: (text) =>
+      page.locator("#summary :is(a, summary)", { hasText: text }).first().click().then(nextFrame),
+    async audit() {
+      await page.evaluate(`${fs.readFileSync(require.resolve("axe-core/axe.min.js"), "utf8")};0`);
+      await page.evaluate(async () => {
+        const { violations } = await globalThis.axe.run({ resultTypes: ["violations"] });
+        globalThis.violations = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
+      });
+    },
+    screenshot: (path) => page.screenshot({ path }),
     thread: (value) => page.selectOption("#thread", { value }),
-    button: (name) => page.getByRole("button", { name }).first().click(),
+    button: (name) => page.locator("button:visible", { hasText: name }).first().click(),
     row: (id, index) => page.locator(`#${id} tr`).nth(index).click(),
-    back: () => page.goBack().then(nextFrame),
+    back: () =>
+      page.evaluate(
+        () =>
+          new Promise((resolve) => {
+            addEventListener("popstate", () => resolve(), { once: true });
+            history.back();
+          }),
+      ),
     async press(...keys) {
       for (const key of keys) await page.keyboard.press(key);
     },
@@ -113,7 +177,8 @@ report(async (page, problems) => {
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [action, ...args] = JSON.parse(line);
     const view = await actions[action](...args)
-      .then(() => page.evaluate(observe, ROW))
+      .then(() => page.evaluate(searchEnded))
+      .then(() => page.evaluate(isSvg() ? observeSvg : observe, ROW))
       .catch((error) => void problems.errors.push(String(error)));
     const [errors, requests] = [problems.errors.splice(0), problems.requests.splice(0)];
     console.log(JSON.stringify({ ...view, errors, requests }));

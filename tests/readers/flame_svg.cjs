@@ -1,40 +1,42 @@
-// Usage: flame_svg.cjs FILE STEPS
-// Use an SVG flame graph as a person would, and print what it shows at first and after each step.
-// STEPS is a JSON list of ["click", frame name], ["search", text] and ["reset"].
-const { pathToFileURL } = require("node:url");
-const { report } = require("./browser.cjs");
+// What flame_html.cjs needs in order to use an SVG flame graph.
 
 /** Runs in the page. */
-function observe() {
+function observeSvg() {
   const whole = Number(document.documentElement.getAttribute("data-width"));
-  const frames = [...document.querySelectorAll("#frames g")].map((group) => ({
-    name: group.querySelector("title").textContent.replace(/ \([^(]*$/, ""),
-    label: group.querySelector("text").textContent,
-    share: group.querySelector("rect").getBoundingClientRect().width / whole,
-    highlighted: getComputedStyle(group.querySelector("rect")).fill === "rgb(232, 121, 249)",
-  }));
+  const rectangle = (node) => node.getBoundingClientRect();
+  const isInWindow = ({ top, bottom }) => top >= 0 && bottom <= innerHeight + 1;
+  const isShown = (group) => getComputedStyle(group.parentNode).display !== "none";
+  const groups = [...document.querySelectorAll("#frames g, #drawing g")].filter(isShown);
+  const frames = groups.map((group) => {
+    const [title, box, label] = ["title", "rect", "text"].map((tag) => group.querySelector(tag));
+    return {
+      name: title.textContent.replace(/ \([^(]*$/, ""),
+      title: title.textContent,
+      label: label?.textContent ?? "",
+      share: box.width.baseVal.value / whole,
+      highlighted: box.getAttribute("fill") === "#e879f9",
+      overruns: Boolean(label?.textContent) && rectangle(label).right > rectangle(box).right + 1,
+      isInWindow: isInWindow(rectangle(box)),
+    };
+  });
+  const status = document.getElementById("status");
   return {
-    frames: frames.filter(({ share }) => share > 0),
-    status: document.getElementById("status").textContent,
+    frames,
+    status: isInWindow(rectangle(status)) ? status.textContent : null,
+    search: document.getElementById("search").value,
+    overflows:
+      rectangle(document.getElementById("title")).right > rectangle(document.documentElement).right,
     hacked: "hacked" in globalThis,
   };
 }
 
-report(async (page) => {
-  const actions = {
-    click: (name) => page.locator("#frames g", { hasText: name }).first().click(),
-    reset: () => page.click("#reset"),
-    search: (text) => {
-      page.once("dialog", (dialog) => dialog.accept(text));
-      return page.click("#search");
-    },
-  };
+/** Runs in the page. Gives the middle of the first frame whose title starts with `name`. */
+function findFrame(name) {
+  const [box] = [...document.querySelectorAll("#frames g, #drawing g")]
+    .filter((group) => group.querySelector("title").textContent.startsWith(name))
+    .filter((group) => getComputedStyle(group.parentNode).display !== "none")
+    .map((group) => group.querySelector("rect").getBoundingClientRect());
+  return [box.x + box.width / 2, box.y + box.height / 2];
+}
 
-  await page.goto(pathToFileURL(process.argv[2]).href);
-  const views = [await page.evaluate(observe)];
-  for (const [action, ...args] of JSON.parse(process.argv[3])) {
-    await actions[action](...args);
-    views.push(await page.evaluate(observe));
-  }
-  return { views };
-});
+module.exports = { findFrame, observeSvg };

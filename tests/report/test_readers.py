@@ -13,8 +13,9 @@ import pytest
 
 import harness
 from answers import ask, collapsed, info, speedscope_timelines, timelines, top
-from nettrace_builder import Trace, hostile, hostile_raw_names, shop
+from nettrace_builder import Trace, hostile, shop
 from test_reports import SERVICE
+from viewer import percent
 
 READERS = Path(__file__).parents[1] / "readers"
 
@@ -42,16 +43,6 @@ def browse(node, chromium):
         result = node(script, *args, CHROMIUM=chromium)
         assert (result["errors"], result["requests"]) == ([], [])
         return result
-
-    return run
-
-
-@pytest.fixture(scope="session")
-def use_graph(browse):
-    def run(path, *steps):
-        views = browse("flame_svg.cjs", path, json.dumps(steps))["views"]
-        assert not any(view["hacked"] for view in views)
-        return views
 
     return run
 
@@ -186,39 +177,15 @@ def test_pprof_shows_what_was_measured_and_on_which_threads(go, write):
     assert re.search(r"thread_id: .*\n.*: 1\n\s*thread_name: .*\n.*: main\n", pprof("-tags"))
 
 
-def shares(view):
-    return {frame["name"].split(".")[-1]: round(frame["share"], 2) for frame in view["frames"]}
-
-
-def test_svg_zooms_and_searches(use_graph, write):
-    steps = ["click", "Shop.Cart.Add"], ["reset"], ["search", "add|rate"], ["search", "order("]
-    start, zoomed, reset, nested, plain = use_graph(write(shop().finish(), "a.svg"), *steps)
-    assert shares(start) == {"Main()": 1, "Add()": 0.9, "Rate()": 0.2, "ProcessOrder()": 0.1}
-    assert start["frames"][-1]["label"] == "ProcessOrder()"
-    assert shares(zoomed) == {"Main()": 1, "Add()": 1, "Rate()": 0.22}
-    assert reset == start
-    assert nested["status"] == "Matched 90.00%"
-    assert [frame["highlighted"] for frame in nested["frames"]] == [False, True, True, False]
-    assert plain["status"] == "Matched 10.00%"
-
-
-def test_graphs_of_a_real_process_match_what_top_says(use_graph, browser, write, recording):
+def test_graphs_of_a_real_process_match_what_top_says(browser, write, recording):
     name = "Lab.Names.ProcessOrder()"
     report = top(recording, "--inclusive")
     (row,) = (row for row in report["methods"] if row["name"] == name)
-    browser.open(write(recording, "a.html"))
-    _, found = use_graph(write(recording, "a.svg"), ["search", name])
-    for text in browser.search(name).matched, found["status"]:
-        share = float(re.search(r"([\d.]+)%", text)[1])
+    for graph in "a.html", "a.svg":
+        browser.open(write(recording, graph))
+        view = browser.search(name)
+        share = percent(view.status if graph == "a.svg" else view.matched)
         assert share == pytest.approx(row["inclusive_percent"], abs=0.011)
-
-
-def test_hostile_names_stay_text_in_svg(use_graph, write):
-    names, title = sorted(hostile_raw_names()), "</title><script>globalThis.hacked=1</script>"
-    args = "--raw", "--title", title
-    start, zoomed = use_graph(write(hostile(), "a.svg", *args), ["click", "<img src"])
-    assert [frame["name"] for frame in start["frames"]] == names
-    assert [frame["label"] for frame in zoomed["frames"]] == [n for n in names if "<img" in n]
 
 
 def changes(stacks):

@@ -1,10 +1,10 @@
 #include "format/html/data.h"
 
 #include "base/text.h"
-#include "format/html/pack.h"
-#include "format/palette.h"
-#include "model/boxes.h"
+#include "format/html/stacks.h"
+#include "format/html/timeline.h"
 #include "model/filter.h"
+#include "model/requests.h"
 
 #include <inttypes.h>
 
@@ -17,21 +17,15 @@
 
 struct page {
 	const struct view *view;
-	struct output *output;
+	struct buffer *out;
 	const struct series *series[SAMPLE_KINDS]; /* the view's own is first */
 	size_t count;
 	struct time_axis axis;
+	struct idmap routes; /* the strings of those that narrow the graph */
 
 	/* The samples of those series, one after the other, with their roots first. */
 	struct series all;
-	uint32_t *nodes; /* by sample of ->all: its place in the tree, from 1 */
-};
-
-struct pauses {
-	const struct time_axis *axis;
-	struct {
-		uint64_t count, total_ns, longest_ns;
-	} buckets[AXIS_MAX_BUCKETS];
+	struct page_stacks stacks;
 };
 
 static void choose_series(struct page *page)
@@ -73,6 +67,41 @@ static struct time_axis choose_axis(const struct page *page)
 	return time_axis_over(start_ns, end_ns, interval_ns);
 }
 
+static int by_time(const void *left, const void *right)
+{
+	const struct route_sum *a = left, *b = right;
+
+	return COMPARE(outcome_sum_ns(&b->outcomes), outcome_sum_ns(&a->outcomes)) ?:
+		       COMPARE(a->route, b->route);
+}
+
+static void write_routes(struct page *page)
+{
+	const struct profile *profile = page->view->profile;
+	VEC(struct route_sum) routes = { 0 };
+
+	if (page->axis.buckets && profile->requests &&
+	    profile->records->lists[RECORD_REQUEST].count)
+		VEC_EACH (route, &profile->requests->routes)
+			VEC_PUSH(&routes, *route);
+	VEC_SORT(&routes, by_time);
+	buffer_add_text(page->out, "\"routes\":[");
+	for (size_t i = 0; i < MIN(routes.count, GRID_MAX_ROUTES); i++) {
+		idmap_intern(&page->routes, routes.items[i].route);
+		buffer_add_text(page->out, i ? "," : "");
+		text_json(page->out, strtab_get(&profile->strings, routes.items[i].route));
+	}
+	buffer_add_text(page->out, "],\n");
+	free(routes.items);
+}
+
+/* Events that were added up by slots of time can no longer be told by request. */
+static bool has_routes(const struct page *page, const struct series *series)
+{
+	return page->routes.keys.count && series_has_times(series) &&
+	       (sample_kind_is_timed(series->kind) || !series->blur_ns);
+}
+
 /* The page turns stacks over by itself. Only the first series decides the kinds of frames. */
 static void gather_samples(struct page *page)
 {
@@ -88,61 +117,11 @@ static void gather_samples(struct page *page)
 	}
 }
 
-static void find_nodes(struct page *page, const struct tree *tree)
+static void page_deinit(struct page *page)
 {
-	SCOPED(boxes_deinit) struct boxes boxes;
-
-	boxes_init(&boxes, page->view->profile);
-	SCOPED(mem_drop) uint32_t *places = mem_alloc(stacks_count(boxes.stacks), sizeof(*places));
-
-	for (uint32_t i = 0; i < tree->nodes.count; i++)
-		places[tree->nodes.items[i].stack] = i + 1;
-	page->nodes = mem_alloc(page->all.samples.count, sizeof(*page->nodes));
-	for (size_t i = 0; i < page->all.samples.count; i++)
-		page->nodes[i] = places[boxes_stack(&boxes, page->all.samples.items[i].stack)];
-}
-
-static void write_frames(const struct page *page, const struct idmap *frames)
-{
-	const struct profile *profile = page->view->profile;
-	SCOPED(buffer_deinit) struct buffer text = { 0 };
-
-	buffer_add_byte(&text, '[');
-	VEC_EACH (key, &frames->keys) {
-		const char *name = profile_frame_name(profile, (uint32_t)*key);
-		enum frame_kind kind = (enum frame_kind)(*key >> 32);
-
-		buffer_add_text(&text, key == frames->keys.items ? "[" : ",\n[");
-		text_json(&text, name);
-		buffer_add_byte(&text, ',');
-		text_json(&text, profile_frame_module(profile, (uint32_t)*key));
-		buffer_printf(&text, ",%d,\"#%06x\"]", kind, palette_colour(kind, name));
-	}
-	buffer_add_byte(&text, ']');
-	if (text.size > MAX_PLAIN_FRAMES)
-		pack_bytes(page->output, &text);
-	else
-		buffer_add(&page->output->buffer, text.data, text.size);
-}
-
-static void write_tree(struct page *page)
-{
-	struct buffer *out = &page->output->buffer;
-	SCOPED(idmap_deinit) struct idmap frames = { 0 };
-	SCOPED(tree_deinit) struct tree tree;
-
-	gather_samples(page);
-	tree_init(&tree, page->view->profile, &page->all);
-	find_nodes(page, &tree);
-	buffer_add_text(out, "\"tree\":");
-	pack_tree(page->output, &tree, &frames);
-	buffer_add_text(out, ",\n\"frames\":");
-	write_frames(page, &frames);
-	buffer_printf(out, ",\n\"labelKind\":%d,\"kinds\":[", FRAME_LABEL);
-	for (enum frame_kind kind = 0; kind < FRAME_KINDS; kind++)
-		buffer_printf(out, "%s{\"legend\":\"%s\",\"colour\":\"#%06x\"}", kind ? "," : "",
-			      palette[kind].legend, palette_colour(kind, ""));
-	buffer_add_text(out, "],\n");
+	idmap_deinit(&page->routes);
+	series_deinit(&page->all);
+	page_stacks_deinit(&page->stacks);
 }
 
 static void write_facts(struct buffer *out, const char *title, const struct facts *facts)
@@ -200,101 +179,104 @@ static void write_lanes(struct buffer *out, struct profile *profile, const struc
 	buffer_add_text(out, "],\n");
 }
 
-/* @sample_nodes are those of the samples of @series. */
-static void write_series(const struct page *page, const struct series *series,
-			 const uint32_t *sample_nodes)
+/* @gathered are the copies of the samples of @series. */
+static void fill_grid(struct grid *grid, const struct page *page, const struct series *series,
+		      const struct sample *gathered)
 {
 	struct profile *profile = page->view->profile;
-	const struct sample_kind_info *kind = series_kind(series);
-	struct buffer *out = &page->output->buffer;
 	SCOPED(mem_drop)
 	uint32_t *nodes = mem_alloc(stacks_count(&profile->stacks), sizeof(*nodes));
-	SCOPED(grid_deinit) struct grid grid;
 	size_t budget = SHARED_CELLS / page->count;
 
 	for (size_t i = 0; i < series->samples.count; i++) {
 		uint32_t *node = &nodes[series->samples.items[i].stack];
 
 		budget += *node ? 0 : CELLS_PER_STACK;
-		*node = sample_nodes[i];
+		*node = page_stacks_node(&page->stacks, gathered[i].stack);
 	}
-	grid_init(&grid, &(struct grid_source){ profile, series, nodes, page->axis, budget });
+	grid_init(grid, &(struct grid_source){ profile, series, nodes, page->axis, budget,
+					       has_routes(page, series) ? &page->routes : NULL });
+}
+
+static void write_series(const struct page *page, const struct series *series,
+			 const struct grid *grid)
+{
+	struct profile *profile = page->view->profile;
+	const struct sample_kind_info *kind = series_kind(series);
+	struct buffer *out = page->out;
+
 	buffer_printf(out,
-		      "{\"event\":\"%s\",\"measure\":\"%s\",\"unit\":\"%s\",\"isTimed\":%s,"
-		      "\"hasTypes\":%s,\"samples\":%" PRIu64 ",",
-		      kind->name, kind->measure, weight_unit_names[kind->unit],
+		      "\"event\":\"%s\",\"measure\":\"%s\",\"isTimed\":%s,"
+		      "\"hasTypes\":%s,\"hasRoutes\":%s,\"samples\":%" PRIu64 ",",
+		      kind->name, kind->measure,
 		      sample_kind_is_timed(series->kind) ? "true" : "false",
-		      sample_kind_is_from_runtime(series->kind) ? "true" : "false", series->count);
+		      sample_kind_is_from_runtime(series->kind) ? "true" : "false",
+		      has_routes(page, series) ? "true" : "false", series->count);
 	describe_series(out, page->view, series);
-	write_lanes(out, profile, &grid,
-		    series_has_threads(series) && !profile->info.lacks_threads);
-	buffer_printf(out, "\"shift\":%u,\"heat\":[", grid.shift);
-	for (uint32_t i = 0; i < grid.axis.buckets; i++)
-		buffer_printf(out, "%s%" PRIu64, i ? "," : "", grid.heat[i]);
-	buffer_add_text(out, "],\n\"cells\":");
-	pack_cells(page->output, &grid);
-	buffer_add_byte(out, '}');
-}
-
-/* A pause counts where it begins. */
-static void add_pause(void *context, const struct record *record)
-{
-	struct pauses *pauses = context;
-	const struct time_axis *axis = pauses->axis;
-
-	if (record->flags & RECORD_COUNTER || record->time_ns < axis->start_ns ||
-	    (record->time_ns - axis->start_ns) / axis->bucket_ns >= axis->buckets)
-		return;
-	__auto_type bucket = &pauses->buckets[time_axis_bucket(axis, record->time_ns)];
-
-	bucket->count++;
-	bucket->total_ns += record->duration_ns;
-	bucket->longest_ns = MAX(bucket->longest_ns, record->duration_ns);
-}
-
-static void write_time(const struct page *page)
-{
-	const struct time_axis *axis = &page->axis;
-	struct buffer *out = &page->output->buffer;
-	struct pauses pauses = { axis };
-	const char *separator = "";
-
-	if (axis->buckets)
-		records_replay(page->view->profile->records, RECORD_PAUSE, add_pause, &pauses);
-	buffer_printf(out, "\"start\":%" PRIu64 ",\"bucket\":%" PRIu64 ",\"pauses\":[",
-		      axis->start_ns, axis->bucket_ns);
-	for (uint32_t i = 0; i < axis->buckets; i++) {
-		if (!pauses.buckets[i].count)
-			continue;
-		buffer_printf(out, "%s[%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", separator, i,
-			      pauses.buckets[i].count, pauses.buckets[i].total_ns,
-			      pauses.buckets[i].longest_ns);
-		separator = ",";
-	}
+	write_lanes(out, profile, grid, series_has_threads(series) && !profile->info.lacks_threads);
+	buffer_printf(out, "\"shift\":%u,\"heat\":[", grid->shift);
+	for (uint32_t i = 0; i < grid->axis.buckets; i++)
+		buffer_printf(out, "%s%" PRIu64, i ? "," : "", grid->heat[i]);
 	buffer_add_text(out, "],\n");
 }
 
-void html_write_data(const struct view *view, struct output *output)
+/* The member "series", with no more than the cells of each unless @describes. */
+static void write_all_series(const struct page *page, bool describes)
 {
-	struct page page = { view, output };
-	struct buffer *out = &output->buffer;
 	size_t done = 0;
+
+	buffer_add_text(page->out, "\"series\":[");
+	for (size_t i = 0; i < page->count; i++) {
+		const struct series *series = page->series[i];
+		SCOPED(grid_deinit) struct grid grid;
+
+		fill_grid(&grid, page, series, page->all.samples.items + done);
+		done += series->samples.count;
+		buffer_printf(page->out, "%s{\"unit\":\"%s\",", i ? ",\n" : "",
+			      weight_unit_names[series_kind(series)->unit]);
+		if (describes)
+			write_series(page, series, &grid);
+		buffer_add_text(page->out, "\"cells\":");
+		pack_cells(page->out, &grid);
+		buffer_add_byte(page->out, '}');
+	}
+	buffer_add_text(page->out, "]");
+}
+
+void html_write_data(const struct view *view, struct buffer *out)
+{
+	SCOPED(page_deinit) struct page page = { view, out };
 
 	choose_series(&page);
 	page.axis = choose_axis(&page);
-	buffer_printf(out, "{\"isDiff\":%s,\"isInverted\":%s,\"byThread\":%s,",
+	buffer_printf(out, "{\"isDiff\":%s,\"isInverted\":%s,\"byThread\":%s,\n\"findings\":%s,",
 		      view->baseline ? "true" : "false",
 		      view->series->is_inverted ? "true" : "false",
-		      view->by_thread ? "true" : "false");
-	write_time(&page);
-	write_tree(&page);
-	series_deinit(&page.all);
-	buffer_add_text(out, "\"series\":[");
-	for (size_t i = 0; i < page.count; i++) {
-		buffer_add_text(out, i ? ",\n" : "");
-		write_series(&page, page.series[i], page.nodes + done);
-		done += page.series[i]->samples.count;
-	}
-	buffer_add_text(out, "]}");
-	free(page.nodes);
+		      view->by_thread ? "true" : "false", view->findings ?: "{}");
+	page_write_timeline(view->profile, &page.axis, out);
+	write_routes(&page);
+	gather_samples(&page);
+	page_stacks_init(&page.stacks, view->profile, &page.all, !view->baseline);
+	page_stacks_write_charges(&page.stacks, &page.all, out);
+	page_stacks_write(&page.stacks, MAX_PLAIN_FRAMES, out);
+	write_all_series(&page, true);
+	buffer_add_byte(out, '}');
+}
+
+void html_write_sums(const struct view *view, struct buffer *out)
+{
+	SCOPED(series_deinit) struct series sums;
+	SCOPED(series_deinit) struct series before = { 0 };
+	SCOPED(page_deinit)
+	struct page page = { view, out, { &sums, &before }, view->baseline ? 2 : 1 };
+
+	series_copy_sums(&sums, view->series);
+	if (view->baseline)
+		series_copy_sums(&before, view->baseline);
+	gather_samples(&page);
+	page_stacks_init(&page.stacks, view->profile, &page.all, false);
+	buffer_add_byte(out, '{');
+	page_stacks_write(&page.stacks, 0, out);
+	write_all_series(&page, false);
+	buffer_add_byte(out, '}');
 }

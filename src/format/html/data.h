@@ -4,4 +4,7 @@
 #include "format/writer.h"
 
 /** It holds every series of the profile that has samples; or, with a baseline, those two. */
-void html_write_data(const struct view *view, struct output *output);
+void html_write_data(const struct view *view, struct buffer *out);
+
+/** Only the sums of its series and baseline, as they are drawn. All text in it is packed. */
+void html_write_sums(const struct view *view, struct buffer *out);

@@ -4,10 +4,9 @@
  */
 #include "format/html/pack.h"
 
-#include <errno.h>
 #include <zlib.h>
 
-#define COLUMNS 4
+#define COLUMNS 5
 #define COMPRESSION_LEVEL 4
 #define NS_PER_US 1000
 
@@ -21,7 +20,7 @@ struct columns {
 	struct buffer list[COLUMNS];
 };
 
-static void add_base64(struct output *output, const uint8_t *data, size_t size)
+static void add_base64(struct buffer *out, const uint8_t *data, size_t size)
 {
 	static const char digits[] =
 		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -35,27 +34,44 @@ static void add_base64(struct output *output, const uint8_t *data, size_t size)
 			bits |= (uint32_t)data[at + i] << (16 - 8 * i);
 		for (size_t i = 0; i <= count; i++)
 			group[i] = digits[bits >> (18 - 6 * i) & 63];
-		buffer_add(&output->buffer, group, sizeof(group));
-		output_drain(output);
+		buffer_add(out, group, sizeof(group));
 	}
 }
 
-void pack_bytes(struct output *output, const struct buffer *bytes)
+/* With this, zlib has no way left to fail. */
+static void *allocate(void *context, uInt count, uInt size)
 {
-	uLongf size = compressBound(bytes->size);
-	SCOPED(mem_drop) uint8_t *packed = mem_alloc(size, 1);
+	(void)context;
+	return mem_alloc(count, size);
+}
 
-	if (compress2(packed, &size, (const Bytef *)bytes->data, bytes->size, COMPRESSION_LEVEL)) {
-		output->os_errno = output->os_errno ?: ENOMEM;
-		return;
-	}
-	buffer_add_byte(&output->buffer, '"');
-	add_base64(output, packed, size);
-	buffer_add_byte(&output->buffer, '"');
+static void release(void *context, void *memory)
+{
+	(void)context;
+	free(memory);
+}
+
+void pack_bytes(struct buffer *out, const struct buffer *bytes)
+{
+	uLong room = compressBound(bytes->size);
+	SCOPED(mem_drop) uint8_t *packed = mem_alloc(room, 1);
+	z_stream stream = { .next_in = (Bytef *)bytes->data,
+			    .avail_in = (uInt)bytes->size,
+			    .next_out = packed,
+			    .avail_out = (uInt)room,
+			    .zalloc = allocate,
+			    .zfree = release };
+
+	deflateInit(&stream, COMPRESSION_LEVEL);
+	deflate(&stream, Z_FINISH);
+	buffer_add_byte(out, '"');
+	add_base64(out, packed, stream.total_out);
+	buffer_add_byte(out, '"');
+	deflateEnd(&stream);
 }
 
 /* It releases @columns. */
-static void pack_columns(struct output *output, size_t rows, struct columns *columns)
+static void pack_columns(struct buffer *out, size_t rows, struct columns *columns)
 {
 	SCOPED(buffer_deinit) struct buffer all = { 0 };
 
@@ -65,7 +81,16 @@ static void pack_columns(struct output *output, size_t rows, struct columns *col
 		buffer_add(&all, column->data, column->size);
 		buffer_deinit(column);
 	}
-	pack_bytes(output, &all);
+	pack_bytes(out, &all);
+}
+
+void pack_numbers(struct buffer *out, const uint32_t *numbers, size_t count)
+{
+	struct columns columns = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		buffer_add_varint(columns.list, numbers[i]);
+	pack_columns(out, count, &columns);
 }
 
 /*
@@ -73,36 +98,34 @@ static void pack_columns(struct output *output, size_t rows, struct columns *col
  * frame has been seen to call, from 1. A 0 adds one to those, which the next column names: by how
  * far its number is below the first that is not yet used.
  */
-void pack_tree(struct output *output, const struct tree *tree, struct idmap *frames)
+void pack_tree(struct buffer *out, const struct walked_node *nodes, size_t count)
 {
 	enum { RISE, PLACE, CALLEE };
 	struct columns columns = { 0 };
 	SCOPED(idmap_deinit) struct idmap calls = { 0 };
 	SCOPED(id_list_deinit) id_list places = { 0 }; /* by call */
 	SCOPED(id_list_deinit) id_list callees = { 0 }; /* how many, by caller */
-	/* By depth: one more than the caller's frame. */
-	SCOPED(mem_drop) uint32_t *callers = mem_alloc(tree->height + 1, sizeof(*callers));
-	uint32_t next_depth = 0;
+	SCOPED(id_list_deinit) id_list callers = { 0 }; /* by depth: one more than the frame */
 
 	VEC_PUSH(&callees, 0);
-	VEC_EACH (node, &tree->nodes) {
-		size_t unused = frames->keys.count;
-		uint32_t frame = idmap_intern(frames, idmap_pair(node->kind, node->frame));
-		uint32_t caller = callers[node->depth];
+	VEC_PUSH(&callers, 0);
+	for (const struct walked_node *node = nodes; count && node < nodes + count; node++) {
+		size_t unused = callees.count - 1;
+		uint32_t frame = node->frame, caller = callers.items[node->depth];
 		uint32_t *place = IDMAP_ITEM(&calls, &places, idmap_pair(caller, frame));
 
 		if (frame == unused)
 			VEC_PUSH(&callees, 0);
-		buffer_add_varint(&columns.list[RISE], next_depth - node->depth);
+		buffer_add_varint(&columns.list[RISE], callers.count - 1 - node->depth);
 		buffer_add_varint(&columns.list[PLACE], *place);
 		if (!*place) {
 			*place = ++callees.items[caller];
 			buffer_add_varint(&columns.list[CALLEE], unused - frame);
 		}
-		next_depth = node->depth + 1;
-		callers[next_depth] = frame + 1;
+		callers.count = node->depth + 1;
+		VEC_PUSH(&callers, frame + 1);
 	}
-	pack_columns(output, tree->nodes.count, &columns);
+	pack_columns(out, count, &columns);
 }
 
 /* What all weights are multiples of; but a microsecond for times that have no such measure. */
@@ -122,11 +145,11 @@ static uint64_t choose_unit(const struct grid *grid)
 
 /*
  * Node, lane and bucket are each the step from the last cell's; but from 0 after a step in an
- * earlier one. Weights are in a unit that heads their column.
+ * earlier one. Routes are as they are. Weights are in a unit that heads their column.
  */
-void pack_cells(struct output *output, const struct grid *grid)
+void pack_cells(struct buffer *out, const struct grid *grid)
 {
-	enum { NODE, LANE, BUCKET, WEIGHT };
+	enum { NODE, LANE, ROUTE, BUCKET, WEIGHT };
 	struct columns columns = { 0 };
 	struct cell last = { 0 };
 	uint64_t unit = choose_unit(grid), carried = unit / 2;
@@ -135,10 +158,11 @@ void pack_cells(struct output *output, const struct grid *grid)
 	VEC_EACH (cell, &grid->cells) {
 		if (cell->node != last.node)
 			last.lane = last.bucket = 0;
-		if (cell->lane != last.lane)
+		if (cell->lane != last.lane || cell->route != last.route)
 			last.bucket = 0;
 		buffer_add_varint(&columns.list[NODE], cell->node - last.node);
 		buffer_add_varint(&columns.list[LANE], cell->lane - last.lane);
+		buffer_add_varint(&columns.list[ROUTE], cell->route);
 		buffer_add_varint(&columns.list[BUCKET], cell->bucket - last.bucket);
 		/* What rounding takes goes to the next cell, so a subtree is off by one unit at
 		 * most. */
@@ -147,5 +171,5 @@ void pack_cells(struct output *output, const struct grid *grid)
 		carried %= unit;
 		last = *cell;
 	}
-	pack_columns(output, grid->cells.count, &columns);
+	pack_columns(out, grid->cells.count, &columns);
 }

@@ -18,7 +18,7 @@ static void write_html(const struct view *view, struct output *output)
 		else if (text_starts_with(mark, "@SCRIPT@"))
 			buffer_add_text(out, viewer_page_js);
 		else
-			html_write_data(view, output);
+			html_write_data(view, out);
 	}
 	buffer_add_text(out, page);
 }
@@ -27,6 +27,6 @@ const struct write_format html_format = {
 	.name = "html",
 	.is_interactive = true,
 	.extensions = { ".html", ".htm" },
-	.details = DETAIL_TIMELINE | DETAIL_RECORDS,
+	.details = DETAIL_THREADS | DETAIL_TIMELINE | DETAIL_RECORDS,
 	.write = write_html,
 };

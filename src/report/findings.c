@@ -1,0 +1,71 @@
+#include "report/findings.h"
+
+#include "report/heap.h"
+#include "report/problems.h"
+#include "report/topics.h"
+
+#define MAX_ROWS 200
+
+static void add_checks(struct json *json, const char *key, const struct figures *f,
+		       const problem_list *problems, bool is_checked)
+{
+	json_open(json, key, '[');
+	for (const struct check *check = problem_checks; check->kind; check++)
+		if (problems_checked(problems, check, f) == is_checked)
+			json_string(json, NULL, check->subject);
+	json_close(json, ']');
+}
+
+static void add_problems(struct sheet *sheet, struct figures *f)
+{
+	SCOPED(problems_deinit) problem_list problems = problems_find(f);
+	struct json *json = sheet->json;
+
+	json_open(json, "problems", '[');
+	VEC_EACH (problem, &problems) {
+		json_open(json, NULL, '{');
+		json_string(json, "title", problem->title);
+		json_string(json, "text", problem->text);
+		sheet_figure(sheet, TEXT_CELL("method", NULL, figures_text(f, problem->method)));
+		sheet_figure(sheet, TEXT_CELL("type", NULL, figures_text(f, problem->type)));
+		json_close(json, '}');
+	}
+	json_close(json, ']');
+	add_checks(json, "checked", f, &problems, true);
+	add_checks(json, "not_checked", f, &problems, false);
+}
+
+char *findings_of_profile(struct profile *profile, purpose_finder purpose_of)
+{
+	struct buffer text = { 0 };
+	struct json json = { &text, .is_one_line = true };
+	struct sheet sheet = { &text, &json, MAX_ROWS };
+	SCOPED(figures_deinit) struct figures figures = { 0 };
+
+	if (!profile->records)
+		return NULL;
+	figures_init(&figures, profile, purpose_of, 1);
+	json_open(&json, NULL, '{');
+	add_problems(&sheet, &figures);
+	if (profile->requests)
+		requests_topic.print_tables(&sheet, &figures);
+	json_close(&json, '}');
+	return buffer_take(&text);
+}
+
+char *findings_of_heap(const struct heap_analysis *heap, const struct heap_analysis *earlier)
+{
+	struct buffer text = { 0 };
+	struct json json = { &text, .is_one_line = true };
+	struct sheet sheet = { &text, &json, MAX_ROWS };
+
+	json_open(&json, NULL, '{');
+	json_open(&json, "heap", '{');
+	if (earlier)
+		heap_report_changes(&sheet, earlier, heap);
+	else
+		heap_report_with_paths(&sheet, heap);
+	json_close(&json, '}');
+	json_close(&json, '}');
+	return buffer_take(&text);
+}

@@ -1,0 +1,63 @@
+// The routes that a server answered and the calls that it made, as tables that narrow the graph.
+import { amount } from "./amounts.js";
+import { isNarrowed } from "./choice.js";
+import { allSeries } from "./profile.js";
+import { addLink, addSection, addTable } from "./sections.js";
+import { data, frames } from "./stacks.js";
+import { state } from "./state.js";
+
+/**
+ * As `report requests --json` has them. What is not known is null.
+ * @typedef {Record<"count" | "errors" | "p50_ns" | "p99_ns" | "total_ns", number | null>} Outcomes
+ * @typedef {Outcomes & {route: string, cpu_ns: number | null}} Route
+ * @typedef {Outcomes & {kind: string, target: string, route: string | null, method: string | null}} Target
+ */
+
+/** @type {(value: number | null, unit: import("./amounts.js").Unit) => string} */
+const spellKnown = (value, unit) => (typeof value === "number" ? amount(value, unit) : "–");
+
+/** @type {import("./sections.js").Field<Outcomes>[]} */
+const OUTCOME_FIELDS = [
+  ["Count", "number", ({ count }) => spellKnown(count, "count")],
+  ["Errors", "number minor", ({ errors }) => spellKnown(errors, "count")],
+  ["p50", "number minor", ({ p50_ns }) => spellKnown(p50_ns, "nanoseconds")],
+  ["p99", "number", ({ p99_ns }) => spellKnown(p99_ns, "nanoseconds")],
+  ["Total", "number minor", ({ total_ns }) => spellKnown(total_ns, "nanoseconds")],
+];
+
+/** @type {(route: Route, cell: HTMLElement) => string | void} */
+function fillRoute({ route }, cell) {
+  if (!data.routes.includes(route)) return route;
+  cell.parentElement?.classList.toggle("selected", route === state.route);
+  addLink(cell, route, { view: "flame", route, zoom: "" });
+}
+
+/**
+ * A call's time is spent waiting, so it leads to the wall-clock time of the method that makes it.
+ * @type {(target: Target, cell: HTMLElement) => string | void}
+ */
+function fillTarget({ target, method }, cell) {
+  const caller = frames.find(({ name }) => name === method)?.method;
+  const event = allSeries.some((series) => series.event === "wall") ? "wall" : state.event;
+  if (caller === undefined) return target;
+  addLink(cell, target, { view: "flame", event, route: "", focus: caller.toString(36), zoom: "" });
+}
+
+export function showRequests() {
+  const { routes = [], calls = [] } = data.findings;
+  const note = isNarrowed() ? "of the whole profile" : "";
+  /** @type {import("./sections.js").Field<Route>[]} */
+  const routeFields = [
+    ...OUTCOME_FIELDS,
+    ["CPU", "number minor", ({ cpu_ns }) => spellKnown(cpu_ns, "nanoseconds")],
+    ["Route", "name", fillRoute],
+  ];
+  /** @type {import("./sections.js").Field<Target>[]} */
+  const callFields = [
+    ...OUTCOME_FIELDS,
+    ["Kind", "number minor", ({ kind }) => kind],
+    ["Target", "name", fillTarget],
+  ];
+  if (routes.length) addTable(addSection("routes", "Routes", note), routeFields, routes);
+  if (calls.length) addTable(addSection("calls", "Calls", note), callFields, calls);
+}
