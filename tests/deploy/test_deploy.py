@@ -267,7 +267,13 @@ def test_the_lttng_sidecar(kubelet, newest_runtime, ust0, tmp_path, is_root):
 
     inside = "exec", "-n", pod.namespace, pod.name, "-c", "sideflame", "--"
     listing = *inside, "lttng", "--no-sessiond", "list", "--userspace"
-    wait_until(lambda: "dotnet" in cluster.kubectl(*listing, status=None).stdout, "it registers")
+
+    def has_registered():
+        listed = cluster.kubectl(*listing, status=None)
+        print(listed.stderr, *(found.log.read_text() for found in pod.containers.values()))
+        return "dotnet" in listed.stdout
+
+    wait_until(has_registered, "it registers")
     command = [*cluster.command, *inside, "sideflame", "collect"]
     command += ["--format", "perfcollect", "-o", "-"]
     with (tmp_path / "shop.trace.zip").open("wb") as output:

@@ -34,7 +34,8 @@ def assembled_images(folder):
     lttng = [own]
     if consumer := next(Path("/usr/lib").glob("*/lttng/libexec/lttng-consumerd"), None):
         lttng += [programs_layer("sh", "lttng", "lttng-sessiond")]
-        lttng += [((str(consumer), consumer), *libraries_of(consumer))]
+        files = consumer, Path("/usr/share/xml/lttng"), Path("/etc/group")
+        lttng += [(*((str(path), path) for path in files), *libraries_of(consumer))]
     return {
         "sideflame": Image([own], entrypoint, user, [settings["ENV"]]),
         "sideflame-lttng": Image(lttng, entrypoint, user),
