@@ -8,6 +8,7 @@
 #define USUAL_WIDTH 100
 #define MIN_TREND_WIDTH 10
 #define MAX_TREND_WIDTH 40
+#define TALLEST_BAR 7
 
 /* A level's trend is scaled to its own range, but no less of its size, so that noise stays flat. */
 #define LEAST_RANGE 0.1
@@ -61,7 +62,7 @@ struct table {
 
 static void add_trend(const struct table *t, const struct metric_series *series)
 {
-	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+	static const char *const bars[TALLEST_BAR + 1] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	size_t end = series->points.count, cells = MIN(end, t->trend_width);
 	size_t first = t->now ? end - cells : 0, count = end - first;
 	struct metric_point whole = metric_join(series, first, end);
@@ -72,11 +73,13 @@ static void add_trend(const struct table *t, const struct metric_series *series)
 
 	if (!series->info.is_rate)
 		low = whole.min;
+	buffer_printf(t->out, "%*s", (int)(t->trend_width - cells),
+		      ""); /* all end at the present */
 	for (size_t i = 0; i < cells; i++) {
 		double value = metric_join(series, first + i * count / cells,
 					   first + (i + 1) * count / cells)
 				       .max;
-		double height = range > 0 ? (value - low) / range * (ARRAY_SIZE(bars) - 1) : 0;
+		double height = range > 0 ? (value - low) / range * TALLEST_BAR : 0;
 
 		buffer_add_text(t->out, bars[(size_t)(height + 0.5)]);
 	}
@@ -144,8 +147,12 @@ void metric_table_print(struct buffer *out, const struct metrics *metrics,
 		label_width = MAX(label_width,
 				  MIN(text_characters(metrics->series.items[i].info.label), room));
 	room -= MIN(room, label_width);
+	size_t most_points = 0;
+
+	VEC_EACH (series, &metrics->series)
+		most_points = MAX(most_points, series->points.count);
 	struct table t = { out, metrics, now, label_width,
-			   MIN(MIN_TREND_WIDTH + room, MAX_TREND_WIDTH) };
+			   MIN(MIN(MIN_TREND_WIDTH + room, MAX_TREND_WIDTH), most_points) };
 
 	buffer_printf(out, "%*s %*s %*s %*s  Trend\n", (int)label_width, "", FIGURE_WIDTH,
 		      now ? "Now" : "Last", FIGURE_WIDTH, "Average", FIGURE_WIDTH, "Highest");

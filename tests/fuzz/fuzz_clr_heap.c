@@ -5,6 +5,7 @@
 #include "fuzz.h"
 #include "patches.h"
 #include "runtime/clr/walker.h"
+#include "runtime/metric_reader.h"
 #include "runtime/runtime_file.h"
 #include "source/clr_heap/events.h"
 #include "target/memory.h"
@@ -23,6 +24,20 @@ static bool read_patched(void *access, uint64_t address, void *data, size_t size
 	return true;
 }
 
+static void read_metrics(struct clr_image image)
+{
+	image.wants_only_types = true;
+	const struct metric_input input = { process.target, &view.mappings, &image, major };
+	struct metric_reader *reader = process.runtime.open_metrics(&input);
+	double totals[METRICS];
+
+	if (!reader)
+		return;
+	reader->read(reader, totals);
+	reader->walk(reader, totals);
+	reader->close(reader);
+}
+
 /* Returns how many objects it found. */
 static size_t walk(void)
 {
@@ -32,6 +47,7 @@ static size_t walk(void)
 	SCOPED(heap_drop) struct heap_graph *graph = heap_create(0);
 	SCOPED(clr_runtime_drop) struct clr_runtime *runtime = NULL;
 
+	read_metrics(image);
 	if (error_ignore(process.runtime.open_clr(&image, major, &runtime)))
 		return 0;
 	SCOPED(heap_walker_deinit) struct heap_walker walker = { runtime, graph };

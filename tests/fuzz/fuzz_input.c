@@ -5,9 +5,11 @@
 #include "base/fd.h"
 #include "format/event_lines/writer.h"
 #include "format/input/input.h"
+#include "format/metric_rows/writer.h"
 #include "format/writer.h"
 #include "fuzz.h"
 #include "model/merge.h"
+#include "report/metric_table.h"
 #include "report/summary.h"
 #include "report/topics.h"
 #include "runtime/purposes.h"
@@ -60,6 +62,25 @@ static void report(struct profile *profile, bool as_json)
 	REQUIRE(!memchr(text.data, '\033', text.size));
 }
 
+static void write_row(void *text, const struct metric_row *row)
+{
+	((struct buffer *)text)->size = 0;
+	metric_rows_json(text, row);
+	metric_rows_csv(text, row, true);
+	metric_line_print(text, row);
+}
+
+static void print_metrics(const struct profile *profile)
+{
+	SCOPED(buffer_deinit) struct buffer text = { 0 };
+	SCOPED(metric_row_deinit)
+	struct metric_row row = { profile->metrics, profile->info.start_unix_ns };
+
+	metric_row_replay(&row, write_row, &text);
+	metric_table_print(&text, profile->metrics, NULL, 80);
+	REQUIRE(!memchr(text.data, '\033', text.size));
+}
+
 static struct profile *create_profile(unsigned details)
 {
 	struct profile *profile = profile_create();
@@ -105,6 +126,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			write_series(profile, &profile->series[kind], details, output);
 	if (is_read && profile->records)
 		report(profile, size & ASKS_JSON);
+	print_metrics(profile);
 	if (is_read)
 		merge(profile, details);
 	event_queue_destroy(queue);

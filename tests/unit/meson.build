@@ -4,6 +4,7 @@ foreach name : [
   'command',
   'csharp',
   'event',
+  'getter',
   'heap',
   'hotspot',
   'idmap',

@@ -8,6 +8,7 @@
 #define MAX_MODULES 20000
 #define MAX_METADATA_SIZE (256 * MIB) /* in all */
 #define MAX_SECTIONS 16
+#define METADATA_HEADERS_SIZE (4 * KIB)
 #define NO_FRAME UINT64_MAX
 #define FRAME_CALL_SITE 24 /* in that of a P/Invoke: the stack pointer of its managed caller */
 #define MAX_FRAME_SIZE (64 * KIB)
@@ -169,6 +170,34 @@ static uint64_t locate(const struct pe_image *pe, uint32_t rva)
 	return pe->base + rva;
 }
 
+/* Most of the class library's megabytes are of methods. What is not read takes no memory. */
+static void load_type_names(const struct process_access *memory, struct coreclr_module *module,
+			    uint64_t start, size_t size)
+{
+	static const enum ecma_table wanted[] = { ECMA_TYPE_DEF, ECMA_FIELD, ECMA_NESTED_CLASS };
+	struct ecma_metadata *metadata = &module->metadata;
+	bool is_read =
+		process_read(memory, start, module->data, MIN(size, METADATA_HEADERS_SIZE)) &&
+		!ecma_init(metadata, module->data, size);
+
+	for (size_t i = 0; is_read && i <= ARRAY_SIZE(wanted); i++) {
+		struct cursor part = metadata->strings;
+
+		if (i < ARRAY_SIZE(wanted)) {
+			const struct ecma_rows *rows = &metadata->tables[wanted[i]];
+
+			part = cursor_over(rows->data,
+					   (size_t)rows->count * rows->starts[ECMA_MAX_COLUMNS]);
+		}
+		size_t offset = part.size ? (size_t)(part.data - module->data) : 0;
+
+		is_read = !part.size ||
+			  process_read(memory, start + offset, module->data + offset, part.size);
+	}
+	if (!is_read)
+		*metadata = (struct ecma_metadata){ 0 };
+}
+
 static void load_metadata(struct coreclr *clr, struct coreclr_module *module, uint64_t base)
 {
 	const struct process_access *memory = clr->image->constants;
@@ -187,7 +216,11 @@ static void load_metadata(struct coreclr *clr, struct coreclr_module *module, ui
 			continue;
 		clr->metadata_size += size;
 		module->data = mem_alloc(size + 1, 1);
-		if (process_read(memory, start, module->data, size))
+		if (clr->image->wants_only_types)
+			load_type_names(memory, module, start, size);
+		/* Its tables may lie further in than a compiler puts them. */
+		if (!ecma_count(&module->metadata, ECMA_TYPE_DEF) &&
+		    process_read(memory, start, module->data, size))
 			ecma_init(&module->metadata, module->data, size);
 	}
 }

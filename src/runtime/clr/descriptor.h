@@ -22,6 +22,7 @@ struct clr_image {
 	const struct elf_file *file;
 	const char *path; /* as the process names it */
 	uint64_t bias; /* from the file's addresses to those in the process */
+	bool wants_only_types; /* of its assemblies' metadata, the names of types and fields */
 };
 
 /**

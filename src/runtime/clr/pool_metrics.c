@@ -268,7 +268,7 @@ bool pool_metrics_read(struct pool_metrics *pool, double *totals)
 		return false;
 	if (pool->lookups == MAX_LOOKUPS)
 		return true;
-	/* The class library's metadata takes megabytes, so it is not kept between look-ups. */
+	/* The class library's names take a megabyte, so they are not kept between look-ups. */
 	SCOPED(coreclr_deinit) struct coreclr clr = { 0 };
 	struct error *err = coreclr_init(&clr, pool->image, pool->major);
 

@@ -37,8 +37,9 @@ static void open_reader(struct runtime_totals *r)
 	memory_view_init(&r->view, target, r->memory_fd);
 	bool has_image = r->memory_fd >= 0 && runtime_file_init(&r->file, &process);
 
-	r->image = (struct clr_image){ &r->view.live, &r->view.constants, r->file.file,
-				       r->file.path, r->file.bias };
+	r->image =
+		(struct clr_image){ &r->view.live, &r->view.constants, r->file.file,
+				    r->file.path,  r->file.bias,       .wants_only_types = true };
 	r->input.image = has_image ? &r->image : NULL;
 	r->input.major = (unsigned)strtoul(process.runtime.version, NULL, 10);
 	r->reader = process.runtime.open_metrics(&r->input);

@@ -343,6 +343,8 @@ static struct error *finish_without_samples(const struct universal_trace *t)
 			&info->no_samples_reason,
 			info->damage ?
 				"none came before the damage" :
+			!strcmp(info->engine ?: "", "metrics") ?
+				"it holds only metrics, which `sideflame stats` shows" :
 				"the process used next to no CPU time; -e wall shows where it waits");
 		return NULL;
 	}
