@@ -29,6 +29,7 @@ struct error *report_live_record(struct live *live, const struct topic *topic)
 	unsigned kinds = CPU | (has_events && topic != &requests_topic ? EVENTS : 0);
 
 	live->recording.wants_gc_pauses = true;
+	live->recording.wants_waits = !topic;
 	if (!topic && live->analysis.event)
 		return record_kinds(live, live->analysis.kinds);
 	live->recording.wants_requests = topic == &requests_topic || (has_events && !topic);

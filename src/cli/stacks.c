@@ -115,7 +115,9 @@ static void add_thread(struct stacks_call *s, uint32_t index, pid_t outer_tid, c
 		 (struct seen_thread){ thread->tid, (uint64_t)outer_tid,
 				       strtab_get(&profile->strings, thread->name), state,
 				       strcmp(channel_name, "0") ? channel_name : "", stack,
-				       strcmp(state, "running") != 0 && letter != 'D', waiter });
+				       (is_waiting || !doing->has_run) && letter != 'D' &&
+					       (stack || letter != 'R'),
+				       waiter });
 	for (; stack; stack = stacks_parent(&profile->stacks, stack))
 		s->has_unnamed |=
 			profile->frames.items[stacks_frame(&profile->stacks, stack)].kind ==
@@ -211,6 +213,7 @@ static struct error *conclude(void *context)
 	SCOPED(mem_drop) char *filter = filter_spell(analysis->profile);
 	struct buffer text = { 0 };
 
+	owners_assign(analysis->profile, &analysis->app);
 	s->groups = (struct thread_groups){ analysis->profile, process,
 					    s->shows_all || filter_has_threads(analysis->profile) ||
 						    filter_has_frames(analysis->profile) };

@@ -92,7 +92,8 @@ static uint32_t next_neighbour(struct cycle_search *s, uint32_t id)
 			wait_snapshot_owners(snapshot, thread->lock, &count);
 
 		return node->edges_taken++ || !first ||
-				       thread->flags & (WAIT_TIMED | WAIT_RUNNING) ?
+				       thread->flags &
+					       (WAIT_TIMED | WAIT_RUNNING | WAIT_OWNER_INFERRED) ?
 			       IDMAP_NONE :
 			       (uint32_t)(threads + (size_t)(first - snapshot->owners.items));
 	}
@@ -203,7 +204,7 @@ void lock_holdings_deinit(struct lock_holdings *holdings)
 void lock_holdings_add(struct lock_holdings *holdings, struct lock_holding holding)
 {
 	const uint32_t parts[] = { holding.waiter_stack, holding.owner_stack, holding.lock_name,
-				   holding.is_owner_running };
+				   holding.is_owner_running, holding.is_owner_inferred };
 	uint64_t key = XXH3_64bits(parts, sizeof(parts));
 
 	if (holdings->list.count == MAX_HOLDINGS && idmap_find(&holdings->keys, key) == IDMAP_NONE)
@@ -229,8 +230,10 @@ void lock_holdings_add_snapshot(struct lock_holdings *holdings,
 
 		if (owner)
 			lock_holdings_add(holdings,
-					  (struct lock_holding){ thread->stack, owner->stack,
-								 thread->lock_name, owner->name,
-								 owner->flags & WAIT_RUNNING, 1 });
+					  (struct lock_holding){
+						  thread->stack, owner->stack, thread->lock_name,
+						  owner->name, owner->flags & WAIT_RUNNING,
+						  thread->flags & WAIT_OWNER_INFERRED, thread->tid,
+						  owner->tid, 1 });
 	}
 }

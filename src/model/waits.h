@@ -13,6 +13,8 @@ enum wait_flag {
 	WAIT_TIMED = 1 << 0, /* it will give up on its lock, so it is in no deadlock */
 	WAIT_FINALIZER = 1 << 1, /* the finalizer thread, asleep inside a finalizer */
 	WAIT_RUNNING = 1 << 2, /* it ran meanwhile, so it is in no deadlock, and has no stack */
+	WAIT_OWNER_INFERRED =
+		1 << 3, /* only the stacks tell who owns its lock: no deadlock either */
 };
 
 /** A thread that waits for a lock, or owns one that another waits for, or is a blocked finalizer.
@@ -90,7 +92,8 @@ const struct lock_owner *wait_snapshot_owners(const struct wait_snapshot *snapsh
 struct lock_holding {
 	uint32_t waiter_stack, owner_stack; /* either may be empty */
 	uint32_t lock_name, owner_name;
-	bool is_owner_running;
+	bool is_owner_running, is_owner_inferred;
+	uint64_t waiter_tid, owner_tid; /* as last seen */
 	uint64_t count;
 };
 

@@ -114,16 +114,17 @@ static void print_deadlock(struct buffer *out, const struct blockage *b, uint32_
 	}
 }
 
-static void print_owners(struct buffer *out, const struct blockage *b, uint64_t lock,
-			 const char *indent)
+static void print_owners(struct buffer *out, const struct blockage *b,
+			 const struct wait_thread *waiter, const char *indent)
 {
 	size_t count;
-	const struct lock_owner *owners = wait_snapshot_owners(b->locks, lock, &count);
+	const struct lock_owner *owners = wait_snapshot_owners(b->locks, waiter->lock, &count);
 
 	for (size_t i = 0; i < MIN(count, MAX_OWNERS_SHOWN); i++) {
 		const struct wait_thread *owner = wait_snapshot_thread(b->locks, owners[i].tid);
 
-		buffer_printf(out, "%sheld by ", indent);
+		buffer_printf(out, "%s%sheld by ", indent,
+			      waiter->flags & WAIT_OWNER_INFERRED ? "probably " : "");
 		print_thread(out, b, owners[i].tid);
 		if (!owner) {
 			buffer_add_text(out, ", which has ended");
@@ -153,7 +154,7 @@ void blockage_print_wait(struct buffer *out, const struct blockage *blockage,
 		      waiter->deadlock		 ? ", in a deadlock" :
 		      waiter->flags & WAIT_TIMED ? ", with a time limit" :
 						   "");
-	print_owners(out, blockage, waiter->lock, "  ");
+	print_owners(out, blockage, waiter, "  ");
 }
 
 struct wanted_lock {
@@ -186,7 +187,7 @@ static void print_wanted_locks(struct buffer *out, const struct blockage *b)
 		buffer_printf(out, "%s%s thread%s for %s\n", lock == locks.items ? "\n" : "",
 			      units_count(lock->count).text, lock->count > 1 ? "s wait" : " waits",
 			      string(b, lock->first->lock_name));
-		print_owners(out, b, lock->first->lock, "    ");
+		print_owners(out, b, lock->first, "    ");
 	}
 	free(locks.items);
 }
@@ -264,6 +265,7 @@ void blockage_print_wait_json(struct json *json, const struct blockage *blockage
 	json_open(json, "lock", '{');
 	json_string(json, "name", string(blockage, waiter->lock_name));
 	json_bool(json, "timed", waiter->flags & WAIT_TIMED);
+	json_bool(json, "owner_inferred", waiter->flags & WAIT_OWNER_INFERRED);
 	json_open(json, "owners", '[');
 	for (size_t i = 0; i < count; i++)
 		json_number(json, NULL, owners[i].tid);
@@ -330,5 +332,9 @@ void blockage_print_json(struct json *json, const struct blockage *blockage)
 		json_null(json, "awaiting");
 	VEC_EACH (snapshot, &blockage->profile->waits)
 		pause_ns += snapshot->pause_ns;
-	json_number(json, "pause_ns", pause_ns);
+	/* A JVM pauses itself for a thread dump, and does not say for how long. */
+	if (blockage->awaits && !blockage->awaits->has_virtual_threads)
+		json_number(json, "pause_ns", pause_ns);
+	else
+		json_null(json, "pause_ns");
 }

@@ -1,6 +1,7 @@
 #include "report/topics.h"
 
 #include "model/filter.h"
+#include "report/holders.h"
 
 static void print_spread(struct sheet *s, const char *key, const char *title,
 			 const struct spread *spread)
@@ -237,6 +238,8 @@ static void print_lock_tables(struct sheet *s, struct figures *f)
 			TEXT_CELL("name", "Name", figures_text(f, thread->name)),
 			TEXT_CELL("method", "Method", figures_text(f, thread->method)));
 	sheet_close_table(s);
+
+	holders_print(s, f->profile);
 
 	sheet_open_table(s, "types", "By type of lock");
 	VEC_EACH (sum, &locks->types.sums)

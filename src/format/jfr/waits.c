@@ -1,5 +1,7 @@
 #include "format/jfr/waits.h"
 
+#include "format/thread_dump/reader.h"
+#include "model/filter.h"
 #include "model/sites.h"
 #include "runtime/purposes.h"
 
@@ -99,6 +101,9 @@ static void take_dump(struct jfr_waits *w, const char *text, uint64_t time_ns)
 	struct jfr_dump dump = { 0 };
 
 	jfr_dump_parse(&dump, profile_of(w), text);
+	if (dump.waiters.count && profile_of(w)->records &&
+	    filter_keeps_time(profile_of(w), time_ns))
+		thread_dump_add_holdings(profile_of(w), text);
 	note_coverage(w, &dump, time_ns);
 	VEC_EACH (now, &dump.waiters) {
 		now->since_ns = time_ns;

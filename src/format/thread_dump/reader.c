@@ -3,10 +3,14 @@
  * each thread of each dump. A label on top of a stack tells the thread's state, and what it waits
  * for. Other text, such as the rest of a log, is stepped over.
  */
+#include "format/thread_dump/reader.h"
+
 #include "base/text.h"
 #include "format/text/lines.h"
+#include "format/thread_dump/locks.h"
 #include "model/sites.h"
 #include "runtime/hotspot/java_name.h"
+#include "runtime/known_code.h"
 #include "runtime/purposes.h"
 
 #include <inttypes.h>
@@ -17,21 +21,10 @@
 #define HEADER_KEY " tid=0x"
 #define MAX_DUMP_SIZE (256 * MIB)
 #define MAX_NAME_SIZE 1024
+#define MAX_SNAPSHOTS 64
 
 /* After so much text with no thread in it, a dump has ended. */
 #define MAX_GAP_SIZE (8 * MIB)
-
-struct dumped_thread {
-	uint32_t thread, stack;
-	struct slice state;
-	uint64_t lock; /* the address of the object that it waits for; or 0 */
-	struct slice lock_class;
-};
-
-struct holder {
-	struct slice name;
-	bool is_deadlocked;
-};
 
 struct dump_reader {
 	struct reader reader;
@@ -40,12 +33,10 @@ struct dump_reader {
 	size_t searched, last_header; /* in ->input, which holds one dump */
 	uint64_t dumps;
 
-	VEC(struct dumped_thread) threads;
-	struct slice name; /* of the last of them */
+	struct dumped_locks dump;
+	struct slice name; /* of its last thread */
 	id_list frames; /* its own, leaf first */
 	bool is_interrupted; /* by other text, whose frames may be an exception's */
-	struct idmap locks;
-	VEC(struct holder) holders;
 	struct buffer text;
 	struct sites sites;
 	struct idmap deadlocked; /* threads, which every later dump shows again */
@@ -68,7 +59,7 @@ static uint64_t number_after(struct slice s, const char *mark, int base)
 
 static void push_frames(struct dump_reader *r)
 {
-	struct dumped_thread *last = r->threads.items + r->threads.count - 1;
+	struct dumped_thread *last = r->dump.threads.items + r->dump.threads.count - 1;
 
 	while (r->frames.count)
 		last->stack = stacks_push(&r->profile->stacks, last->stack,
@@ -95,7 +86,8 @@ static void begin_thread(struct dump_reader *r, struct slice header)
 	text_from_modified_utf8(&r->text, r->name.text, r->name.size);
 	thread.name = profile_string(r->profile, buffer_text(&r->text));
 	r->is_interrupted = false;
-	VEC_PUSH(&r->threads, (struct dumped_thread){ profile_named_thread(r->profile, thread) });
+	VEC_PUSH(&r->dump.threads, (struct dumped_thread){ profile_named_thread(r->profile, thread),
+							   .name = r->name });
 }
 
 /* shop.Cart.add(shop@1.0/Cart.java:12) */
@@ -128,7 +120,7 @@ static void take_lock(struct dump_reader *r, struct dumped_thread *thread, struc
 	/* With -l, the locks of java.util.concurrent that it owns are listed, each with no verb. */
 	if ((slice_starts(line, "locked") || slice_starts(line, "<")) && address &&
 	    address != thread->lock) {
-		IDMAP_ITEM(&r->locks, &r->holders, address)->name = r->name;
+		IDMAP_ITEM(&r->dump.addresses, &r->dump.holders, address)->name = r->name;
 	} else if (slice_starts(line, "waiting") || slice_starts(line, "parking")) {
 		thread->lock = address;
 		thread->lock_class = before_last(slice_after(line, "(a "), ')');
@@ -137,7 +129,7 @@ static void take_lock(struct dump_reader *r, struct dumped_thread *thread, struc
 
 static void take_detail(struct dump_reader *r, struct slice line)
 {
-	struct dumped_thread *thread = r->threads.items + r->threads.count - 1;
+	struct dumped_thread *thread = r->dump.threads.items + r->dump.threads.count - 1;
 
 	if (slice_eat(&line, "java.lang.Thread.State: ")) {
 		thread->state = slice_split(&line, ' ');
@@ -180,19 +172,19 @@ static bool read_threads(struct dump_reader *r, struct slice *text)
 		    (!header || memchr(line.text + 1, '"', line.size - 1)))
 			header = line.text;
 		if (header && slice_after(line, HEADER_KEY).size) {
-			if (r->threads.count)
+			if (r->dump.threads.count)
 				push_frames(r);
 			begin_thread(r, (struct slice){ header,
 							(size_t)(line.text + line.size - header) });
 			header = NULL;
-		} else if (!header && r->threads.count) {
+		} else if (!header && r->dump.threads.count) {
 			take_detail(r, line);
 		}
 	}
 	is_whole |= text->size > 0;
 	if (!is_whole && lacks_root(r))
 		add_cut(r);
-	if (r->threads.count)
+	if (r->dump.threads.count)
 		push_frames(r);
 	return is_whole;
 }
@@ -202,9 +194,14 @@ static void read_deadlocks(struct dump_reader *r, struct slice text)
 	for (uint64_t address = 0; text.size;) {
 		struct slice line = text_strip(text_take_line(&text));
 
-		if (slice_eat(&line, "which is held by \"") && address)
-			*IDMAP_ITEM(&r->locks, &r->holders, address) =
-				(struct holder){ before_last(line, '"'), true };
+		if (slice_eat(&line, "which is held by \"") && address) {
+			struct holder *holder =
+				IDMAP_ITEM(&r->dump.addresses, &r->dump.holders, address);
+
+			*holder = (struct holder){ holder->name.text ? holder->name :
+								       before_last(line, '"'),
+						   true };
+		}
 		address = number_after(line, "(object ", 16) ?:
 				  number_after(line, "ownable synchronizer ", 16);
 	}
@@ -212,7 +209,8 @@ static void read_deadlocks(struct dump_reader *r, struct slice text)
 
 static uint32_t label_of(struct dump_reader *r, const struct dumped_thread *thread)
 {
-	const struct holder *holder = IDMAP_LOOKUP(&r->locks, &r->holders, thread->lock);
+	const struct holder *holder =
+		IDMAP_LOOKUP(&r->dump.addresses, &r->dump.holders, thread->lock);
 	struct buffer *text = &r->text;
 
 	text->size = 0;
@@ -232,7 +230,8 @@ static uint32_t label_of(struct dump_reader *r, const struct dumped_thread *thre
 
 static void note_deadlock(struct dump_reader *r, const struct dumped_thread *dumped)
 {
-	const struct holder *holder = IDMAP_LOOKUP(&r->locks, &r->holders, dumped->lock);
+	const struct holder *holder =
+		IDMAP_LOOKUP(&r->dump.addresses, &r->dump.holders, dumped->lock);
 	struct profile *profile = r->profile;
 	const struct thread *thread = &profile->threads.items[dumped->thread];
 
@@ -254,7 +253,7 @@ static void add_samples(struct dump_reader *r)
 	struct profile *profile = r->profile;
 	struct series *series = &profile->series[SAMPLE_WALL];
 
-	VEC_EACH (thread, &r->threads) {
+	VEC_EACH (thread, &r->dump.threads) {
 		struct sample sample = { thread->thread, thread->stack, 1,
 					 TEXT_GUESSED_INTERVAL_NS };
 
@@ -268,7 +267,66 @@ static void add_samples(struct dump_reader *r)
 		if (series->wanted)
 			series_add(series, &sample, 0);
 	}
-	profile->info.events += r->threads.count;
+	profile->info.events += r->dump.threads.count;
+}
+
+/* What the program called last, as in "Semaphore.acquire". ->frames has the stack. */
+static uint32_t name_awaited(struct dump_reader *r)
+{
+	struct slice called = slice_of("a monitor");
+
+	VEC_EACH (frame, &r->frames) {
+		const char *name = profile_frame_name(r->profile, *frame);
+
+		if (known_library(name) != OWNER_PLATFORM) {
+			while (called.size && *called.text >= 'a' && slice_after(called, ".").size)
+				called = slice_after(called, ".");
+			r->text.size = 0;
+			slice_print(&r->text, called);
+			return profile_string(r->profile, buffer_text(&r->text));
+		}
+		called = slice_of(name);
+	}
+	return 0;
+}
+
+static void read_virtual_threads(struct dump_reader *r, struct slice text,
+				 struct wait_snapshot *snapshot)
+{
+	struct slice gap = slice_after(text, "\n" THREAD_DUMP_VIRTUAL_GAP);
+	struct slice rest = slice_after(text, "\n" THREAD_DUMP_VIRTUAL);
+
+	r->text.size = 0;
+	slice_print(&r->text, gap.size ? text_take_line(&gap) : gap);
+	snapshot->gaps[WAITS_AWAITS] = profile_string(r->profile, buffer_text(&r->text));
+	snapshot->has_virtual_threads = true;
+	snapshot->parts = rest.size ? 1U << WAITS_AWAITS : 0;
+	for (slice_eat(&rest, "\n"); rest.size;) {
+		struct await_group group = { .count = (uint32_t)strtoull(text_take_line(&rest).text,
+									 NULL, 10) };
+
+		while (slice_eat(&rest, "\tat "))
+			take_frame(r, text_take_line(&rest));
+		group.awaited = name_awaited(r);
+		while (r->frames.count)
+			group.stack = stacks_push(&r->profile->stacks, group.stack,
+						  r->frames.items[--r->frames.count]);
+		if (group.count && group.stack)
+			VEC_PUSH(&snapshot->awaiting, group);
+	}
+}
+
+static void add_snapshot(struct dump_reader *r, struct slice rest)
+{
+	struct profile *profile = r->profile;
+	struct wait_snapshot snapshot = { 0 };
+
+	read_virtual_threads(r, rest, &snapshot);
+	dumped_locks_snapshot(&r->dump, profile, &snapshot);
+	lock_holdings_add_snapshot(&profile->holdings, &snapshot);
+	if (profile->waits.count == MAX_SNAPSHOTS)
+		wait_snapshot_deinit(&profile->waits.items[--profile->waits.count]);
+	VEC_PUSH(&profile->waits, snapshot);
 }
 
 /* The first @size bytes of ->input hold one dump, or none. */
@@ -277,17 +335,19 @@ static struct error *take_dump(struct dump_reader *r, size_t size)
 	struct profile *profile = r->profile;
 	struct slice text = { buffer_text(&r->input), size };
 
-	r->threads.count = r->holders.count = 0;
-	idmap_deinit(&r->locks);
+	r->dump.threads.count = r->dump.holders.count = 0;
+	idmap_deinit(&r->dump.addresses);
 	bool is_whole = read_threads(r, &text);
 
-	r->dumps += r->threads.count > 0;
-	if (r->threads.count && !is_whole && !profile->info.damage)
+	r->dumps += r->dump.threads.count > 0;
+	if (r->dump.threads.count && !is_whole && !profile->info.damage)
 		profile->info.damage = mem_printf("thread dump %" PRIu64 " is cut short", r->dumps);
 	if (text.size && profile->records)
 		profile->records->lists[RECORD_DEADLOCK].coverage = COVERAGE_RECORDED;
 	read_deadlocks(r, text);
 	add_samples(r);
+	if (r->dump.threads.count && is_whole)
+		add_snapshot(r, text);
 	buffer_shift(&r->input, size);
 	r->searched = r->last_header = 0;
 	if (profile->threads.count > TEXT_MAX_THREADS)
@@ -351,10 +411,10 @@ static void destroy(struct reader *reader)
 	struct dump_reader *r = (struct dump_reader *)reader;
 
 	buffer_deinit(&r->input);
-	free(r->threads.items);
+	free(r->dump.threads.items);
 	id_list_deinit(&r->frames);
-	idmap_deinit(&r->locks);
-	free(r->holders.items);
+	idmap_deinit(&r->dump.addresses);
+	free(r->dump.holders.items);
 	buffer_deinit(&r->text);
 	sites_deinit(&r->sites);
 	idmap_deinit(&r->deadlocked);
@@ -369,6 +429,50 @@ static struct reader *create(struct profile *profile)
 	r->profile = profile;
 	r->sites = (struct sites){ profile, runtime_purpose_of };
 	return &r->reader;
+}
+
+static uint32_t copy_string(struct profile *to, const struct profile *from, uint32_t id)
+{
+	return profile_string(to, strtab_get(&from->strings, id));
+}
+
+static uint32_t copy_stack(struct profile *to, const struct profile *from, uint32_t stack)
+{
+	SCOPED(id_list_deinit) id_list frames = { 0 };
+
+	stacks_unfold(&from->stacks, stack, &frames);
+	for (stack = STACK_EMPTY; frames.count;) {
+		uint32_t id = frames.items[--frames.count];
+		const struct frame *frame = &from->frames.items[id];
+		struct frame_text text = { frame->kind, profile_frame_name(from, id),
+					   .file = strtab_get(&from->strings, frame->file),
+					   .line = frame->line };
+
+		stack = stacks_push(&to->stacks, stack, profile_add_frame(to, &text));
+	}
+	return stack;
+}
+
+/* The dump is read apart, so that @profile gains no threads, and only the frames that matter. */
+void thread_dump_add_holdings(struct profile *profile, const char *text)
+{
+	SCOPED(profile_drop) struct profile *own = profile_create();
+	struct dump_reader *r = (struct dump_reader *)create(own);
+
+	buffer_add_text(&r->input, text);
+	error_ignore(take_dump(r, r->input.size));
+	destroy(&r->reader);
+	VEC_EACH (holding, &own->holdings.list) {
+		holding->waiter_stack = copy_stack(profile, own, holding->waiter_stack);
+		holding->owner_stack = copy_stack(profile, own, holding->owner_stack);
+		holding->lock_name = copy_string(profile, own, holding->lock_name);
+		holding->owner_name = copy_string(profile, own, holding->owner_name);
+		/* Flight Recorder's own threads wait for the one that makes the dump. */
+		if (!text_starts_with(strtab_get(&profile->strings, holding->owner_name), "JFR ") &&
+		    strcmp(strtab_get(&profile->strings, holding->owner_name), "Attach Listener") !=
+			    0)
+			lock_holdings_add(&profile->holdings, *holding);
+	}
 }
 
 /* The first line of a dump; or of a thread, where one was cut out of it. */

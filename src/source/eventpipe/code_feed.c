@@ -103,7 +103,7 @@ static struct error *start(struct code_feed *feed)
 	TRY(client_start(&feed->client, SESSION_EARLY_RUNDOWN, &loads, RUNDOWN_DEFAULT));
 	feed->state = FEED_RUNDOWN;
 	feed->has_loaded = !target_is_starting(feed->endpoint.target);
-	return client_start(&feed->client, SESSION_NAMES, &loads, 0);
+	return feed->is_momentary ? NULL : client_start(&feed->client, SESSION_NAMES, &loads, 0);
 }
 
 static struct error *advance(struct code_feed *feed)

@@ -15,6 +15,8 @@ struct code_feed {
 	struct dotnet_code code;
 	char *problem; /* why names are missing, or NULL */
 
+	bool is_momentary; /* set it to end after the rundown: each session takes 100 ms to stop */
+
 	struct endpoint endpoint;
 	struct eventpipe_client client;
 	struct type_namer *types;

@@ -2,6 +2,7 @@
 #include "format/reader.h"
 #include "protocol/jvm/attach.h"
 #include "source/engine.h"
+#include "source/jfr/virtual_threads.h"
 #include "target/cost.h"
 
 #define MEMORY_PER_THREAD (32 * KIB) /* the JVM builds the whole text before it sends any */
@@ -40,6 +41,8 @@ static struct error *take_dump(const struct request *request, struct feed **feed
 	TRY(jvm_attach(target, recording->timeout_ns, request->diagnosis));
 	/* With -l, the JVM would stay paused while it searched its whole heap for locks. */
 	TRY(jvm_command(target, recording->timeout_ns, &reply, "Thread.print"));
+	if (recording->wants_waits)
+		virtual_threads_append(target, recording->timeout_ns, &reply);
 	return recording->write(recording->context, reply.data, reply.size);
 }
 

@@ -5,6 +5,7 @@
 #include "base/wait.h"
 #include "format/reader.h"
 #include "protocol/request_events.h"
+#include "protocol/wait_events.h"
 #include "source/feed.h"
 #include "source/jfr/recorder.h"
 
@@ -131,6 +132,37 @@ static void send_records(struct relay *r, struct records *records)
 	send_property(r, OWN_KEY_LOCK_THRESHOLD, threshold);
 }
 
+static void add_party(struct relay *r, uint64_t tid, uint32_t name, uint32_t stack,
+		      const struct wait_thread *wait)
+{
+	SCOPED(buffer_deinit) struct buffer payload = { 0 };
+
+	buffer_add_varint(&r->message, tid);
+	own_event_add_text(&r->message, strtab_get(&r->profile->strings, name));
+	wait_event_thread(&payload, wait, &r->profile->strings);
+	buffer_add_le(&r->message, payload.size, 4);
+	buffer_add(&r->message, payload.data, payload.size);
+	stacks_unfold(&r->profile->stacks, stack, &r->frames);
+	buffer_add_varint(&r->message, r->frames.count);
+	add_frames(r, stack);
+}
+
+static void send_holdings(struct relay *r)
+{
+	VEC_EACH (holding, &r->profile->holdings.list) {
+		buffer_add_varint(&r->message, holding->count);
+		add_party(r, holding->waiter_tid, 0, holding->waiter_stack,
+			  &(struct wait_thread){
+				  .lock = 1,
+				  .lock_name = holding->lock_name,
+				  .flags = holding->is_owner_inferred ? WAIT_OWNER_INFERRED : 0 });
+		add_party(r, holding->owner_tid, holding->owner_name, holding->owner_stack,
+			  &(struct wait_thread){ 0 });
+		send_message(r, RELAY_HOLDING);
+	}
+	lock_holdings_deinit(&r->profile->holdings);
+}
+
 static void want_afresh(struct relay *r)
 {
 	records_destroy(MOVE(r->profile->records));
@@ -191,6 +223,7 @@ static void send_news(struct relay *r)
 		if (profile->series[r->kind].count)
 			send_series(r, &profile->series[r->kind]);
 	send_records(r, profile->records);
+	send_holdings(r);
 	while (r->sent_caveats < profile->info.caveats.count)
 		send_property(r, OWN_KEY_CAVEAT, profile->info.caveats.items[r->sent_caveats++]);
 	buffer_add_varint(&r->message, profile->info.lost_events - r->sent_lost);

@@ -16,6 +16,9 @@ enum relay_message {
 	RELAY_SAMPLE, /* time, thread, its name, kind, weight, and frames from the leaf on */
 	RELAY_RECORD, /* as OWN_RECORD */
 	RELAY_CALL, /* a 32-bit size and an OWN_CALL, then frames from the leaf on */
+	RELAY_HOLDING, /* a count, then the waiter and the owner: each a thread, its name, a 32-bit
+			  size and an OWN_WAIT_THREAD, a number of frames, and those from the leaf
+			  on */
 	RELAY_PROPERTY, /* a key and a value */
 	RELAY_LOST, /* a number of events */
 };

@@ -42,14 +42,17 @@ static _Noreturn void run_command(const struct dump_stream *dump)
 	const struct dump_order *order = dump->order;
 	struct buffer reply = { 0 };
 	uint64_t start_ns = wait_now_ns();
-	struct error *err =
-		jvm_command(order->target, order->timeout_ns, &reply, "GC.heap_dump -all %s%s%s",
-			    order->kind == OUTLET_FILE ? "" : "-overwrite ",
-			    order->has_side_file ? "-parallel=1 " : "", dump->outlet.path);
+	const char *command = order->is_of_threads ? "Thread.dump_to_file" : "GC.heap_dump";
+	struct error *err = jvm_command(order->target, order->timeout_ns, &reply, "%s %s%s%s%s",
+					command, order->is_of_threads ? "" : "-all ",
+					order->kind == OUTLET_FILE ? "" : "-overwrite ",
+					order->has_side_file ? "-parallel=1 " : "",
+					dump->outlet.path);
 	struct report report = { wait_now_ns() - start_ns };
 
-	if (!err && !strstr(reply.data, "Heap dump file created"))
-		err = jvm_refusal("GC.heap_dump", &reply);
+	if (!err &&
+	    !strstr(reply.data, order->is_of_threads ? "Created " : "Heap dump file created"))
+		err = jvm_refusal(command, &reply);
 	if (err)
 		memcpy(report.failure, err->message,
 		       strnlen(err->message, sizeof(report.failure) - 1));
@@ -76,8 +79,10 @@ static struct error *take_reply(struct dump_stream *dump)
 	dump->outcome->pause_ns = report.elapsed_ns;
 	TRY(check_kept(dump));
 	if (*report.failure)
-		return error_create(strstr(report.failure, "Unable to create") ? ERROR_REFUSED :
-										 ERROR_FAILED,
+		return error_create(strstr(report.failure, "Unable to create") ||
+						    strstr(report.failure, "Failed: ") ?
+					    ERROR_REFUSED :
+					    ERROR_FAILED,
 				    "%s", report.failure);
 	if (dump->order->kind == OUTLET_FILE)
 		outlet_take_file(&dump->outlet);
@@ -96,7 +101,7 @@ static struct error *await_news(struct dump_stream *dump)
 
 	wait_poll(fds, is_file ? 1 : ARRAY_SIZE(fds), wait_now_ns() + TICK_NS);
 	if (wait_interrupts())
-		return error_create(ERROR_INTERRUPTED, "interrupted during the heap dump");
+		return error_create(ERROR_INTERRUPTED, "interrupted during the dump");
 	TRY(check_kept(dump));
 	if (is_file)
 		outlet_take_file(&dump->outlet);
@@ -119,7 +124,7 @@ static size_t read_main(struct dump_stream *dump, void *data, size_t size)
 	/* JDK 8 goes back in its file to fill in lengths. */
 	if (dump->order->kind == OUTLET_FILE && !dump->has_replied)
 		return 0;
-	while (dump->main_size < HPROF_HEADER_SIZE) {
+	while (!dump->order->is_of_threads && dump->main_size < HPROF_HEADER_SIZE) {
 		char header[HPROF_HEADER_SIZE];
 		size_t done =
 			read_part(dump, OUTLET_MAIN, header, sizeof(header) - dump->main_size);
@@ -205,7 +210,8 @@ struct error *dump_stream_open(const struct dump_order *order, struct dump_outco
 				      OUTLET_INIT,
 				      .holds_main = order->has_side_file &&
 						    order->kind != OUTLET_FILE };
-	buffer_add(&stream->ahead, HPROF_HEADER, HPROF_HEADER_SIZE);
+	if (!order->is_of_threads)
+		buffer_add(&stream->ahead, HPROF_HEADER, HPROF_HEADER_SIZE);
 	TRY(outlet_open(&dump->outlet, order->target, order->kind));
 	TRY(child_start(&policy, &dump->command));
 	if (!dump->command.pid)

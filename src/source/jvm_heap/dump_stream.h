@@ -1,4 +1,4 @@
-/* dump_stream.h: have a JVM dump its heap, and read the dump as it comes. */
+/* dump_stream.h: have a JVM dump its heap or its threads, and read the dump as it comes. */
 #pragma once
 
 #include "format/stream.h"
@@ -8,6 +8,7 @@ struct dump_order {
 	const struct target *target;
 	enum outlet_kind kind;
 	bool has_side_file;
+	bool is_of_threads; /* the text of Thread.dump_to_file, in place of the heap */
 	uint64_t timeout_ns; /* for the whole dump */
 	uint64_t max_delay_ns; /* for how long our reading may keep the JVM waiting */
 };

@@ -3,6 +3,7 @@
  * come many seconds late, so each says when it happened.
  */
 #include "base/fd.h"
+#include "protocol/wait_events.h"
 #include "source/jfr/relay.h"
 #include "source/sampling/sampler.h"
 
@@ -130,6 +131,47 @@ static void write_record(struct jvm_companion *c, struct cursor *message, uint64
 						      c->payload.size });
 }
 
+static void write_part(struct jvm_companion *c, enum own_event id, const struct file_thread *thread,
+		       const void *payload, size_t size)
+{
+	struct sample_file *file = &c->companion.sampler->file;
+
+	sample_file_event(file, &(struct file_event){ sample_file_own_type(file, id), thread, 0,
+						      &c->stack, payload, size });
+	c->stack.count = 0;
+}
+
+static const struct file_thread *write_party(struct jvm_companion *c, struct cursor *message)
+{
+	uint64_t tid = cursor_varint(message);
+	const char *name = read_text(message, &c->text);
+	const struct file_thread *thread =
+		companion_thread(&c->companion, tid, *name ? name : NULL);
+	struct cursor payload = cursor_sub(message, cursor_u32(message));
+
+	c->stack.count = 0;
+	for (uint64_t count = cursor_varint(message); count; count--)
+		VEC_PUSH(&c->stack, c->frames.items[cursor_varint(message)]);
+	write_part(c, OWN_WAIT_THREAD, thread, payload.data, payload.size);
+	return thread;
+}
+
+/* As a brief snapshot, in which the waiter is listed once for each time that it was seen. */
+static void write_holding(struct jvm_companion *c, struct cursor *message)
+{
+	for (uint64_t count = cursor_varint(message); count > 1; count--)
+		write_party(c, &(struct cursor[]){ *message }[0]);
+	write_party(c, message);
+	const struct file_thread *owner = write_party(c, message);
+
+	wait_event_owner(&c->payload, &(struct lock_owner){ 1, owner->tid });
+	write_part(c, OWN_LOCK_OWNER, owner, c->payload.data, c->payload.size);
+	wait_event_snapshot(&c->payload,
+			    &(struct wait_snapshot){ c->companion.sampler->written_ns },
+			    c->companion.sampler->file.start_ns, &(struct strtab){ 0 });
+	write_part(c, OWN_WAIT_SNAPSHOT, owner, c->payload.data, c->payload.size);
+}
+
 static void take_message(struct jvm_companion *c, struct cursor message, uint64_t end_ns)
 {
 	struct sampler *sampler = c->companion.sampler;
@@ -154,6 +196,9 @@ static void take_message(struct jvm_companion *c, struct cursor message, uint64_
 		break;
 	case RELAY_CALL:
 		write_call(c, &message, end_ns);
+		break;
+	case RELAY_HOLDING:
+		write_holding(c, &message);
 		break;
 	case RELAY_PROPERTY:
 		key = read_text(&message, &c->text);

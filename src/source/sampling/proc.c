@@ -56,6 +56,7 @@ static struct error *take_snapshot(const struct request *request, struct feed **
 	(void)feed_out;
 	own.timeout_ns = is_halted(target) ? HALTED_TIMEOUT_NS : own.timeout_ns;
 	sampling_run_init(&run, &brief, NULL, target);
+	run.sampler.library.is_momentary = true;
 	if (snapshot_diagnose(request->diagnosis, target))
 		return error_create(ERROR_REFUSED, "its stacks cannot be read");
 	TRY(sampling_run_attach(&run));

@@ -13,6 +13,7 @@ struct code_library {
 	const struct target *home; /* whose root has the files that a process has not left us */
 	struct unwind_context unwinding;
 
+	bool is_momentary; /* all stacks are taken as soon as the code is known */
 	const int *home_memory_fd; /* optional: how to read ->home without the right to trace it */
 	struct process_access home_access;
 	struct idmap module_keys;

@@ -88,6 +88,7 @@ static void drop_first(struct sampler *s)
 
 void sampler_deinit(struct sampler *sampler)
 {
+	wait_looks_destroy(sampler->looks);
 	companions_deinit(&sampler->companions);
 	thread_table_end_all(&sampler->thread_table, 0);
 	while (sampler->first)
@@ -300,6 +301,7 @@ static bool take_first(struct sampler *s, bool may_wait)
 	struct sampled_thread *thread = news->thread;
 
 	companions_write(&s->companions, news->time_ns);
+	wait_looks_write(s->looks, news->time_ns);
 	if (news->capture && !take_capture(s, news, may_wait))
 		return false;
 	if (news->kind == NEWS_WAITED)
@@ -546,6 +548,7 @@ struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns)
 		if (*thread && (*thread)->blind_since_ns &&
 		    (*thread)->blind_since_ns + LONG_WAIT_NS <= now_ns)
 			look_at_sleeper(sampler, *thread, now_ns);
+	wait_looks_read_locks(sampler->looks, now_ns, false);
 	while (sampler->first && sampler->first->time_ns <= ready_ns) {
 		const struct code_feed *feed = sampler->first->thread->process->feed;
 
@@ -554,6 +557,7 @@ struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns)
 			ready_ns = sampler->first->time_ns - 1;
 	}
 	companions_write(&sampler->companions, ready_ns);
+	wait_looks_write(sampler->looks, ready_ns);
 	sampler->written_ns = MAX(sampler->written_ns, ready_ns);
 	tell_runtime(sampler);
 	if (now_ns >= sampler->missed_due_ns || sampler->written_ns >= sampler->cut_ns)
@@ -570,10 +574,13 @@ void sampler_settle(struct sampler *sampler, uint64_t end_ns)
 {
 	sampler->companions.end_ns = end_ns;
 	review_missed_time(sampler, end_ns);
+	wait_looks_read_locks(sampler->looks, end_ns, true);
+	wait_looks_read_awaits(sampler->looks);
 	await_feeds(sampler, FEED_ENDED);
 	tell_runtime(sampler);
 	while (sampler->first)
 		take_first(sampler, false);
+	wait_looks_write(sampler->looks, WAIT_FOREVER);
 	thread_table_end_all(&sampler->thread_table, end_ns);
 	while (sampler->first)
 		take_first(sampler, false);

@@ -1,6 +1,7 @@
 #include "source/sampling/wait_looks.h"
 
 #include "base/wait.h"
+#include "protocol/wait_events.h"
 #include "runtime/clr/locks.h"
 #include "runtime/purposes.h"
 #include "runtime/runtime_file.h"
@@ -414,16 +415,6 @@ static void write_event(struct wait_looks *w, enum own_event id, struct sampled_
 							      w->scratch.data, w->scratch.size });
 }
 
-static void set_payload(struct wait_looks *w, const uint64_t *numbers, size_t count,
-			const uint32_t *texts, size_t text_count)
-{
-	w->scratch.size = 0;
-	for (size_t i = 0; i < count; i++)
-		buffer_add_varint(&w->scratch, numbers[i]);
-	for (size_t i = 0; i < text_count; i++)
-		own_event_add_text(&w->scratch, strtab_get(&w->strings, texts[i]));
-}
-
 static bool has_frame(const struct wait_looks *w, const id_list *frames,
 		      bool (*matches)(const char *method))
 {
@@ -447,16 +438,13 @@ static void write_thread(struct wait_looks *w, const struct look *look, struct w
 			thread.lock = thread.lock_name = 0;
 	if (!has_frame(w, frames, runtime_is_finalizer))
 		thread.flags &= ~(uint32_t)WAIT_FINALIZER;
-	set_payload(w, (const uint64_t[]){ thread.lock, thread.flags, thread.switches }, 3,
-		    &thread.lock_name, 1);
+	wait_event_thread(&w->scratch, &thread, &w->strings);
 	write_event(w, OWN_WAIT_THREAD, sampled, frames);
 }
 
-/* The snapshot's own event comes last, so that one which is cut short does not count. */
 static void write_look(struct wait_looks *w, const struct look *look)
 {
 	const struct wait_snapshot *snapshot = &look->snapshot;
-	uint64_t start_ns = w->sampler->file.start_ns;
 	SCOPED(id_list_deinit) id_list frames = { 0 };
 
 	list_threads(w);
@@ -467,20 +455,15 @@ static void write_look(struct wait_looks *w, const struct look *look)
 	VEC_EACH (thread, &snapshot->threads)
 		write_thread(w, look, *thread);
 	VEC_EACH (owner, &snapshot->owners) {
-		set_payload(w, (const uint64_t[]){ owner->lock, owner->tid }, 2, NULL, 0);
+		wait_event_owner(&w->scratch, owner);
 		write_event(w, OWN_LOCK_OWNER, any, &frames);
 	}
 	VEC_EACH (group, &snapshot->awaiting) {
 		stacks_unfold(&w->awaits.stacks, group->stack, &frames);
-		set_payload(w, (const uint64_t[]){ group->count, group->lasting }, 2,
-			    &group->awaited, 1);
+		wait_event_awaiting(&w->scratch, group, &w->strings);
 		write_event(w, OWN_AWAITING, any, &frames);
 	}
-	set_payload(w,
-		    (const uint64_t[]){ MAX(snapshot->time_ns, start_ns) - start_ns,
-					snapshot->pause_ns, snapshot->parts,
-					snapshot->finalizer_queue },
-		    4, snapshot->gaps, WAIT_PARTS);
+	wait_event_snapshot(&w->scratch, snapshot, w->sampler->file.start_ns, &w->strings);
 	write_event(w, OWN_WAIT_SNAPSHOT, any, &(id_list){ 0 });
 }
 

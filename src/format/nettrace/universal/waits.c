@@ -1,6 +1,7 @@
 #include "format/nettrace/universal/waits.h"
 
 #include "model/deadlocks.h"
+#include "model/filter.h"
 #include "protocol/own_events.h"
 #include "runtime/purposes.h"
 
@@ -46,7 +47,8 @@ static void close_snapshot(struct universal_waits *w, struct profile *profile, s
 		thread->name = profile->threads.items[id].name;
 	}
 	wait_snapshot_finish(&snapshot);
-	lock_holdings_add_snapshot(&w->holdings, &snapshot);
+	if (filter_keeps_time(profile, snapshot.time_ns))
+		lock_holdings_add_snapshot(&w->holdings, &snapshot);
 	if (c->problem || is_brief || w->whole.count == MAX_SNAPSHOTS)
 		wait_snapshot_deinit(&snapshot);
 	else
