@@ -96,8 +96,11 @@ static void add_thread(struct stacks_call *s, uint32_t index, pid_t outer_tid, c
 	const struct thread *thread = &profile->threads.items[index];
 	const struct doing *doing = doing_of(s, index);
 	const struct wait_thread *waiter = blockage_waiter(&s->groups.blockage, thread->tid);
-	/* The samples are of other moments, and may be of another wait. */
-	bool is_waiting = waiter && waiter->stack;
+	/* Samples are of other moments, and may be of another wait. A dump's has only gained a
+	 * label. */
+	bool is_waiting =
+		waiter && waiter->stack &&
+		!(doing->stack && stacks_parent(&profile->stacks, doing->stack) == waiter->stack);
 	const char *state = is_waiting ?
 				    state_of(s, &(struct doing){ .is_sampled = true }, letter) :
 				    state_of(s, doing, letter);
