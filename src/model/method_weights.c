@@ -15,7 +15,7 @@ struct method_weight *method_weights(const struct profile *profile, const struct
 	VEC_EACH (node, &tree.nodes) {
 		callers[node->depth] = node->frame;
 		/* The class on top of an allocation, a lock or an exception is no method. */
-		if (sample_kind_is_from_runtime(series->kind) && node->depth &&
+		if (sample_kind_has_labels(series->kind) && node->depth &&
 		    node->kind == FRAME_LABEL) {
 			all[callers[node->depth - 1]].self += node->self;
 			callers[node->depth] = callers[node->depth - 1];

@@ -5,10 +5,13 @@
 #include "runtime/aot/heap.h"
 #include "runtime/aot/names.h"
 #include "runtime/aot/recorded.h"
+#include "runtime/clr/awaiters.h"
 #include "runtime/clr/metrics.h"
+#include "runtime/clr/pending.h"
 #include "runtime/dotnet/landmarks.h"
 #include "runtime/dotnet/walker.h"
 #include "runtime/hotspot/metrics.h"
+#include "runtime/hotspot/parked.h"
 #include "runtime/hotspot/walker.h"
 #include "runtime/mono/metrics.h"
 #include "runtime/mono/walker.h"
@@ -50,6 +53,8 @@ static const struct runtime runtimes[] = {
 		.loads_agent = true,
 		.open_clr = coreclr_runtime_open,
 		.open_metrics = coreclr_metrics_open,
+		.open_awaits = clr_pending_open,
+		.create_async_walker = clr_awaiters_create,
 		.libraries = { "libcoreclr.so" },
 		.marker = "/memfd:doublemapper",
 		.symbol = "DotNetRuntimeInfo",
@@ -64,6 +69,7 @@ static const struct runtime runtimes[] = {
 		.has_jvm_attach = true,
 		.loads_agent = true,
 		.open_metrics = hotspot_metrics_open,
+		.open_awaits = hotspot_parked_open,
 		.libraries = { "libjvm.so" },
 		.threads = { "VM Thread", "java\n" },
 		.find_version = version_of_jvm,

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "runtime/await_reader.h"
 #include "runtime/version.h"
 #include "runtime/walker_input.h"
 
@@ -34,6 +35,10 @@ struct runtime {
 
 	/** See runtime/metric_reader.h. Optional. */
 	struct metric_reader *(*open_metrics)(const struct metric_input *input);
+
+	/* See runtime/await_reader.h. Both are optional. */
+	await_reader_opener *open_awaits;
+	async_walker_creator *create_async_walker;
 
 	/* How it is detected. All are optional. */
 	const char *libraries[2]; /* prefixes of file names */

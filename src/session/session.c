@@ -9,7 +9,7 @@
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 #define WITHOUT_AGENT "Without it, -e page-faults shows where memory grows"
 
-const struct engine *const engines[] = { &jcmd_engine,	&proc_engine, &perf_engine,
+const struct engine *const engines[] = { &jcmd_engine,	&proc_engine, &procmem_engine, &perf_engine,
 					 &agent_engine, &jfr_engine,  &eventpipe_engine,
 					 &lttng_engine };
 const size_t engine_count = ARRAY_SIZE(engines);
@@ -63,6 +63,7 @@ static bool may_use(const struct session *session, const struct engine *engine)
 
 	if ((session->named && engine != session->named) ||
 	    (sample_kind_is_perf_event(session->recording->kind) && !engine->counts_perf_events) ||
+	    (session->recording->kind == SAMPLE_AWAIT && !engine->sees_awaits) ||
 	    (engine->loads_agent ? session->forbids_agent : needs_agent(session)) ||
 	    (engine->needs_options && !options_of(session, engine)) ||
 	    (format && (!engine->format || strcmp(format, engine->format->name ?: "") != 0)))
@@ -228,6 +229,8 @@ struct error *session_record(struct session *session)
 
 		if (process && !diagnosis->cause && !is_final)
 			next->diagnose(process, DIAGNOSIS_TIMEOUT_NS, diagnosis);
+		/* Both engines that see awaits would read the same memory. */
+		is_final |= session->recording->kind == SAMPLE_AWAIT && err->kind == ERROR_UNSUPPORTED;
 		next = is_final ? NULL : next_engine(session, &tried);
 		session->refused(context, next,
 				 diagnosis->cause ? diagnosis->detail : err->message);

@@ -60,6 +60,16 @@ static bool wants_runtime_samples(const struct recording *recording)
 	return false;
 }
 
+static bool is_managed(const struct runtime *runtime)
+{
+	return runtime->is_managed;
+}
+
+struct error *subject_launch_managed(struct subject *subject, uint64_t timeout_ns)
+{
+	return subject->process ? NULL : subject_launch(subject, is_managed, "a .NET runtime or a JVM", timeout_ns);
+}
+
 void recording_set_kinds(struct recording *recording, unsigned kinds)
 {
 	recording->is_profile = true;

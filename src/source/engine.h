@@ -41,6 +41,9 @@ MUST_CHECK struct error *subject_launch(struct subject *subject,
 					bool (*wanted)(const struct runtime *), const char *what,
 					uint64_t timeout_ns);
 
+/** The same for any managed runtime, unless the subject has its process already. */
+MUST_CHECK struct error *subject_launch_managed(struct subject *subject, uint64_t timeout_ns);
+
 /** What to record for how long, and where it goes. An interrupt ends a recording too. */
 struct recording {
 	bool is_profile; /* samples of ->kind are wanted; else the events in the engine's options */
@@ -113,6 +116,7 @@ struct engine {
 	bool needs_options; /* it has no defaults */
 	bool loads_agent; /* --no-agent rules it out, and it serves one recording at a time */
 	bool counts_perf_events; /* such as page faults and cycles */
+	bool sees_awaits;
 	bool sees_kernel; /* its stacks may need the kernel's symbols */
 	bool sees_only_managed, sees_only_sleepers;
 	bool samples_in_bursts; /* it costs too much to run all the time, and has no interval */
@@ -137,7 +141,7 @@ struct engine {
 	struct error *(*open)(const struct request *request, struct feed **feed_out);
 };
 
-extern const struct engine perf_engine, agent_engine, jfr_engine, eventpipe_engine, lttng_engine;
+extern const struct engine procmem_engine, perf_engine, agent_engine, jfr_engine, eventpipe_engine, lttng_engine;
 
 /** These take only snapshots. */
 extern const struct engine jcmd_engine, proc_engine;

@@ -35,6 +35,13 @@ static void set_up(struct stack_chunks *c, struct jvm *jvm)
 	c->argsize = (struct java_field){ CHUNK, "argsize" };
 }
 
+bool stack_chunks_can_read(struct stack_chunks *chunks, struct jvm *jvm)
+{
+	if (!chunks->is_set_up)
+		set_up(chunks, jvm);
+	return !chunks->is_unreadable;
+}
+
 static uint64_t link_at(const struct stack_chunks *c, const struct java_field *field)
 {
 	uint32_t index = field->offset / (c->objects.has_narrow_references ? 4 : 8);
@@ -42,32 +49,29 @@ static uint64_t link_at(const struct stack_chunks *c, const struct java_field *f
 	return index < 64 ? 1ULL << index : 0;
 }
 
-/* The classes are found through a live @continuation, since the JVM's tables do not list them. */
-static void plan_from(struct stack_chunks *c, struct jvm *jvm, uint64_t continuation)
+/* The JVM's tables do not list these classes. */
+bool stack_chunks_learn(struct stack_chunks *chunks, struct jvm *jvm, uint64_t continuation)
 {
-	struct java_objects *objects = &c->objects;
-	uint64_t chunk = java_object_field(objects, jvm, continuation, &c->tail);
+	struct java_objects *objects = &chunks->objects;
 
-	if (!java_object_field_address(objects, jvm, chunk, &c->parent) ||
-	    !java_object_field_address(objects, jvm, chunk, &c->size) ||
-	    !java_object_field_address(objects, jvm, chunk, &c->sp) ||
-	    !(java_object_field_address(objects, jvm, chunk, &c->bottom) ||
-	      java_object_field_address(objects, jvm, chunk, &c->argsize)))
-		return;
+	if (chunks->chunk_class)
+		return true;
+	uint64_t chunk = java_object_field(objects, jvm, continuation, &chunks->tail);
+
+	if (!java_object_field_address(objects, jvm, chunk, &chunks->parent) ||
+	    !java_object_field_address(objects, jvm, chunk, &chunks->size) ||
+	    !java_object_field_address(objects, jvm, chunk, &chunks->sp) ||
+	    !(java_object_field_address(objects, jvm, chunk, &chunks->bottom) ||
+	      java_object_field_address(objects, jvm, chunk, &chunks->argsize)))
+		return false;
 	uint64_t size_at = vmstructs_find(&jvm->tables, "Klass::_layout_helper");
 
-	c->stack_at = jvm_u32(&jvm->memory, c->parent.klass + size_at) & ~7U;
-	if (c->stack_at > MAX_HEADER)
-		return;
-	java_objects_plan(objects, jvm, c->plan);
-	c->continuation_class = java_object_type(objects, jvm->memory.process, continuation);
-	c->chunk_class = java_object_type(objects, jvm->memory.process, chunk);
-	heap_plan_add(c->plan,
-		      (struct heap_rule){ c->continuation_class, link_at(c, &c->tail),
-					  (uint16_t)(c->tail.offset + 16), .is_start = true });
-	heap_plan_add(c->plan,
-		      (struct heap_rule){ c->chunk_class, link_at(c, &c->parent),
-					  (uint16_t)c->stack_at, (uint16_t)c->size.offset });
+	chunks->stack_at = jvm_u32(&jvm->memory, chunks->parent.klass + size_at) & ~7U;
+	if (chunks->stack_at > MAX_HEADER)
+		return false;
+	chunks->continuation_class = java_object_type(objects, jvm->memory.process, continuation);
+	chunks->chunk_class = java_object_type(objects, jvm->memory.process, chunk);
+	return chunks->chunk_class;
 }
 
 static void plan(struct stack_chunks *c, struct jvm *jvm, const struct walk *walk,
@@ -77,10 +81,16 @@ static void plan(struct stack_chunks *c, struct jvm *jvm, const struct walk *wal
 
 	for (size_t i = 0; i < ENTRY_WORDS && !c->chunk_class; i++)
 		if (walk_peek(walk, at->sp + 8 * i, &word))
-			plan_from(c, jvm, word);
+			stack_chunks_learn(c, jvm, word);
+	if (!c->chunk_class)
+		return;
+	java_objects_plan(&c->objects, jvm, c->plan);
 	c->plan->marker = at->ip;
-	if (c->chunk_class)
-		heap_plan_start(c->plan, HEAP_MAX_COPIES);
+	heap_plan_add(c->plan, (struct heap_rule){ c->continuation_class, link_at(c, &c->tail),
+						   (uint16_t)(c->tail.offset + 16), .is_start = true });
+	heap_plan_add(c->plan, (struct heap_rule){ c->chunk_class, link_at(c, &c->parent),
+						   (uint16_t)c->stack_at, (uint16_t)c->size.offset });
+	heap_plan_start(c->plan, HEAP_MAX_COPIES);
 }
 
 /* A walk through the copy of one chunk. Frame pointers in it count words from where they lie. */
@@ -112,9 +122,11 @@ static bool step_interpreted(struct chunk_walk *w)
 							  word_at(w->copies, fp - METHOD_SLOT, 8),
 							  w->walk->capture->time_ns);
 
-	if (fp < w->sp || !method || bytecode - method->bytecodes >= method->code_size)
+	/* From JDK 24, Object.wait() unmounts a thread inside a native method. */
+	if (fp < w->sp || !method || (method->code_size && bytecode - method->bytecodes >= method->code_size))
 		return false;
-	code_sites_push_method(sites, w->walk, method, (int32_t)(bytecode - method->bytecodes),
+	code_sites_push_method(sites, w->walk, method,
+			       method->code_size ? (int32_t)(bytecode - method->bytecodes) : BCI_NONE,
 			       RUNS_INTERPRETED);
 	/* The locals of the last frame reach to the end. */
 	w->sp = relative(w, fp, fp - slot + 8) + 8 >= w->end ? w->end : fp + 16;
@@ -128,7 +140,7 @@ static bool step_compiled(struct chunk_walk *w, struct code_site *site)
 	struct blob blob = *code_site_blob(sites, site);
 	uint32_t index = site->blob;
 
-	if (blob.kind != BLOB_COMPILED || !blob.frame_size)
+	if (!blob.frame_size)
 		return false;
 	if (site->is_deopt_handler) {
 		uint64_t slot = w->unextended_sp + nmethod_original_pc_offset(&sites->jvm, &blob);
@@ -136,9 +148,11 @@ static bool step_compiled(struct chunk_walk *w, struct code_site *site)
 		if (!code_site_at(sites, w->walk, word_at(w->copies, slot, 8), false, site))
 			return false;
 	}
-	if (!site->is_exact || site->blob != index)
+	if ((blob.kind == BLOB_COMPILED && !site->is_exact) || site->blob != index)
 		return false;
-	code_site_push_frames(sites, w->walk, site);
+	/* Else it is the stub in which a thread waits for a monitor. */
+	if (blob_is_method(&blob))
+		code_site_push_frames(sites, w->walk, site);
 	w->sp = w->unextended_sp += blob.frame_size;
 	w->sp = w->sp + 16 >= w->end ? w->end : w->sp;
 	return true;
@@ -184,25 +198,21 @@ static bool is_moving_frames(const struct walk *walk)
 	return false;
 }
 
-static bool push_copies(const struct stack_chunks *c, struct code_sites *sites, struct walk *walk,
-			const struct position *at)
+bool stack_chunks_push_all(const struct stack_chunks *chunks, struct code_sites *sites,
+			   struct walk *walk, const struct process_access *memory,
+			   uint64_t continuation)
 {
-	struct process_access copies = heap_copies_access(walk->capture);
-	struct chunk_walk w = { sites, walk, &copies };
-	uint64_t object = 0, word;
-
-	for (size_t i = 0; i < ENTRY_WORDS && !object; i++)
-		if (walk_peek(walk, at->sp + 8 * i, &word) &&
-		    java_object_type(&c->objects, &copies, word) == c->continuation_class)
-			object = word;
+	struct chunk_walk w = { sites, walk, memory };
+	uint64_t link = continuation + chunks->tail.offset;
 	size_t first = walk->frames.count;
 
-	for (size_t i = 0; object && i < MAX_CHUNKS; i++) {
-		object = java_reference_at(&c->objects, &copies,
-					   object + (i ? c->parent.offset : c->tail.offset));
-		if (java_object_type(&c->objects, &copies, object) != c->chunk_class ||
-		    !push_chunk(c, &w, object))
+	for (size_t i = 0; i < MAX_CHUNKS; i++) {
+		uint64_t chunk = java_reference_at(&chunks->objects, memory, link);
+
+		if (!chunk || java_object_type(&chunks->objects, memory, chunk) != chunks->chunk_class ||
+		    !push_chunk(chunks, &w, chunk))
 			break;
+		link = chunk + chunks->parent.offset;
 	}
 	return walk->frames.count > first &&
 	       frame_has(walk, walk->frames.count - 1, "jdk.internal.vm.Continuation.enter");
@@ -211,12 +221,17 @@ static bool push_copies(const struct stack_chunks *c, struct code_sites *sites, 
 bool stack_chunks_push(struct stack_chunks *chunks, struct code_sites *sites, struct walk *walk,
 		       const struct position *at)
 {
-	if (!chunks->is_set_up)
-		set_up(chunks, &sites->jvm);
-	if (!chunks->plan || chunks->is_unreadable)
+	struct process_access copies = heap_copies_access(walk->capture);
+	uint64_t word;
+
+	if (!stack_chunks_can_read(chunks, &sites->jvm) || !chunks->plan)
 		return false;
 	if (!chunks->chunk_class)
 		plan(chunks, &sites->jvm, walk, at);
-	return walk->capture->objects_size && chunks->chunk_class && !is_moving_frames(walk) &&
-	       push_copies(chunks, sites, walk, at);
+	for (size_t i = 0; chunks->chunk_class && i < ENTRY_WORDS; i++)
+		if (walk_peek(walk, at->sp + 8 * i, &word) &&
+		    java_object_type(&chunks->objects, &copies, word) == chunks->continuation_class)
+			return !is_moving_frames(walk) &&
+			       stack_chunks_push_all(chunks, sites, walk, &copies, word);
+	return false;
 }

@@ -4,6 +4,7 @@
 #include "heap_plan.h"
 
 #define MAX_SUPERS 64
+#define MAX_CLASSES 1000000
 #define MAX_FIELDS_SIZE (16 * KIB)
 #define MAX_TEXT_UNITS 256
 
@@ -245,6 +246,47 @@ uint64_t java_object_field(struct java_objects *objects, struct jvm *jvm, uint64
 						java_object_at(objects, jvm, address);
 }
 
+uint64_t java_boot_class(struct java_objects *objects, struct jvm *jvm, const char *name)
+{
+	struct vmstructs *tables = &jvm->tables;
+	uint64_t next_loader = vmstructs_find(tables, "ClassLoaderData::_next");
+	uint64_t next_class = vmstructs_find(tables, "Klass::_next_link");
+	uint64_t loader = static_value(jvm, "ClassLoaderDataGraph::_head", 8), next;
+
+	/* It was the first to be made, and so is the last in the list. */
+	for (size_t i = 0; i < MAX_CLASSES && (next = jvm_word(&jvm->memory, loader + next_loader)); i++)
+		loader = next;
+	uint64_t klass = jvm_word(&jvm->memory, loader + vmstructs_find(tables, "ClassLoaderData::_klasses"));
+
+	for (size_t i = 0; i < MAX_CLASSES && klass; i++) {
+		if (class_is(objects, jvm, klass, name))
+			return klass;
+		klass = jvm_word(&jvm->memory, klass + next_class);
+	}
+	return 0;
+}
+
+uint64_t java_static_field(struct java_objects *objects, struct jvm *jvm, struct java_field *field)
+{
+	if (!field->klass)
+		return 0;
+	uint64_t handle = jvm_word(&jvm->memory, field->klass + vmstructs_find(&jvm->tables, "Klass::_java_mirror"));
+	uint64_t mirror = java_object_at(objects, jvm, handle);
+
+	field->offset = field->offset ?: field_offset(objects, jvm, field->klass, field->name);
+	return mirror && field->offset ? java_reference_at(objects, jvm->memory.process, mirror + field->offset) : 0;
+}
+
+/* The length follows the header. Before JDK 23, the elements were aligned to a word. */
+uint64_t java_array_elements(const struct java_objects *objects, struct jvm *jvm, uint64_t array,
+			     uint32_t *count_out)
+{
+	uint64_t length_at = objects->has_compact_headers ? 8 : objects->has_narrow_classes ? 12 : 16;
+
+	*count_out = jvm_u32(&jvm->memory, array + length_at);
+	return array + (jvm->version >= 23 ? length_at + 4 : roundup(length_at + 4, 8));
+}
+
 bool java_object_text(struct java_objects *objects, struct jvm *jvm, uint64_t string,
 		      struct buffer *out)
 {
@@ -258,13 +300,9 @@ bool java_object_text(struct java_objects *objects, struct jvm *jvm, uint64_t st
 	if (!is_chars && (array == string || !class_is(objects, jvm, klass, "[B")))
 		return false;
 
-	/* The length follows the header. Before JDK 23, the elements were aligned to a word. */
-	uint64_t length_at = objects->has_compact_headers ? 8 :
-			     objects->has_narrow_classes  ? 12 :
-							    16;
-	uint64_t elements =
-		array + (jvm->version >= 23 ? length_at + 4 : roundup(length_at + 4, 8));
-	size_t units = jvm_u32(&jvm->memory, array + length_at) / (is_wide && !is_chars ? 2 : 1);
+	uint32_t length;
+	uint64_t elements = java_array_elements(objects, jvm, array, &length);
+	size_t units = length / (is_wide && !is_chars ? 2 : 1);
 	uint16_t text[MAX_TEXT_UNITS];
 
 	units = MIN(units, MAX_TEXT_UNITS);

@@ -61,6 +61,16 @@ uint64_t java_object_field_address(struct java_objects *objects, struct jvm *jvm
 uint64_t java_object_field(struct java_objects *objects, struct jvm *jvm, uint64_t object,
 			   struct java_field *field);
 
+/** The class called @name of the boot loader; or 0. It searches them all. */
+uint64_t java_boot_class(struct java_objects *objects, struct jvm *jvm, const char *name);
+
+/** The object in the static @field, whose ->klass is set; or 0. */
+uint64_t java_static_field(struct java_objects *objects, struct jvm *jvm, struct java_field *field);
+
+/** Where the elements of @array begin. */
+uint64_t java_array_elements(const struct java_objects *objects, struct jvm *jvm, uint64_t array,
+			     uint32_t *count_out);
+
 /** Append the start of @string, a String or a char[], as UTF-8. */
 bool java_object_text(struct java_objects *objects, struct jvm *jvm, uint64_t string,
 		      struct buffer *out);

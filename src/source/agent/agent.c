@@ -4,6 +4,7 @@
 #include "format/reader.h"
 #include "source/agent/load.h"
 #include "source/agent/recorder.h"
+#include "source/awaits/recorder.h"
 #include "source/mono/launch.h"
 
 #include <fcntl.h>
@@ -26,6 +27,8 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 		return ENGINE_UNFIT;
 	if (!recording)
 		return process->runtime.is_managed ? ENGINE_FIT : ENGINE_UNFIT;
+	if (recording_wants(recording, SAMPLE_AWAIT))
+		return awaits_fit(subject, recording);
 	if (!recording_suits_sampling(recording, subject))
 		return ENGINE_UNFIT;
 	return (process ? process->runtime.loads_agent : may_load_agent(subject->command)) ?
@@ -38,6 +41,7 @@ const struct engine agent_engine = {
 	.summary = "true CPU time, with managed and native frames, by loading a small library",
 	.format = &nettrace_format,
 	.loads_agent = true,
+	.sees_awaits = true,
 	.fit = fit,
 	.diagnose = agent_diagnose,
 	.open = agent_open,

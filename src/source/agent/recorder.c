@@ -3,13 +3,15 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "runtime/async/awaiters.h"
+#include "runtime/runtime_image.h"
 #include "source/agent/blocks.h"
 #include "source/agent/load.h"
 #include "source/agent/precise.h"
+#include "source/awaits/recorder.h"
 #include "source/sampling/run.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 
 /* A signal handler cannot wake us cheaply, so the ring is emptied well before it can be full. */
@@ -58,6 +60,7 @@ struct recorder {
 	size_t endings;
 	bool has_listed; /* in this drain */
 	bool has_async_walker;
+	struct runtime_image runtime; /* which that reads */
 	unsigned async_tries; /* that are left, while a command's runtime starts */
 	uint64_t async_due_ns;
 	struct buffer scratch;
@@ -75,6 +78,7 @@ static void deinit(struct sampling_run *run)
 
 	agent_channel_deinit(&r->channel);
 	sampling_run_deinit(&r->run);
+	runtime_image_deinit(&r->runtime);
 	followed_blocks_destroy(r->blocks);
 	idmap_deinit(&r->inner_tids);
 	free(r->threads.items);
@@ -310,10 +314,15 @@ static struct error *add_async_walker(struct recorder *r)
 	struct sampled_process *sampled = sampled_process(r);
 	struct runtime_walker *walker;
 
-	if (r->has_async_walker || !wants_async(r) || !process->runtime.reports_jit_code ||
+	if (r->has_async_walker || !wants_async(r) || !process->runtime.create_async_walker ||
 	    !sampled || !sampled->feed)
 		return NULL;
-	TRY(clr_awaiters_create(process, r->channel.memory_fd, &sampled->feed->code, &walker));
+	runtime_image_deinit(&r->runtime);
+	TRY(runtime_image_init(&r->runtime, process, r->channel.memory_fd));
+	TRY(process->runtime.create_async_walker(
+		&(struct async_input){ process->target, &r->runtime.image, r->runtime.major,
+				       &r->run.sampler.table, .code = &sampled->feed->code },
+		&walker));
 	sampled_process_add_walker(sampled, walker);
 	r->has_async_walker = true;
 	return NULL;
@@ -503,9 +512,13 @@ static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 	return sampler_finish(sampler);
 }
 
-static bool is_managed(const struct runtime *runtime)
+/* The agent hands over the process's own view of its memory, and has no more to do. */
+static struct error *open_for_awaits(const struct request *request, struct feed **feed_out)
 {
-	return runtime->is_managed;
+	SCOPED(agent_channel_deinit) struct agent_channel channel = AGENT_CHANNEL_INIT;
+
+	TRY(agent_reach(&channel, request->subject->process, request->recording, request->diagnosis));
+	return awaits_open(request, fcntl(channel.memory_fd, F_DUPFD_CLOEXEC, 0), feed_out);
 }
 
 struct error *agent_open(const struct request *request, struct feed **feed_out)
@@ -520,9 +533,9 @@ struct error *agent_open(const struct request *request, struct feed **feed_out)
 			ERROR_USAGE,
 			"-e nativemem takes no interval: it samples by bytes, as finely as it can afford");
 	TRY(sampling_check_interval(request->recording));
-	if (!request->subject->process)
-		TRY(subject_launch(request->subject, is_managed, "a .NET runtime or a JVM",
-				   request->recording->timeout_ns));
+	TRY(subject_launch_managed(request->subject, request->recording->timeout_ns));
+	if (request->recording->kind == SAMPLE_AWAIT)
+		return open_for_awaits(request, feed_out);
 	struct recorder *r = NEW(struct recorder);
 
 	*r = (struct recorder){ .options = options ? *options : (struct agent_options){ 0 },

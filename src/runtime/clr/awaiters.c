@@ -1,7 +1,6 @@
-#include "runtime/async/awaiters.h"
+#include "runtime/clr/awaiters.h"
 
 #include "base/wait.h"
-#include "runtime/async/live.h"
 #include "runtime/clr/async_frames.h"
 #include "runtime/clr/peek.h"
 #include "runtime/dotnet/walker.h"
@@ -41,7 +40,7 @@ static const struct {
 
 struct awaiters {
 	struct runtime_walker base;
-	struct live_coreclr live;
+	struct coreclr clr;
 	struct heap_bounds bounds;
 	struct clr_async async;
 	struct async_frames frames;
@@ -91,7 +90,7 @@ static void add_box_rules(struct awaiters *a, const struct coreclr_type *box,
 
 static void learn_type(struct awaiters *a, const struct coreclr_type *own)
 {
-	if (own->is_array && own->table.parameters == a->live.clr.object_type)
+	if (own->is_array && own->table.parameters == a->clr.object_type)
 		add_rule(a, own->address, ((1 << LISTED_CONTINUATIONS) - 1) << ARRAY_DATA / 8,
 			 ARRAY_DATA + 8 * (LISTED_CONTINUATIONS - 1), false);
 	const struct async_type *type = clr_async_type(&a->async, own->address);
@@ -126,9 +125,9 @@ static void search_types(struct awaiters *a)
 	SCOPED(address_list_deinit) address_list modules = { 0 };
 	uint64_t cpu_ns = wait_cpu_ns();
 
-	coreclr_list_modules(&a->live.clr, &modules);
+	coreclr_list_modules(&a->clr, &modules);
 	VEC_EACH (module, &modules)
-		coreclr_each_type(&a->live.clr, *module, visit_type, a);
+		coreclr_each_type(&a->clr, *module, visit_type, a);
 	a->has_new_box = false;
 	a->search_due_ns =
 		wait_now_ns() + (a->search_due_ns ? SEARCH_REST * (wait_cpu_ns() - cpu_ns) : 0);
@@ -142,7 +141,7 @@ static void learn_from_copies(struct awaiters *a, const struct capture *capture)
 		if (copy->size && copy->words[0] % 8 == 0 &&
 		    (copy->words[0] < a->bounds.low || copy->words[0] >= a->bounds.high) &&
 		    is_new_type(a, copy->words[0]) &&
-		    coreclr_type_read(&a->live.clr, copy->words[0], &type))
+		    coreclr_type_read(&a->clr, copy->words[0], &type))
 			learn_type(a, &type);
 }
 
@@ -154,10 +153,10 @@ static void plan_copies(struct runtime_walker *self, struct heap_plan *plan)
 		search_types(a);
 	for (; a->planned < a->rules.count; a->planned++)
 		heap_plan_add(plan, a->rules.items[a->planned]);
-	coreclr_read_heap_bounds(&a->live.clr, &a->bounds);
+	coreclr_read_heap_bounds(&a->clr, &a->bounds);
 	plan->low = a->bounds.low;
 	plan->high = a->bounds.high;
-	plan->busy = a->live.clr.gc.invalid_count;
+	plan->busy = a->clr.gc.invalid_count;
 	plan->busy_width = sizeof(uint32_t);
 	plan->type_mask = UINT64_MAX;
 	heap_plan_start(plan, COPIES_ROOM);
@@ -344,7 +343,6 @@ static void finish(struct runtime_walker *self, struct walk *walk, const uint64_
 
 	if (!walk->capture->objects)
 		return;
-	a->frames.table = walk->table;
 	a->copies = heap_copies_access(walk->capture);
 	learn_from_copies(a, walk->capture);
 	for (size_t i = 0; i + 1 < count; i++) {
@@ -378,7 +376,7 @@ static void destroy(struct runtime_walker *self)
 
 	async_frames_deinit(&a->frames);
 	clr_async_deinit(&a->async);
-	live_coreclr_deinit(&a->live);
+	coreclr_deinit(&a->clr);
 	free(a->rules.items);
 	idmap_deinit(&a->seen_types);
 	idmap_deinit(&a->box_types);
@@ -389,12 +387,11 @@ static void destroy(struct runtime_walker *self)
 	free(a);
 }
 
-struct error *clr_awaiters_create(const struct process *process, int memory_fd,
-				  struct dotnet_code *code, struct runtime_walker **walker_out)
+struct error *clr_awaiters_create(const struct async_input *input, struct runtime_walker **walker_out)
 {
 	struct awaiters *a = NEW(struct awaiters);
-	struct error *err = live_coreclr_init(&a->live, process, memory_fd);
-	struct coreclr *clr = &a->live.clr;
+	struct error *err = coreclr_init(&a->clr, input->image, input->major);
+	struct coreclr *clr = &a->clr;
 	struct coreclr_type object;
 
 	if (!err && (!coreclr_read_heap_bounds(clr, &a->bounds) ||
@@ -412,8 +409,8 @@ struct error *clr_awaiters_create(const struct process *process, int memory_fd,
 					   .destroy = destroy };
 	a->objects = (struct process_access){ .read = read_object, .context = a };
 	a->async = (struct clr_async){ clr, &a->objects, object.module };
-	a->frames = (struct async_frames){ clr, process->target, &code->lines.pdbs,
-					   .running = &code->methods };
+	a->frames = (struct async_frames){ clr, input->target, &input->code->lines.pdbs, input->table,
+					   .running = &input->code->methods };
 	search_types(a);
 	*walker_out = &a->base;
 	return NULL;
