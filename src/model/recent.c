@@ -36,8 +36,7 @@ static void add_samples(struct recent_sum *sum, const struct profile *profile,
 		uint32_t leaf = sample->stack;
 
 		/* The class on top of an allocation, a lock or an exception is no method. */
-		if (sample_kind_has_labels(series->kind) && leaf &&
-		    stacks_parent(stacks, leaf) &&
+		if (sample_kind_has_labels(series->kind) && leaf && stacks_parent(stacks, leaf) &&
 		    profile->frames.items[stacks_frame(stacks, leaf)].kind == FRAME_LABEL)
 			leaf = stacks_parent(stacks, leaf);
 		for (uint32_t stack = leaf; stack; stack = stacks_parent(stacks, stack)) {

@@ -281,8 +281,7 @@ void application_print_table(struct buffer *out, const struct profile *profile,
 			      units_time(charges->idle_weight).text,
 			      units_percent(charges->idle_weight,
 					    charges->weight + charges->idle_weight));
-	if (charges->weight && series->kind != SAMPLE_WALL &&
-	    !sample_kind_is_from_runtime(series->kind))
+	if (charges->weight && series->kind != SAMPLE_WALL && !sample_kind_has_labels(series->kind))
 		print_split(out, charges);
 	print_processes(out, &t);
 }

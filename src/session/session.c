@@ -9,9 +9,9 @@
 #define DIAGNOSIS_TIMEOUT_NS NS_PER_S
 #define WITHOUT_AGENT "Without it, -e page-faults shows where memory grows"
 
-const struct engine *const engines[] = { &jcmd_engine,	&proc_engine, &procmem_engine, &perf_engine,
-					 &agent_engine, &jfr_engine,  &eventpipe_engine,
-					 &lttng_engine };
+const struct engine *const engines[] = { &jcmd_engine,	    &proc_engine,  &procmem_engine,
+					 &perf_engine,	    &agent_engine, &jfr_engine,
+					 &eventpipe_engine, &lttng_engine };
 const size_t engine_count = ARRAY_SIZE(engines);
 
 const struct engine *engine_find(const char *name)
@@ -230,7 +230,8 @@ struct error *session_record(struct session *session)
 		if (process && !diagnosis->cause && !is_final)
 			next->diagnose(process, DIAGNOSIS_TIMEOUT_NS, diagnosis);
 		/* Both engines that see awaits would read the same memory. */
-		is_final |= session->recording->kind == SAMPLE_AWAIT && err->kind == ERROR_UNSUPPORTED;
+		is_final |= session->recording->kind == SAMPLE_AWAIT &&
+			    err->kind == ERROR_UNSUPPORTED;
 		next = is_final ? NULL : next_engine(session, &tried);
 		session->refused(context, next,
 				 diagnosis->cause ? diagnosis->detail : err->message);

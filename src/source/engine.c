@@ -67,7 +67,9 @@ static bool is_managed(const struct runtime *runtime)
 
 struct error *subject_launch_managed(struct subject *subject, uint64_t timeout_ns)
 {
-	return subject->process ? NULL : subject_launch(subject, is_managed, "a .NET runtime or a JVM", timeout_ns);
+	return subject->process ?
+		       NULL :
+		       subject_launch(subject, is_managed, "a .NET runtime or a JVM", timeout_ns);
 }
 
 void recording_set_kinds(struct recording *recording, unsigned kinds)

@@ -141,7 +141,8 @@ struct engine {
 	struct error *(*open)(const struct request *request, struct feed **feed_out);
 };
 
-extern const struct engine procmem_engine, perf_engine, agent_engine, jfr_engine, eventpipe_engine, lttng_engine;
+extern const struct engine procmem_engine, perf_engine, agent_engine, jfr_engine, eventpipe_engine,
+	lttng_engine;
 
 /** These take only snapshots. */
 extern const struct engine jcmd_engine, proc_engine;

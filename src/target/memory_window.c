@@ -21,7 +21,8 @@ static bool read_window(void *context, uint64_t address, void *data, size_t size
 void memory_window_init(struct memory_window *window, const struct process_access *source,
 			size_t size)
 {
-	*window = (struct memory_window){ { .read = read_window, .context = window }, source, size };
+	*window =
+		(struct memory_window){ { .read = read_window, .context = window }, source, size };
 }
 
 void memory_window_deinit(struct memory_window *window)

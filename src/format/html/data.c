@@ -210,7 +210,7 @@ static void write_series(const struct page *page, const struct series *series,
 		      "\"hasTypes\":%s,\"hasRoutes\":%s,\"samples\":%" PRIu64 ",",
 		      kind->name, kind->measure,
 		      sample_kind_is_timed(series->kind) ? "true" : "false",
-		      sample_kind_is_from_runtime(series->kind) ? "true" : "false",
+		      sample_kind_has_labels(series->kind) ? "true" : "false",
 		      has_routes(page, series) ? "true" : "false", series->count);
 	describe_series(out, page->view, series);
 	write_lanes(out, profile, grid, series_has_threads(series) && !profile->info.lacks_threads);

@@ -387,7 +387,8 @@ static void destroy(struct runtime_walker *self)
 	free(a);
 }
 
-struct error *clr_awaiters_create(const struct async_input *input, struct runtime_walker **walker_out)
+struct error *clr_awaiters_create(const struct async_input *input,
+				  struct runtime_walker **walker_out)
 {
 	struct awaiters *a = NEW(struct awaiters);
 	struct error *err = coreclr_init(&a->clr, input->image, input->major);
@@ -409,8 +410,8 @@ struct error *clr_awaiters_create(const struct async_input *input, struct runtim
 					   .destroy = destroy };
 	a->objects = (struct process_access){ .read = read_object, .context = a };
 	a->async = (struct clr_async){ clr, &a->objects, object.module };
-	a->frames = (struct async_frames){ clr, input->target, &input->code->lines.pdbs, input->table,
-					   .running = &input->code->methods };
+	a->frames = (struct async_frames){ clr, input->target, &input->code->lines.pdbs,
+					   input->table, .running = &input->code->methods };
 	search_types(a);
 	*walker_out = &a->base;
 	return NULL;

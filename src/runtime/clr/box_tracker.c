@@ -36,7 +36,8 @@ static uint64_t gap_end(const struct scan_gap *gap)
 }
 
 /* @start and @end must lie between objects. If they turn out not to, all is read again. */
-static void scan(struct box_tracker *t, struct tracked_region *tracked, uint64_t start, uint64_t end)
+static void scan(struct box_tracker *t, struct tracked_region *tracked, uint64_t start,
+		 uint64_t end)
 {
 	t->scan.boxes.count = 0;
 	if (start < end && !box_scan_region(&t->scan, &(struct gc_region){ start, end }))

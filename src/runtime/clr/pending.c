@@ -65,7 +65,8 @@ static bool look_at_box(struct pending *p, struct pending_waits *look, uint64_t 
 	/* The method that it awaits has a chain of its own. */
 	if (awaited && awaited->role == ASYNC_BOX && !is_ready)
 		return true;
-	const char *label = is_ready ? "thread pool queue" : clr_async_label(&p->async, box.awaited);
+	const char *label = is_ready ? "thread pool queue" :
+				       clr_async_label(&p->async, box.awaited);
 
 	p->chain.count = 0;
 	if (*label)

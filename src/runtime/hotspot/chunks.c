@@ -86,10 +86,12 @@ static void plan(struct stack_chunks *c, struct jvm *jvm, const struct walk *wal
 		return;
 	java_objects_plan(&c->objects, jvm, c->plan);
 	c->plan->marker = at->ip;
-	heap_plan_add(c->plan, (struct heap_rule){ c->continuation_class, link_at(c, &c->tail),
-						   (uint16_t)(c->tail.offset + 16), .is_start = true });
-	heap_plan_add(c->plan, (struct heap_rule){ c->chunk_class, link_at(c, &c->parent),
-						   (uint16_t)c->stack_at, (uint16_t)c->size.offset });
+	heap_plan_add(c->plan,
+		      (struct heap_rule){ c->continuation_class, link_at(c, &c->tail),
+					  (uint16_t)(c->tail.offset + 16), .is_start = true });
+	heap_plan_add(c->plan,
+		      (struct heap_rule){ c->chunk_class, link_at(c, &c->parent),
+					  (uint16_t)c->stack_at, (uint16_t)c->size.offset });
 	heap_plan_start(c->plan, HEAP_MAX_COPIES);
 }
 
@@ -123,10 +125,12 @@ static bool step_interpreted(struct chunk_walk *w)
 							  w->walk->capture->time_ns);
 
 	/* From JDK 24, Object.wait() unmounts a thread inside a native method. */
-	if (fp < w->sp || !method || (method->code_size && bytecode - method->bytecodes >= method->code_size))
+	if (fp < w->sp || !method ||
+	    (method->code_size && bytecode - method->bytecodes >= method->code_size))
 		return false;
 	code_sites_push_method(sites, w->walk, method,
-			       method->code_size ? (int32_t)(bytecode - method->bytecodes) : BCI_NONE,
+			       method->code_size ? (int32_t)(bytecode - method->bytecodes) :
+						   BCI_NONE,
 			       RUNS_INTERPRETED);
 	/* The locals of the last frame reach to the end. */
 	w->sp = relative(w, fp, fp - slot + 8) + 8 >= w->end ? w->end : fp + 16;
@@ -209,7 +213,8 @@ bool stack_chunks_push_all(const struct stack_chunks *chunks, struct code_sites 
 	for (size_t i = 0; i < MAX_CHUNKS; i++) {
 		uint64_t chunk = java_reference_at(&chunks->objects, memory, link);
 
-		if (!chunk || java_object_type(&chunks->objects, memory, chunk) != chunks->chunk_class ||
+		if (!chunk ||
+		    java_object_type(&chunks->objects, memory, chunk) != chunks->chunk_class ||
 		    !push_chunk(chunks, &w, chunk))
 			break;
 		link = chunk + chunks->parent.offset;

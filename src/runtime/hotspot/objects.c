@@ -254,9 +254,11 @@ uint64_t java_boot_class(struct java_objects *objects, struct jvm *jvm, const ch
 	uint64_t loader = static_value(jvm, "ClassLoaderDataGraph::_head", 8), next;
 
 	/* It was the first to be made, and so is the last in the list. */
-	for (size_t i = 0; i < MAX_CLASSES && (next = jvm_word(&jvm->memory, loader + next_loader)); i++)
+	for (size_t i = 0; i < MAX_CLASSES && (next = jvm_word(&jvm->memory, loader + next_loader));
+	     i++)
 		loader = next;
-	uint64_t klass = jvm_word(&jvm->memory, loader + vmstructs_find(tables, "ClassLoaderData::_klasses"));
+	uint64_t klass = jvm_word(&jvm->memory,
+				  loader + vmstructs_find(tables, "ClassLoaderData::_klasses"));
 
 	for (size_t i = 0; i < MAX_CLASSES && klass; i++) {
 		if (class_is(objects, jvm, klass, name))
@@ -270,18 +272,23 @@ uint64_t java_static_field(struct java_objects *objects, struct jvm *jvm, struct
 {
 	if (!field->klass)
 		return 0;
-	uint64_t handle = jvm_word(&jvm->memory, field->klass + vmstructs_find(&jvm->tables, "Klass::_java_mirror"));
+	uint64_t handle = jvm_word(
+		&jvm->memory, field->klass + vmstructs_find(&jvm->tables, "Klass::_java_mirror"));
 	uint64_t mirror = java_object_at(objects, jvm, handle);
 
 	field->offset = field->offset ?: field_offset(objects, jvm, field->klass, field->name);
-	return mirror && field->offset ? java_reference_at(objects, jvm->memory.process, mirror + field->offset) : 0;
+	return mirror && field->offset ?
+		       java_reference_at(objects, jvm->memory.process, mirror + field->offset) :
+		       0;
 }
 
 /* The length follows the header. Before JDK 23, the elements were aligned to a word. */
 uint64_t java_array_elements(const struct java_objects *objects, struct jvm *jvm, uint64_t array,
 			     uint32_t *count_out)
 {
-	uint64_t length_at = objects->has_compact_headers ? 8 : objects->has_narrow_classes ? 12 : 16;
+	uint64_t length_at = objects->has_compact_headers ? 8 :
+			     objects->has_narrow_classes  ? 12 :
+							    16;
 
 	*count_out = jvm_u32(&jvm->memory, array + length_at);
 	return array + (jvm->version >= 23 ? length_at + 4 : roundup(length_at + 4, 8));

@@ -85,7 +85,8 @@ struct parked {
 static uint64_t field_of(struct parked *p, uint64_t object, struct java_field *field)
 {
 	struct jvm *jvm = &p->sites.jvm;
-	uint64_t address = object ? java_object_field_address(&p->chunks.objects, jvm, object, field) : 0;
+	uint64_t address =
+		object ? java_object_field_address(&p->chunks.objects, jvm, object, field) : 0;
 
 	return address ? java_reference_at(&p->chunks.objects, jvm->memory.process, address) : 0;
 }
@@ -100,8 +101,9 @@ static void each_key(struct parked *p, uint64_t set, void (*visit)(struct parked
 
 	memory_window_init(&buckets, p->sites.jvm.memory.process, BUCKET_WINDOW);
 	for (uint64_t i = 0; i < count && ++p->reads < MAX_READS_PER_LOOK; i++) {
-		uint64_t node = java_reference_at(objects, &buckets.access,
-						  first + i * (objects->has_narrow_references ? 4 : 8));
+		uint64_t node =
+			java_reference_at(objects, &buckets.access,
+					  first + i * (objects->has_narrow_references ? 4 : 8));
 
 		for (node = field_of(p, node, &p->fields[TREE_FIRST]) ?: node;
 		     node && ++p->reads < MAX_READS_PER_LOOK;
@@ -112,7 +114,8 @@ static void each_key(struct parked *p, uint64_t set, void (*visit)(struct parked
 
 static bool frame_starts(const struct walk *walk, size_t index, const char *prefix)
 {
-	return text_starts_with(frame_table_get(walk->table, walk->frames.items[index])->name, prefix);
+	return text_starts_with(frame_table_get(walk->table, walk->frames.items[index])->name,
+				prefix);
 }
 
 static bool is_plumbing(const struct walk *walk, size_t index)
@@ -132,14 +135,16 @@ static void add_wait(struct parked *p)
 		if (frame_starts(walk, top, JDK_POLLER))
 			return;
 	/* Nothing else unmounts a thread without a call. */
-	bool is_at_monitor = !top && walk->frames.count > 1 && !frame_starts(walk, 0, "java.lang.Object.wait");
+	bool is_at_monitor = !top && walk->frames.count > 1 &&
+			     !frame_starts(walk, 0, "java.lang.Object.wait");
 
 	VEC_SHIFT(&walk->frames, top);
 	uint32_t stack = pending_waits_stack(p->look, &walk->frames);
 
 	if (is_at_monitor)
-		stack = stacks_push(&p->look->stacks, stack,
-				    walk_intern(walk, &(struct frame_text){ FRAME_LABEL, "monitor" }));
+		stack = stacks_push(
+			&p->look->stacks, stack,
+			walk_intern(walk, &(struct frame_text){ FRAME_LABEL, "monitor" }));
 	VEC_PUSH(&p->look->waits, stack);
 }
 
@@ -149,13 +154,15 @@ static void visit_thread(struct parked *p, uint64_t thread)
 	uint64_t continuation = field_of(p, thread, &p->fields[THREAD_CONTINUATION]);
 
 	/* One that has not begun, or has ended, has no chunk. */
-	if (!field_of(p, continuation, &p->chunks.tail) || field_of(p, thread, &p->fields[THREAD_CARRIER]))
+	if (!field_of(p, continuation, &p->chunks.tail) ||
+	    field_of(p, thread, &p->fields[THREAD_CARRIER]))
 		return;
 	walk->frames.count = 0;
 	memory_window_forget(&p->window);
 	if (!stack_chunks_learn(&p->chunks, &p->sites.jvm, continuation) ||
 	    !stack_chunks_push_all(&p->chunks, &p->sites, walk, &p->window.access, continuation))
-		walk_push(walk, walk_intern(walk, &(struct frame_text){ FRAME_CUT, "[broken stack]" }));
+		walk_push(walk,
+			  walk_intern(walk, &(struct frame_text){ FRAME_CUT, "[broken stack]" }));
 	if (!field_of(p, thread, &p->fields[THREAD_CARRIER]))
 		add_wait(p);
 }
@@ -189,12 +196,14 @@ static bool take_look(struct await_reader *reader, struct pending_waits *look)
 	if (!epoch)
 		return false;
 	/* The classes are loaded with the first thread that needs them. */
-	if (!(p->registry.klass && p->root_threads.klass) && p->capture.time_ns >= p->search_due_ns) {
+	if (!(p->registry.klass && p->root_threads.klass) &&
+	    p->capture.time_ns >= p->search_due_ns) {
 		p->registry.klass = java_boot_class(&p->chunks.objects, jvm, CONTAINERS);
 		p->root_threads.klass = java_boot_class(&p->chunks.objects, jvm, ROOT_CONTAINER);
 		p->search_due_ns = p->capture.time_ns + CLASS_SEARCH_NS;
 		if (p->registry.klass && !p->root_threads.klass)
-			reader->caveat = "with -Djdk.trackAllThreads=false, only the virtual threads of executors are seen";
+			reader->caveat =
+				"with -Djdk.trackAllThreads=false, only the virtual threads of executors are seen";
 	}
 	p->look = look;
 	p->reads = 0;
@@ -224,18 +233,20 @@ static struct error *open_jvm(struct parked *p, const struct clr_image *image)
 	SCOPED(mem_drop) char *problem = NULL;
 
 	jvm->memory.process = image->memory;
-	bool is_ready = libjvm.binary && jvm_open(jvm, &libjvm, &problem) == JVM_READY &&
-			blobs_init(&p->sites.blobs, jvm) &&
-			jvm_u32(&jvm->memory, vmstructs_find(&jvm->tables, "Threads::_number_of_threads"));
+	bool is_ready =
+		libjvm.binary && jvm_open(jvm, &libjvm, &problem) == JVM_READY &&
+		blobs_init(&p->sites.blobs, jvm) &&
+		jvm_u32(&jvm->memory, vmstructs_find(&jvm->tables, "Threads::_number_of_threads"));
 
 	binary_close(libjvm.binary);
 	if (!is_ready)
 		return error_create(ERROR_UNSUPPORTED, "the JVM cannot be read: %s",
 				    problem ?: "it is still starting");
 	if (jvm->version < FIRST_VERSION)
-		return error_create(ERROR_UNSUPPORTED,
-				    "JDK %u has no virtual threads; -e wall shows where its threads wait",
-				    jvm->version);
+		return error_create(
+			ERROR_UNSUPPORTED,
+			"JDK %u has no virtual threads; -e wall shows where its threads wait",
+			jvm->version);
 	if (!stack_chunks_can_read(&p->chunks, jvm))
 		return error_create(ERROR_UNSUPPORTED,
 				    "ZGC and Shenandoah move virtual threads while they are read; "

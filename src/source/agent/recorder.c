@@ -517,7 +517,8 @@ static struct error *open_for_awaits(const struct request *request, struct feed 
 {
 	SCOPED(agent_channel_deinit) struct agent_channel channel = AGENT_CHANNEL_INIT;
 
-	TRY(agent_reach(&channel, request->subject->process, request->recording, request->diagnosis));
+	TRY(agent_reach(&channel, request->subject->process, request->recording,
+			request->diagnosis));
 	return awaits_open(request, fcntl(channel.memory_fd, F_DUPFD_CLOEXEC, 0), feed_out);
 }
 

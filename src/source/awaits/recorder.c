@@ -53,8 +53,9 @@ static void write_look(struct recorder *r, uint64_t now_ns)
 		if (i < waits->count && waits->items[i] == waits->items[first])
 			continue;
 		stacks_unfold(&r->look.stacks, waits->items[first], &r->frames);
-		sample_file_own_sample(file, &r->thread, MAX(r->looked_ns, file->start_ns), &r->frames,
-				       SAMPLE_AWAIT, (i - first) * (now_ns - r->looked_ns));
+		sample_file_own_sample(file, &r->thread, MAX(r->looked_ns, file->start_ns),
+				       &r->frames, SAMPLE_AWAIT,
+				       (i - first) * (now_ns - r->looked_ns));
 		first = i;
 	}
 	r->looked_ns = now_ns;
@@ -105,7 +106,8 @@ static void take_last_look(struct recorder *r, uint64_t end_ns)
 {
 	uint64_t deadline_ns = wait_now_ns() + LAST_LOOK_NS;
 
-	while (end_ns > r->looked_ns && target_is_alive(r->run.target) && wait_now_ns() < deadline_ns)
+	while (end_ns > r->looked_ns && target_is_alive(r->run.target) &&
+	       wait_now_ns() < deadline_ns)
 		if (look(r))
 			write_look(r, end_ns);
 		else
@@ -123,9 +125,10 @@ static struct error *stop(struct sampling_run *run, uint64_t end_ns)
 
 	if (r->looks < FEW_LOOKS && mean_ns > 2 * r->interval_ns) {
 		SCOPED(mem_drop)
-		char *text = mem_printf("to bound the cost, or because of GCs, awaits were looked at only %s "
-					"times; a longer recording gives better figures",
-					units_count(r->looks).text);
+		char *text = mem_printf(
+			"to bound the cost, or because of GCs, awaits were looked at only %s "
+			"times; a longer recording gives better figures",
+			units_count(r->looks).text);
 
 		gaps_caveat(&sampler->gaps, &sampler->file, text);
 	}
@@ -168,8 +171,10 @@ static struct error *start(struct recorder *r)
 	struct error *err;
 
 	if (!process->runtime.open_awaits)
-		return error_create(ERROR_UNSUPPORTED, "%s does not tell of its awaits", process->runtime.name);
-	while ((err = open_reader(r)) && wait_now_ns() < deadline_ns && target_is_alive(process->target) &&
+		return error_create(ERROR_UNSUPPORTED, "%s does not tell of its awaits",
+				    process->runtime.name);
+	while ((err = open_reader(r)) && wait_now_ns() < deadline_ns &&
+	       target_is_alive(process->target) &&
 	       wait_for(-1, 0, wait_now_ns() + START_RETRY_NS) != WAIT_INTERRUPTED)
 		error_destroy(err);
 	if (err)
@@ -178,7 +183,8 @@ static struct error *start(struct recorder *r)
 	/* The first look reads the whole heap, which is no reason to put the next one off. */
 	look(r);
 	/* No thread has these stacks, so they are given to the first. */
-	r->thread = (struct file_thread){ (uint64_t)process->target->inner_pid, (uint64_t)process->target->inner_pid };
+	r->thread = (struct file_thread){ (uint64_t)process->target->inner_pid,
+					  (uint64_t)process->target->inner_pid };
 	r->run.feed.start_ns = r->run.checked_ns = r->looked_ns = wait_now_ns();
 	r->due_ns = r->looked_ns + r->interval_ns;
 	sampling_run_begin(&r->run, r->interval_ns);

@@ -1,10 +1,9 @@
 /* A .NET heap, read from the process's memory. */
 #include "base/fd.h"
-#include "runtime/runtime_file.h"
+#include "runtime/runtime_image.h"
 #include "source/agent/load.h"
 #include "source/clr_heap/snapshot.h"
 #include "target/memory.h"
-#include "target/memory_view.h"
 
 static bool fits(const struct process *process)
 {
@@ -15,18 +14,11 @@ static struct error *read_through(const struct heap_request *request, unsigned m
 				  bool may_stop, struct heap_graph *graph)
 {
 	const struct process *process = request->process;
-	SCOPED(memory_view_deinit) struct memory_view view;
-
-	memory_view_init(&view, process->target, fd);
-	SCOPED(runtime_file_deinit) struct runtime_file found = { 0 };
-
-	if (!runtime_file_init(&found, process))
-		return error_create(ERROR_UNSUPPORTED, "the runtime's file cannot be opened");
-	struct clr_image image = { &view.live, &view.constants, found.file, found.path,
-				   found.bias };
+	SCOPED(runtime_image_deinit) struct runtime_image image = { 0 };
 	SCOPED(clr_runtime_drop) struct clr_runtime *runtime = NULL;
 
-	TRY(process->runtime.open_clr(&image, major, &runtime));
+	TRY(runtime_image_init(&image, process, fd));
+	TRY(process->runtime.open_clr(&image.image, major, &runtime));
 	return clr_snapshot(request, runtime, may_stop, graph);
 }
 
