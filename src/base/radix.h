@@ -9,6 +9,8 @@
 static ALWAYS_INLINE void radix_sort(void *items, size_t count, size_t size,
 				     uint64_t (*key_of)(const void *item))
 {
+	if (count < 2)
+		return;
 	SCOPED(mem_drop) char *spare = mem_resize(NULL, count, size);
 	char *from = items, *to = spare;
 	uint64_t varying = 0;

@@ -26,6 +26,8 @@ void dotnet_methods_deinit(struct dotnet_methods *methods)
 	free(methods->module_names.items);
 	free(methods->last_with_name.items);
 	free(methods->frames.items);
+	idmap_deinit(&methods->raw_hashes);
+	id_list_deinit(&methods->raw_strings);
 	buffer_deinit(&methods->scratch);
 }
 
@@ -34,14 +36,27 @@ static uint32_t intern_scratch(struct dotnet_methods *m)
 	return strtab_intern(&m->strings, m->scratch.data, m->scratch.size);
 }
 
-static uint32_t read_string(struct dotnet_methods *m, struct cursor *c)
+static uint32_t intern_utf16(struct dotnet_methods *m, struct utf16 text)
 {
-	struct utf16 text = cursor_utf16z(c);
-
 	text.units = MIN(text.units, MAX_NAME_UNITS);
 	m->scratch.size = 0;
 	text_from_utf16(&m->scratch, text);
 	return intern_scratch(m);
+}
+
+static uint64_t hash_of(struct utf16 text)
+{
+	return XXH3_64bits(text.data, 2 * text.units);
+}
+
+/* For text that many methods share, and that is converted only once. */
+static uint32_t intern_shared(struct dotnet_methods *m, struct utf16 text, uint64_t hash)
+{
+	uint32_t id = idmap_intern(&m->raw_hashes, hash);
+
+	if (id == m->raw_strings.count)
+		VEC_PUSH(&m->raw_strings, intern_utf16(m, text));
+	return m->raw_strings.items[id];
 }
 
 static uint32_t module_index(struct dotnet_methods *m, uint64_t module_id)
@@ -122,22 +137,20 @@ uint32_t dotnet_methods_add(struct dotnet_methods *methods, const char *module,
 /* Each rundown and each tier reports a method again, so look up its raw bytes first. */
 static uint32_t read_names(struct dotnet_methods *m, struct cursor *c, uint64_t module_id)
 {
-	struct cursor names = *c;
+	struct utf16 type = cursor_utf16z(c), name = cursor_utf16z(c), signature = cursor_utf16z(c);
 
-	for (int i = 0; i < 3; i++)
-		cursor_utf16z(c);
 	if (c->problem)
 		return CODE_NONE;
-	uint32_t index =
-		idmap_intern(&m->method_ids, XXH3_64bits_withSeed(names.data + names.pos,
-								  c->pos - names.pos, module_id));
+	const uint64_t hashes[] = { hash_of(type), hash_of(signature), hash_of(name), module_id };
+	uint32_t index = idmap_intern(&m->method_ids, XXH3_64bits(hashes, sizeof(hashes)));
+
 	if (index < m->methods.count)
 		return index;
 
 	struct dotnet_method method = { .module = module_index(m, module_id) };
-	method.type = read_string(m, &names);
-	method.name = read_string(m, &names);
-	method.signature = read_string(m, &names);
+	method.type = intern_shared(m, type, hashes[0]);
+	method.name = intern_utf16(m, name);
+	method.signature = intern_shared(m, signature, hashes[1]);
 	append(m, method);
 	return index;
 }

@@ -36,6 +36,8 @@ struct dotnet_methods {
 	VEC(uint32_t) module_names;
 	VEC(uint32_t) last_with_name;
 	VEC(struct dotnet_frame) frames;
+	struct idmap raw_hashes; /* of types and signatures, as events have them */
+	id_list raw_strings;
 	struct buffer scratch;
 };
 

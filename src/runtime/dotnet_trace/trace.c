@@ -1,5 +1,6 @@
 #include "runtime/dotnet_trace/trace.h"
 
+#include "base/radix.h"
 #include "base/text.h"
 #include "model/profile_metrics.h"
 #include "protocol/request_events.h"
@@ -20,7 +21,7 @@
 
 /* Something that changes how the samples after it are read, or that is read as they are. */
 struct marker {
-	uint64_t time_ns, order;
+	uint64_t time_ns;
 	enum { MARKER_CODE, MARKER_THREAD_CPU, MARKER_PROCESS_CPU, MARKER_OCCURRENCE } kind;
 	union {
 		struct own_thread_cpu cpu;
@@ -53,7 +54,6 @@ struct dotnet_trace {
 	/* Events that are queued until they can be sorted by time. */
 	VEC(struct thread_sample) samples;
 	VEC(struct marker) markers;
-	uint64_t marker_count;
 
 	bool has_rundown;
 	struct buffer text, other_text;
@@ -168,18 +168,20 @@ void dotnet_trace_samples(struct dotnet_trace *trace, const struct dotnet_sample
 {
 	VEC_RESERVE(&trace->samples, trace->samples.count + count);
 	struct thread_sample *waiting = trace->samples.items + trace->samples.count;
+	const struct idmap *threads = &trace->profile->thread_index;
+	uint32_t thread = 0;
 
 	trace->samples.count += count;
 	trace->occurrences.has_timed_samples = true;
 	for (size_t i = 0; i < count; i++) {
-		uint32_t thread = idmap_find(&trace->profile->thread_index, samples[i].tid);
-
+		/* The sampler goes round the threads in one order, in which they were numbered too. */
+		if (UNLIKELY(++thread >= threads->keys.count ||
+			     threads->keys.items[thread] != samples[i].tid))
+			thread = profile_thread(trace->profile, samples[i].tid);
 		waiting[i] = (struct thread_sample){
 			.time_ns = samples[i].time_ns,
 			.stack = samples[i].stack,
-			.thread = LIKELY(thread != IDMAP_NONE) ?
-					  thread :
-					  profile_thread(trace->profile, samples[i].tid),
+			.thread = thread,
 			.in_managed_code = samples[i].type == SAMPLE_TYPE_MANAGED,
 			.after_loss = samples[i].after_loss,
 		};
@@ -188,7 +190,6 @@ void dotnet_trace_samples(struct dotnet_trace *trace, const struct dotnet_sample
 
 static void add_marker(struct dotnet_trace *t, struct marker marker)
 {
-	marker.order = t->marker_count++;
 	if (dotnet_trace_wants_stacks(t))
 		VEC_PUSH(&t->markers, marker);
 }
@@ -214,11 +215,9 @@ static void take_occurrence(struct dotnet_trace *t, struct occurrence occurrence
 	occurrences_add(&t->occurrences, &occurrence);
 }
 
-static int by_time(const void *left, const void *right)
+static uint64_t time_of(const void *marker)
 {
-	const struct marker *a = left, *b = right;
-
-	return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->order, b->order);
+	return ((const struct marker *)marker)->time_ns;
 }
 
 /* Account for the waiting samples from @first on that are before @time_ns. Returns the next. */
@@ -246,7 +245,7 @@ void dotnet_trace_settle(struct dotnet_trace *trace, uint64_t time_ns)
 		time_ns = UINT64_MAX;
 	if (!time_ns)
 		return;
-	VEC_SORT(&trace->markers, by_time);
+	VEC_RADIX_SORT(&trace->markers, time_of);
 	for (; markers < trace->markers.count && trace->markers.items[markers].time_ns < time_ns;
 	     markers++) {
 		const struct marker *marker = &trace->markers.items[markers];
