@@ -1,19 +1,35 @@
 #include "model/metric_row.h"
 
+static double latest_value(const struct metric_series *series, uint64_t oldest_ns,
+			   uint64_t *shown_ns)
+{
+	size_t end = series->points.count,
+	       first = VEC_COUNT_UP_TO(&series->points, end_ns, *shown_ns);
+	const struct metric_point *last = end ? &series->points.items[end - 1] : NULL;
+
+	if (!last || (first == end && last->end_ns < oldest_ns))
+		return NAN;
+	*shown_ns = last->end_ns;
+	return series->info.is_rate && first + 1 < end ? metric_join(series, first, end).mean :
+							 last->last;
+}
+
 void metric_row_set(struct metric_row *row, const struct metric_reading *reading,
 		    uint64_t max_age_ns)
 {
+	uint64_t oldest_ns = reading->time_ns - MIN(max_age_ns, reading->time_ns);
+
 	row->time_ns = reading->time_ns;
 	row->window_ns = reading->window_ns;
 	row->values.count = 0;
-	VEC_EACH (series, &row->metrics->series) {
-		size_t count = series->points.count;
-		const struct metric_point *last = count ? &series->points.items[count - 1] : NULL;
-		double value = series->is_measured ? reading->values[row->values.count] :
-			       last && last->end_ns + max_age_ns >= reading->time_ns ? last->last :
-										       NAN;
+	for (size_t i = 0; i < row->metrics->series.count; i++) {
+		const struct metric_series *series = &row->metrics->series.items[i];
 
-		VEC_PUSH(&row->values, value);
+		if (i == row->shown_ns.count)
+			VEC_PUSH(&row->shown_ns, 0);
+		VEC_PUSH(&row->values, series->is_measured ? reading->values[i] :
+							     latest_value(series, oldest_ns,
+									  &row->shown_ns.items[i]));
 	}
 }
 

@@ -10,16 +10,18 @@ struct metric_row {
 
 	uint64_t time_ns, window_ns;
 	VEC(double) values; /* one for each series; NAN where it is not known */
+	VEC(uint64_t) shown_ns; /* live: the end of each series' last point that a row has had */
 };
 
 static inline void metric_row_deinit(struct metric_row *row)
 {
 	free(row->values.items);
+	free(row->shown_ns.items);
 }
 
 /**
  * Fill @row from a live @reading. What another source gives comes at times of its own: for that it
- * takes the last value, unless that is older than @max_age_ns.
+ * takes the last value, unless that is older than @max_age_ns; of a rate, the mean of all new ones.
  */
 void metric_row_set(struct metric_row *row, const struct metric_reading *reading,
 		    uint64_t max_age_ns);

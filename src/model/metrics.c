@@ -65,7 +65,7 @@ static void add_point(struct metric_series *series, struct metric_point point)
 		series->in_last++;
 		return;
 	}
-	if (series->points.count == METRIC_MAX_POINTS)
+	if (last && series->points.count == METRIC_MAX_POINTS)
 		halve(series);
 	VEC_PUSH(&series->points, point);
 	series->in_last = 1;

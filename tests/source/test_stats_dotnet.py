@@ -97,6 +97,7 @@ def test_it_agrees_with_proc(newest_runtime):
 
 
 def test_it_agrees_with_dotnet_counters(runtime, newest_runtime, tmp_path):
+    needs(runtime, 6)
     tool, theirs = fetch_or_skip("dotnet-counters"), tmp_path / "theirs.csv"
 
     def their_values(name):

@@ -266,7 +266,7 @@ static bool add_free_space(const struct gc *gc, uint64_t heap, uint64_t sums[GEN
 	size_t distance = gc->generation_start == CLR_ABSENT ? FREE_SPACE_WORDS :
 							       FREE_SPACE_WORDS_WITH_SEGMENTS;
 
-	if (!process_read(gc->memory, heap + gc->generations, table, GENERATIONS * 8 * words))
+	if (!process_read(gc->memory, heap + gc->generations, table, 8 * words * GENERATIONS))
 		return false;
 	for (size_t at = words; at-- > distance;) {
 		size_t number = 0;

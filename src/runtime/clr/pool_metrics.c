@@ -14,7 +14,7 @@
 #define ARRAY_DATA 16
 #define MAX_QUEUES 8
 #define MAX_OBJECTS 100000
-#define MAX_LOOKUPS 6
+#define MAX_LOOKUP_GAP 64 /* in readings */
 
 enum root { ROOT_POOL, ROOT_WORK, ROOT_LOCAL_QUEUES, ROOTS };
 
@@ -45,7 +45,7 @@ struct pool_metrics {
 	uint64_t type_slots[ROOTS]; /* where the runtime notes each type once it is loaded */
 	uint64_t statics[ROOTS];
 	struct pool_layout layout;
-	unsigned lookups;
+	unsigned lookup_gap, readings_to_lookup;
 
 	/* Of one reading. */
 	bool lacks_layout, is_torn;
@@ -266,13 +266,17 @@ bool pool_metrics_read(struct pool_metrics *pool, double *totals)
 		return true;
 	if (!pool->lacks_layout)
 		return false;
-	if (pool->lookups == MAX_LOOKUPS)
+	/* A type may be loaded long before its objects are made. */
+	if (pool->readings_to_lookup) {
+		pool->readings_to_lookup--;
 		return true;
+	}
 	/* The class library's names take a megabyte, so they are not kept between look-ups. */
 	SCOPED(coreclr_deinit) struct coreclr clr = { 0 };
 	struct error *err = coreclr_init(&clr, pool->image, pool->major);
 
-	pool->lookups++;
+	pool->readings_to_lookup = pool->lookup_gap / 4;
+	pool->lookup_gap = MIN(2 * pool->lookup_gap + 1, 4 * MAX_LOOKUP_GAP);
 	if (!err)
 		look_up(pool, &clr);
 	error_destroy(err);

@@ -3,7 +3,7 @@
 
 #include "base/slice.h"
 
-#define MAX_WINDOW_S 1e6
+#define MAX_WINDOW_S 1000000
 #define MAX_QUANTILES 16
 #define NS_PER_TICK 100
 #define MEGABYTE 1e6
