@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "model/charges.h"
 #include "model/filter.h"
+#include "runtime/purposes.h"
 
 /* A recursion through up to this many functions is shown once. */
 #define MAX_CYCLE 8
@@ -154,20 +155,23 @@ void stack_print_place(struct buffer *out, const struct profile *profile, uint32
 void stack_print_call(struct buffer *out, const struct profile *profile, uint32_t stack)
 {
 	uint32_t charged = charge_of(profile, stack).frame, found = charged;
+	bool has_method = false;
 
-	/* The innermost method; or else the native function that the charged one called. */
-	for (; stack; stack = stacks_parent(&profile->stacks, stack)) {
+	/* The outermost method that is known to wait; else the innermost; else a native function.
+	 */
+	for (; stack && stacks_frame(&profile->stacks, stack) != charged;
+	     stack = stacks_parent(&profile->stacks, stack)) {
 		uint32_t id = stacks_frame(&profile->stacks, stack);
 		enum frame_kind kind = profile->frames.items[id].kind;
 		const char *name = profile_frame_name(profile, id);
+		enum purpose purpose = runtime_purpose_of(name);
 
-		if (id == charged)
-			break;
 		if (*name == '[' || kind == FRAME_UNNAMED || strstr(name, "IL_STUB"))
 			continue;
-		found = id;
-		if (frame_kind_is_managed(kind))
-			break;
+		if (!has_method || purpose == PURPOSE_AWAIT || purpose == PURPOSE_LOCK ||
+		    purpose == PURPOSE_SLEEP)
+			found = id;
+		has_method |= frame_kind_is_managed(kind);
 	}
 	if (found == charged)
 		return;

@@ -18,5 +18,5 @@ bool stack_has_application(const struct profile *profile, uint32_t stack);
 /** "Shop.Log.Write (Log.cs:12)": the application's innermost method, or else the innermost. */
 void stack_print_place(struct buffer *out, const struct profile *profile, uint32_t stack);
 
-/** ", in Interop.Sys.Write": the innermost method further in than that, if there is one. */
+/** ", in Interop.Sys.Write": what that waits in, if it has called anything. */
 void stack_print_call(struct buffer *out, const struct profile *profile, uint32_t stack);

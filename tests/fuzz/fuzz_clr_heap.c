@@ -2,8 +2,11 @@
  * A real .NET process's memory, with changes. FUZZ_DOTNET is the pid of an idle one, CoreCLR or
  * NativeAOT. The input is also given to the reader of EventPipe's heap events.
  */
+#include "base/wait.h"
 #include "fuzz.h"
 #include "patches.h"
+#include "runtime/clr/awaits.h"
+#include "runtime/clr/locks.h"
 #include "runtime/clr/walker.h"
 #include "runtime/metric_reader.h"
 #include "runtime/runtime_file.h"
@@ -38,6 +41,30 @@ static void read_metrics(struct clr_image image)
 	reader->close(reader);
 }
 
+/* There is something to find if the process is tests/workloads/Knot. */
+static void read_waits(const struct clr_image *image)
+{
+	SCOPED(coreclr_deinit) struct coreclr clr = { 0 };
+
+	if (!process.runtime.reports_jit_code || error_ignore(coreclr_init(&clr, image, major)))
+		return;
+	SCOPED(clr_locks_deinit) struct clr_locks locks = { &clr, &view.mappings };
+	SCOPED(clr_lock_waits_deinit) struct clr_lock_waits waits = { 0 };
+	SCOPED(clr_async_deinit) struct clr_async async = { &clr, image->memory };
+	SCOPED(clr_awaits_deinit) struct clr_awaits awaits = { &async, { &async } };
+	SCOPED(pdb_files_deinit) struct pdb_files pdbs = { &view.live };
+	SCOPED(frame_table_deinit) struct frame_table table = { 0 };
+	SCOPED(async_frames_deinit)
+	struct async_frames frames = { &clr, process.target, &pdbs, &table };
+	SCOPED(buffer_deinit) struct buffer names = { 0 };
+
+	clr_locks_read(&locks, true, &waits);
+	VEC_EACH (wait, &waits.list)
+		clr_locks_name(&locks, wait, &names);
+	if (clr_awaits_scan_old(&awaits, WAIT_FOREVER) && clr_awaits_read(&awaits, WAIT_FOREVER))
+		clr_awaits_group(&awaits, &frames);
+}
+
 /* Returns how many objects it found. */
 static size_t walk(void)
 {
@@ -48,6 +75,7 @@ static size_t walk(void)
 	SCOPED(clr_runtime_drop) struct clr_runtime *runtime = NULL;
 
 	read_metrics(image);
+	read_waits(&image);
 	if (error_ignore(process.runtime.open_clr(&image, major, &runtime)))
 		return 0;
 	SCOPED(heap_walker_deinit) struct heap_walker walker = { runtime, graph };

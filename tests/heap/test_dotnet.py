@@ -236,22 +236,12 @@ def test_a_signal_during_the_pause_is_not_lost(newest_runtime):
         wait_until(lambda: app.poll() is not None, "the process to end")
 
 
-NO_PTRACE = {
-    "defaultAction": "SCMP_ACT_ALLOW",
-    "syscalls": [{"names": ["ptrace", "process_vm_readv"], "action": "SCMP_ACT_ERRNO"}],
-}
-
-
 def sidecar(node, app, rights, *options, status=0):
     container = node.sidecar(app, "heap", *options)
     if rights != "ptrace":
-        container.linux["seccomp"] = NO_PTRACE
-    if rights == "none":  # As under Yama.
-        container.linux["maskedPaths"] = ["/proc/1/mem"]
-        # The mask's owner is taken for the file's, which must stay the application's user.
-        null = {"type": "c", "major": 1, "minor": 3}
-        container.linux["resources"] = {"devices": [{**null, "allow": True, "access": "rwm"}]}
-        container.linux["devices"] = [{**null, "path": "/dev/null", "uid": containers.APP_UID}]
+        container.forbid_ptrace()
+    if rights == "none":
+        container.forbid_reading_memory()
     return container.run(status)
 
 

@@ -74,6 +74,18 @@ class Container:
             "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], held),
         }
 
+    def forbid_ptrace(self):
+        refused = {"names": ["ptrace", "process_vm_readv"], "action": "SCMP_ACT_ERRNO"}
+        self.linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [refused]}
+
+    def forbid_reading_memory(self):
+        """Of pid 1, as Yama does."""
+        self.linux["maskedPaths"] = ["/proc/1/mem"]
+        # The mask's owner is taken for the file's, which must stay the application's user.
+        null = {"type": "c", "major": 1, "minor": 3}
+        self.linux["resources"] = {"devices": [{**null, "allow": True, "access": "rwm"}]}
+        self.linux["devices"] = [{**null, "path": "/dev/null", "uid": APP_UID}]
+
     def command(self):
         namespaces = [{"type": name, **rest} for name, rest in self.namespaces.items()]
         config = {

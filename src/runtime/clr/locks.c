@@ -229,6 +229,22 @@ static bool find_noted_wait_in_8(struct search *s, const struct thread_place *th
 	return false;
 }
 
+/* The head of the list is an ordinary thread static. But an item that is in use points beside
+ * itself. */
+static bool find_noted_wait_from_11(struct search *s, const struct thread_place *thread)
+{
+	uint64_t words[STACK_WORDS];
+	uint64_t low = coreclr_managed_low(s->clr, thread->address, thread->stack_high);
+	struct blocking_info info;
+
+	for (size_t i = 1, count = read_stack(s, thread, words); i + 1 < count; i++) {
+		memcpy(&info, &words[i], sizeof(info));
+		if (info.lock == low + 8 * (i - 1) && info.kind == BLOCKS_ON_LOCK)
+			return add_lock_wait(s, thread, words[i - 1], info.timeout_ms);
+	}
+	return false;
+}
+
 static bool find_noted_wait(struct search *s, const struct thread_place *thread)
 {
 	const struct coreclr_layout *l = &s->clr->layout;
@@ -236,6 +252,8 @@ static bool find_noted_wait(struct search *s, const struct thread_place *thread)
 
 	if (s->clr->major == 8)
 		return find_noted_wait_in_8(s, thread);
+	if (s->clr->major >= FIRST_WITH_MANAGED_MONITORS)
+		return find_noted_wait_from_11(s, thread);
 	uint64_t statics = peek_word(s->memory, thread->address + l->thread_statics);
 	uint64_t first = peek_word(s->memory, statics + l->statics_in_flight + 8);
 
