@@ -103,14 +103,16 @@ def test_no_async_leaves_stacks_on_their_threads(newest_runtime, trace):
 
 
 def test_two_endpoints_that_share_a_helper_by_default_in_a_sidecar(node, backends):
-    paths = ["/light?rounds=1000000", "/heavy?rounds=1000000"]
+    # Each request spans several samples, so the error is far below that of independent ones.
+    paths = ["/light?rounds=5000000", "/heavy?rounds=5000000"]
     with services.aspnet(backends, node) as shop, store.load(shop.url, paths, clients=3):
-        # Then 4 points are 3.6 standard deviations of independent samples.
-        trace, _ = from_sidecar(node, shop.container, lambda t: wait_for_samples(t, 2000), *FAST)
+        trace, _ = from_sidecar(node, shop.container, lambda t: wait_for_samples(t, 1300), *FAST)
     assert info(trace)["engine"] == "agent"
-    found = Counter({s: n for s, n in stacks(trace).items() if "Work.Hash(int)" in s})
-    assert percent_of_first(found, "Work.Light", "Work.Heavy") == pytest.approx(25, abs=4)
-    named = weight_under(found, "Work.Light") + weight_under(found, "Work.Heavy")
+    found = Counter({s: n for s, n in stacks(trace).items() if "Store.Work.Hash(int)" in s})
+    assert percent_of_first(found, "Store.Work.Light", "Store.Work.Heavy") == pytest.approx(
+        25, abs=4
+    )
+    named = weight_under(found, "Store.Work.Light") + weight_under(found, "Store.Work.Heavy")
     assert named > 0.9 * found.total()
     assert any("Kestrel" in frame for frame in found.most_common(1)[0][0])
 
@@ -239,8 +241,12 @@ def test_calls_of_a_web_app_from_a_sidecar(node, backends):
             node, shop.container, lambda t: wait_for_samples(t, 600), "-e", "await"
         )
     found = stacks(trace)
-    assert percent_of_first(found, "Pricing.Quote", "Stock.Check") == pytest.approx(80, abs=5)
-    assert max((n, s[-1]) for s, n in found.items() if "Pricing.Quote(...)" in s)[1] == "Socket"
+    assert percent_of_first(found, "Store.Pricing.Quote", "Store.Stock.Check") == pytest.approx(
+        80, abs=5
+    )
+    assert (
+        max((n, s[-1]) for s, n in found.items() if "Store.Pricing.Quote(...)" in s)[1] == "Socket"
+    )
 
 
 @pytest.mark.parametrize(
