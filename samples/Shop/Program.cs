@@ -5,6 +5,7 @@
 //  - Catalog.Suggest compares a misspelt word with every product's name.
 //  - Validator.CheckCoupon builds its regular expression anew for each line of an order.
 //  - Recommender.AlsoBought regroups the whole order history for each page.
+// Incidents.cs has a leak, a hang and a slow call, which begin when you ask for them.
 // Some methods are marked NoInlining, so that they keep a frame of their own.
 using System;
 using System.Linq;
@@ -16,8 +17,9 @@ namespace Shop
 {
     static class Program
     {
-        static void Main()
+        static void Main(string[] args)
         {
+            Array.ForEach(args, Incidents.Begin);
             var catalog = new Catalog(productCount: 1500);
             var server = new Server(catalog);
             for (int seed = 0; seed < 4; seed++)
@@ -26,7 +28,8 @@ namespace Shop
 
             Thread.Sleep(TimeSpan.FromSeconds(3));
             Console.WriteLine("ready");
-            Console.In.ReadToEnd();
+            for (string line; (line = Console.ReadLine()) != null;)
+                Incidents.Begin(line.Trim());
         }
     }
 
@@ -47,7 +50,12 @@ namespace Shop
             {
                 await server.HandleAsync("/search", SearchText());
                 await server.HandleAsync("/product", AnyProduct().Id.ToString());
-                await server.HandleAsync("/checkout", JsonSerializer.Serialize(FillCart()));
+                Order order = FillCart();
+                await server.HandleAsync("/checkout", JsonSerializer.Serialize(order));
+                await Incidents.AfterCheckoutAsync(order);
+                // Fewer customers come during an incident, so that it is the only thing wrong.
+                if (Incidents.AnyHasBegun)
+                    await Task.Delay(60);
             }
         }
 
