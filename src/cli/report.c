@@ -1,10 +1,12 @@
 #include "cli/message.h"
 #include "cli/report_live.h"
 #include "cli/verbs.h"
+#include "model/metrics.h"
 #include "report/summary.h"
 #include "report/topics.h"
 #include "runtime/purposes.h"
 
+#include <ctype.h>
 #include <unistd.h>
 
 #define ROWS_UNSET UINT64_MAX
@@ -16,6 +18,7 @@ struct question {
 	bool is_top; /* else it is ->topic; or the summary, if that is NULL */
 	const struct topic *topic;
 	struct top_options top;
+	struct command_words words;
 };
 
 struct report_call {
@@ -118,7 +121,9 @@ static struct error *print_figures(struct sheet *sheet, struct analysis *analysi
 
 	figures_init(&figures, profile, runtime_purpose_of, question->top.rows);
 	if (no_samples && !question->topic &&
-	    (analysis->event || was_filtered_away(profile) || !summary_has_records(&figures)))
+	    (analysis->event || was_filtered_away(profile) ||
+	     !(summary_has_records(&figures) || profile->info.ended || profile->info.stopped ||
+	       metrics_exist(profile->metrics))))
 		return no_samples;
 	if (filter_has_range(profile) && !figures.duration_ns) {
 		error_destroy(no_samples);
@@ -145,7 +150,7 @@ static unsigned details_of(const struct question *question)
 	if (question->is_top)
 		return 0;
 	bool needs_threads = !question->topic || question->topic == &threads_topic ||
-			     question->topic == &locks_topic;
+			     question->topic == &locks_topic || question->topic == &requests_topic;
 
 	return DETAIL_RECORDS | (needs_threads ? DETAIL_THREADS : 0);
 }
@@ -157,7 +162,7 @@ static struct error *answer(struct report_call *r)
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 	struct json writer = { .out = &text };
 	struct sheet sheet = { &text, r->is_json ? &writer : NULL, question->top.rows,
-			       question->top.width };
+			       question->top.width, question->words };
 
 	TRY((question->is_top ? print_top : print_figures)(&sheet, analysis, question));
 	TRY(analysis_check_strict(analysis, analysis->name));
@@ -170,7 +175,13 @@ static struct error *answer(struct report_call *r)
 static struct error *conclude(void *context)
 {
 	struct report_call *r = context;
+	const struct process *process = r->live.session.subject.process;
+	SCOPED(mem_drop)
+	char *pid = process && target_is_alive(process->target) ?
+			    mem_printf("%d", process->target->pid) :
+			    NULL;
 
+	r->question.words = (struct command_words){ pid, .pattern = getenv("SIDEFLAME_COMMAND") };
 	message_defer_warnings();
 	struct error *err = answer(r);
 
@@ -200,6 +211,15 @@ static struct error *report_on_process(struct report_call *r)
 	return report_live_record(live, r->question.topic);
 }
 
+/* Whether it can stand in a command as it is. */
+static bool is_plain_path(const char *path)
+{
+	for (const char *c = path; *c; c++)
+		if (!isalnum((unsigned char)*c) && !strchr(c == path ? "./_" : "./_-+:@,", *c))
+			return false;
+	return true;
+}
+
 static struct error *report_on_files(struct report_call *r)
 {
 	struct analysis *analysis = &r->live.analysis;
@@ -214,6 +234,8 @@ static struct error *report_on_files(struct report_call *r)
 	if (r->question.topic != &threads_topic && !filter_has_threads(analysis->profile))
 		analysis->profile->series[SAMPLE_ALLOC].by_thread = false;
 	TRY(analysis_read_all(analysis, inputs->items, inputs->count, NULL));
+	r->question.words.input =
+		inputs->count == 1 && is_plain_path(inputs->items[0]) ? inputs->items[0] : "INPUT";
 	return answer(r);
 }
 

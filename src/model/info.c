@@ -24,7 +24,7 @@ void trace_info_deinit(struct trace_info *info)
 		info->command,		 info->runtime,	       info->os,
 		info->architecture,	 info->host,	       info->damage,
 		info->cut_short,	 info->unnamed_reason, info->told_unnamed_reason,
-		info->no_samples_reason,
+		info->no_samples_reason, info->ended,	       info->stopped,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)

@@ -39,6 +39,12 @@ struct trace_info {
 	bool has_only_cpu; /* its samples cannot show waiting */
 	bool lacks_times, lacks_threads; /* its samples were added up without them */
 	char *cut_short; /* why the recording ended before its time */
+	bool tells_end; /* its recorder watched for the next four */
+	char *ended; /* how the process ended meanwhile: "it exited with status 3" */
+	bool was_oom_killed;
+	bool may_be_oom_killed; /* it got SIGKILL, or may have, and its cgroup was gone too soon to
+				   ask */
+	char *stopped; /* "its cgroup was frozen", if it was at the start and at the end */
 	char *unnamed_reason; /* why frames may have no name */
 	char *told_unnamed_reason; /* the same, as its recorder says */
 	VEC(char *) caveats; /* what else its recorder says is missing or uncertain */

@@ -382,6 +382,7 @@ void own_property_apply(struct profile *profile, const char *key, const char *va
 	struct trace_info *info = &profile->info;
 
 	apply_to_samples(profile, key, value);
+	info->tells_end |= !strcmp(key, OWN_KEY_ENDED);
 	if (!strcmp(key, OWN_KEY_RECORDER))
 		trace_info_set(&info->recorder, value);
 	else if (!strcmp(key, OWN_KEY_ENGINE))
@@ -396,6 +397,12 @@ void own_property_apply(struct profile *profile, const char *key, const char *va
 		trace_info_set(&info->runtime, value);
 	else if (!strcmp(key, OWN_KEY_CUT_SHORT))
 		trace_info_set(&info->cut_short, value);
+	else if (!strcmp(key, OWN_KEY_ENDED))
+		trace_info_set(&info->ended, value);
+	else if (!strcmp(key, OWN_KEY_OOM_KILL))
+		*(strcmp(value, "yes") ? &info->may_be_oom_killed : &info->was_oom_killed) = true;
+	else if (!strcmp(key, OWN_KEY_STOPPED))
+		trace_info_set(&info->stopped, value);
 	else if (!strcmp(key, OWN_KEY_UNNAMED))
 		trace_info_set(&info->told_unnamed_reason, value);
 	else if (!strcmp(key, OWN_KEY_THROTTLED))

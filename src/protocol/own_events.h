@@ -55,6 +55,11 @@ enum own_event {
 #define OWN_KEY_THROTTLED "throttled"
 #define OWN_KEY_INTERVAL "interval" /* the nanoseconds between samples that were achieved */
 #define OWN_KEY_WAITS "waits" /* the recording has context switches, if any came */
+#define OWN_KEY_ENDED \
+	"ended" /* how the process did; at first empty, to tell that it is watched \
+		 */
+#define OWN_KEY_OOM_KILL "oom-kill" /* "yes" or "maybe" */
+#define OWN_KEY_STOPPED "stopped"
 
 #define OWN_KEY_RECORDS "records" /* 1 << kind for each kind of record that was asked for */
 #define OWN_KEY_ROUTES "routes" /* OWN_REQUEST and OWN_REQUEST_RUN events will follow */

@@ -47,12 +47,20 @@ static inline struct cell cell_if(bool is_known, struct cell cell)
 /** A cell that is no text, for people. */
 struct label cell_label(struct cell cell);
 
-/** Set the first four members. */
+/** How the user would name, in a command, what the verdict is about. Any may be NULL. */
+struct command_words {
+	const char *process; /* a pid */
+	const char *input; /* a recording, ready for a shell */
+	const char *pattern; /* a whole command with "{verb}" in it, in place of the others */
+};
+
+/** Set the first four or five members. */
 struct sheet {
 	struct buffer *out;
 	struct json *json; /* NULL for text */
 	size_t max_rows; /* of a table */
 	size_t width; /* of the terminal; 0 for names in full */
+	struct command_words words;
 
 	const char *title; /* of the open table */
 	size_t rows, columns;

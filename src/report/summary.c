@@ -1,13 +1,16 @@
 #include "report/summary.h"
 
 #include "report/application.h"
-#include "report/problems.h"
 #include "report/topics.h"
+#include "report/verdict.h"
 
 #include <math.h>
 
 /* Half the width of a 95% interval around a share of 50%, in points, for one sample. */
 #define MARGIN_OF_ONE 98.0
+
+/* Of one processor. */
+#define IDLE_SHARE 0.25
 
 static void add_count(struct buffer *out, uint64_t count, const char *noun)
 {
@@ -138,55 +141,9 @@ static double margin_of(const struct series *series)
 		       0;
 }
 
-static void print_checks_json(struct json *json, const struct figures *f,
-			      const problem_list *problems, const char *key, bool is_checked)
-{
-	json_open(json, key, '[');
-	for (const struct check *check = problem_checks; check->kind; check++)
-		if (problems_checked(problems, check, f) == is_checked)
-			json_string(json, NULL, check->kind);
-	json_close(json, ']');
-}
-
-static void print_problems(struct sheet *s, const struct figures *f, const problem_list *problems)
-{
-	SCOPED(buffer_deinit) struct buffer checked = { 0 };
-	SCOPED(buffer_deinit) struct buffer unchecked = { 0 };
-
-	for (const struct check *check = problem_checks; check->kind; check++) {
-		struct buffer *list = problems_checked(problems, check, f) ? &checked : &unchecked;
-
-		buffer_printf(list, "%s%s", list->size ? ", " : "", check->subject);
-	}
-	VEC_EACH (problem, problems)
-		sheet_line(s, "Problem", "%s: %s", problem->title, problem->text);
-	if (!problems->count && checked.size)
-		sheet_line(s, "Problems", "none of these: %s", buffer_text(&checked));
-	else if (checked.size)
-		sheet_line(s, "Checked", "%s", buffer_text(&checked));
-	if (unchecked.size)
-		sheet_line(s, "Not checked", "%s%s", buffer_text(&unchecked),
-			   f->stuck.sees_stuck || f->stuck.threads.count ?
-				   "" :
-				   "; a profile with -e wall,lock shows stuck threads");
-}
-
-static void print_json(struct sheet *s, const struct figures *f, const struct series *series,
-		       const problem_list *problems)
+static void print_json(struct sheet *s, const struct figures *f, const struct series *series)
 {
 	json_number_or_null(s->json, "duration_ns", f->duration_ns);
-	json_open(s->json, "problems", '[');
-	VEC_EACH (problem, problems) {
-		json_open(s->json, NULL, '{');
-		json_string(s->json, "kind", problem->kind);
-		json_string(s->json, "text", problem->text);
-		sheet_figure(s, TEXT_CELL("method", NULL, figures_text(f, problem->method)));
-		sheet_figure(s, TEXT_CELL("type", NULL, figures_text(f, problem->type)));
-		json_close(s->json, '}');
-	}
-	json_close(s->json, ']');
-	print_checks_json(s->json, f, problems, "checked", true);
-	print_checks_json(s->json, f, problems, "not_checked", false);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		const struct topic *topic = parts[i].topic;
 
@@ -231,30 +188,62 @@ static void print_trust(struct sheet *s, const struct figures *f, const struct s
 	print_missing(s, f, COVERAGE_NONE, "Not recorded", "");
 }
 
-void summary_print(struct sheet *s, const struct figures *f, const struct series *series,
+/* Unless -e has chosen, a process that mostly waits has its table of what shows the worst problem.
+ */
+static const struct series *series_to_show(const struct figures *f, const struct series *series,
+					   const problem_list *problems)
+{
+	const char *event = problems->count ? problems->items->event : NULL;
+	const struct series *other = event ? &f->profile->series[sample_kind_find(event)] : series;
+	bool mostly_waits = f->profile->info.has_waits &&
+			    figures_share(f, f->profile->series[SAMPLE_CPU].weight) < IDLE_SHARE;
+
+	return other->weight && mostly_waits && !series->is_named ? other : series;
+}
+
+/* Whoever has recorded CPU time alone has asked where that goes. */
+static bool was_made_for_verdict(const struct figures *f)
+{
+	return f->profile->info.has_waits || (f->locks.coverage == COVERAGE_RECORDED &&
+					      f->exceptions.coverage == COVERAGE_RECORDED);
+}
+
+void summary_print(struct sheet *s, struct figures *f, const struct series *series,
 		   const struct facts *facts, const struct top_options *options)
 {
 	SCOPED(problems_deinit) problem_list problems = problems_find(f);
+	const struct series *shown =
+		s->json || options->ranks_all ? series : series_to_show(f, series, &problems);
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 	SCOPED(charges_deinit) struct charges charges = { 0 };
 
-	charges_add_series(&charges, f->profile, series);
+	charges_add_series(&charges, f->profile, shown);
 	if (s->json) {
 		json_open(s->json, NULL, '{');
 		json_string(s->json, "report", "summary");
 		top_add_json(s->json, f->profile, series, facts, options);
 		application_add_json(s->json, f->profile, series, &charges, options->rows);
-		print_json(s, f, series, &problems);
+		verdict_print(s, f, &problems);
+		print_json(s, f, series);
 		topic_print_facts(s->json, facts);
 		json_close(s->json, '}');
 		return;
 	}
+	bool is_verdict_first = !series->weight || was_made_for_verdict(f);
+	bool has_verdict = is_verdict_first && verdict_print(s, f, &problems);
+
+	buffer_add_text(s->out, has_verdict && shown->weight ? "\n" : "");
 	if (series->weight && options->ranks_all)
 		top_print_table(s->out, f->profile, series, options);
-	else if (series->weight)
-		application_print_table(s->out, f->profile, series, &charges, options);
-	buffer_add_text(s->out, series->weight ? "\n" : "");
-	print_problems(s, f, &problems);
+	else if (shown->weight)
+		application_print_table(s->out, f->profile, shown, &charges, options);
+	if (!is_verdict_first) {
+		size_t size = s->out->size;
+
+		buffer_add_byte(s->out, '\n');
+		has_verdict = verdict_print(s, f, &problems);
+		s->out->size = has_verdict ? s->out->size : size;
+	}
 	buffer_add_text(s->out, summary_has_records(f) ? "\n" : "");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++, text.size = 0) {
 		if (parts[i].topic->coverage(f) != COVERAGE_RECORDED)
@@ -264,4 +253,7 @@ void summary_print(struct sheet *s, const struct figures *f, const struct series
 	}
 	buffer_add_byte(s->out, '\n');
 	print_trust(s, f, series, facts);
+	if (!has_verdict)
+		sheet_line(s, "Not checked",
+			   "any problem; `sideflame report PID` records what that needs");
 }

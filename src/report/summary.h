@@ -9,5 +9,5 @@
 bool summary_has_records(const struct figures *figures);
 
 /** @series may be empty. As JSON, it has all the members of a table of methods too. */
-void summary_print(struct sheet *sheet, const struct figures *figures, const struct series *series,
+void summary_print(struct sheet *sheet, struct figures *figures, const struct series *series,
 		   const struct facts *facts, const struct top_options *options);

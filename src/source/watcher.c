@@ -18,12 +18,15 @@
 
 void watcher_init(struct watcher *watcher)
 {
-	watcher->metrics = metric_source_open(watcher->target, true);
+	watcher->metrics = metric_source_open(
+		watcher->target, watcher->is_one_of_many ? METRICS_SPARING : METRICS_FRUGAL);
+	exit_watch_init(&watcher->exit_watch, watcher->target);
 }
 
 void watcher_deinit(struct watcher *watcher)
 {
 	metric_source_close(watcher->metrics);
+	exit_watch_deinit(&watcher->exit_watch);
 	idmap_deinit(&watcher->tids);
 	free(watcher->threads.items);
 	buffer_deinit(&watcher->payload);
@@ -134,12 +137,48 @@ static void look_at_metrics(struct watcher *w)
 	w->emit(w->context, OWN_METRICS, w->now_ns, &w->payload);
 }
 
+static void emit_property(struct watcher *w, const char *key, const char *value)
+{
+	own_event_property(&w->payload, key, value);
+	w->emit(w->context, OWN_PROPERTY, w->now_ns, &w->payload);
+}
+
+void watcher_tell_end(struct watcher *watcher)
+{
+	if (!watcher->target || watcher->has_told_end || target_is_alive(watcher->target))
+		return;
+	struct exit_cause cause = exit_watch_read(&watcher->exit_watch);
+	SCOPED(mem_drop) char *how = exit_cause_describe(&watcher->exit_watch, cause);
+
+	watcher->has_told_end = true;
+	if (watcher->is_launched && cause.status <= 0 && !cause.is_oom_kill)
+		return;
+	emit_property(watcher, OWN_KEY_ENDED,
+		      how ?: "it ended, and the kernel no longer tells how");
+	if (cause.is_oom_kill || cause.may_be_oom_kill)
+		emit_property(watcher, OWN_KEY_OOM_KILL, cause.is_oom_kill ? "yes" : "maybe");
+}
+
+/* NULL if it may run. */
+static const char *describe_stop(const struct watcher *w)
+{
+	if (metric_source_cgroup(w->metrics)->is_frozen)
+		return "its cgroup was frozen";
+	return thread_state(w->target, w->target->pid) == 'T' ? "it was stopped by a signal" : NULL;
+}
+
 void watcher_poll(struct watcher *watcher, bool is_final)
 {
+	bool is_first = !watcher->last_ns;
+
 	watcher->now_ns = wait_now_ns();
 	if (watcher->now_ns < watcher->due_ns && !is_final)
 		return;
 	watcher->last_ns = watcher->last_ns ?: watcher->now_ns;
+	if (is_first)
+		emit_property(watcher, OWN_KEY_ENDED, "");
+	if (is_final)
+		watcher_tell_end(watcher);
 	if (watcher->watches_threads) {
 		threads_each(watcher->target, look_at_thread, watcher);
 		sweep(watcher, is_final);
@@ -148,6 +187,10 @@ void watcher_poll(struct watcher *watcher, bool is_final)
 		look_at_process(watcher);
 	if (is_final || watcher->now_ns >= watcher->metrics_due_ns)
 		look_at_metrics(watcher);
+	if (is_first)
+		watcher->stopped = describe_stop(watcher);
+	else if (is_final && watcher->stopped && describe_stop(watcher))
+		emit_property(watcher, OWN_KEY_STOPPED, watcher->stopped);
 	watcher->last_ns = watcher->now_ns;
 	watcher->due_ns =
 		watcher->now_ns + MAX(WINDOW_NS, watcher->threads.count * WINDOW_PER_THREAD_NS);

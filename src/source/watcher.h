@@ -7,6 +7,7 @@
 #include "base/idmap.h"
 #include "protocol/own_events.h"
 #include "source/metrics/source.h"
+#include "target/exit_watch.h"
 #include "target/threads.h"
 
 struct watched_thread {
@@ -25,6 +26,8 @@ struct watcher {
 	void *context;
 	const uint64_t *origin_ns; /* when the current trace began, by wait_now_ns() */
 	bool watches_total; /* the CPU time of the process, without that of its threads */
+	bool is_one_of_many; /* as in watch, where each reading must cost next to nothing */
+	bool is_launched; /* by us, so that its exit with status 0 is no news */
 
 	uint64_t due_ns; /* when watcher_poll() has work to do */
 	uint64_t now_ns, last_ns, metrics_due_ns;
@@ -34,6 +37,9 @@ struct watcher {
 	bool is_short_of_memory; /* as of the last poll */
 	uint64_t process_cpu_ns;
 	uint64_t oom_kills, oom_kill_ns; /* the count, and when it was seen to rise */
+	struct exit_watch exit_watch;
+	const char *stopped; /* how it was at the first poll, if it was */
+	bool has_told_end;
 	struct buffer payload, scratch;
 };
 
@@ -43,6 +49,9 @@ void watcher_deinit(struct watcher *watcher);
 
 /** Look at the target, and emit what has changed. The last call is @is_final. */
 void watcher_poll(struct watcher *watcher, bool is_final);
+
+/** Emit how the target has ended, if it has and that is not yet told. The last poll does too. */
+void watcher_tell_end(struct watcher *watcher);
 
 /** Whether the kernel killed for memory in the target's cgroup just before the last poll. */
 bool watcher_saw_oom_kill(const struct watcher *watcher);

@@ -62,16 +62,24 @@ static int wait_status(const struct exit_watch *watch)
 	}
 }
 
-char *exit_watch_describe(const struct exit_watch *watch)
+struct exit_cause exit_watch_read(const struct exit_watch *watch)
 {
-	if (!watch->target || target_is_alive(watch->target))
-		return NULL;
 	/* First, since a container's cgroup is removed soon after its end. */
-	bool saw_oom_kill = cgroup_read(&watch->cgroup).oom_kills > watch->first.oom_kills;
-	uint64_t limit = watch->first.limits.memory_limit;
+	struct cgroup_state now = cgroup_read(&watch->cgroup);
 	int status = wait_status(watch);
+	bool was_killed = status < 0 || WTERMSIG(status) == SIGKILL;
 
-	if (saw_oom_kill && (status < 0 || WTERMSIG(status) == SIGKILL))
+	return (struct exit_cause){ status, was_killed && now.oom_kills > watch->first.oom_kills,
+				    was_killed && watch->first.limits.memory_limit &&
+					    !now.limits.memory_limit };
+}
+
+char *exit_cause_describe(const struct exit_watch *watch, struct exit_cause cause)
+{
+	uint64_t limit = watch->first.limits.memory_limit;
+	int status = cause.status;
+
+	if (cause.is_oom_kill)
 		return mem_printf("%sthe kernel has killed for lack of memory in its cgroup%s%s",
 				  status < 0 ? "" : "it got SIGKILL, and ",
 				  limit ? ", whose limit is " : "",
@@ -82,4 +90,11 @@ char *exit_watch_describe(const struct exit_watch *watch)
 		return mem_printf("it exited with status %d", WEXITSTATUS(status));
 	return mem_printf("it was ended by signal %d (%s)", WTERMSIG(status),
 			  strsignal(WTERMSIG(status)));
+}
+
+char *exit_watch_describe(const struct exit_watch *watch)
+{
+	if (!watch->target || target_is_alive(watch->target))
+		return NULL;
+	return exit_cause_describe(watch, exit_watch_read(watch));
 }

@@ -94,7 +94,7 @@ def test_no_all_clear_for_what_the_trace_cannot_show(default_jdk, tmp_path):
         trace = record(app, tmp_path, ["JavaMonitorEnter", *GC_EVENTS], "0.6s")
     summary = report(trace)
     assert {"hot_lock", "gc_pauses"} <= set(summary["checked"])
-    assert {"deadlock", "stuck_threads", "allocation_storm"} <= set(summary["not_checked"])
+    assert {"deadlock", "stuck_threads", "exception_loop"} <= set(summary["not_checked"])
     text = harness.run("report", trace).stdout
     assert "none found" not in text and "Not checked  deadlocks, stuck threads" in text
 

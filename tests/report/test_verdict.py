@@ -6,8 +6,8 @@ import harness
 from answers import refusal
 
 
-def verdict(*args):
-    return json.loads(harness.run("report", *args, "--json").stdout)
+def verdict(*args, **options):
+    return json.loads(harness.run("report", *args, "--json", **options).stdout)
 
 
 def test_the_recording_gives_the_same_verdict(newest_runtime, tmp_path):
@@ -15,8 +15,12 @@ def test_the_recording_gives_the_same_verdict(newest_runtime, tmp_path):
     with harness.start(newest_runtime, "Trouble", "lock") as app:
         live = verdict(app.pid, "-d", "1.5s", "-o", trace, "-o", page)
         locks = verdict("-p", app.pid, "locks", "-d", "1s")
+    saved = verdict(trace.name, cwd=tmp_path)
     assert live["problems"][0]["method"] == "Trouble.UpdateLedger()"
-    assert live == verdict(trace)
+    assert live["problems"][0]["next"] == f"sideflame report {app.pid} locks"
+    assert json.dumps(live).replace(f" {app.pid} ", " PID ") == json.dumps(saved).replace(
+        " lock.nettrace ", " PID "
+    )
     assert locks["sites"][0]["method"] == "Trouble.UpdateLedger()"
     assert page.read_text().startswith("<!")
 

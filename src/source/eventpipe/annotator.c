@@ -44,8 +44,12 @@ void annotator_init(struct annotator *annotator, struct splice *splice,
 	*annotator = (struct annotator){ splice, subject, version };
 	if (!subject_target(subject))
 		return;
-	annotator->watcher = (struct watcher){ subject_target(subject), with_samples, emit,
-					       annotator, &annotator->origin_ns };
+	annotator->watcher = (struct watcher){ subject_target(subject),
+					       with_samples,
+					       emit,
+					       annotator,
+					       &annotator->origin_ns,
+					       .is_launched = subject->command };
 	watcher_init(&annotator->watcher);
 }
 
@@ -107,13 +111,21 @@ void annotator_tell_records(struct annotator *annotator, unsigned kinds)
 		emit_property(annotator, OWN_KEY_RECORDS, text);
 }
 
-static const char *fate_of_process(const struct annotator *annotator)
+void annotator_await_end(struct annotator *annotator)
 {
 	const struct target *target = subject_target(annotator->subject);
 	uint64_t deadline_ns = wait_now_ns() + DEATH_WAIT_NS;
 
 	while (target && target_is_alive(target) && wait_now_ns() < deadline_ns)
 		wait_for(-1, 0, wait_now_ns() + DEATH_POLL_NS);
+	watcher_tell_end(&annotator->watcher);
+}
+
+static const char *fate_of_process(struct annotator *annotator)
+{
+	const struct target *target = subject_target(annotator->subject);
+
+	annotator_await_end(annotator);
 	if (!target || target_is_alive(target))
 		return "the process ended the session without a closing rundown";
 	if (watcher_saw_oom_kill(&annotator->watcher))

@@ -35,3 +35,6 @@ void annotator_tell_records(struct annotator *annotator, unsigned kinds);
 
 /** Say what else is missing or uncertain. */
 void annotator_caveat(struct annotator *annotator, const char *text);
+
+/** The runtime has closed the session: give its process a moment to end, and tell how it did. */
+void annotator_await_end(struct annotator *annotator);

@@ -68,6 +68,10 @@ unsigned keywords_records(const struct providers *providers)
 			      0;
 
 	return (on & KEYWORD_GC ? 1U << RECORD_GC | 1U << RECORD_PAUSE : 0) |
+	       (on & KEYWORD_ALLOCATION_SAMPLING ||
+				(on & KEYWORD_GC && runtime->level >= LEVEL_VERBOSE) ?
+			1U << RECORD_ALLOCATION :
+			0) |
 	       (on & KEYWORD_CONTENTION ? 1U << RECORD_LOCK : 0) |
 	       (on & KEYWORD_EXCEPTION ? 1U << RECORD_EXCEPTION : 0) |
 	       (on & KEYWORD_THREADING ? 1U << RECORD_POOL : 0);

@@ -333,6 +333,8 @@ static struct error *stop(struct feed *feed, uint64_t end_ns)
 	}
 	if (!main->framer.ended)
 		annotator_cut_short(&r->annotator, r->cut_short);
+	else if (feed->has_ended && !r->subject->command)
+		annotator_await_end(&r->annotator);
 	splice_finish(&r->splice, !main->framer.ended || r->splice.is_full || r->aot);
 	write_out(r);
 	if (r->splice.dropped)

@@ -135,10 +135,14 @@ void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns)
 		      run->feed.request->engine->name);
 	describe(run);
 	if (run->target) {
-		run->watcher = (struct watcher){
-			run->target,	      false, emit_watched, run, &run->sampler.file.start_ns,
-			.watches_total = true
-		};
+		run->watcher = (struct watcher){ run->target,
+						 false,
+						 emit_watched,
+						 run,
+						 &run->sampler.file.start_ns,
+						 .watches_total = true,
+						 .is_one_of_many = run->recording->segments,
+						 .is_launched = run->subject->command };
 		watcher_init(&run->watcher);
 	}
 }
