@@ -1,7 +1,7 @@
 // The theme, and the colours of boxes in it: by shade, or by change.
 import { changeColour, darkened } from "./palette.js";
 import { baseline } from "./profile.js";
-import { sharesOf, shownEntries } from "./scene.js";
+import { mayBeChance, sharesOf, shownEntries } from "./scene.js";
 import { frames } from "./stacks.js";
 import { remembered, state } from "./state.js";
 
@@ -30,7 +30,7 @@ export const boxColours = remembered(
     /** @type {string[]} by one more than the frame */
     const known = new Array(frames.length + 1);
     return baseline
-      ? ({ weight, before }) => changeColour(weight * perWeight, before * perBefore, dark)
+      ? ({ weight, before }) => changeColour(weight * perWeight, before * perBefore, dark, mayBeChance(weight, before))
       : ({ frame }) => (known[frame + 1] ??= themed(frames[frame]?.colour ?? PLAIN_BOX));
   },
 );

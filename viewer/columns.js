@@ -4,6 +4,7 @@ import { shownSeries } from "./choice.js";
 import { themed } from "./colours.js";
 import { add } from "./dom.js";
 import { nameParts } from "./labels.js";
+import { types } from "./profile.js";
 import { describeChange, sharesOf, shownSums } from "./scene.js";
 import { frames } from "./stacks.js";
 
@@ -18,16 +19,17 @@ import { frames } from "./stacks.js";
 
 /**
  * @param {HTMLElement} parent
- * @param {string} name
- * @param {string} [colour] of a swatch before it
+ * @param {number} frame
  */
-export function addName(parent, name, colour) {
-  const { type, parameters } = nameParts(name);
+export function addName(parent, frame) {
+  const [{ name, colour }, isType] = [frames[frame], types[frame] > 0];
+  const { type, method, parameters } = nameParts(name);
+  const short = isType ? method : type;
   parent.title = name;
   parent.classList.add("fitted");
-  if (colour) add(parent, "i").style.background = themed(colour);
-  add(parent, "span", name.slice(0, type), "namespace");
-  add(parent, "span", name.slice(type, parameters), "short");
+  add(parent, "i").style.background = themed(colour);
+  add(parent, "span", name.slice(0, short), "namespace");
+  add(parent, "span", name.slice(short, parameters), "short");
   add(parent, "span", name.slice(parameters), "parameters");
 }
 
@@ -52,7 +54,7 @@ export const NAME_COLUMN = {
   fill: (cell, method) => {
     const { now, before } = shownSums();
     const line = add(cell, "div");
-    addName(line, frames[method].name, frames[method].colour);
+    addName(line, method);
     if (before && !before.total[method]) add(line, "mark", "new", "grown");
     if (before && !now.total[method]) add(line, "mark", "gone", "shrunk");
   },

@@ -66,7 +66,7 @@ export function showDetails(method) {
   }
   element("self-row").hidden = element("graph-callees").hidden = types[method] > 0;
   element("owners-heading").textContent =
-    (types[method] && OWNERS_OF_TYPES[shownSeries().event]) || "Called for";
+    (types[method] && OWNERS_OF_TYPES[shownSeries().event]) || "Reached from";
   showPart("lines", joinLines(parts.lines));
   for (const part of /** @type {const} */ (["owners", "callers", "types", "callees"])) {
     showPart(part, parts[part], old?.[part]);

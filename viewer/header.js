@@ -105,7 +105,7 @@ function showLegend() {
   const items = baseline
     ? [
         ["grew", changeColour(1, 0.2, isDark())],
-        ["same share", changeColour(1, 1, isDark())],
+        ["same share, or chance", changeColour(1, 1, isDark())],
         ["shrank", changeColour(0.2, 1, isDark())],
         ["vanished", changeColour(0, 1, isDark())],
       ]

@@ -14,6 +14,7 @@ import { hideTooltip } from "./tooltip.js";
 function showPage() {
   document.documentElement.dataset.theme = isDark() ? "dark" : "light";
   document.body.className = baseline ? "diff" : "";
+  document.body.dataset.view = state.view;
   element("scroller").hidden = !showsGraph();
   element("summary").hidden = state.view !== "summary";
   element("table").hidden = state.view !== "table";

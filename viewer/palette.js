@@ -29,11 +29,13 @@ export function darkened(light) {
  * @param {number} now a share of the profile
  * @param {number} before
  * @param {boolean} dark
+ * @param {boolean} [isDoubtful] it may be chance
  * @returns {string}
  */
-export function changeColour(now, before, dark) {
+export function changeColour(now, before, dark, isDoubtful) {
   const [same, grown, shrunk] = dark ? DARK_CHANGES : LIGHT_CHANGES;
-  const strength = (Math.abs(now - before) / (Math.max(now, before) + FAINT_SHARE)) ** 0.7;
+  const size = (Math.abs(now - before) / (Math.max(now, before) + FAINT_SHARE)) ** 0.7;
+  const strength = isDoubtful ? size / 3 : size;
   const goal = now > before ? grown : shrunk;
   return `rgb(${same.map((value, i) => Math.round(value + strength * (goal[i] - value)))})`;
 }

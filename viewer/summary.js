@@ -71,7 +71,9 @@ function describeCall({ weight, callee, calleeWeight }) {
   if (callee < 0) return "";
   const { name } = frames[callee];
   const { type, method, parameters } = nameParts(name);
-  const call = types[callee] ? `for ${name.slice(method)}` : `in ${name.slice(type, parameters)}`;
+  const [holder, own] = [name.slice(type, Math.max(method - 1, 0)), name.slice(method, parameters)];
+  const called = holder.replace(/<.*/, "") === own ? `new ${holder}` : name.slice(type, parameters);
+  const call = types[callee] ? `for ${own}` : `in ${called}`;
   return calleeWeight > weight / 2 ? call : `partly ${call}`;
 }
 
@@ -83,21 +85,20 @@ function describeCall({ weight, callee, calleeWeight }) {
 function addCharged(section, charges, methods) {
   /** @type {(charged: import("./charges.js").Charged, cell: HTMLElement) => void} */
   const fillName = ({ method }, cell) => {
-    const { name, colour, isLabel } = frames[method];
+    const { isLabel } = frames[method];
     // A label such as [GC] stands for many frames, and is in no stack but those of "My code".
     const link = addLink(cell, "", { ...selecting(method), search: "", mine: isLabel ? "1" : "" });
-    addName(link, name, colour);
+    addName(link, method);
   };
-  addTable(
-    section,
-    [
-      ["Share", "weight", ({ weight }, cell) => fillWeight(cell, weight, weight / charges.total)],
-      ["Method", "name", fillName],
-      ["Line", "line", ({ line }) => line],
-      ["Call", "call minor", describeCall],
-    ],
-    methods.map((method) => charges.explain(method)),
-  );
+  /** @type {import("./sections.js").Field<import("./charges.js").Charged>[]} */
+  const fields = [
+    ["Share", "weight", ({ weight }, cell) => fillWeight(cell, weight, weight / charges.total)],
+    ["Method", "name", fillName],
+  ];
+  const rows = methods.map((method) => charges.explain(method));
+  if (rows.some(({ line }) => line)) fields.push(["Line", "line", ({ line }) => line]);
+  if (rows.some(describeCall)) fields.push(["Call", "call minor", describeCall]);
+  addTable(section, fields, rows);
 }
 
 const shownCharges = remembered(

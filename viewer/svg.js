@@ -108,10 +108,10 @@ function drawFrame({ box, row, x, width, run }) {
 /** It stays at the foot of the window, wherever the picture is scrolled to. */
 function placeBar() {
   const { left, top, width, height } = picture.getBoundingClientRect();
-  const scrollBar = width > innerWidth ? 16 : 0;
+  const { width: windowWidth = width, height: windowHeight = height } = visualViewport ?? {};
   barFrame.setAttribute("x", String(Math.max(-left, 0)));
-  barFrame.setAttribute("y", String(Math.min(innerHeight - scrollBar - top, height) - BAR_HEIGHT));
-  barFrame.setAttribute("width", String(Math.min(width, innerWidth)));
+  barFrame.setAttribute("y", String(Math.min(windowHeight - top, height) - BAR_HEIGHT));
+  barFrame.setAttribute("width", String(Math.min(width, windowWidth)));
 }
 
 /** @returns {string} */
@@ -208,5 +208,3 @@ picture.addEventListener("click", onClick);
 window.addEventListener("keydown", onKey);
 for (const type of ["scroll", "resize"]) window.addEventListener(type, placeBar);
 draw();
-// The roots are at the foot, and a tall picture has little but spires at its top.
-scrollTo(0, pictureBottom);

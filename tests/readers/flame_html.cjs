@@ -159,6 +159,7 @@ report(async (page, problems) => {
     screenshot: (path) => page.screenshot({ path }),
     thread: (value) => page.selectOption("#thread", { value }),
     button: (name) => page.locator("button:visible", { hasText: name }).first().click(),
+    titled: (title) => page.getByTitle(title).click(),
     row: (id, index) => page.locator(`#${id} tr`).nth(index).click(),
     back: () =>
       page.evaluate(

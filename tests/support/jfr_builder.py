@@ -115,13 +115,15 @@ class Chunk:
         return self.value(type_name, value)
 
     def stack(self, text, truncated=False):
-        """ "a/B.root;a/B.leaf", where a frame may end in "@" and its kind."""
+        """ "a/B.root;a/B.leaf", where a frame may end in ":LINE", then in "@KIND"."""
         frames = []
         for frame in reversed(text.split(";")):
             frame, _, kind = frame.partition("@")
+            frame, _, line = frame.partition(":")
             holder, _, name = frame.rpartition(".")
             method = {"type": holder, "name": name, "descriptor": "()V"}
-            frames.append({"method": method, "lineNumber": 7, "type": kind or "JIT compiled"})
+            kind = kind or "JIT compiled"
+            frames.append({"method": method, "lineNumber": int(line or 7), "type": kind})
         return self.constant("jdk.types.StackTrace", {"truncated": truncated, "frames": frames})
 
     def encode(self, event, stack=None, *, ms=0, thread="main", tid=1, **fields):
