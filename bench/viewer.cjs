@@ -55,16 +55,21 @@ report(async (page) => {
   await page.setViewportSize({ width: 1920, height: 1080 });
   await page.addInitScript(watchInput);
   for (let run = 0; run < Number(process.argv[3]); run++) {
-    await page.goto("about:blank");
-    await page.goto(url);
-    note("open", await page.evaluate(() => globalThis.opened));
+    for (const fragment of ["", "#view=flame"]) {
+      await page.goto("about:blank");
+      await page.goto(url + fragment);
+      note("open", await page.evaluate(() => globalThis.opened));
+    }
     await zoomAround(true);
     await press("invert", "3");
     await zoomAround(false);
     await press("table", "4");
     await page.keyboard.press("1");
     await dragRange();
-    await timed("search", () => page.fill("#search", "Invoice.*Flush"));
+    await timed("search", () => page.fill("#search", "Flush"));
+    await page.locator("#search").blur();
+    await press("step", "n");
+    await press("mine", "a");
   }
   return { times };
 });

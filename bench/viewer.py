@@ -22,12 +22,14 @@ from results import Verdict, table, verdict_table
 STACKS, SAMPLES = 100_000, 300_000
 MAX_BYTES, MAX_OPEN_MS, MAX_ZOOM_MS = 5 * 10**6, 2000, 100
 ACTIONS = {
-    "open": "Open",
+    "open": "Open, on the summary or the graph",
     "zoom": "Zoom in or out",
     "invert": "Invert",
     "table": "Show the table",
     "range": "Choose a time range",
     "search": "Search",
+    "step": "Step to the first match",
+    "mine": "Fold to my code",
 }
 
 

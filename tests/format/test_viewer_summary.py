@@ -105,7 +105,7 @@ def test_metrics_lie_on_the_time_axis(browser, page_of, newest_runtime, tmp_path
 
 def test_a_route_narrows_the_graph_as_the_option_does(browser, page_of, backends, tmp_path):
     trace = tmp_path / "a.nettrace"
-    with services.aspnet(backends) as shop, store.load(shop.url, ["/heavy", "/quote?ms=50"], clients=2):
+    with services.aspnet(backends) as shop, store.load(shop.url, ["/heavy?rounds=20000000", "/quote?ms=50"], clients=2):
         run("collect", "-p", shop.pid, "--profile", "requests", "--duration", "3s", "-o", trace)
     report = json.loads(run("report", trace, "requests", "--json").stdout)
     summary = browser.open(page_of(trace), "").summary

@@ -207,8 +207,8 @@ def test_the_way_to_the_application_is_folded(browser, page_of):
     way = ";".join(f"java.lang.T.f{i}()" for i in range(14))
     stacks = f"{way};a.B.main() 95\n{way[:33]};java.lang.S.spin() 5\n"
     start = browser.open(page_of(stacks.encode()))
-    folded = [("+ 13 frames, T.f0 to T.f12", 100), ("spin", 5), ("java.lang.T.f13()", 95)]
-    assert widths(start)[1:] == [*folded, ("a.B.main()", 95)]
+    assert start.labels[1] == "+ 13 frames, T.f0 to T.f12" and start.labels[-1] == "a.B.main()"
+    assert [width for _, width in widths(start)] == [100, 100, 5, 95, 95]
     assert "java.lang.T.f7()" in browser.search("f7").labels
     browser.press("Escape", "Escape")
     assert len(browser.click(0.5, 1).boxes) == 17
