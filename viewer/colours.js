@@ -30,7 +30,8 @@ export const boxColours = remembered(
     /** @type {string[]} by one more than the frame */
     const known = new Array(frames.length + 1);
     return baseline
-      ? ({ weight, before }) => changeColour(weight * perWeight, before * perBefore, dark, mayBeChance(weight, before))
+      ? ({ weight, before }) =>
+          changeColour(weight * perWeight, before * perBefore, dark, mayBeChance(weight, before))
       : ({ frame }) => (known[frame + 1] ??= themed(frames[frame]?.colour ?? PLAIN_BOX));
   },
 );

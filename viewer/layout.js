@@ -18,6 +18,7 @@ import { frames } from "./stacks.js";
 
 const MIN_WIDTH = 1;
 const MIN_FOLDED_FRAMES = 3;
+const MAX_FOLDED_FRAMES = 500;
 const MIN_FOLDED_WIDTH = 24;
 
 /** A trunk goes on while it keeps this share of its width. */
@@ -32,7 +33,7 @@ const TRUNK_SHARE = 0.9;
 function findTrunk(boxes, first, mayFold) {
   const chain = [];
   for (let /** @type {Box | undefined} */ box = first; box && mayFold(box);) {
-    chain.push(box);
+    if (chain.push(box) > MAX_FOLDED_FRAMES) break;
     box = boxes.open(box).find(({ size }) => size >= TRUNK_SHARE * first.size);
   }
   return chain.length > MIN_FOLDED_FRAMES ? chain.slice(0, -1) : undefined;

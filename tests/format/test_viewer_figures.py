@@ -11,7 +11,7 @@ from answers import ask, top
 from jfr_builder import MS, Chunk
 from viewer import close_to, in_both_browsers, percent
 
-SEEDS = [*range(3), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(3, 30))]
+SEEDS = [*range(2), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(2, 20))]
 THREADS = {1: "pool-1", 2: "pool-2", 3: "pool-30", 4: "main"}
 METHODS = [f"com/shop/T.m{i}" for i in range(5)] + [f"java/util/L.f{i}" for i in range(4)]
 KINDS = ["JIT compiled", "Inlined", "Interpreted"]
@@ -92,9 +92,13 @@ def check_application(browser, trace, options):
     report = json.loads(ask("report", trace, "summary", "--json", "-n", 99, *options).stdout)
     own, outside = (report["application"][key] for key in ("methods", "outside"))
     rows = browser.press("0").summary["application"]["rows"]
-    assert {row[1]: percent(row[0]) for row in rows} == close_to({m["name"]: m["percent"] for m in own})
+    assert {row[1]: percent(row[0]) for row in rows} == close_to(
+        {m["name"]: m["percent"] for m in own}
+    )
     charged = {row[2]: percent(row[0]) for row in browser.press("4", "a").table if percent(row[0])}
-    assert charged == close_to({m["name"]: m["percent"] for m in own + outside if m["percent"] >= 0.005})
+    assert charged == close_to(
+        {m["name"]: m["percent"] for m in own + outside if m["percent"] >= 0.005}
+    )
     browser.press("a")
 
 

@@ -70,7 +70,10 @@ def test_types_are_no_callees_and_no_stack_is_no_type(browser, page_of):
     assert names(view.table) == ["a.B.fill()", "java.util.L.grow()", "[no stack]"]
     assert view.types == [["600 B 60.00%", "byte[]"]]
     assert view.callees == [["300 B 30.00%", "java.util.L.grow()"]]
-    assert browser.button("By type").table == [["700 B 70.00%", "byte[]"], ["300 B 30.00%", "long[]"]]
+    assert browser.button("By type").table == [
+        ["700 B 70.00%", "byte[]"],
+        ["300 B 30.00%", "long[]"],
+    ]
     view = browser.row("listed", 1)
     assert view.owners == [["300 B 30.00%", "a.B.fill()"]]
     assert view.callers == [["300 B 30.00%", "java.util.L.grow()"]]

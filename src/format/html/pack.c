@@ -13,8 +13,8 @@
 /* Times are kept in whole microseconds if that is a hundredth of the usual cell, or less. */
 #define MIN_ROUNDED_NS 100000
 
-/* Fewer cells count as this many, so that a microsecond moves no share of a short profile. */
-#define MIN_ROUNDED_CELLS 1000
+/* Fewer cells are never rounded, since that would save little. */
+#define MIN_ROUNDED_CELLS 10000
 
 struct columns {
 	struct buffer list[COLUMNS];
@@ -137,8 +137,8 @@ static uint64_t choose_unit(const struct grid *grid)
 		total += cell->weight;
 		unit = unit == 1 ? 1 : weight_common_divisor(cell->weight, unit);
 	}
-	if (grid->is_time && unit < NS_PER_US &&
-	    total >= MAX(grid->cells.count, MIN_ROUNDED_CELLS) * MIN_ROUNDED_NS)
+	if (grid->is_time && unit < NS_PER_US && grid->cells.count >= MIN_ROUNDED_CELLS &&
+	    total >= grid->cells.count * MIN_ROUNDED_NS)
 		return NS_PER_US;
 	return MAX(unit, 1);
 }
