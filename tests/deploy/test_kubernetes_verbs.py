@@ -7,7 +7,9 @@ import re
 import shutil
 import signal
 import subprocess
+import threading
 import time
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +20,8 @@ from kubelet import Kubelet
 from laptop import SEVENTY, USER, Laptop, await_recording, is_clean, run_pod
 from live import info, parse_collapsed, wait_until
 from oci import dotnet_image, java_image
-from watching import samples
+from source_lines import LINE, copy_of_app
+from watching import need_feature, samples
 
 pytestmark = pytest.mark.thorough
 on_each_laptop = pytest.mark.parametrize("system", ["Linux", "macOS"])
@@ -198,15 +201,36 @@ def test_a_pod_that_fails_leaves_the_others(kubelet, laptop, default_jdk):
     assert process.returncode == 1 and info(f"{kept}/shop-1.recording")["samples"]
 
 
+def run_without_pdb(kubelet, runtime, tmp_path, pdbs):
+    dll = copy_of_app(runtime, tmp_path / "app")
+    pdbs.mkdir()
+    shutil.move(dll.with_suffix(".pdb"), pdbs)
+    image = dotnet_image(runtime, USER, app=["Lines", "loops"])
+    image.layers[1] = (("/app", dll.parent),)
+    return run_pod(kubelet, image)
+
+
+def test_symbols_are_fetched_by_the_laptop(kubelet, laptop, newest_runtime, tmp_path):
+    need_feature("watch --push")
+    pod = run_without_pdb(kubelet, newest_runtime, tmp_path, tmp_path / "served")
+
+    class ByName(SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return str(tmp_path / "served" / path.rpartition("/")[2].capitalize())
+
+    with kubelet.sandbox.in_network(HTTPServer, ("127.0.0.1", 0), ByName) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        laptop.env["SIDEFLAME_SYMBOL_SERVERS"] = f"http://127.0.0.1:{server.server_port}"
+        laptop.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+        table = answer(laptop, "profile", pod, "-d", 1, "--fetch-symbols", "--lines")
+        server.shutdown()
+    assert f"TwoLoops(long, int):{LINE['seventy']}" in table and not pod.ephemeral_containers()
+    assert re.fullmatch(r"shop_\d{8}_\d{6}\.html", *laptop.files())
+
+
 @on_each_laptop
 def test_the_laptops_symbols_apply(kubelet, laptop, newest_runtime, tmp_path, system):
-    built = newest_runtime.app("Lines").parent
-    app = shutil.copytree(built, tmp_path / "app", ignore=shutil.ignore_patterns("*.pdb"))
-    (laptop.folder / "my pdbs").mkdir()
-    shutil.copy(built / "Lines.pdb", laptop.folder / "my pdbs")
-    image = dotnet_image(newest_runtime, USER, app=["Lines", "loops"])
-    image.layers[1] = (("/app", app),)
-    pod = run_pod(kubelet, image)
+    pod = run_without_pdb(kubelet, newest_runtime, tmp_path, laptop.folder / "my pdbs")
     if system == "macOS":
         laptop.pretend_macos()
         assert "give their folder to --symbols" in laptop.run(pod, "--fetch-symbols", status=1)
