@@ -234,7 +234,9 @@ def test_a_workload_stands_for_one_of_its_pods(kubelet, laptop, newest_runtime):
         return kubelet.admit(namespace, spec, name, **template["metadata"])
 
     def has_crashed(pod):
-        return pod.statuses().get("shop", {}).get("lastState") and "waiting" in pod.state("shop")
+        return pod.statuses().get("shop", {}).get("restartCount") and "running" not in pod.state(
+            "shop"
+        )
 
     # By name and by age, one of those that crash would come first or last.
     crashing = [add("shop-0", kubelet.busybox_image(["false"]), restartPolicy="Always")]

@@ -69,7 +69,10 @@ def test_live_verbs_print_as_they_go(kubelet, laptop, newest_runtime, has_shell)
     assert not info(laptop.folder / "piped")["truncated"]
     assert "unknown option" in laptop.run(pod, "--nonsense", verb="top", status=2)
 
-    process = laptop.start(pod, verb="top")
+    # This verb is left with more to print than the pipes hold.
+    process = laptop.start(
+        pod, "--providers", "Microsoft-DotNETCore-SampleProfiler", "--stacks", verb="events"
+    )
     process.stdout.close()
     assert process.wait() == 141
     process.stderr.close()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-SHELL_TOOLS = "sh", "cat", "chmod", "head", "mkdir", "rm", "uname", "wc"
+SHELL_TOOLS = "sh", "cat", "chmod", "head", "mkdir", "mkfifo", "rm", "uname", "wc"
 MEDIA = "application/vnd.oci.image"
 
 
