@@ -177,6 +177,7 @@ def test_the_applications_own_counters_and_meters(runtime, tmp_path):
     assert values["'+SUM(A1)[odd;tag=\"\ufffd[2J]"] == "1"
 
 
+@pytest.mark.thorough
 def test_nativeaot(runtime):
     needs(runtime, 8)
     program = published.aot(runtime.version, "Gauges")
@@ -214,7 +215,9 @@ def test_a_killed_run_leaves_its_rows_and_no_session(newest_runtime, tmp_path):
     assert len(recorded(tmp_path / "a.nettrace")) >= len(stats.rows) - 1
 
 
-@pytest.mark.parametrize("engine", ["perf", "agent", "eventpipe"])
+@pytest.mark.parametrize(
+    "engine", ["perf", "eventpipe", pytest.param("agent", marks=pytest.mark.thorough)]
+)
 def test_profiles_keep_metrics(request, newest_runtime, engine, tmp_path):
     if engine == "perf":
         request.getfixturevalue("perf_events")

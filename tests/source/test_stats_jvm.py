@@ -38,7 +38,8 @@ def jstat(jdk, pid):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize(
-    "collector", ["G1", "Serial", pytest.param("Parallel", marks=pytest.mark.thorough)]
+    "collector",
+    ["G1", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("Serial", "Parallel"))],
 )
 def test_it_agrees_with_jstat(jdk, collector):
     options = [f"-XX:+Use{collector}GC", "-Xmx240m", "-Xmn30m"]
@@ -121,7 +122,7 @@ def test_the_jdks_own_recording_gives_metrics(jdk, tmp_path):
     ]
     with gauges(jdk, *options) as app, following(app.pid, *FAST) as stats:
         command(app, "keep 50", "old 2")
-        stats.settled(2.2)
+        stats.settled(3.2)
     rows = recorded(trace)
     assert [r["heap_after_gc_bytes"] for r in rows if r["heap_after_gc_bytes"]][-1] == approx(
         55 * MB, rel=0.15

@@ -209,4 +209,5 @@ void jfr_about_survey(struct jfr_about *about)
 		jfr_type_by_name(&about->chunk->types, takers[i].name)->is_noted = true;
 	jfr_periodic_begin_chunk(&about->periodic);
 	jfr_survey(about->chunk, take, about);
+	jfr_periodic_end_chunk(&about->periodic);
 }

@@ -5,6 +5,11 @@
 /* A shorter window, such as between two collections or at a chunk's end, joins the next. */
 #define MIN_WINDOW_NS (900 * NS_PER_MS)
 
+struct jfr_load {
+	uint64_t time_ns, window_ns;
+	double share; /* of the whole machine */
+};
+
 struct periodic_event {
 	struct jfr_periodic *periodic;
 	const struct jfr_type *type;
@@ -14,6 +19,7 @@ struct periodic_event {
 
 void jfr_periodic_deinit(struct jfr_periodic *periodic)
 {
+	free(periodic->loads.items);
 	buffer_deinit(&periodic->text);
 }
 
@@ -58,16 +64,16 @@ static void add_total(const struct periodic_event *e, enum metric metric, double
 	*last = (struct jfr_total){ e->time_ns, total, true };
 }
 
-/* The load is a share of the whole machine, since the event before. */
+/* Each is for the time since the one before. The number of processors may come later in the chunk.
+ */
 static void take_load(struct periodic_event *e)
 {
-	struct profile *profile = e->periodic->profile;
 	struct jfr_total *last = &e->periodic->last[METRIC_CPU];
 
-	if (last->is_known && e->time_ns > last->time_ns && profile->info.processors)
-		profile_add_substitute(profile, METRIC_CPU, e->time_ns, e->time_ns - last->time_ns,
-				       100 * (number_of(e, "jvmUser") + number_of(e, "jvmSystem")) *
-					       profile->info.processors);
+	if (last->is_known && e->time_ns > last->time_ns)
+		VEC_PUSH(&e->periodic->loads,
+			 (struct jfr_load){ e->time_ns, e->time_ns - last->time_ns,
+					    number_of(e, "jvmUser") + number_of(e, "jvmSystem") });
 	*last = (struct jfr_total){ e->time_ns, .is_known = true };
 }
 
@@ -155,4 +161,15 @@ void jfr_periodic_take(struct jfr_periodic *periodic, const struct jfr_type *typ
 				periodic, type, row,
 				jfr_chunk_time_ns(periodic->chunk,
 						  row->at[jfr_field_index(type, "startTime")]) });
+}
+
+void jfr_periodic_end_chunk(struct jfr_periodic *periodic)
+{
+	uint32_t processors = periodic->profile->info.processors;
+
+	VEC_EACH (load, &periodic->loads)
+		profile_add_substitute(periodic->profile, METRIC_CPU, load->time_ns,
+				       load->window_ns,
+				       processors ? 100 * load->share * processors : NAN);
+	periodic->loads.count = 0;
 }

@@ -15,6 +15,7 @@ struct jfr_periodic {
 		double value;
 		bool is_known;
 	} last[METRICS];
+	VEC(struct jfr_load) loads; /* of the chunk at hand */
 	double pause_ns; /* of all collections so far */
 	struct buffer text;
 };
@@ -27,3 +28,6 @@ void jfr_periodic_begin_chunk(struct jfr_periodic *periodic);
 /** Take an event of any noted type. */
 void jfr_periodic_take(struct jfr_periodic *periodic, const struct jfr_type *type,
 		       const struct jfr_row *row);
+
+/** Call after the survey, when the profile has the number of processors. */
+void jfr_periodic_end_chunk(struct jfr_periodic *periodic);
