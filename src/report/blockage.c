@@ -8,6 +8,7 @@
 
 #define MAX_FINDINGS 3 /* of each sort but deadlocks */
 #define MAX_OWNERS_SHOWN 5
+#define MAX_FOLDED_SHOWN 4
 
 static const char *string(const struct blockage *b, uint32_t id)
 {
@@ -229,25 +230,53 @@ void blockage_print_findings(struct buffer *out, const struct blockage *b)
 	}
 }
 
+static int by_count(const void *left, const void *right)
+{
+	const struct await_group *a = left, *b = right;
+
+	return COMPARE(b->count, a->count) ?: COMPARE(a->awaited, b->awaited);
+}
+
+/* A method that returns a task without awaiting it is in no chain, so these may matter too. */
+static void print_folded(struct buffer *out, const struct blockage *b)
+{
+	SCOPED(idmap_deinit) struct idmap ids = { 0 };
+	VEC(struct await_group) sums = { 0 };
+	struct await_group all = { 0 };
+
+	for (size_t i = b->own_awaiting; i < b->awaiting.count; i++) {
+		const struct await_group *group = &b->awaiting.items[i];
+		struct await_group *sum = IDMAP_ITEM(&ids, &sums, group->awaited);
+
+		sum->awaited = group->awaited;
+		sum->count += group->count;
+		all.count += group->count;
+	}
+	VEC_SORT(&sums, by_count);
+	buffer_add_byte(out, '\n');
+	print_awaited(out, b, &all);
+	buffer_add_text(out, " in library code alone");
+	for (size_t i = 0; i < MIN(sums.count, MAX_FOLDED_SHOWN); i++)
+		buffer_printf(out, "%s %s for %s", i ? "," : ":",
+			      units_count(sums.items[i].count).text,
+			      sums.items[i].awaited ? string(b, sums.items[i].awaited) :
+						      "something unknown");
+	buffer_add_text(out, " (--all shows where)\n");
+	free(sums.items);
+}
+
 void blockage_print_awaiting(struct buffer *out, const struct blockage *b, bool shows_all)
 {
-	struct await_group rest = { 0 };
+	size_t shown = shows_all ? b->awaiting.count : b->own_awaiting;
 
-	VEC_EACH (group, &b->awaiting) {
-		if (!shows_all && group >= b->awaiting.items + b->own_awaiting) {
-			rest.count += group->count;
-			continue;
-		}
+	for (size_t i = 0; i < shown; i++) {
 		buffer_add_byte(out, '\n');
-		print_awaited(out, b, group);
+		print_awaited(out, b, &b->awaiting.items[i]);
 		buffer_add_text(out, ":\n");
-		stack_print_text(out, b->profile, group->stack, b->is_inverted);
+		stack_print_text(out, b->profile, b->awaiting.items[i].stack, b->is_inverted);
 	}
-	if (!rest.count)
-		return;
-	buffer_add_byte(out, '\n');
-	print_awaited(out, b, &rest);
-	buffer_add_text(out, " in library code alone (--all shows where)\n");
+	if (shown < b->awaiting.count)
+		print_folded(out, b);
 }
 
 void blockage_print_wait_json(struct json *json, const struct blockage *blockage,

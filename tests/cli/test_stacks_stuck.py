@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -16,7 +17,7 @@ import dotnet_apps
 import jvm
 from containers import bind
 from harness import run, start
-from live import wait_until
+from live import stat_of, wait_until
 
 SOURCES = Path(__file__).parents[1] / "workloads" / "Knot"
 FIRST_READABLE = 8
@@ -154,6 +155,20 @@ def test_the_first_screen_has_the_causes_and_idle_threads_are_one_line(stuck):
 def test_filters_choose_awaits_too(stuck):
     found = look(stuck, "-I", "Checkout")
     assert found["groups"] == [] and [group["count"] for group in found["awaiting"]] == [137]
+
+
+def test_a_stopped_process_gives_what_needs_no_names_and_stays_stopped(stuck):
+    stuck.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: stat_of(stuck.pid)[0] == "T", "it has stopped")
+        done = run("stacks", stuck.pid, "--json")
+        assert stat_of(stuck.pid)[0] == "T"
+    finally:
+        stuck.send_signal(signal.SIGCONT)
+    found = json.loads(done.stdout)
+    assert chains(found) == AWAITS and found["finalizer"] is None
+    assert waits(found)["quote"] == ("Knot.stock (Monitor)", ["reserve"])
+    assert "waits for a ReaderWriterLockSlim are not seen" in done.stderr
 
 
 def test_an_engine_without_the_memory_says_so(stuck):

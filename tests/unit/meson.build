@@ -19,6 +19,7 @@ foreach name : [
   'timeline',
   'units',
   'unwind',
+  'waits',
 ]
   test(
     name,

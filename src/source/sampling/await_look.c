@@ -105,6 +105,8 @@ struct await_look await_look_take(struct clr_awaits *awaits, const struct target
 			return r.look;
 		}
 	}
-	r.look.gap = "its heap kept changing, and could not be read in a short pause";
+	r.look.gap = gc_is_busy(&awaits->async->clr->gc) ?
+			     "the process was in a GC whenever it was looked at" :
+			     "its heap kept changing, and could not be read in a short pause";
 	return r.look;
 }

@@ -4,11 +4,10 @@
 #include "protocol/wait_events.h"
 #include "runtime/clr/locks.h"
 #include "runtime/purposes.h"
-#include "runtime/runtime_file.h"
+#include "runtime/runtime_image.h"
 #include "source/sampling/await_look.h"
 #include "source/sampling/sampler.h"
 #include "source/sampling/sleeper.h"
-#include "target/memory_view.h"
 #include "target/threads.h"
 
 #define SNAPSHOT_PAUSE_NS (450 * NS_PER_MS)
@@ -39,9 +38,7 @@ struct wait_looks {
 
 	bool has_tried, is_readable;
 	uint32_t problem; /* why it is not */
-	struct memory_view view;
-	struct runtime_file file;
-	struct clr_image image;
+	struct runtime_image runtime;
 	struct coreclr clr;
 	struct clr_locks locks;
 	struct clr_async async;
@@ -69,10 +66,10 @@ struct wait_looks *wait_looks_create(struct sampler *sampler, const struct proce
 	*w = (struct wait_looks){
 		sampler,
 		process,
-		.locks = { &w->clr, &w->view.mappings },
-		.async = { &w->clr, &w->view.live },
+		.locks = { &w->clr, &w->runtime.view.mappings },
+		.async = { &w->clr, &w->runtime.view.live },
 		.awaits = { &w->async, { &w->async } },
-		.pdbs = { &w->view.live, sampler->recording->symbols },
+		.pdbs = { &w->runtime.view.live, sampler->recording->symbols },
 		.frames = { &w->clr, process->target, &w->pdbs, &sampler->table },
 	};
 	return w;
@@ -98,8 +95,7 @@ void wait_looks_destroy(struct wait_looks *looks)
 	clr_async_deinit(&looks->async);
 	clr_locks_deinit(&looks->locks);
 	coreclr_deinit(&looks->clr);
-	runtime_file_deinit(&looks->file);
-	memory_view_deinit(&looks->view);
+	runtime_image_deinit(&looks->runtime);
 	idmap_deinit(&looks->inner_tids);
 	free(looks->threads.items);
 	buffer_deinit(&looks->scratch);
@@ -124,20 +120,12 @@ static struct error *open_runtime(struct wait_looks *w)
 	if (!process->runtime.open_clr || !process->runtime.reports_jit_code)
 		return error_create(ERROR_UNSUPPORTED, "they cannot be read from %s",
 				    process->runtime.name);
-	if (!sampled || !runtime_file_init(&w->file, process))
-		return error_create(ERROR_UNSUPPORTED, "the runtime's file cannot be opened");
 	/* The first read opens the memory, in whichever way the engine can. */
-	if (!process_read(&sampled->access, w->file.bias + w->file.file->base, &(char){ 0 }, 1))
+	process_read(&sampled->access, 0, &(char){ 0 }, 1);
+	if (sampled->memory_fd < 0)
 		return error_create(ERROR_UNSUPPORTED, "the process's memory cannot be read");
-	memory_view_init(&w->view, target, sampled->memory_fd);
-	w->image = (struct clr_image){ &w->view.live, &w->view.constants, w->file.file,
-				       w->file.path, w->file.bias };
-	const char *version = process->runtime.version;
-
-	return coreclr_init(
-		&w->clr, &w->image,
-		(unsigned)strtoul(*version ? version : runtime_identify(target, true).version, NULL,
-				  10));
+	TRY(runtime_image_init(&w->runtime, process, sampled->memory_fd));
+	return coreclr_init(&w->clr, &w->runtime.image, w->runtime.major);
 }
 
 static bool is_readable(struct wait_looks *w)
@@ -363,6 +351,14 @@ static void add_finalizer(struct wait_looks *w, struct look *look, uint64_t time
 		look->snapshot.finalizer_queue = gc_count_finalizer_queue(&w->clr.gc);
 }
 
+static bool has_names(const struct wait_looks *w)
+{
+	const struct code_feed *feed =
+		thread_table_process(&w->sampler->thread_table, w->process->target->pid)->feed;
+
+	return !feed || !feed->problem;
+}
+
 void wait_looks_read_locks(struct wait_looks *looks, uint64_t now_ns, bool is_last)
 {
 	if (!looks)
@@ -394,8 +390,15 @@ void wait_looks_read_locks(struct wait_looks *looks, uint64_t now_ns, bool is_la
 						  is_read ?
 						  0 :
 						  string(looks, "a GC moved the locks meanwhile");
-	if (!is_brief)
+	if (!is_brief && has_names(looks)) {
 		add_finalizer(looks, &look, now_ns);
+	} else if (!is_brief) {
+		look.snapshot.gaps[WAITS_FINALIZER] = string(looks, "methods have no names");
+		look.snapshot.gaps[WAITS_LOCKS] =
+			look.snapshot.gaps[WAITS_LOCKS] ?:
+							  string(looks,
+								 "without the names of methods, waits for a ReaderWriterLockSlim are not seen");
+	}
 	if (is_brief && !look.snapshot.owners.count && !looks->problem)
 		look_deinit(&look);
 	else
