@@ -10,20 +10,17 @@
 void runtime_totals_init(struct runtime_totals *runtime, const struct target *target,
 			 bool is_thorough)
 {
-	*runtime = (struct runtime_totals){
-		{ target, &runtime->view.mappings, .is_thorough = is_thorough }, .memory_fd = -1
-	};
+	*runtime = (struct runtime_totals){ { target, &runtime->opened.view.mappings,
+					      .is_thorough = is_thorough },
+					    .memory_fd = -1 };
 }
 
 void runtime_totals_deinit(struct runtime_totals *runtime)
 {
 	if (runtime->reader)
 		runtime->reader->close(runtime->reader);
-	runtime_file_deinit(&runtime->file);
-	memory_view_deinit(&runtime->view);
+	runtime_image_deinit(&runtime->opened);
 	fd_close(&runtime->memory_fd);
-	runtime->file = (struct runtime_file){ 0 };
-	runtime->view = (struct memory_view){ 0 };
 }
 
 static void open_reader(struct runtime_totals *r)
@@ -34,14 +31,11 @@ static void open_reader(struct runtime_totals *r)
 	if (!process.runtime.open_metrics)
 		return;
 	r->memory_fd = target_memory_open(target);
-	memory_view_init(&r->view, target, r->memory_fd);
-	bool has_image = r->memory_fd >= 0 && runtime_file_init(&r->file, &process);
+	bool has_file = !error_ignore(runtime_image_init(&r->opened, &process, r->memory_fd));
 
-	r->image =
-		(struct clr_image){ &r->view.live, &r->view.constants, r->file.file,
-				    r->file.path,  r->file.bias,       .wants_only_types = true };
-	r->input.image = has_image ? &r->image : NULL;
-	r->input.major = (unsigned)strtoul(process.runtime.version, NULL, 10);
+	r->opened.image.wants_only_types = true;
+	r->input.image = has_file && r->memory_fd >= 0 ? &r->opened.image : NULL;
+	r->input.major = r->opened.major;
 	r->reader = process.runtime.open_metrics(&r->input);
 	if (!r->reader)
 		runtime_totals_deinit(r);

@@ -1,10 +1,8 @@
 /* runtime_totals.h: a target's runtime as a reader of metrics, which is opened once that is up. */
 #pragma once
 
-#include "runtime/clr/descriptor.h"
 #include "runtime/metric_reader.h"
-#include "runtime/runtime_file.h"
-#include "target/memory_view.h"
+#include "runtime/runtime_image.h"
 
 /** It points to itself, so it must stay where it is. */
 struct runtime_totals {
@@ -14,9 +12,7 @@ struct runtime_totals {
 	uint64_t due_ns;
 
 	int memory_fd;
-	struct memory_view view;
-	struct runtime_file file;
-	struct clr_image image;
+	struct runtime_image opened;
 };
 
 void runtime_totals_init(struct runtime_totals *runtime, const struct target *target,
