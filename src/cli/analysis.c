@@ -241,7 +241,7 @@ struct error *analysis_read_all(struct analysis *analysis, const char *const *pa
 static struct error *explain_absent(const struct trace_info *info, const struct series *series,
 				    const char *name)
 {
-	if (info->samples && info->has_only_cpu && !series->why_empty)
+	if (info->samples && info->has_only_cpu && !info->recorder && !series->why_empty)
 		return error_create(ERROR_FAILED,
 				    "%s: its samples are read as CPU time only; use -e cpu", name);
 	if (series->why_empty || !sample_kind_is_timed(series->kind))

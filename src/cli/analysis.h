@@ -97,6 +97,8 @@ struct analysis {
 		{ "--to, --end", "TIME", OPTION_TEXT, &(a)->filter.to, "Only up to this time" }, \
 		{ "--thread", "LIST", OPTION_LIST, &(a)->filter.threads, \
 		  "Only threads of these ids or names; * stands for any text" }, \
+		{ "--route", "PATTERN", OPTION_LIST, &(a)->filter.routes, \
+		  "Only requests to this route: 'GET /orders/{id}' or '/api/*'. May be repeated" }, \
 		{ "-I, --include", "FRAME", OPTION_LIST, &(a)->filter.includes, \
 		  "Only stacks with such a frame: Cart.Add, 'java.*' or /regex/" }, \
 		{ "-X, --exclude", "FRAME", OPTION_LIST, &(a)->filter.excludes, \

@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "cli/message.h"
+#include "source/eventpipe/request_feed.h"
 
 #define CPU (1U << SAMPLE_CPU)
 #define WAITS (1U << SAMPLE_WALL)
@@ -33,6 +34,10 @@ struct error *report_live_record(struct live *live, const struct topic *topic)
 	if (!topic && live->analysis.event)
 		return record_kinds(live, live->analysis.kinds);
 	live->recording.wants_requests = topic == &requests_topic || (has_events && !topic);
+	/* Sampling each context switch costs a busy server more than all else. */
+	if (topic == &requests_topic &&
+	    !(process && request_feed_misses_blocking(&process->runtime)))
+		return record_kinds(live, kinds);
 	struct error *err = record_kinds(live, kinds | WAITS);
 
 	if (!may_try_less(live, err))

@@ -10,7 +10,7 @@
 #define MAX_CALL_SUMS 100000
 
 const char *const call_kind_names[CALL_KINDS] = { "http", "database", "pool", "connect",
-						  "dns",  "socket",   "file" };
+						  "dns",  "socket",   "file", "blocked" };
 
 static void forget_calls(struct requests *requests)
 {

@@ -20,6 +20,7 @@ enum call_kind {
 	CALL_DNS,
 	CALL_SOCKET, /* one read or write, of a protocol that is not known */
 	CALL_FILE,
+	CALL_BLOCKED, /* no call: a request's thread was blocked, and its stack tells on what */
 	CALL_KINDS,
 };
 

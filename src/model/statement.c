@@ -57,14 +57,17 @@ static void hide_up_to(struct scrubber *s, const char *end)
 	s->at = end;
 }
 
-/* NULL if it does not end, or if that depends on whether a backslash escapes. */
+/*
+ * NULL if it does not end, or if that depends on whether a backslash escapes. Likewise if a word
+ * follows at once: then its first quote was in a name or a comment, and its last begins a literal.
+ */
 static const char *quoted_end(const char *at)
 {
 	for (const char *end = at; (end = strchr(end + 1, *at)); end++) {
 		if (end[-1] == '\\')
 			return NULL;
 		if (end[1] != *at)
-			return end + 1;
+			return is_in_word(end[1]) ? NULL : end + 1;
 	}
 	return NULL;
 }

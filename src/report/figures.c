@@ -386,6 +386,20 @@ static void take_blocked(void *context, const struct record *record)
 	tally_add(&f->pool.sites, record->name, 0, 1, time_ns);
 }
 
+static void add_up_blocked_requests(struct figures *f)
+{
+	VEC_EACH (call, &f->profile->requests->calls) {
+		struct site site = sites_find(&f->sites, call->stack);
+
+		if (call->kind != CALL_BLOCKED || !site_is_in(site, PURPOSE_AWAIT))
+			continue;
+		f->pool.blocked_ns += outcome_sum_ns(&call->outcomes);
+		tally_add(&f->pool.sites, figures_name(f, site.method), 0,
+			  call->outcomes.durations.count + call->outcomes.unfinished,
+			  outcome_sum_ns(&call->outcomes));
+	}
+}
+
 static void add_up_pool(struct figures *f)
 {
 	const struct series *wall = &f->profile->series[SAMPLE_WALL];
@@ -397,6 +411,8 @@ static void add_up_pool(struct figures *f)
 	if (!sees_waits) {
 		records_replay(f->profile->records, RECORD_BLOCKED, take_blocked, &pass);
 		pool->workers_ns = pass.tids.keys.count * f->duration_ns;
+		if (f->profile->requests)
+			add_up_blocked_requests(f);
 	}
 	VEC_EACH (sample, &wall->samples) {
 		struct site site = sites_find(&f->sites, sample->stack);

@@ -37,6 +37,8 @@ static void add_up_targets(struct request_figures *f, struct sites *sites)
 	SCOPED(tally_deinit) struct tally methods = { 0 }, routes = { 0 }; /* by target */
 
 	VEC_EACH (call, &f->requests->calls) {
+		if (call->kind == CALL_BLOCKED)
+			continue;
 		struct target_figures *target =
 			IDMAP_ITEM(&index, &f->targets, idmap_pair(call->kind, call->target));
 		uint32_t id = (uint32_t)(target - f->targets.items);

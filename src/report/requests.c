@@ -47,13 +47,16 @@ static void print_requests(struct sheet *s, const struct figures *f)
 		sheet_line(s, "Requests", "%s in %s; %s failed, %s unfinished",
 			   units_count(f->served.count).text, units_time(f->duration_ns).text,
 			   units_count(errors).text, units_count(unfinished).text);
+	if (!f->pool.tells_blocking)
+		sheet_line(s, "Not checked",
+			   "sync over async, since waiting threads were not seen");
 	if (!requests->has_routes)
 		sheet_line(s, "Calls", "%s read, write or wait of %s or more%s",
-			   requests->calls.count ? "each" : "no",
+			   f->served.targets.count ? "each" : "no",
 			   units_time(requests->threshold_ns).text,
-			   requests->calls.count ? " counts as one, once it has ended" :
-						   " has ended");
-	else if (!requests->calls.count)
+			   f->served.targets.count ? " counts as one, once it has ended" :
+						     " has ended");
+	else if (!f->served.targets.count)
 		sheet_line(s, "Calls", "none by HttpClient, Entity Framework, SqlClient or Npgsql");
 }
 
@@ -152,6 +155,16 @@ static void print_calls(struct sheet *s, const struct figures *f)
 	sheet_close_table(s);
 }
 
+static void print_blocked(struct sheet *s, const struct figures *f)
+{
+	sheet_open_table(s, "blocked", "Threads that waited for a task (sync over async)");
+	VEC_EACH (site, &f->pool.sites.sums)
+		SHEET_ROW(s, TIME_CELL("total_ns", "Total", site->total),
+			  REAL_CELL("threads", "Threads", figures_share(f, site->total)),
+			  TEXT_CELL("method", "Method", figures_text(f, site->name)));
+	sheet_close_table(s);
+}
+
 static char *describe_status(const struct served_request *request)
 {
 	if (request->outcome == OUTCOME_UNFINISHED)
@@ -196,6 +209,7 @@ static void print_request_tables(struct sheet *s, struct figures *f)
 {
 	print_routes(s, f);
 	print_calls(s, f);
+	print_blocked(s, f);
 	print_slowest(s, f);
 }
 

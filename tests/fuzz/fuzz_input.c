@@ -8,6 +8,7 @@
 #include "format/metric_rows/writer.h"
 #include "format/writer.h"
 #include "fuzz.h"
+#include "model/filter.h"
 #include "model/merge.h"
 #include "report/metric_table.h"
 #include "report/summary.h"
@@ -43,8 +44,10 @@ static void write_series(struct profile *profile, const struct series *series, u
 
 static void report(struct profile *profile, bool as_json)
 {
-	static const struct topic *const topics[] = { &gc_topic,    &alloc_topic, &exceptions_topic,
-						      &locks_topic, &jit_topic,	  &threads_topic };
+	static const struct topic *const topics[] = { &gc_topic,	 &alloc_topic,
+						      &exceptions_topic, &locks_topic,
+						      &jit_topic,	 &threads_topic,
+						      &requests_topic };
 	const struct series *series = &profile->series[SAMPLE_CPU];
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 	SCOPED(facts_deinit) struct facts facts = { 0 };
@@ -121,6 +124,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	bool is_read = !error_ignore(input_read(path, &(struct input_options){ 0 }, profile));
 
+	if (is_read)
+		filter_apply(profile);
 	for (enum sample_kind kind = 0; is_read && kind < SAMPLE_KINDS; kind++)
 		if (profile->series[kind].weight)
 			write_series(profile, &profile->series[kind], details, output);

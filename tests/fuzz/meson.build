@@ -11,6 +11,7 @@ targets = {
   'pdb': [],
   'perf_map': [],
   'replies': [],
+  'request_events': [],
 }
 foreach name, more_sources : targets
   executable(

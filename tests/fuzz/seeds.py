@@ -95,6 +95,12 @@ def nettrace():
         yield nettrace_builder.shop(2, compressed=compressed).finish()
         yield nettrace6_builder.machine(2, compressed=compressed).finish()
     yield nettrace_builder.hostile()
+    served = nettrace_builder.shop(2)
+    served.own_event(1, nettrace_builder.utf16("routes") + nettrace_builder.utf16("1"))
+    for event, numbers in (19, 8), (20, 7), (21, 4):
+        texts = nettrace_builder.utf16("GET /a") * 2
+        served.own_event(event, struct.pack(f"<{numbers}Q", *[1] * numbers) + texts)
+    yield served.finish()
     for stored in sorted((ROOT / "tests/stored").glob("*.nettrace.zst")):
         yield subprocess.check_output(["zstd", "-dc", stored])[:30_000]
     yield recorded("--clrevents", "gc+exception+contention+threading", "--clreventlevel", "5")
@@ -167,6 +173,17 @@ def replies():
         yield subprocess.check_output([jvm.Jdk.of_machine().tool("jstack"), str(app.pid)])
     counter = struct.pack("<II8xI24s4s", 48, 20, 44, b"sun.rt.jvmCapabilities", b"1")
     yield struct.pack("<4s20xI4x", b"\xca\xfe\xc0\xc0", 32) + counter
+
+
+def request_events():
+    """A request with a query and a call over a new connection."""
+    request, call, step = b"\1\x11\0\0", b"\1\x11\x10\0", b"\1\x11\x11\0"
+    matched = b"\0.EndpointMatched\0\3Method\0GET\0Path\0/a/1\0Values\0[id, 1]\0"
+    lines = [b"\0" + request + b"GET\0/a/1\0", b"\2" + request + matched]
+    lines += [b"\3" + call + b"\0Command\0\1CommandText\0SELECT $a$b$a$, 'c', \"d\" /* e */\0"]
+    lines += [b"\4" + call + b"\0Command\0\0", b"\x08" + call + b"http\0host\0P\0"]
+    lines += [b"\x0b" + step + b"InterNetwork:16:{0,80,127,0,0,1}\0", b"\x0c" + step]
+    yield b"\n".join([*lines, b"\x09" + call, b"\1" + request])
 
 
 def agent_ring():

@@ -13,6 +13,7 @@ foreach name : [
   'mono',
   'radix',
   'records',
+  'requests',
   'symbols',
   'task',
   'text',

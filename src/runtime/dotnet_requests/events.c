@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/statement.h"
+#include "runtime/dotnet/events.h"
 #include "runtime/dotnet_requests/route.h"
 
 #include <arpa/inet.h>
@@ -19,6 +20,11 @@
 /* Activity ids follow awaits, and each thread tells when its own changes. */
 #define FLOW_ACTIVITY_IDS 0x80
 #define TELL_ACTIVITY_IDS 0x40000
+
+/* EventSource sets these bits in every event. Older runtimes send nothing for no keywords. */
+#define PLAIN_EVENTS 0xf00000000000
+
+#define WAIT_HANDLES 0x40000000000
 
 /* The bridge forwards what its arguments ask for, and nothing else. */
 #define BRIDGE_KEYWORDS 0x802
@@ -59,14 +65,32 @@ static const char bridge_arguments[] = "FilterAndPayloadSpecs=\""
 const struct request_provider request_providers[] = {
 	{ TASKS, FLOW_ACTIVITY_IDS | TELL_ACTIVITY_IDS, .other_ids = { 25 } },
 	{ BRIDGE, BRIDGE_KEYWORDS, true, bridge_arguments },
-	{ NPGSQL, 0, true },
-	{ HTTP, 0, true, NULL, 1, { 2, 3, 6 } },
-	{ SOCKETS, 0, true, NULL, 1, { 2, 3 } },
-	{ DNS, 0, true, NULL, 1, { 2, 3 } },
-	{ TLS, .other_ids = { 1, 2 } },
-	{ HOSTING, .other_ids = { 3, 4, 5 } },
+	{ NPGSQL, PLAIN_EVENTS, true },
+	{ HTTP, PLAIN_EVENTS, true, NULL, 1, { 2, 3, 6 } },
+	{ SOCKETS, PLAIN_EVENTS, true, NULL, 1, { 2, 3 } },
+	{ DNS, PLAIN_EVENTS, true, NULL, 1, { 2, 3 } },
+	{ TLS, PLAIN_EVENTS, .other_ids = { 1, 2 } },
+	{ HOSTING, PLAIN_EVENTS, .other_ids = { 3, 4, 5 } },
 	{ 0 },
 };
+
+const struct request_provider blocking_provider = {
+	DOTNET_RUNTIME_PROVIDER, WAIT_HANDLES, true, NULL, 301, { 302 }
+};
+
+/* An assembly that is not precompiled is mapped as data. */
+static bool has_assembly(const struct mappings *mappings, const char *prefix)
+{
+	return mappings_find(mappings, prefix) || mappings_find_data(mappings, prefix);
+}
+
+/* A program in one file does not show what it has. */
+bool request_bridge_needs_stacks(const struct mappings *mappings)
+{
+	return !has_assembly(mappings, HOSTING ".dll") || has_assembly(mappings, EF_SOURCE) ||
+	       has_assembly(mappings, "Microsoft.Data.SqlClient") ||
+	       has_assembly(mappings, "System.Data.SqlClient");
+}
 
 /* One event, being read. */
 struct reading {
@@ -404,6 +428,27 @@ static void end_npgsql(struct reading *r)
 	tracker_end_call(r->tracker, call, r->event->time_ns);
 }
 
+static uint64_t key_of_wait(const struct reading *r)
+{
+	return ~r->event->tid;
+}
+
+static void begin_wait(struct reading *r)
+{
+	if (request_of(r))
+		begin_call(r,
+			   (struct open_call){ { .kind = CALL_BLOCKED, .target = mem_strdup("") },
+					       .key = key_of_wait(r) });
+}
+
+static void end_wait(struct reading *r)
+{
+	struct open_call *call = tracker_call(r->tracker, key_of_wait(r));
+
+	if (call)
+		tracker_end_call(r->tracker, call, r->event->time_ns);
+}
+
 static const struct {
 	const char *provider, *name;
 	void (*take)(struct reading *r);
@@ -430,18 +475,29 @@ static const struct {
 	{ DNS, "ResolutionFailed", fail_call },
 	{ TLS, "HandshakeStart", begin_handshake },
 	{ TLS, "HandshakeStop", end_connect },
+	{ DOTNET_RUNTIME_PROVIDER, "WaitHandleWaitStart", begin_wait },
+	{ DOTNET_RUNTIME_PROVIDER, "WaitHandleWaitStop", end_wait },
 };
+
+static size_t meaning_of(const struct event_schema *schema)
+{
+	size_t i = 0;
+
+	while (i < ARRAY_SIZE(meanings) && (strcmp(meanings[i].name, schema->name) != 0 ||
+					    strcmp(meanings[i].provider, schema->provider) != 0))
+		i++;
+	return i;
+}
+
+bool request_events_need(const struct event_schema *schema)
+{
+	return meaning_of(schema) < ARRAY_SIZE(meanings);
+}
 
 void request_events_take(struct request_tracker *tracker, const struct library_event *event)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++) {
-		if (strcmp(meanings[i].name, event->schema->name) != 0 ||
-		    strcmp(meanings[i].provider, event->schema->provider) != 0)
-			continue;
-		struct reading r = { tracker, event, event->payload };
+	struct reading r = { tracker, event, event->payload };
 
-		activity_path_read(&r.path, event->activity);
-		meanings[i].take(&r);
-		return;
-	}
+	activity_path_read(&r.path, event->activity);
+	meanings[meaning_of(event->schema)].take(&r);
 }

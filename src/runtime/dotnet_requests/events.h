@@ -7,6 +7,7 @@
 #pragma once
 
 #include "runtime/dotnet_requests/tracker.h"
+#include "target/mappings.h"
 
 #define REQUEST_PROVIDER_MAX_IDS 4
 
@@ -14,14 +15,23 @@ struct request_provider {
 	const char *name;
 	uint64_t keywords;
 	bool begins_calls; /* whose stacks are needed */
-	const char *arguments;
+	const char *
+		arguments; /* only the bridge, which forwards what libraries tell their listeners */
 
 	/* The events that are needed. Both are 0 if it numbers them anew in each process. */
 	uint32_t start_id, other_ids[REQUEST_PROVIDER_MAX_IDS + 1];
 };
 
-/** They are needed at the informational level. The last has no name. */
+/** The last has no name. */
 extern const struct request_provider request_providers[];
+
+/** It tells of threads that block, from .NET 9 on. Only this one needs the verbose level. */
+extern const struct request_provider blocking_provider;
+#define FIRST_WITH_BLOCKING_EVENTS 9
+
+/** Whether a process with @mappings may have a library that begins its calls only over the bridge.
+ */
+bool request_bridge_needs_stacks(const struct mappings *mappings);
 
 struct library_event {
 	const struct event_schema *schema;
@@ -32,5 +42,7 @@ struct library_event {
 	size_t depth;
 };
 
-/** Tell @tracker what @event means, if anything. */
+bool request_events_need(const struct event_schema *schema);
+
+/** Tell @tracker what @event means, whose type is needed. */
 void request_events_take(struct request_tracker *tracker, const struct library_event *event);

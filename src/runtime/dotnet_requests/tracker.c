@@ -230,7 +230,7 @@ static void count_part(struct request_tracker *t, const struct open_call *call, 
 		*(call->event.kind == CALL_DNS ? &whole->resolving : &whole->connecting) +=
 			(unsigned)change;
 	}
-	if (call->request && !call->is_tentative) {
+	if (call->request && !call->is_tentative && call->event.kind != CALL_BLOCKED) {
 		count_time(call->request, time_ns);
 		call->request->calls += (unsigned)change;
 	}
@@ -323,7 +323,7 @@ void tracker_end_call(struct request_tracker *tracker, struct open_call *call, u
 		free_call(call);
 		return;
 	}
-	if (request)
+	if (request && call->event.kind != CALL_BLOCKED)
 		charge_request(request, &call->event);
 	if (request && holds_more(tracker, request))
 		VEC_PUSH(&request->held_calls, call); // NOLINT(bugprone-sizeof-expression)

@@ -9,7 +9,6 @@
 
 #define FORMAT_NETTRACE 1
 #define SESSION_STREAMS 0
-#define FIRST_WITH_OPTIONAL_STACKS 8
 #define FIRST_WITH_RUNDOWN_KEYWORDS 9
 #define RECEIVE_SIZE (256 * KIB)
 
@@ -77,11 +76,7 @@ static enum ipc_command choose_command(unsigned major, const struct providers *p
 	VEC_EACH (provider, &providers->list)
 		if (provider->only_ids.count)
 			return IPC_COLLECT_TRACING_5;
-	if (major >= FIRST_WITH_RUNDOWN_KEYWORDS)
-		return IPC_COLLECT_TRACING_4;
-	return providers->omits_stacks && major >= FIRST_WITH_OPTIONAL_STACKS ?
-		       IPC_COLLECT_TRACING_3 :
-		       IPC_COLLECT_TRACING_2;
+	return major >= FIRST_WITH_RUNDOWN_KEYWORDS ? IPC_COLLECT_TRACING_4 : IPC_COLLECT_TRACING_2;
 }
 
 static enum ipc_command build_request(struct buffer *payload, const struct eventpipe_client *client,
@@ -97,7 +92,7 @@ static enum ipc_command build_request(struct buffer *payload, const struct event
 		buffer_add_le(payload, rundown_keywords, 8);
 	else
 		buffer_add_byte(payload, (rundown_keywords & KEYWORD_JIT) != 0);
-	if (command >= IPC_COLLECT_TRACING_3)
+	if (command >= IPC_COLLECT_TRACING_4)
 		buffer_add_byte(payload, !providers->omits_stacks);
 	buffer_add_le(payload, providers->list.count, 4);
 	VEC_EACH (provider, &providers->list) {

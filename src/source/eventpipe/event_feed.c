@@ -78,11 +78,13 @@ void event_feed_destroy(struct event_feed *feed)
 	free(feed);
 }
 
-static struct error *plan_runtime_events(const struct recording *recording, unsigned runtime_major,
+static struct error *plan_runtime_events(const struct target *target,
+					 const struct recording *recording, unsigned runtime_major,
 					 struct providers *first, struct providers *second)
 {
 	struct profile_keywords keywords = keywords_for_profile(recording, runtime_major);
 
+	(void)target;
 	if (keywords.informational)
 		providers_push(first, DOTNET_RUNTIME_PROVIDER, keywords.informational,
 			       LEVEL_INFORMATIONAL);
@@ -107,7 +109,8 @@ static struct error *start(struct event_feed *feed)
 
 	TRY(client_connect(&feed->client, BUFFER_MB, true));
 	feed->state = FEED_LIVE;
-	TRY(feed->choice->plan(feed->recording, feed->client.greeting.major, &first, &second));
+	TRY(feed->choice->plan(feed->endpoint.target, feed->recording, feed->client.greeting.major,
+			       &first, &second));
 	TRY(start_lane(feed, SESSION_MAIN, &first));
 	TRY(start_lane(feed, SESSION_NAMES, &second));
 	feed->begin_ns = wait_now_ns();
@@ -272,6 +275,11 @@ enum feed_state event_feed_advance(struct event_feed *feed, bool may_connect)
 void event_feed_give_up(struct event_feed *feed, const char *reason)
 {
 	end(feed, error_create(ERROR_FAILED, "%s", reason));
+}
+
+unsigned event_feed_runtime_major(const struct event_feed *feed)
+{
+	return feed->client.greeting.major;
 }
 
 unsigned event_feed_records(const struct event_feed *feed)

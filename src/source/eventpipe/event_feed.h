@@ -18,8 +18,9 @@ struct fed_event {
 /** Which events a feed is for. */
 struct event_choice {
 	/** Fill the providers of two sessions. Either may stay empty. */
-	struct error *(*plan)(const struct recording *recording, unsigned runtime_major,
-			      struct providers *first, struct providers *second);
+	struct error *(*plan)(const struct target *target, const struct recording *recording,
+			      unsigned runtime_major, struct providers *first,
+			      struct providers *second);
 	bool (*keeps)(const struct event_schema *schema);
 };
 
@@ -43,6 +44,9 @@ enum feed_state event_feed_advance(struct event_feed *feed, bool may_connect);
 
 /** End it now, with @reason as its problem. */
 void event_feed_give_up(struct event_feed *feed, const char *reason);
+
+/** As the runtime has told it, once the sessions have begun. */
+unsigned event_feed_runtime_major(const struct event_feed *feed);
 
 /** 1 << kind for each kind of record that its sessions tell of. */
 unsigned event_feed_records(const struct event_feed *feed);

@@ -27,7 +27,7 @@ struct providers {
 	VEC(struct provider) list;
 	uint64_t rundown_keywords; /* that its profiles want; 0 if it has none */
 	bool wants_requests; /* its profiles do */
-	bool omits_stacks; /* where the runtime can */
+	bool omits_stacks; /* from .NET 9 on */
 };
 
 struct provider_profile {

@@ -10,6 +10,7 @@
 
 struct request_feed {
 	struct event_feed *events;
+	const struct recording *recording;
 	struct request_output output;
 	struct request_tracker tracker;
 	struct buffer payload;
@@ -17,10 +18,16 @@ struct request_feed {
 	uint64_t begin_ns, last_ns, last_loss_ns;
 };
 
+struct plan {
+	struct providers *with_stacks, *plain;
+	bool has_filters;
+};
+
 static void push(struct providers *providers, const struct request_provider *wanted,
 		 const uint32_t *ids)
 {
-	providers_push(providers, wanted->name, wanted->keywords, LEVEL_INFORMATIONAL);
+	providers_push(providers, wanted->name, wanted->keywords,
+		       wanted == &blocking_provider ? LEVEL_VERBOSE : LEVEL_INFORMATIONAL);
 	struct provider *provider = &providers->list.items[providers->list.count - 1];
 
 	provider->arguments = wanted->arguments ? mem_strdup(wanted->arguments) : NULL;
@@ -29,34 +36,48 @@ static void push(struct providers *providers, const struct request_provider *wan
 }
 
 /* Only the starts of calls need stacks. Without filters, so do all events of their providers. */
-static struct error *plan(const struct recording *recording, unsigned runtime_major,
-			  struct providers *with_stacks, struct providers *plain)
+static void place(const struct plan *plan, const struct request_provider *p, bool needs_stacks)
 {
-	bool has_filters = runtime_major >= FIRST_WITH_EVENT_FILTERS;
+	if (!plan->has_filters || !*p->other_ids) {
+		push(needs_stacks ? plan->with_stacks : plan->plain, p, NULL);
+		return;
+	}
+	if (needs_stacks)
+		push(plan->with_stacks, p, (uint32_t[]){ p->start_id, 0 });
+	push(plan->plain, p, p->other_ids);
+}
 
-	(void)recording;
+/* Samples of waiting threads tell more. */
+static bool wants_blocking(const struct recording *recording, unsigned runtime_major)
+{
+	return runtime_major >= FIRST_WITH_BLOCKING_EVENTS &&
+	       !recording_wants(recording, SAMPLE_WALL);
+}
+
+static struct error *make_plan(const struct target *target, const struct recording *recording,
+			       unsigned runtime_major, struct providers *with_stacks,
+			       struct providers *plain)
+{
+	struct plan plan = { with_stacks, plain, runtime_major >= FIRST_WITH_EVENT_FILTERS };
+	SCOPED(mappings_deinit) struct mappings mappings = { 0 };
+	bool bridges_calls = !mappings_read(&mappings, target) ||
+			     request_bridge_needs_stacks(&mappings);
+
 	if (runtime_major < FIRST_WITH_REQUESTS)
 		return error_create(ERROR_UNSUPPORTED, "that takes .NET %d or later",
 				    FIRST_WITH_REQUESTS);
 	plain->omits_stacks = true;
-	for (const struct request_provider *p = request_providers; p->name; p++) {
-		if (!has_filters || !*p->other_ids) {
-			push(p->begins_calls ? with_stacks : plain, p, NULL);
-			continue;
-		}
-		if (p->start_id)
-			push(with_stacks, p, (uint32_t[]){ p->start_id, 0 });
-		push(plain, p, p->other_ids);
-	}
+	for (const struct request_provider *p = request_providers; p->name; p++)
+		place(&plan, p, p->arguments ? bridges_calls : p->begins_calls);
+	if (wants_blocking(recording, runtime_major))
+		place(&plan, &blocking_provider, true);
 	return NULL;
 }
 
-static bool keeps(const struct event_schema *schema)
+bool request_feed_misses_blocking(const struct runtime *runtime)
 {
-	for (const struct request_provider *p = request_providers; p->name; p++)
-		if (!strcmp(schema->provider, p->name))
-			return true;
-	return false;
+	return runtime->has_eventpipe &&
+	       strtoul(runtime->version, NULL, 10) < FIRST_WITH_BLOCKING_EVENTS;
 }
 
 static void write_plain(struct request_feed *feed, enum own_event id)
@@ -94,10 +115,11 @@ struct request_feed *request_feed_create(const struct target *target,
 					 const struct recording *recording,
 					 struct request_output output)
 {
-	static const struct event_choice choice = { plan, keeps };
+	static const struct event_choice choice = { make_plan, request_events_need };
 	struct request_feed *feed = NEW(struct request_feed);
 
 	feed->events = event_feed_create(target, recording, &choice);
+	feed->recording = recording;
 	feed->output = output;
 	feed->tracker.sink = (struct request_sink){ write_request, write_run, write_call, feed };
 	return feed;
@@ -124,6 +146,12 @@ static void tell_what_follows(struct request_feed *feed, uint64_t origin_ns)
 	own_event_property(&feed->payload, OWN_KEY_ROUTES, "1");
 	write_plain(feed, OWN_PROPERTY);
 	own_event_property(&feed->payload, OWN_KEY_CALLS, "0");
+	write_plain(feed, OWN_PROPERTY);
+	if (!wants_blocking(feed->recording, event_feed_runtime_major(feed->events)))
+		return;
+	SCOPED(mem_drop) char *records = mem_printf("%u", 1U << RECORD_BLOCKED);
+
+	own_event_property(&feed->payload, OWN_KEY_RECORDS, records);
 	write_plain(feed, OWN_PROPERTY);
 }
 

@@ -12,6 +12,9 @@ struct request_output {
 	void *context;
 };
 
+/** Whether only samples of waiting threads can show that @runtime's threads block on tasks. */
+bool request_feed_misses_blocking(const struct runtime *runtime);
+
 struct request_feed;
 
 /** Drive its event feed as any other, but take nothing from that. */

@@ -373,6 +373,7 @@ static void note_estimates(struct universal_trace *t)
 	t->series[SAMPLE_CPU].estimate = wall->estimate = NULL;
 	if (t->cpu_samples && !t->has_interval)
 		t->series[SAMPLE_CPU].estimate = wall->estimate = "that takes each sample for 1 ms";
+	t->profile->info.has_only_cpu = info->recorder && !t->switches && !info->has_waits;
 	if (!t->switches && !info->has_waits)
 		wall->estimate = "without any waits, as the trace has no context switches";
 	else if (t->profile->raw)
