@@ -70,7 +70,8 @@ void holders_print(struct sheet *sheet, struct profile *profile)
 			TEXT_CELL("holder", "Holder", strtab_get(&profile->strings, row->holder)));
 	sheet_close_table(sheet);
 	if (!total && profile->series[SAMPLE_LOCK].weight)
-		sheet_line(sheet, "Holders",
-			   "none was seen; `sideflame report PID locks` looks for them");
+		sheet_line(
+			sheet, "Holders",
+			"none was seen. A .NET recording needs -e cpu,lock, by perf or the agent");
 	free(rows.items);
 }

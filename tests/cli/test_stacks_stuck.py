@@ -152,6 +152,15 @@ def test_the_first_screen_has_the_causes_and_idle_threads_are_one_line(stuck):
     assert "TimerQueue.TimerThread" in run("stacks", stuck.pid, "--all").stdout
 
 
+def test_a_writer_waits_for_every_reader_and_an_upgrader_not_for_itself(newest_runtime):
+    with knot(newest_runtime, "crowd") as app:
+        found = settled(lambda: look(app), 301)
+    owners = {name: sorted(owners) for name, (_, owners) in waits(found).items()}
+    assert owners.pop("upgrader") == ["reading-0", "reading-1"]
+    assert owners == {f"writer-{i}": ["reading-0", "reading-1", "upgrader"] for i in range(300)}
+    assert found["deadlocks"] == []
+
+
 def test_filters_choose_awaits_too(stuck):
     found = look(stuck, "-I", "Checkout")
     assert found["groups"] == [] and [group["count"] for group in found["awaiting"]] == [137]
@@ -289,7 +298,9 @@ def test_a_dotnet_logger_on_a_slow_pipe_leads_to_the_write(newest_runtime, tmp_p
     with knot(newest_runtime, "logger") as app:
         holder = top_holder(app, tmp_path)
     assert holder["lock"] == "Knot.logGate (Monitor)"
-    assert holder["holder"] == f"Knot.WriteLog (Knot.cs:{line_of('write')}), in Interop.Sys.Write"
+    # Which function that is depends on what the JIT has inlined by now.
+    where, _, call = holder["holder"].partition(", in ")
+    assert where == f"Knot.WriteLog (Knot.cs:{line_of('write')})" and "Write" in call
 
 
 @contextlib.contextmanager

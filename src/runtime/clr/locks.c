@@ -41,6 +41,12 @@ enum { BLOCKS_ON_MONITOR, BLOCKS_ON_LOCK = 2 };
 
 struct thread_place {
 	uint64_t address, tid, stack_low, stack_high;
+	uint32_t managed_id;
+};
+
+/* The owners of a ReaderWriterLockSlim, in a search's ->holders. */
+struct holder_range {
+	size_t first, count;
 };
 
 struct search {
@@ -50,6 +56,9 @@ struct search {
 	struct clr_lock_waits *waits;
 	VEC(struct thread_place) threads;
 	struct gc_regions regions;
+	struct idmap held_locks;
+	VEC(struct holder_range) ranges;
+	address_list holders;
 };
 
 void clr_lock_waits_deinit(struct clr_lock_waits *waits)
@@ -81,7 +90,7 @@ static uint64_t field_at(const struct search *s, uint64_t object, const char *na
 static uint64_t tid_of_managed_id(const struct search *s, uint32_t id)
 {
 	VEC_EACH (thread, &s->threads)
-		if (peek_u32(s->memory, thread->address + s->clr->layout.thread_managed_id) == id)
+		if (thread->managed_id == id)
 			return thread->tid;
 	return 0;
 }
@@ -327,40 +336,38 @@ static bool holds_for_reading(const struct search *s, const struct thread_place 
 }
 
 /* A reader that finds no writer inside is behind one that waits, and so waits for the same. */
-static void add_reader_writer_owners(struct search *s, uint64_t lock, enum clr_lock_kind kind)
+static void find_holders(struct search *s, uint64_t lock, enum clr_lock_kind kind)
 {
 	uint32_t writer = peek_u32(s->memory, field_at(s, lock, "_writeLockOwnerId"));
 	uint32_t upgrader = peek_u32(s->memory, field_at(s, lock, "_upgradeLockOwnerId"));
 	uint64_t id = peek_word(s->memory, field_at(s, lock, "_lockID"));
 
 	if ((int32_t)writer > 0) {
-		add_owner(s, tid_of_managed_id(s, writer));
+		VEC_PUSH(&s->holders, tid_of_managed_id(s, writer));
 		return;
 	}
 	uint64_t upgrader_tid = (int32_t)upgrader > 0 ? tid_of_managed_id(s, upgrader) : 0;
 
-	add_owner(s, upgrader_tid);
+	VEC_PUSH(&s->holders, upgrader_tid);
 	if (upgrader_tid && kind == CLR_UPGRADE_LOCK)
 		return;
 	VEC_EACH (thread, &s->threads)
 		if (thread->tid != upgrader_tid && holds_for_reading(s, thread, id))
-			add_owner(s, thread->tid);
+			VEC_PUSH(&s->holders, thread->tid);
 }
 
-static void copy_or_find_owners(struct search *s)
+/* Finding the readers takes a pass over all threads, so it is done once for all waiters. */
+static void add_reader_writer_owners(struct search *s, uint64_t lock, enum clr_lock_kind kind)
 {
-	const struct clr_lock_wait *last = &s->waits->list.items[s->waits->list.count - 1];
+	uint32_t id = idmap_intern(&s->held_locks, lock | (kind == CLR_UPGRADE_LOCK));
+	size_t first = s->holders.count;
 
-	/* An upgrader is an owner for all waiters but itself, so only those of readers are copied.
-	 */
-	for (const struct clr_lock_wait *wait = s->waits->list.items; wait < last; wait++)
-		if (wait->object == last->object && wait->kind == CLR_READ_LOCK &&
-		    last->kind == CLR_READ_LOCK) {
-			for (size_t i = 0; i < wait->owner_count; i++)
-				add_owner(s, s->waits->owners.items[wait->first_owner + i]);
-			return;
-		}
-	add_reader_writer_owners(s, last->object, last->kind);
+	if (id == s->ranges.count) {
+		find_holders(s, lock, kind);
+		VEC_PUSH(&s->ranges, (struct holder_range){ first, s->holders.count - first });
+	}
+	for (size_t i = 0; i < s->ranges.items[id].count; i++)
+		add_owner(s, s->holders.items[s->ranges.items[id].first + i]);
 }
 
 /* The method that waits keeps the lock, and a reference to its count of such waiters. */
@@ -395,7 +402,7 @@ static void find_reader_writer_wait(struct search *s, const struct thread_place 
 	if (!found)
 		return;
 	add_wait(s, thread, kind, lock, NO_TIMEOUT);
-	copy_or_find_owners(s);
+	add_reader_writer_owners(s, lock, kind);
 }
 
 void clr_locks_read(struct clr_locks *locks, bool with_reader_writer, struct clr_lock_waits *waits)
@@ -414,13 +421,19 @@ void clr_locks_read(struct clr_locks *locks, bool with_reader_writer, struct clr
 		    process_read(clr->memory, *address + clr->layout.thread_stack_high, stack,
 				 sizeof(stack)))
 			VEC_PUSH(&s.threads,
-				 (struct thread_place){ *address, tid, stack[1], stack[0] });
+				 (struct thread_place){
+					 *address, tid, stack[1], stack[0],
+					 peek_u32(clr->memory,
+						  *address + clr->layout.thread_managed_id) });
 	}
 	VEC_EACH (thread, &s.threads)
 		if (!find_noted_wait(&s, thread) && with_reader_writer)
 			find_reader_writer_wait(&s, thread);
 	free(s.threads.items);
 	free(s.regions.list.items);
+	idmap_deinit(&s.held_locks);
+	free(s.ranges.items);
+	address_list_deinit(&s.holders);
 }
 
 static const char *static_holding(struct clr_locks *locks, uint64_t object)

@@ -217,6 +217,7 @@ struct lock_reading {
 	struct look *look;
 	struct clr_lock_waits waits;
 	struct idmap tids; /* of the snapshot's threads */
+	id_list lock_names;
 };
 
 static struct wait_thread *add_thread(struct lock_reading *r, uint64_t tid)
@@ -268,9 +269,12 @@ static void add_wait(struct lock_reading *r, const struct clr_lock_wait *wait, s
 		VEC_PUSH(&r->look->snapshot.owners,
 			 (struct lock_owner){ thread->lock,
 					      r->waits.owners.items[wait->first_owner + i] });
-	w->scratch.size = 0;
-	clr_locks_name(&w->locks, wait, &w->scratch);
-	thread->lock_name = string(w, buffer_text(&w->scratch));
+	if (thread->lock > known) {
+		w->scratch.size = 0;
+		clr_locks_name(&w->locks, wait, &w->scratch);
+		VEC_PUSH(&r->lock_names, string(w, buffer_text(&w->scratch)));
+	}
+	thread->lock_name = r->lock_names.items[thread->lock - 1];
 	thread->flags |= wait->is_timed ? WAIT_TIMED : 0;
 	if (!clr_lock_is_reader_writer(wait->kind))
 		return;
@@ -317,6 +321,7 @@ static bool read_locks(struct wait_looks *w, struct look *look, bool is_brief, u
 
 	clr_lock_waits_deinit(&r.waits);
 	idmap_deinit(&r.tids);
+	id_list_deinit(&r.lock_names);
 	return is_sound;
 }
 

@@ -88,6 +88,17 @@ static class Knot
         sink = null;
     }
 
+    // Many writers behind two readers, and a thread that upgrades behind them too.
+    static void Crowd()
+    {
+        var table = new ReaderWriterLockSlim();
+        var reading = new CountdownEvent(3);
+        for (int i = 0; i < 2; i++) Start($"reading-{i}", () => { table.EnterReadLock(); reading.Signal(); Thread.Sleep(-1); });
+        Start("upgrader", () => { table.EnterUpgradeableReadLock(); reading.Signal(); reading.Wait(); table.EnterWriteLock(); sink = null; });
+        reading.Wait();
+        for (int i = 0; i < 300; i++) Start($"writer-{i}", () => { table.EnterWriteLock(); sink = null; });
+    }
+
     static async Task TakeSlot()
     {
         await Task.Delay(1);
@@ -205,6 +216,7 @@ static class Knot
             if (way == "cycle") Cycle();
             else if (way == "timed") TimedCycle();
             else if (way == "writer") Start("refresh", Refresh);
+            else if (way == "crowd") Crowd();
             else if (way == "awaits") Awaits();
             else if (way == "churn") for (int i = 0; i < 10; i++) _ = Churn();
             else if (way == "finalizer") { Drop(); GC.Collect(); }
