@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
 
@@ -17,7 +16,7 @@ import pytest
 import harness
 from cluster import MANIFESTS, fetch_or_skip, new_cluster
 from kubelet import Kubelet
-from laptop import SEVENTY, USER, Laptop, await_recording, is_clean, run_pod
+from laptop import SEVENTY, USER, Laptop, is_clean, run_pod
 from live import info, parse_collapsed, wait_until
 from oci import dotnet_image, java_image
 from source_lines import LINE, copy_of_app
@@ -178,12 +177,13 @@ def test_all_pods_merge_under_their_names(kubelet, laptop, newest_runtime, defau
     assert {labels["pod"] for labels, _, frames in found if "Guest.seventy" in frames} == {"shop.2"}
 
     process = laptop.start(workload, "--all", "-d", 0)
-    await_recording(pods[0])
-    wait_until(
-        lambda: (pods[1].containers["shop"].process / "maps").read_text().count("sideflame"),
-        "it records",
-    )
-    time.sleep(3)
+    guest = pods[1].container(pods[1].ephemeral_containers()[-1]["name"])
+
+    def has_recorded(container):
+        files = container.path("/tmp").glob(".sideflame-*/out/*.recording")
+        return any(b"eventy" in path.read_bytes().replace(b"\0", b"") for path in files)
+
+    wait_until(lambda: has_recorded(pods[0].containers["shop"]) and has_recorded(guest), "they do")
     os.killpg(process.pid, signal.SIGINT)
     laptop.finish(process)
     (page,) = laptop.folder.glob("shop_*.html")
