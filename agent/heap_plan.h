@@ -20,6 +20,7 @@ struct heap_rule {
 	uint16_t size; /* in bytes */
 	uint16_t length_at; /* of a 32-bit count of further words; or 0 */
 	uint16_t is_start; /* its links are followed even if the stack points to it */
+	uint16_t prolongs_search; /* if the stack does, more such objects may be close by */
 };
 
 struct heap_plan {

@@ -4,7 +4,14 @@
 
 #include <sys/param.h>
 
-#define MAX_READS 160 /* each is a system call of about a microsecond */
+/*
+ * Each read is a system call of a microsecond or two. The runtime's frames, which have the chains,
+ * lie close together at the root end of a stack, so the search ends after a run of other objects.
+ */
+#define MAX_READS 160
+#define FIRST_MISSES 24
+#define LATER_MISSES 13
+
 #define HEADER_SIZE 16U
 #define FIRST_READ 256U /* enough for most objects */
 #define WORDS_ABOVE_MARKER 32
@@ -13,7 +20,7 @@ struct copier {
 	const struct heap_plan *plan;
 	int memory_fd;
 	uint8_t *start, *end, *limit; /* of the copies */
-	unsigned reads;
+	unsigned reads, last_read; /* so far, and at which the search ends */
 };
 
 static const struct heap_rule *find_rule(const struct heap_plan *plan, const struct heap_copy *copy)
@@ -107,6 +114,7 @@ static uint64_t reference(const struct heap_plan *plan, const struct heap_copy *
 static bool copy_chain(struct copier *c, uint64_t address)
 {
 	const uint8_t *first = c->end;
+	bool prolongs = false;
 
 	if (!copy_object(c, address))
 		return false;
@@ -118,7 +126,10 @@ static bool copy_chain(struct copier *c, uint64_t address)
 		for (uint64_t i = 0; links; i++, links >>= 1)
 			if (links & 1 && !copy_object(c, reference(c->plan, copy, i)))
 				return false;
+		prolongs |= at == first && rule && rule->prolongs_search;
 	}
+	if (prolongs)
+		c->last_read = c->reads + LATER_MISSES;
 	return true;
 }
 
@@ -139,12 +150,11 @@ void objects_copy(const struct heap_plan *plan, int memory_fd, struct agent_reco
 	uint64_t *stack = (void *)(record + 1);
 	uint32_t left = record->stack_size / 8;
 	uint8_t *start = (void *)(stack + left);
-	struct copier c = { plan, memory_fd, start, start, (uint8_t *)record + record->size };
+	struct copier c = { plan, memory_fd, start, start, (uint8_t *)record + record->size, 0, FIRST_MISSES };
 
 	if (plan->marker)
 		search_at_markers(&c, stack, left);
-	/* From the root end, where the runtime's own frames are. */
-	while (!plan->marker && left && copy_chain(&c, stack[left - 1]))
+	while (!plan->marker && left && c.reads < c.last_read && copy_chain(&c, stack[left - 1]))
 		left--;
 	for (size_t i = 0; has_registers && !plan->marker && !left && i < AGENT_IP; i++)
 		left = !copy_chain(&c, record->registers[i]);

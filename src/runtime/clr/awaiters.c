@@ -7,6 +7,7 @@
 #include "runtime/heap_copies.h"
 
 #define COPIES_ROOM (12 * KIB)
+#define SAVED_REGISTERS_SIZE (CPU_CALL_PUSHES ? 56 : 96)
 #define ARRAY_DATA 16
 #define LISTED_CONTINUATIONS 4
 #define TASK_HAS_STARTED 0x20000 /* its delegate has been called */
@@ -68,7 +69,7 @@ static void add_rule(struct awaiters *a, uint64_t type, uint64_t links, uint32_t
 {
 	uint32_t size = MIN(MAX(last_field, 8) / 8 * 8 + 8, COPIES_ROOM / 4);
 
-	VEC_PUSH(&a->rules, (struct heap_rule){ type, links, (uint16_t)size, 0, is_start });
+	VEC_PUSH(&a->rules, (struct heap_rule){ type, links, (uint16_t)size, 0, is_start, idmap_find(&a->box_types, type) != IDMAP_NONE });
 }
 
 static void add_box_rules(struct awaiters *a, const struct coreclr_type *box,
@@ -304,7 +305,10 @@ static bool prove_chain(struct awaiters *a, struct walk *walk, const struct stac
 	const struct capture *capture = walk->capture;
 	bool has_one = false;
 
-	if (frame->start - capture->registers.value[CPU_SP] < capture->unsearched)
+	/* A box is held by the frames that resumed it, whose registers this one has saved. */
+	uint64_t lowest = fits == is_its_box ? MAX(frame->start, frame->end - SAVED_REGISTERS_SIZE) : frame->start;
+
+	if (lowest - capture->registers.value[CPU_SP] < capture->unsearched)
 		return false;
 	for (const struct heap_copy *copy = NULL; (copy = heap_copies_next(capture, copy));) {
 		if (!copy->size || !fits(a, frame, copy))
