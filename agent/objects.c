@@ -150,7 +150,8 @@ void objects_copy(const struct heap_plan *plan, int memory_fd, struct agent_reco
 	uint64_t *stack = (void *)(record + 1);
 	uint32_t left = record->stack_size / 8;
 	uint8_t *start = (void *)(stack + left);
-	struct copier c = { plan, memory_fd, start, start, (uint8_t *)record + record->size, 0, FIRST_MISSES };
+	struct copier c = { plan, memory_fd,   start, start, (uint8_t *)record + record->size,
+			    0,	  FIRST_MISSES };
 
 	if (plan->marker)
 		search_at_markers(&c, stack, left);

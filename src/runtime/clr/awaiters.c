@@ -69,7 +69,8 @@ static void add_rule(struct awaiters *a, uint64_t type, uint64_t links, uint32_t
 {
 	uint32_t size = MIN(MAX(last_field, 8) / 8 * 8 + 8, COPIES_ROOM / 4);
 
-	VEC_PUSH(&a->rules, (struct heap_rule){ type, links, (uint16_t)size, 0, is_start, idmap_find(&a->box_types, type) != IDMAP_NONE });
+	VEC_PUSH(&a->rules, (struct heap_rule){ type, links, (uint16_t)size, 0, is_start,
+						idmap_find(&a->box_types, type) != IDMAP_NONE });
 }
 
 static void add_box_rules(struct awaiters *a, const struct coreclr_type *box,
@@ -306,7 +307,9 @@ static bool prove_chain(struct awaiters *a, struct walk *walk, const struct stac
 	bool has_one = false;
 
 	/* A box is held by the frames that resumed it, whose registers this one has saved. */
-	uint64_t lowest = fits == is_its_box ? MAX(frame->start, frame->end - SAVED_REGISTERS_SIZE) : frame->start;
+	uint64_t lowest = fits == is_its_box ?
+				  MAX(frame->start, frame->end - SAVED_REGISTERS_SIZE) :
+				  frame->start;
 
 	if (lowest - capture->registers.value[CPU_SP] < capture->unsearched)
 		return false;
