@@ -135,6 +135,8 @@ def speedscope(trace: Path, name: str, scratch: Path) -> Race:
 
 def jfr_page(trace: Path, name: str, event: str, scratch: Path) -> Race:
     options = [f"--{event}", *(["--total"] if event in ("alloc", "lock") else [])]
+    if event == "cpu" and "async-profiler" not in output_of(SIDEFLAME, "info", trace):
+        options = []  # With --cpu it finds no sample of the JDK's own recorder.
     plain = scratch / "tmp/plain.jfr" if trace.suffix == ".gz" else trace
     peer = [*_converter(), *options, plain, scratch / "out.html"]
     if plain != trace:  # The converter reads no compressed file.
