@@ -278,6 +278,8 @@ static struct error *explain_filtered(const struct profile *profile, const struc
 	else if (filter_has_range(profile))
 		buffer_printf(&hint, "; the trace lasts %s",
 			      units_time(profile->info.duration_ns).text);
+	else if (filter_has_routes(profile))
+		buffer_add_text(&hint, "; the report `requests` lists its routes");
 	else if (filter_has_frames(profile))
 		buffer_add_text(&hint, "; a frame is matched by whole words, unless * is used");
 	return error_create(ERROR_FAILED, "%s: %s leaves nothing of its %s%s", name, options, total,

@@ -230,6 +230,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	};
 
 	TRY(args_parse(&live->args, verb, options, argv));
+	if (live->analysis.filter.routes.count)
+		return usage_error("--route is for profiles and reports, not for events");
 	e.is_live = !names_file(&live->args);
 	if (e.is_live) {
 		TRY(follow(&e));

@@ -182,6 +182,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	if (live.agent.needs_async && !sample_kind_is_timed(live.recording.kind))
 		return usage_error("--async is for -e cpu and -e wall");
 	live.recording.wants_gc_pauses = true;
+	live.recording.wants_requests = live.analysis.filter.routes.count;
 	live.answer = show_top;
 	TRY(live_record(&live));
 	*status_out = live.child_status;

@@ -261,6 +261,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 
 	(void)status_out;
 	TRY(args_parse(&live->args, verb, options, argv));
+	if (live->analysis.filter.routes.count)
+		return usage_error("top does not follow requests; use profile --route");
 	TRY(check_options(&t, order));
 	return follow(&t);
 }

@@ -62,6 +62,12 @@ static inline bool filter_has_frames(const struct profile *profile)
 	return profile->filter && profile->filter->patterns.count;
 }
 
+/** Records have neither stacks nor routes, so they pass no filter of those. */
+static inline bool filter_drops_records(const struct profile *profile)
+{
+	return filter_has_frames(profile) || filter_has_routes(profile);
+}
+
 /** @time_ns is since the trace began. */
 static inline bool filter_keeps_time(const struct profile *profile, uint64_t time_ns)
 {

@@ -35,7 +35,7 @@ static bool has_samples(const struct series *series)
 
 static bool keeps_thread(const struct figures *f, const struct record *record)
 {
-	return !filter_has_frames(f->profile) && filter_keeps_tid(f->profile, record->tid);
+	return !filter_drops_records(f->profile) && filter_keeps_tid(f->profile, record->tid);
 }
 
 bool figures_keep(const struct figures *f, const struct record *record)
@@ -47,7 +47,7 @@ bool figures_keep_method(const struct figures *f, const struct record *record)
 {
 	struct profile *profile = f->profile;
 
-	if (!filter_keeps_tid(profile, record->tid))
+	if (!filter_keeps_tid(profile, record->tid) || filter_has_routes(profile))
 		return false;
 	if (!filter_has_frames(profile))
 		return true;
@@ -74,7 +74,7 @@ static bool take_counter(struct pass *pass, const struct record *record)
 
 	if (!(record->flags & RECORD_COUNTER))
 		return false;
-	if (!filter_has_threads(profile) && !filter_has_frames(profile) &&
+	if (!filter_has_threads(profile) && !filter_drops_records(profile) &&
 	    filter_keeps_time(profile, record->time_ns)) {
 		pass->counted += record->amount;
 		pass->counted_ns += record->duration_ns;
@@ -224,7 +224,7 @@ static void add_up_allocations(struct figures *f)
 	blame_samples(f, alloc, SAMPLE_ALLOC, RECORD_ALLOCATION);
 	blame_sort(alloc);
 	if (has_samples(&profile->series[SAMPLE_ALLOC]) || filter_has_threads(profile) ||
-	    filter_has_frames(profile))
+	    filter_drops_records(profile))
 		return;
 	if (told && !filter_has_range(profile)) {
 		alloc->total = told;
@@ -318,8 +318,8 @@ static void take_rethrow(void *context, const struct record *record)
 static void add_up_rethrows(struct figures *f)
 {
 	/* They have no stacks for a filter of frames to judge. */
-	f->rethrows.coverage = filter_has_frames(f->profile) ? COVERAGE_NONE :
-							       coverage_of(f, RECORD_RETHROW);
+	f->rethrows.coverage = filter_drops_records(f->profile) ? COVERAGE_NONE :
+								  coverage_of(f, RECORD_RETHROW);
 	f->rethrows.duration_ns = f->duration_ns;
 	records_replay(f->profile->records, RECORD_RETHROW, take_rethrow, f);
 	blame_sort(&f->rethrows);

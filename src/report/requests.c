@@ -5,6 +5,10 @@
 #define SLOWEST_TEXT_ROWS 5
 #define SHORT_TARGET 48
 
+/* Below this width, what would be a row's last cell gets a line of its own. */
+#define WIDE_TERMINAL 150
+#define INDENT "\n       "
+
 typedef VEC(char *) text_list;
 
 static void text_list_deinit(text_list *texts)
@@ -60,6 +64,21 @@ static void print_requests(struct sheet *s, const struct figures *f)
 		sheet_line(s, "Calls", "none by HttpClient, Entity Framework, SqlClient or Npgsql");
 }
 
+static bool is_narrow(const struct sheet *s)
+{
+	return !s->json && s->width && s->width < WIDE_TERMINAL;
+}
+
+/* The sheet would cut names from their start, which suits only methods. */
+static void close_uncut(struct sheet *s)
+{
+	size_t width = s->width;
+
+	s->width = 0;
+	sheet_close_table(s);
+	s->width = width;
+}
+
 /* Text leaves out a column that has only zeroes. */
 static struct cell unless_zero(const struct sheet *s, struct cell cell)
 {
@@ -93,21 +112,23 @@ static void print_routes(struct sheet *s, const struct figures *f)
 			  TIME_CELL("thread_ns", NULL, route->times.thread_ns),
 			  TEXT_CELL("route", "Route", figures_text(f, route->route)));
 	}
-	sheet_close_table(s);
+	close_uncut(s);
 }
 
 /* On a terminal, a statement's tables and conditions say more than its list of columns. */
 static char *shorten(const struct sheet *s, const char *target)
 {
+	size_t most = is_narrow(s) ? MAX(s->width, SHORT_TARGET) - strlen(INDENT "database: ") :
+				     SHORT_TARGET;
 	const char *from = text_starts_with(target, "SELECT ") ? strstr(target, " FROM ") : NULL;
 
-	if (!s->width || s->json || text_characters(target) <= SHORT_TARGET)
+	if (!s->width || s->json || text_characters(target) <= most)
 		return mem_strdup(target);
 	SCOPED(mem_drop) char *text = from ? mem_printf("SELECT ...%s", from) : mem_strdup(target);
 
-	if (text_characters(text) <= SHORT_TARGET)
+	if (text_characters(text) <= most)
 		return MOVE(text);
-	return mem_printf("%.*s...", (int)text_prefix_size(text, SHORT_TARGET - 3), text);
+	return mem_printf("%.*s...", (int)text_prefix_size(text, most - 3), text);
 }
 
 /* The application's method and line; else the route, which is the next best lead. */
@@ -136,23 +157,27 @@ static void print_calls(struct sheet *s, const struct figures *f)
 					     (struct frame){ 0 } :
 					     f->profile->frames.items[target->method];
 		bool has_pool = sum->kind == CALL_POOL || (has_parts && sum->kind == CALL_HTTP);
+		const char *kind = call_kind_names[sum->kind];
+		const char *caller = keep(&texts, describe_caller(f, target));
+		const char *name = keep(&texts, shorten(s, figures_text(f, sum->target)));
 
+		if (is_narrow(s))
+			caller = keep(&texts, mem_printf("%s" INDENT "%s: %s", caller, kind, name));
 		SHEET_ROW(s, OUTCOME_CELLS(s, &sum->outcomes),
 			  cell_if(has_pool, unless_zero(s, TIME_CELL("pool_wait_ns", "Pool wait",
 								     sum->pool_wait_ns))),
 			  cell_if(has_parts && has_pool, TIME_CELL("dns_ns", NULL, sum->dns_ns)),
 			  cell_if(has_parts && has_pool,
 				  TIME_CELL("connect_ns", NULL, sum->connect_ns)),
-			  TEXT_CELL("kind", "Kind", call_kind_names[sum->kind]),
-			  TEXT_CELL("caller", "Caller", keep(&texts, describe_caller(f, target))),
-			  TEXT_CELL("target", "Target",
-				    keep(&texts, shorten(s, figures_text(f, sum->target)))),
+			  TEXT_CELL("kind", is_narrow(s) ? NULL : "Kind", kind),
+			  TEXT_CELL("caller", "Caller", caller),
+			  TEXT_CELL("target", is_narrow(s) ? NULL : "Target", name),
 			  TEXT_CELL("method", NULL, figures_text(f, frame.name)),
 			  TEXT_CELL("file", NULL, figures_text(f, frame.file)),
 			  cell_if(frame.line, ID_CELL("line", NULL, frame.line)),
 			  TEXT_CELL("route", NULL, figures_text(f, sum->route)));
 	}
-	sheet_close_table(s);
+	close_uncut(s);
 }
 
 static void print_blocked(struct sheet *s, const struct figures *f)
@@ -188,7 +213,7 @@ static void print_slowest(struct sheet *s, const struct figures *f)
 		uint64_t awaiting_ns = r->duration_ns - times->calls_ns - times->thread_ns;
 
 		SHEET_ROW(
-			s, TIME_CELL("start_ns", "At", r->start_ns),
+			s, TIME_CELL("start_ns", is_narrow(s) ? NULL : "At", r->start_ns),
 			TIME_CELL("duration_ns", "Time", r->duration_ns),
 			unless_zero(s, TIME_CELL("calls_ns", "In calls", times->calls_ns)),
 			unless_zero(s, TIME_CELL("pool_wait_ns", "Pool wait", times->pool_wait_ns)),
@@ -199,10 +224,10 @@ static void print_slowest(struct sheet *s, const struct figures *f)
 				TIME_CELL("awaiting_ns", "Awaiting", awaiting_ns)),
 			TEXT_CELL("status", "Status", keep(&texts, describe_status(r))),
 			TEXT_CELL("route", "Route", figures_text(f, r->route)),
-			TEXT_CELL("longest_call", "Longest call",
+			TEXT_CELL("longest_call", is_narrow(s) ? NULL : "Longest call",
 				  keep(&texts, shorten(s, figures_text(f, r->longest_call)))));
 	}
-	sheet_close_table(s);
+	close_uncut(s);
 }
 
 static void print_request_tables(struct sheet *s, struct figures *f)
