@@ -61,15 +61,18 @@ def on_own_processor(start: Callable[[], AbstractContextManager[App]]) -> Iterat
         os.sched_setaffinity(0, processors)
 
 
-def judge(name: str, app: App, url: str, route: str, rounds: int) -> Verdict:
-    print(f"Measuring {name}", file=sys.stderr)
-    ours = Contender("collect --profile requests", command, is_ours=True)
+def warm_up(app: App, url: str, route: str, ours: Contender) -> str:
+    """Returns the path of which the app serves RATE requests a second."""
     with recording(ours, app.pid), store.load(url, [f"{route}?rounds=0"], CLIENTS):
         time.sleep(WARM_UP_S)
     work = FIRST_ROUNDS
     for _ in range(3):
         work = int(work / RATE / seconds_each(app, url, f"{route}?rounds={work}", RATE // 2))
-    path = f"{route}?rounds={work}"
+    return f"{route}?rounds={work}"
+
+
+def judge(app: App, url: str, path: str, ours: Contender, *, rounds: int, limit: float) -> Verdict:
+    print(f"Measuring {ours.name}", file=sys.stderr)
     before, losses = seconds_each(app, url, path, RATE), []
     for _ in range(rounds):
         with recording(ours, app.pid):
@@ -79,9 +82,9 @@ def judge(name: str, app: App, url: str, route: str, rounds: int) -> Verdict:
         before = after
     mean = statistics.mean(losses)
     return Verdict(
-        f"{name}: under {MAX_SLOWDOWN_PERCENT}% at {RATE:,} requests a second",
+        f"{ours.name}: under {limit}% at {RATE:,} requests a second",
         f"{mean:.1f}% ± {margin_of(losses):.1f} at {1 / before:,.0f}",
-        mean < MAX_SLOWDOWN_PERCENT,
+        mean < limit,
     )
 
 
@@ -108,7 +111,11 @@ def main() -> int:
             with on_own_processor(start) as app:
                 assert app.stdout
                 url = app.stdout.readline().strip()
-                verdicts.append(judge(name, app, url, "/light", max(arguments.rounds, 2)))
+                ours = Contender(name, command, is_ours=True)
+                path, rounds = warm_up(app, url, "/light", ours), max(arguments.rounds, 2)
+                verdicts.append(
+                    judge(app, url, path, ours, rounds=rounds, limit=MAX_SLOWDOWN_PERCENT)
+                )
     print(verdict_table(verdicts))
     return 0 if all(verdict.met for verdict in verdicts) else 1
 

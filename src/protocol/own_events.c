@@ -361,6 +361,9 @@ static void apply_to_samples(struct profile *profile, const char *key, const cha
 		profile->series[SAMPLE_CPU].why_empty = profile->series[SAMPLE_WALL].why_empty =
 			profile_keep(profile, why);
 	}
+	if (estimated == SAMPLE_AWAIT)
+		profile->series[estimated].why_empty =
+			"no async method or virtual thread was waiting; -e wall shows the waits of threads";
 	if (!profile->records)
 		return;
 	for (enum record_kind kind = 0; kind < RECORD_KINDS; kind++)

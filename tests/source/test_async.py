@@ -89,6 +89,8 @@ def test_each_way_of_awaiting_gets_its_own_callers_and_no_others(readable, flags
             callers, way = found.groups()
             # A method may be resumed before its caller has begun to await it.
             assert f"Forever {CALLERS[way]}".endswith(callers), stack
+            # By this frame the report knows a blocked thread of the pool.
+            assert any("ThreadPoolWorkQueue.Dispatch" in frame for frame in stack), stack
             whole[way] += count * (callers == f"Forever {CALLERS[way]}")
             total += count
     assert all(whole[way] for way in CALLERS), whole
@@ -228,6 +230,22 @@ def test_every_parked_thread_counts_once(loom, options, trace):
         expected, abs=0.3
     )
     assert found["Parked.enter()", "java.util.concurrent.Semaphore.acquire()"]
+
+
+def test_a_process_with_no_awaits_is_no_empty_success(newest_runtime, trace):
+    with start(newest_runtime, "Lab", "split") as app:
+        done = run(
+            "profile",
+            app.pid,
+            "-e",
+            "await",
+            "-d",
+            "100ms",
+            "-o",
+            trace.with_suffix(".html"),
+            check=False,
+        )
+    assert done.returncode == 1 and "no async method or virtual thread was waiting" in done.stderr
 
 
 def test_calls_of_a_web_app_from_a_sidecar(node, backends):

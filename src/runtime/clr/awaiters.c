@@ -8,6 +8,7 @@
 
 #define COPIES_ROOM (12 * KIB)
 #define SAVED_REGISTERS_SIZE (CPU_CALL_PUSHES ? 56 : 96)
+#define MAX_FRAMES (STACK_MAX_DEPTH - 8) /* the rest is for labels */
 #define ARRAY_DATA 16
 #define LISTED_CONTINUATIONS 4
 #define TASK_HAS_STARTED 0x20000 /* its delegate has been called */
@@ -20,6 +21,7 @@ enum frame_class {
 	CLASS_PLAIN = 1,
 	CLASS_MACHINE,
 	CLASS_RESUMES, /* a state machine that it calls has been resumed, and not started */
+	CLASS_POOL, /* likewise */
 	CLASS_RUNS_TASK,
 	CLASS_ENDS_TASK,
 };
@@ -34,7 +36,7 @@ static const struct {
 	{ "MethodBuilder`1+StateMachineBox`1", CLASS_RESUMES },
 	{ "!System.Threading.Tasks.AwaitTaskContinuation.", CLASS_RESUMES },
 	{ "!System.Threading.Tasks.Task.RunContinuations(", CLASS_RESUMES },
-	{ "!System.Threading.ThreadPoolWorkQueue.Dispatch", CLASS_RESUMES },
+	{ "!System.Threading.ThreadPoolWorkQueue.Dispatch", CLASS_POOL },
 	{ "!System.Threading.Tasks.Task.ExecuteWithThreadLocal(", CLASS_RUNS_TASK },
 	{ "!System.Threading.Tasks.Task.Finish", CLASS_ENDS_TASK },
 };
@@ -328,8 +330,9 @@ static bool prove_chain(struct awaiters *a, struct walk *walk, const struct stac
 static bool find_callers(struct awaiters *a, struct walk *walk, const struct stack_frame *frame)
 {
 	enum frame_class class = class_of(a, walk, frame->index);
+	enum frame_class caller = class_of(a, walk, frame->index + 1);
 
-	if (class == CLASS_MACHINE && class_of(a, walk, frame->index + 1) == CLASS_RESUMES) {
+	if (class == CLASS_MACHINE && (caller == CLASS_RESUMES || caller == CLASS_POOL)) {
 		if (prove_chain(a, walk, frame, is_its_box))
 			return true;
 		a->chain.count = 0;
@@ -341,6 +344,26 @@ static bool find_callers(struct awaiters *a, struct walk *walk, const struct sta
 	       class_of(a, walk, frame->index - 1) != CLASS_ENDS_TASK &&
 	       prove_chain(a, walk, frame, is_its_task) && a->chain.count &&
 	       frame_table_get(walk->table, a->chain.items[0])->kind != FRAME_LABEL;
+}
+
+/* The pool's frame stays as the root, since a thread that blocks there starves the pool. */
+static void replace_callers(struct awaiters *a, struct walk *walk, size_t index)
+{
+	uint32_t pool = IDMAP_NONE;
+
+	for (size_t i = index + 1; i < walk->frames.count; i++)
+		if (class_of(a, walk, i) == CLASS_POOL)
+			pool = walk->frames.items[i];
+	walk->frames.count = index + 1;
+	for (size_t i = 0; i < a->chain.count && walk->frames.count < MAX_FRAMES; i++)
+		walk_push(walk, a->chain.items[i]);
+	if (pool == IDMAP_NONE)
+		return;
+	/* Its versions and lines would only keep equal chains apart. */
+	struct frame_text root = *frame_table_get(walk->table, pool);
+
+	walk_push(walk, walk_intern(walk, &(struct frame_text){ root.kind, root.name, root.raw_name,
+								root.module }));
 }
 
 static void finish(struct runtime_walker *self, struct walk *walk, const uint64_t *stack_pointers,
@@ -357,10 +380,7 @@ static void finish(struct runtime_walker *self, struct walk *walk, const uint64_
 				  &(struct stack_frame){ walk, i, stack_pointers[i],
 							 stack_pointers[i + 1] }))
 			continue;
-		walk->frames.count = i + 1;
-		for (size_t k = 0; k < a->chain.count && walk->frames.count + 8 < STACK_MAX_DEPTH;
-		     k++)
-			walk_push(walk, a->chain.items[k]);
+		replace_callers(a, walk, i);
 		return;
 	}
 }

@@ -79,7 +79,10 @@ static void describe(struct sampling_run *r)
 		char *key =
 			mem_printf(OWN_KEY_ESTIMATE "%s", sample_kinds[r->recording->kind].name);
 
-		sample_file_property(&sampler->file, key, "from a sample of the events");
+		sample_file_property(&sampler->file, key,
+				     r->recording->kind == SAMPLE_AWAIT ?
+					     "from looks at what was waiting" :
+					     "from a sample of the events");
 	}
 }
 
