@@ -27,7 +27,7 @@ import { showStatus } from "./tooltip.js";
  * @property {import("./heap.js").HeapFindings} [heap]
  */
 
-/** @typedef {{title: string, text: string} & Record<"event" | "method" | "type", string | null>} Problem */
+/** @typedef {{title: string, text: string} & Record<"event" | "method" | "type" | "next", string | null>} Problem */
 
 const OWN_ROWS = 10;
 const OUTSIDE_ROWS = 3;
@@ -42,13 +42,14 @@ const WHOLE_PROFILE = { from: "", to: "", thread: "", route: "", focus: "", zoom
  * @param {HTMLElement} list
  * @param {Problem} problem
  */
-function addProblem(list, { title, text, event, method, type }) {
+function addProblem(list, { title, text, event, method, type, next }) {
   const item = add(list, "li", "", "problem");
   const series = allSeries.find((each) => each.event === event) ?? allSeries[0];
   const search = method ?? (series.event === event ? type : null) ?? "";
   const picture = { view: "flame", event: series.event, search, regex: "", mine: "" };
   addLink(item, title, { ...WHOLE_PROFILE, ...picture });
   item.append(`: ${text}`);
+  if (next) add(add(item, "p", "Next: ", "quiet"), "code", next);
 }
 
 function showProblems() {
@@ -57,10 +58,12 @@ function showProblems() {
   const section = addSection("problems", "Problems", isNarrowed() ? "of the whole profile" : "");
   const list = add(section, "ul", "", "findings");
   for (const problem of problems) addProblem(list, problem);
+  if (!problems.length) add(section, "p", "None was found.");
   for (const note of notes) add(section, "p", note);
-  const lead = problems.length ? "Checked" : "None of these";
-  add(section, "p", `${lead}: ${checked.join(", ")}`, problems.length ? "quiet" : "");
-  if (unchecked.length) add(section, "p", `Not checked: ${unchecked.join(", ")}`, "quiet");
+  const checks = add(section, "details", "", "quiet");
+  add(checks, "summary", `${checked.length} of ${checked.length + unchecked.length} checks could be made`);
+  add(checks, "p", `Checked: ${checked.join(", ")}`);
+  if (unchecked.length) add(checks, "p", `Not checked: ${unchecked.join(", ")}`);
 }
 
 /**

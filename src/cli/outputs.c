@@ -153,7 +153,7 @@ static unsigned outputs_details(const struct outputs *outputs)
 		bool is_timeless = planned->format->is_interactive &&
 				   outputs->timeline == TRISTATE_FALSE;
 
-		details |= is_timeless ? DETAIL_THREADS : planned->format->details;
+		details |= planned->format->details & ~(is_timeless ? DETAIL_TIMELINE : 0U);
 	}
 	return details;
 }

@@ -1,8 +1,8 @@
 #include "report/findings.h"
 
 #include "report/heap.h"
-#include "report/problems.h"
 #include "report/topics.h"
+#include "report/verdict.h"
 
 #define MAX_ROWS 200
 
@@ -19,17 +19,13 @@ static void add_checks(struct json *json, const char *key, const struct figures 
 static void add_problems(struct sheet *sheet, struct figures *f)
 {
 	SCOPED(problems_deinit) problem_list problems = problems_find(f);
+	SCOPED(note_list_deinit) note_list notes = problems_notes(f);
 	struct json *json = sheet->json;
 
-	json_open(json, "problems", '[');
-	VEC_EACH (problem, &problems) {
-		json_open(json, NULL, '{');
-		json_string(json, "title", problem->title);
-		json_string(json, "text", problem->text);
-		sheet_figure(sheet, TEXT_CELL("method", NULL, figures_text(f, problem->method)));
-		sheet_figure(sheet, TEXT_CELL("type", NULL, figures_text(f, problem->type)));
-		json_close(json, '}');
-	}
+	verdict_print_problems(sheet, f, &problems);
+	json_open(json, "notes", '[');
+	VEC_EACH (note, &notes)
+		json_string(json, NULL, *note);
 	json_close(json, ']');
 	add_checks(json, "checked", f, &problems, true);
 	add_checks(json, "not_checked", f, &problems, false);

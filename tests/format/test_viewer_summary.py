@@ -7,9 +7,12 @@ import pytest
 
 import gcdump_builder
 import harness
+import services
+import store
+from answers import ask, top
 from harness import run
 from jfr_builder import CAUSED, IN_NEW_TLAB, MS, Chunk
-from viewer import percent
+from viewer import MATCH, close_to, in_both_browsers, percent
 
 
 def troubled():
@@ -36,6 +39,32 @@ def heap_page(tmp_path, *orders):
     return page, json.loads(done.stdout)
 
 
+@in_both_browsers
+def test_the_page_opens_on_the_verdict_and_each_part_leads_to_its_view(browser, page_of):
+    trace = troubled()
+    problem, *_ = json.loads(ask("report", trace, "--json").stdout)["problems"]
+    start = browser.open(page_of(trace), "")
+    assert f"Hot lock: {problem['text']}" in start.summary["problems"]["text"]
+    assert start.summary["application"]["rows"] == [
+        ["700 ms 70.00%", "a.Cart.add()", "line 12", "in new Regex"],
+        ["300 ms 30.00%", "a.Tax.rate()", "line 30", ""],
+    ]
+    view = browser.follow("Hot lock")
+    assert view.pressed[:2] == ["Flame", "lock"]
+    assert [box["label"] for box in view.boxes if box["colour"] == MATCH] == ["a.Orders.save()"]
+    assert browser.back().summary == start.summary
+    view = browser.follow("Tax.rate")
+    assert (view.selected, view.lines) == ("a.Tax.rate()", [["300 ms 30.00%", "line 30"]])
+    browser.back()
+    (late,) = browser.drag(0.805, 0.895).summary["application"]["rows"]
+    assert late[:2] == ["100 ms 100.00%", "a.Tax.rate()"]
+
+
+def test_a_page_without_a_timeline_has_the_verdict_too(browser, page_of):
+    view = browser.open(page_of(troubled(), "--timeline", "false"), "")
+    assert view.heat is None and "Hot lock" in view.summary["problems"]["text"]
+
+
 def test_a_heap_has_suspects_types_and_paths(browser, tmp_path):
     page, report = heap_page(tmp_path, 50)
     summary = browser.open(page, "").summary
@@ -60,25 +89,37 @@ def test_metrics_lie_on_the_time_axis(browser, page_of, newest_runtime, tmp_path
     readings = [json.loads(line) for line in run("stats", trace, "--json").stdout.splitlines()]
     readings = [row for row in readings if row["cpu_percent"] is not None]
     view = browser.open(page_of(trace))
-    rows = dict(
-        mark["text"].split(" · ")
-        for mark in view.heat
-        if re.match("(CPU|RSS|Heap) ·", mark.get("text", ""))
-    )
+    rows = dict(mark["text"].split(" · ") for mark in view.heat if re.match("(CPU|RSS|Heap) ·", mark.get("text", "")))
     assert rows.keys() == {"CPU", "RSS", "Heap"}
-    assert percent(rows["CPU"]) == pytest.approx(
-        max(row["cpu_percent"] for row in readings), abs=0.051
-    )
+    assert percent(rows["CPU"]) == pytest.approx(max(row["cpu_percent"] for row in readings), abs=0.051)
 
     tip = browser.point(0.2).tooltip
     begin, end = (float(time) for time in re.match(r"([\d.]+) s to ([\d.]+) s", tip).groups())
     near = [
         row["cpu_percent"]
         for row in readings
-        if row["elapsed_seconds"] - row["interval_seconds"] <= end
-        and row["elapsed_seconds"] >= begin
+        if row["elapsed_seconds"] - row["interval_seconds"] <= end and row["elapsed_seconds"] >= begin
     ]
     assert min(near) - 0.051 <= percent(tip.split("\nCPU\n")[1]) <= max(near) + 0.051
+
+
+def test_a_route_narrows_the_graph_as_the_option_does(browser, page_of, backends, tmp_path):
+    trace = tmp_path / "a.nettrace"
+    with services.aspnet(backends) as shop, store.load(shop.url, ["/heavy?rounds=20000000", "/quote?ms=50"], clients=2):
+        run("collect", "-p", shop.pid, "--profile", "requests", "--duration", "3s", "-o", trace)
+    report = json.loads(run("report", trace, "requests", "--json").stdout)
+    summary = browser.open(page_of(trace), "").summary
+    for key, name in ("routes", "route"), ("calls", "target"):
+        listed = [(row[-1], int(row[0].replace(",", ""))) for row in summary[key]["rows"]]
+        assert listed and listed == [(row[name], row["count"]) for row in report[key]]
+
+    browser.follow("GET /heavy")
+    expected = top(trace, "--inclusive", "--route", "GET /heavy")["methods"]
+    shares = {row["name"]: row["inclusive_percent"] for row in expected}
+    view = browser.press("4")
+    assert len(view.table) >= min(len(shares), 50)
+    found = {row[2]: percent(row[1]) for row in view.table}
+    assert found == close_to({name: shares[name] for name in found})
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1232), ("dark", 400)])
