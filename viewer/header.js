@@ -40,6 +40,15 @@ const CHIPS = {
   zoom: () => change({ [zoomKey()]: "" }),
 };
 
+/** By element, what a heap's page says instead. */
+const HEAP_WORDS = {
+  "to-table": "Holders",
+  "callers-heading": "Held by",
+  "callees-heading": "Holds",
+  "graph-callers": "Graph its holders",
+  "graph-callees": "Graph what it holds",
+};
+
 export const hasOwnAndOthers =
   frames.some(({ isOwn }) => isOwn) && frames.some(({ isOwn, isLabel }) => !isOwn && !isLabel);
 
@@ -201,7 +210,9 @@ export function setUpHeader() {
   }
   element("event").hidden = allSeries.length < 2;
   if (!hasSummary) element("to-summary").remove();
-  if (data.findings.heap) element("to-table").textContent = "Holders";
+  for (const [id, text] of data.findings.heap ? Object.entries(HEAP_WORDS) : []) {
+    element(id).textContent = text;
+  }
   for (const key of SWITCHES) {
     element(key).addEventListener("click", ({ target }) => {
       if (!(target instanceof HTMLButtonElement)) return;

@@ -31,13 +31,13 @@ export function metricRow({ label, unit, limit, points: readings }) {
   const usualGap = [...gaps].sort((a, b) => a - b)[gaps.length >> 1];
   const spans = readings.map(([start, end, mean, max, weight], i) => {
     const from = gaps[i] <= GAP_STEPS * usualGap ? Math.min(start, end - gaps[i]) : start;
-    return { from, to: end, mean, max, weight };
+    return { from, to: end, isInstant: start === end, mean, max, weight };
   });
   const peak = Math.max(...spans.map(({ max }) => max));
   const showsLimit = limit > 0 && limit <= NEAR_LIMIT * peak;
   const most = Math.max(peak, showsLimit ? limit : 0) || 1;
   return {
-    name: `${label} · ${spell(peak)}`,
+    name: `${label} ≤ ${spell(peak)}`,
     hint: `Its peak${limit ? `; the limit is ${spell(limit)}` : ""}`,
     height: METRIC_ROW,
     draw(context, xOf, bottom) {
@@ -63,10 +63,12 @@ export function metricRow({ label, unit, limit, points: readings }) {
       const mean = within.reduce((sum, span) => sum + span.mean * span.weight, 0) / (weight || 1);
       const highest = spell(Math.max(...within.map(({ max }) => max)));
       const [first, last] = [within[0].from, within[within.length - 1].to];
+      const isOneReading = within.length === 1 && within[0].isInstant;
+      const span = first < from || last > to ? `over ${moment(first)} to ${moment(last)}` : "";
       const parts = [
         spell(mean) + (limit ? ` of ${spell(limit)}` : ""),
         highest === spell(mean) ? "" : `at most ${highest}`,
-        first < from || last > to ? `over ${moment(first)} to ${moment(last)}` : "",
+        isOneReading ? `at ${moment(last)}` : span,
       ];
       return [label, parts.filter(Boolean).join(", ")];
     },

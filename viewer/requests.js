@@ -8,7 +8,7 @@ import { state } from "./state.js";
 
 /**
  * As `report requests --json` has them. What is not known is null.
- * @typedef {Record<"count" | "errors" | "p50_ns" | "p99_ns" | "total_ns", number | null>} Outcomes
+ * @typedef {Record<"count" | "errors" | "unfinished" | "p50_ns" | "p99_ns" | "total_ns", number | null>} Outcomes
  * @typedef {Outcomes & {route: string, cpu_ns: number | null}} Route
  * @typedef {Outcomes & {kind: string, target: string, route: string | null, method: string | null}} Target
  */
@@ -16,14 +16,26 @@ import { state } from "./state.js";
 /** @type {(value: number | null, unit: import("./amounts.js").Unit) => string} */
 const spellKnown = (value, unit) => (typeof value === "number" ? amount(value, unit) : "–");
 
-/** @type {import("./sections.js").Field<Outcomes>[]} */
-const OUTCOME_FIELDS = [
-  ["Count", "number", ({ count }) => spellKnown(count, "count")],
-  ["Errors", "number minor", ({ errors }) => spellKnown(errors, "count")],
-  ["p50", "number minor", ({ p50_ns }) => spellKnown(p50_ns, "nanoseconds")],
-  ["p99", "number", ({ p99_ns }) => spellKnown(p99_ns, "nanoseconds")],
-  ["Total", "number minor", ({ total_ns }) => spellKnown(total_ns, "nanoseconds")],
-];
+/**
+ * @param {Outcomes[]} rows
+ * @returns {import("./sections.js").Field<Outcomes>[]}
+ */
+function outcomeFields(rows) {
+  /** @type {(heading: string, style: string, key: keyof Outcomes) => import("./sections.js").Field<Outcomes>} */
+  const field = (heading, style, key) => [
+    heading,
+    style,
+    (row) => spellKnown(row[key], key.endsWith("_ns") ? "nanoseconds" : "count"),
+  ];
+  return [
+    field("Count", "number", "count"),
+    ...(rows.some((row) => row.unfinished) ? [field("Unfinished", "number minor", "unfinished")] : []),
+    field("Errors", "number minor", "errors"),
+    field("p50", "number minor", "p50_ns"),
+    field("p99", "number", "p99_ns"),
+    field("Total", "number minor", "total_ns"),
+  ];
+}
 
 /** @type {(route: Route, cell: HTMLElement) => string | void} */
 function fillRoute({ route }, cell) {
@@ -48,13 +60,13 @@ export function showRequests() {
   const note = isNarrowed() ? "of the whole profile" : "";
   /** @type {import("./sections.js").Field<Route>[]} */
   const routeFields = [
-    ...OUTCOME_FIELDS,
+    ...outcomeFields(routes),
     ["CPU", "number minor", ({ cpu_ns }) => spellKnown(cpu_ns, "nanoseconds")],
     ["Route", "name", fillRoute],
   ];
   /** @type {import("./sections.js").Field<Target>[]} */
   const callFields = [
-    ...OUTCOME_FIELDS,
+    ...outcomeFields(calls),
     ["Kind", "number minor", ({ kind }) => kind],
     ["Target", "name", fillTarget],
   ];

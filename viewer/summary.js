@@ -72,7 +72,7 @@ function showProblems() {
  */
 function describeCall({ weight, callee, calleeWeight }) {
   if (callee < 0) return "";
-  const { name } = frames[callee];
+  const name = data.shades[frames[callee].shade].legend === "kernel" ? "the kernel" : frames[callee].name;
   const { type, method, parameters } = nameParts(name);
   const [holder, own] = [name.slice(type, Math.max(method - 1, 0)), name.slice(method, parameters)];
   const called = holder.replace(/<.*/, "") === own ? `new ${holder}` : name.slice(type, parameters);

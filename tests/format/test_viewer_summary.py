@@ -89,7 +89,7 @@ def test_metrics_lie_on_the_time_axis(browser, page_of, newest_runtime, tmp_path
     readings = [json.loads(line) for line in run("stats", trace, "--json").stdout.splitlines()]
     readings = [row for row in readings if row["cpu_percent"] is not None]
     view = browser.open(page_of(trace))
-    rows = dict(mark["text"].split(" · ") for mark in view.heat if re.match("(CPU|RSS|Heap) ·", mark.get("text", "")))
+    rows = dict(mark["text"].split(" ≤ ") for mark in view.heat if re.match("(CPU|RSS|Heap) ≤", mark.get("text", "")))
     assert rows.keys() == {"CPU", "RSS", "Heap"}
     assert percent(rows["CPU"]) == pytest.approx(max(row["cpu_percent"] for row in readings), abs=0.051)
 
@@ -103,7 +103,7 @@ def test_metrics_lie_on_the_time_axis(browser, page_of, newest_runtime, tmp_path
     assert min(near) - 0.051 <= percent(tip.split("\nCPU\n")[1]) <= max(near) + 0.051
 
 
-def test_a_route_narrows_the_graph_as_the_option_does(browser, page_of, backends, tmp_path):
+def test_a_route_narrows_the_graph_to_its_cpu_time(browser, page_of, backends, perf_events, tmp_path):
     trace = tmp_path / "a.nettrace"
     with services.aspnet(backends) as shop, store.load(shop.url, ["/heavy?rounds=20000000", "/quote?ms=50"], clients=2):
         run("collect", "-p", shop.pid, "--profile", "requests", "--duration", "3s", "-o", trace)
@@ -113,13 +113,10 @@ def test_a_route_narrows_the_graph_as_the_option_does(browser, page_of, backends
         listed = [(row[-1], int(row[0].replace(",", ""))) for row in summary[key]["rows"]]
         assert listed and listed == [(row[name], row["count"]) for row in report[key]]
 
-    browser.follow("GET /heavy")
-    expected = top(trace, "--inclusive", "--route", "GET /heavy")["methods"]
-    shares = {row["name"]: row["inclusive_percent"] for row in expected}
-    view = browser.press("4")
-    assert len(view.table) >= min(len(shares), 50)
-    found = {row[2]: percent(row[1]) for row in view.table}
-    assert found == close_to({name: shares[name] for name in found})
+    view = browser.follow("GET /heavy")
+    (heavy,) = (row for row in report["routes"] if row["route"] == "GET /heavy")
+    assert view.pressed[:2] == ["Flame", "cpu"] and heavy["cpu_ns"]
+    assert percent(view.chosen) == close_to(100 * heavy["cpu_ns"] / top(trace)["total"])
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1232), ("dark", 400)])
