@@ -28,7 +28,8 @@ export function metricRow({ label, unit, limit, points: readings }) {
   const spell = (value) =>
     unit === "percent" ? `${Number(value.toFixed(1))}%` : amount(Math.round(value), unit);
   const gaps = readings.map(([, end], i) => end - (readings[i - 1]?.[1] ?? end));
-  const usualGap = [...gaps].sort((a, b) => a - b)[gaps.length >> 1];
+  // Readings that are taken at collections come in bursts, so the median would be too short.
+  const usualGap = [...gaps].sort((a, b) => a - b)[Math.floor(0.9 * (gaps.length - 1))];
   const spans = readings.map(([start, end, mean, max, weight], i) => {
     const from = gaps[i] <= GAP_STEPS * usualGap ? Math.min(start, end - gaps[i]) : start;
     return { from, to: end, isInstant: start === end, mean, max, weight };

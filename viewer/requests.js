@@ -37,11 +37,17 @@ function outcomeFields(rows) {
   ];
 }
 
+/** @returns {string} the event that shows waiting best */
+function eventOfWaits() {
+  return allSeries.some(({ event }) => event === "wall") ? "wall" : state.event;
+}
+
 /** @type {(route: Route, cell: HTMLElement) => string | void} */
-function fillRoute({ route }, cell) {
+function fillRoute({ route, cpu_ns }, cell) {
   if (!data.routes.includes(route)) return route;
+  const event = state.event === "cpu" && !cpu_ns ? eventOfWaits() : state.event;
   cell.parentElement?.classList.toggle("selected", route === state.route);
-  addLink(cell, route, { view: "flame", route, zoom: "" });
+  addLink(cell, route, { view: "flame", event, route, zoom: "" });
 }
 
 /**
@@ -50,7 +56,7 @@ function fillRoute({ route }, cell) {
  */
 function fillTarget({ target, method }, cell) {
   const caller = frames.find(({ name }) => name === method)?.method;
-  const event = allSeries.some((series) => series.event === "wall") ? "wall" : state.event;
+  const event = eventOfWaits();
   if (caller === undefined) return target;
   addLink(cell, target, { view: "flame", event, route: "", focus: caller.toString(36), zoom: "" });
 }

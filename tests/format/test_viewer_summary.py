@@ -103,7 +103,7 @@ def test_metrics_lie_on_the_time_axis(browser, page_of, newest_runtime, tmp_path
     assert min(near) - 0.051 <= percent(tip.split("\nCPU\n")[1]) <= max(near) + 0.051
 
 
-def test_a_route_narrows_the_graph_to_its_cpu_time(browser, page_of, backends, perf_events, tmp_path):
+def test_a_route_narrows_the_graph_as_the_option_does(browser, page_of, backends, perf_events, tmp_path):
     trace = tmp_path / "a.nettrace"
     with services.aspnet(backends) as shop, store.load(shop.url, ["/heavy?rounds=20000000", "/quote?ms=50"], clients=2):
         run("collect", "-p", shop.pid, "--profile", "requests", "--duration", "3s", "-o", trace)
@@ -115,8 +115,13 @@ def test_a_route_narrows_the_graph_to_its_cpu_time(browser, page_of, backends, p
 
     view = browser.follow("GET /heavy")
     (heavy,) = (row for row in report["routes"] if row["route"] == "GET /heavy")
-    assert view.pressed[:2] == ["Flame", "cpu"] and heavy["cpu_ns"]
+    assert "CPU time" in view.title and heavy["cpu_ns"]
     assert percent(view.chosen) == close_to(100 * heavy["cpu_ns"] / top(trace)["total"])
+    expected = top(trace, "--inclusive", "--route", "GET /heavy")["methods"]
+    shares = {(row["name"], row["module"]): row["inclusive_percent"] for row in expected}
+    found = {(row[2], row[3]): percent(row[1]) for row in browser.press("4").table}
+    assert len(found) >= min(len(shares), 50)
+    assert found == close_to({method: shares[method] for method in found})
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1232), ("dark", 400)])

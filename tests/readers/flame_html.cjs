@@ -17,11 +17,11 @@ function watchCanvases() {
   };
   prototype.fillRect = function (x, y, width, height) {
     const [colour, alpha] = [this.fillStyle, this.globalAlpha];
-    this.canvas.drawn.push({ x, y, width, height, colour, alpha });
+    this.canvas.drawn?.push({ x, y, width, height, colour, alpha });
     fillRect.call(this, x, y, width, height);
   };
   prototype.fillText = function (text, x, y) {
-    this.canvas.drawn.push({ text, x, y });
+    this.canvas.drawn?.push({ text, x, y });
     fillText.call(this, text, x, y);
   };
 }
@@ -152,8 +152,10 @@ report(async (page, problems) => {
     async audit() {
       await page.evaluate(`${fs.readFileSync(require.resolve("axe-core/axe.min.js"), "utf8")};0`);
       await page.evaluate(async () => {
-        const { violations } = await globalThis.axe.run({ resultTypes: ["violations"] });
-        globalThis.violations = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
+        const { violations, incomplete } = await globalThis.axe.run();
+        // A rule that throws is only "incomplete", and would pass for a clean one.
+        const failed = [...violations, ...incomplete.filter(({ error }) => error)];
+        globalThis.violations = failed.map(({ id, nodes }) => `${id}: ${nodes[0]?.html}`);
       });
     },
     screenshot: (path) => page.screenshot({ path }),
