@@ -29,7 +29,9 @@ function outcomeFields(rows) {
   ];
   return [
     field("Count", "number", "count"),
-    ...(rows.some((row) => row.unfinished) ? [field("Unfinished", "number minor", "unfinished")] : []),
+    ...(rows.some((row) => row.unfinished)
+      ? [field("Unfinished", "number minor", "unfinished")]
+      : []),
     field("Errors", "number minor", "errors"),
     field("p50", "number minor", "p50_ns"),
     field("p99", "number", "p99_ns"),

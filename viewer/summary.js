@@ -61,7 +61,11 @@ function showProblems() {
   if (!problems.length) add(section, "p", "None was found.");
   for (const note of notes) add(section, "p", note);
   const checks = add(section, "details", "", "quiet");
-  add(checks, "summary", `${checked.length} of ${checked.length + unchecked.length} checks could be made`);
+  add(
+    checks,
+    "summary",
+    `${checked.length} of ${checked.length + unchecked.length} checks could be made`,
+  );
   add(checks, "p", `Checked: ${checked.join(", ")}`);
   if (unchecked.length) add(checks, "p", `Not checked: ${unchecked.join(", ")}`);
 }
@@ -72,7 +76,8 @@ function showProblems() {
  */
 function describeCall({ weight, callee, calleeWeight }) {
   if (callee < 0) return "";
-  const name = data.shades[frames[callee].shade].legend === "kernel" ? "the kernel" : frames[callee].name;
+  const name =
+    data.shades[frames[callee].shade].legend === "kernel" ? "the kernel" : frames[callee].name;
   const { type, method, parameters } = nameParts(name);
   const [holder, own] = [name.slice(type, Math.max(method - 1, 0)), name.slice(method, parameters)];
   const called = holder.replace(/<.*/, "") === own ? `new ${holder}` : name.slice(type, parameters);

@@ -89,23 +89,35 @@ def test_metrics_lie_on_the_time_axis(browser, page_of, newest_runtime, tmp_path
     readings = [json.loads(line) for line in run("stats", trace, "--json").stdout.splitlines()]
     readings = [row for row in readings if row["cpu_percent"] is not None]
     view = browser.open(page_of(trace))
-    rows = dict(mark["text"].split(" ≤ ") for mark in view.heat if re.match("(CPU|RSS|Heap) ≤", mark.get("text", "")))
+    rows = dict(
+        mark["text"].split(" ≤ ")
+        for mark in view.heat
+        if re.match("(CPU|RSS|Heap) ≤", mark.get("text", ""))
+    )
     assert rows.keys() == {"CPU", "RSS", "Heap"}
-    assert percent(rows["CPU"]) == pytest.approx(max(row["cpu_percent"] for row in readings), abs=0.051)
+    assert percent(rows["CPU"]) == pytest.approx(
+        max(row["cpu_percent"] for row in readings), abs=0.051
+    )
 
     tip = browser.point(0.2).tooltip
     begin, end = (float(time) for time in re.match(r"([\d.]+) s to ([\d.]+) s", tip).groups())
     near = [
         row["cpu_percent"]
         for row in readings
-        if row["elapsed_seconds"] - row["interval_seconds"] <= end and row["elapsed_seconds"] >= begin
+        if row["elapsed_seconds"] - row["interval_seconds"] <= end
+        and row["elapsed_seconds"] >= begin
     ]
     assert min(near) - 0.051 <= percent(tip.split("\nCPU\n")[1]) <= max(near) + 0.051
 
 
-def test_a_route_narrows_the_graph_as_the_option_does(browser, page_of, backends, perf_events, tmp_path):
+def test_a_route_narrows_the_graph_as_the_option_does(
+    browser, page_of, backends, perf_events, tmp_path
+):
     trace = tmp_path / "a.nettrace"
-    with services.aspnet(backends) as shop, store.load(shop.url, ["/heavy?rounds=20000000", "/quote?ms=50"], clients=2):
+    with (
+        services.aspnet(backends) as shop,
+        store.load(shop.url, ["/heavy?rounds=20000000", "/quote?ms=50"], clients=2),
+    ):
         run("collect", "-p", shop.pid, "--profile", "requests", "--duration", "3s", "-o", trace)
     report = json.loads(run("report", trace, "requests", "--json").stdout)
     summary = browser.open(page_of(trace), "").summary

@@ -216,3 +216,15 @@ def test_the_way_to_the_application_is_folded(browser, page_of):
     browser.press("Escape", "Escape")
     assert len(browser.click(0.5, 1).boxes) == 17
     assert browser.button("Roots").boxes == start.boxes
+
+
+@pytest.mark.thorough
+def test_where_lines_are_too_many_the_application_keeps_them(browser, page_of):
+    chunk = Chunk().setting("jdk.ExecutionSample", "period", "10 ms")
+    callees = ";".join(f"java/util/L.f{i}" for i in range(100))
+    for line in range(1, 2101):
+        chunk.sample(f"a/B.main:3;java/util/L.wide:{line};{callees}", ms=10 * line)
+    browser.open(page_of(chunk.bytes()), "view=table")
+    assert browser.search("main").lines == [["21 s 100.00%", "line 3"]]
+    view = browser.search("wide")
+    assert (view.table[0][1], view.lines) == ("21 s 100.00%", [])
