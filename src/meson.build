@@ -398,6 +398,7 @@ core_sources = files(
   'source/sampling/dotnet_companion.c',
   'source/sampling/gaps.c',
   'source/sampling/jvm_companion.c',
+  'source/sampling/metrics_engine.c',
   'source/sampling/metrics_file.c',
   'source/sampling/missed.c',
   'source/sampling/proc.c',

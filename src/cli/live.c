@@ -180,10 +180,11 @@ bool live_means_engine(const struct live *live, const char *engine)
 
 static void note_fallback(void *context, const struct engine *next, const char *reason)
 {
-	const struct session *session = &((struct live *)context)->session;
+	const struct live *live = context;
+	const struct session *session = &live->session;
 	const char *fix = session->diagnosis.fix;
 
-	if (next)
+	if (next && !live->is_retry)
 		message_note("Using the %s engine, since %s is not possible: %s%s%s.", next->name,
 			     session->engine->name, reason, fix ? "; for it, " : "", fix ?: "");
 }
@@ -201,7 +202,10 @@ static struct error *record(struct live *live)
 	session->options = options;
 	session->named = engine_find(live->engine);
 	session->refused = note_fallback;
-	struct error *err = session_record(session);
+	if (live->only_metrics)
+		session->engine = &metrics_engine;
+	struct error *err = live->only_metrics ? session_run_engine(session) :
+						 session_record(session);
 
 	session->options = NULL;
 	return session->has_begun ? err : process_view_explain(err, &session->diagnosis);
@@ -247,6 +251,22 @@ static void note_end(const struct live *live, const struct exit_watch *exit_watc
 		message_note("The process now runs another program.");
 	else
 		message_note("The process has ended%s%s.", how ? ": " : "", how ?: "");
+}
+
+/* Flight Recorder's files cannot tell of it, nor can a recording that never began. */
+static bool keep_end(struct live *live, const struct exit_watch *exit_watch)
+{
+	struct trace_info *info = &live->analysis.profile->info;
+
+	if (!live->answers_end || !exit_watch->target || info->tells_end ||
+	    target_is_alive(exit_watch->target))
+		return false;
+	struct exit_cause cause = exit_watch_read(exit_watch);
+
+	info->ended = exit_cause_describe(exit_watch, cause) ?: mem_strdup(EXIT_UNKNOWN);
+	info->was_oom_killed = cause.is_oom_kill;
+	info->may_be_oom_killed = cause.may_be_oom_kill;
+	return true;
 }
 
 static void end_command(struct live *live)
@@ -326,6 +346,10 @@ struct error *live_record(struct live *live)
 	else if (live->session.has_ended)
 		note_end(live, &exit_watch);
 	end_command(live);
+	if (keep_end(live, &exit_watch) && err && !live->session.has_begun) {
+		error_destroy(err);
+		return live->conclude(live->tick_context);
+	}
 	if (err && !live->session.has_begun)
 		return err;
 	/* The target no longer waits on the reader, so only an interrupt need end a stall. */

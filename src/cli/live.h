@@ -21,6 +21,10 @@ struct live {
 	struct recording recording;
 	const char *engine, *port;
 	bool shows_child_io;
+	bool is_retry; /* so why an engine is passed over has been said */
+	bool only_metrics; /* of a process, in place of what ->recording asks for */
+	bool answers_end; /* ->conclude is called even if the process ends before recording begins
+			   */
 	bool keeps_stdout; /* for an output that is not among ->outputs */
 
 	/** If set, it is called several times a second, in place of showing progress. */

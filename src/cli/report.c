@@ -185,6 +185,10 @@ static struct error *conclude(void *context)
 	message_defer_warnings();
 	struct error *err = answer(r);
 
+	if (!r->live.session.has_begun)
+		return err;
+	if (!r->live.analysis.series && r->paths.count > !!outputs_trace(&r->live.outputs))
+		message_warning("no page or graph is written, since there are no samples");
 	return error_first(outputs_write(&r->live.outputs, &r->live.analysis), err);
 }
 
@@ -206,6 +210,7 @@ static struct error *report_on_process(struct report_call *r)
 	SCOPED(mem_drop) char *name = live_describe_target(live);
 
 	analysis->name = profile_keep(analysis->profile, name);
+	live->answers_end = !r->question.is_top && !r->question.topic;
 	live->conclude = conclude;
 	live->tick_context = r;
 	return report_live_record(live, r->question.topic);

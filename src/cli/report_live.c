@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "cli/message.h"
+#include "runtime/dotnet/events.h"
 #include "source/eventpipe/request_feed.h"
 
 #define CPU (1U << SAMPLE_CPU)
@@ -22,13 +23,40 @@ static struct error *record_kinds(struct live *live, unsigned kinds)
 	return live_record(live);
 }
 
+/* Only a runtime's own recorder tells of each compilation. */
+static struct error *record_compilations(struct live *live)
+{
+	providers_push(&live->eventpipe.providers, DOTNET_RUNTIME_PROVIDER,
+		       KEYWORD_LOADER | KEYWORD_JIT, LEVEL_VERBOSE);
+	live->jfr.settings = "profile";
+	return live_record(live);
+}
+
+/* A process that can afford no sampling is often one that is about to run out of something. */
+static struct error *record_metrics(struct live *live, struct error *refusal)
+{
+	const char *format = outputs_trace_format(&live->outputs);
+
+	if (!may_try_less(live, refusal) || engine_find(live->engine) ||
+	    (format && strcmp(format, metrics_engine.format->name) != 0))
+		return refusal;
+	message_warning("only metrics are read, since no stacks can be had: %s", refusal->message);
+	message_block(refusal->details ?: "");
+	error_destroy(refusal);
+	live->only_metrics = true;
+	return live_record(live);
+}
+
 struct error *report_live_record(struct live *live, const struct topic *topic)
 {
+	SCOPED(diagnosis_deinit) struct diagnosis halted = { 0 };
 	const struct process *process = live->session.subject.process;
 	bool has_events = !process || process->runtime.has_eventpipe ||
 			  process->runtime.has_jvm_attach;
 	unsigned kinds = CPU | (has_events && topic != &requests_topic ? EVENTS : 0);
 
+	if (topic == &jit_topic)
+		return record_compilations(live);
 	live->recording.wants_gc_pauses = true;
 	live->recording.wants_waits = !topic;
 	if (!topic && live->analysis.event)
@@ -38,11 +66,15 @@ struct error *report_live_record(struct live *live, const struct topic *topic)
 	if (topic == &requests_topic &&
 	    !(process && request_feed_misses_blocking(&process->runtime)))
 		return record_kinds(live, kinds);
+	if (!topic && process && diagnose_halted(&halted, process->target))
+		return record_metrics(live, error_create(ERROR_REFUSED, "%s", halted.detail));
 	struct error *err = record_kinds(live, kinds | WAITS);
 
-	if (!may_try_less(live, err))
-		return err;
-	message_note("Waiting threads cannot be seen: %s.", err->message);
+	if (!may_try_less(live, err) || err->kind == ERROR_TIMEOUT)
+		return topic ? err : record_metrics(live, err);
+	/* The engines have said why they refuse. */
 	error_destroy(err);
-	return record_kinds(live, kinds);
+	live->is_retry = true;
+	err = record_kinds(live, kinds);
+	return topic ? err : record_metrics(live, err);
 }

@@ -28,7 +28,7 @@ const struct check problem_checks[] = {
 	{ "cpu_throttled", "CPU throttled", "throttling", sees_throttling, find_throttling, "cpu",
 	  "profile", .after = "gc_pauses" },
 	{ "pool_exhausted", "Exhausted pool", "connection pools", sees_pools, find_exhausted_pool,
-	  "wall", "report", "requests", .after = "slow_dependency" },
+	  "wall", "report", "requests", .after = "slow_dependency", .repeats = "stuck_awaits" },
 	{ "slow_dependency", "Slow dependency", "slow calls", sees_calls, find_slow_dependency,
 	  "wall", "report", "requests" },
 	{ "blocked_workers", "Blocked workers", "blocked workers", sees_waits, find_blocked_workers,

@@ -56,6 +56,10 @@ rule_test sees_deadlocks, sees_stuck, sees_awaits, sees_end;
 rule find_oom_kill, find_end, find_stop, find_deadlock, find_finalizer, find_stuck, find_awaits;
 bool rules_saw_oom_kill(const struct figures *figures);
 
+/** How many awaits like @group the first snapshot had; UINT64_MAX if it is not the application's.
+ */
+uint64_t rules_awaiting_before(struct figures *figures, const struct await_group *group);
+
 /* rules_waits.c */
 rule_test sees_calls, sees_pools, sees_starvation, sees_locks;
 rule find_exhausted_pool, find_slow_dependency, find_blocked_workers, find_starvation,

@@ -106,7 +106,8 @@ bool find_throttling(struct finding *finding, const struct evidence *e)
 	SAY(finding, "its cgroup used up its quota of %g CPU in %.0f%% of the periods",
 	    (double)limits->cpu_quota_milli / 1000, percent);
 	if (!filter_has_range(f->profile))
-		SAY(finding, ", and was held back for %s", units_time(limits->throttled_ns).text);
+		SAY(finding, ", and was held back for %s, summed over processors",
+		    units_time(limits->throttled_ns).text);
 	if (rules_metric(f, METRIC_CPU).mean < rules_metric(f, METRIC_CPU_LIMIT).last / 4) {
 		SAY(finding, "; this process used only %.0f%% of a processor",
 		    rules_metric(f, METRIC_CPU).mean);

@@ -5,6 +5,7 @@
 
 #define NEAR_LIMIT 0.9
 #define HEAP_NEAR_LIMIT 0.85 /* a collector keeps some of the limit to copy into */
+#define MIN_ROOM (4 * MIB)
 #define MIN_LEAKED_THREADS 8
 #define MIN_LEAKED_DESCRIPTORS 16
 #define MIN_GROWTH 8e6
@@ -234,8 +235,8 @@ static struct trend find_heap_trend(const struct figures *f, bool *is_by_full_ou
 	survivors_init(&s, f);
 	struct trend full = trend_find(&s.full), all = trend_find(&s.all);
 
-	*is_by_full_out = full.is_known;
-	if (full.is_known) {
+	*is_by_full_out = full.is_known && full.duration_ns >= all.duration_ns / 3 * 2;
+	if (*is_by_full_out) {
 		full.is_steady &= full.growth >= MIN_GROWTH;
 		return full;
 	}
@@ -391,7 +392,8 @@ bool find_memory_limit(struct finding *finding, const struct evidence *e)
 
 	if (filter_has_range(f->profile))
 		limits.memory_used = used > 0 ? (uint64_t)used : 0;
-	if (!limits_memory_is_short(&limits) || rules_saw_oom_kill(f))
+	if ((!limits_memory_is_short(&limits) && limits_memory_room(&limits) >= MIN_ROOM) ||
+	    rules_saw_oom_kill(f))
 		return false;
 	SAY(finding, "its cgroup uses %s of %s (%.0f%%), and the kernel kills at the limit",
 	    units_size(limits.memory_used).text, units_size(limits.memory_limit).text,
@@ -407,8 +409,23 @@ bool find_memory_limit(struct finding *finding, const struct evidence *e)
 
 bool sees_heap_limit(const struct figures *f)
 {
-	return rules_metric(f, METRIC_HEAP).last >= 0 &&
-	       rules_metric(f, METRIC_HEAP_LIMIT).last > 0;
+	return sees_exceptions(f) || (rules_metric(f, METRIC_HEAP).last >= 0 &&
+				      rules_metric(f, METRIC_HEAP_LIMIT).last > 0);
+}
+
+static bool says_out_of_memory(struct finding *finding, const struct figures *f)
+{
+	VEC_EACH (type, &f->exceptions.types.sums) {
+		const char *name = figures_text(f, type->name);
+
+		if (!strstr(name, ".OutOfMemory"))
+			continue;
+		finding->problem.type = type->name;
+		SAY(finding, "%s was thrown %s time%s", name, units_count(type->total).text,
+		    type->total == 1 ? "" : "s");
+		return true;
+	}
+	return false;
 }
 
 /* Young collections leave the old generation's garbage, so only full ones prove it. */
@@ -427,7 +444,7 @@ bool find_heap_limit(struct finding *finding, const struct evidence *e)
 		if (after->count && point->time_ns > after->items[after->count - 1].time_ns)
 			least = MIN(least, point->value);
 	if (!(least >= HEAP_NEAR_LIMIT * limit && limit > 0))
-		return false;
+		return says_out_of_memory(finding, f);
 	SAY(finding, "a full collection left %s in use under the heap's limit of %s (%.0f%%)",
 	    size_label(least).text, size_label(limit).text, 100 * least / limit);
 	return true;

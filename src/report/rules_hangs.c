@@ -13,7 +13,8 @@
 #define MIN_FINALIZING_NS (500 * NS_PER_MS)
 
 /* A healthy host has a few awaits that last: for its shutdown, a connection or a queue's item. */
-#define LASTING_AWAITS 10
+#define LASTING_AWAITS 5
+#define PILED_AWAITS 20
 
 bool sees_end(const struct figures *f)
 {
@@ -89,6 +90,9 @@ bool find_end(struct finding *finding, const struct evidence *e)
 	if (!has_ended(e->figures) || rules_saw_oom_kill(e->figures))
 		return false;
 	say_end(finding, e->figures);
+	if (e->figures->profile->info.may_be_oom_killed)
+		SAY(finding,
+		    "; its cgroup was gone too soon to tell if that was for lack of memory");
 	return true;
 }
 
@@ -277,6 +281,42 @@ static bool may_last(const char *awaited)
 	return false;
 }
 
+static bool is_in_call(const struct profile *profile, uint32_t stack)
+{
+	for (; stack; stack = stacks_parent(&profile->stacks, stack))
+		if (runtime_blocker_of(profile_frame_name(
+			    profile, stacks_frame(&profile->stacks, stack))) == BLOCKER_CALL)
+			return true;
+	return false;
+}
+
+/* A socket's await cannot be seen to last. But its calls did, if the recording has none that began.
+ */
+static bool has_no_calls_from(const struct figures *f, uint32_t frame)
+{
+	const char *name = profile_frame_name(f->profile, frame);
+
+	VEC_EACH (target, &f->served.targets)
+		if (target->method == SITE_NONE ||
+		    !strncmp(profile_frame_name(f->profile, target->method), name,
+			     strcspn(name, "(") + 1))
+			return false;
+	return sees_calls(f);
+}
+
+uint64_t rules_awaiting_before(struct figures *f, const struct await_group *group)
+{
+	uint64_t count = 0;
+
+	if (!sees_awaits(f) || filter_stack(f->profile, group->stack) == STACK_DROPPED ||
+	    !sites_find(&f->sites, group->stack).has_application)
+		return UINT64_MAX;
+	VEC_EACH (earlier, &waits_first(&f->profile->waits, WAITS_AWAITS)->awaiting)
+		if (earlier->stack == group->stack && earlier->awaited == group->awaited)
+			count += earlier->count;
+	return count;
+}
+
 bool find_awaits(struct finding *finding, const struct evidence *e)
 {
 	struct figures *f = e->figures;
@@ -285,19 +325,37 @@ bool find_awaits(struct finding *finding, const struct evidence *e)
 
 	if (first == last || last->time_ns <= first->time_ns)
 		return false;
+	struct label time = units_time(last->time_ns - first->time_ns);
+
 	VEC_EACH (group, &last->awaiting) {
 		const char *awaited = figures_text(f, group->awaited);
+		uint64_t before = rules_awaiting_before(f, group), lasting = group->lasting;
+		uint32_t frame = rules_frame_of(f, group->stack);
 
-		if (group->lasting < LASTING_AWAITS || may_last(awaited) ||
-		    filter_stack(f->profile, group->stack) == STACK_DROPPED ||
-		    !sites_find(&f->sites, group->stack).has_application)
+		if (before == UINT64_MAX)
+			continue;
+		if (may_last(awaited))
+			lasting = is_in_call(f->profile, group->stack) &&
+						  has_no_calls_from(f, frame) ?
+					  MIN(before, group->count) :
+					  0;
+		/* A collection moves young awaits, which are then not known to be the same. */
+		bool piles_up = !may_last(awaited) && before >= LASTING_AWAITS &&
+				group->count >= before + PILED_AWAITS &&
+				group->count / 3 * 2 >= before &&
+				!is_in_call(f->profile, group->stack);
+
+		if (lasting < LASTING_AWAITS && !piles_up)
 			continue;
 		SAY(finding, "%s calls of ", units_count(group->count).text);
-		finding_name_frame(finding, f, rules_frame_of(f, group->stack));
-		SAY(finding, " are awaiting %s, and %s of them have been for %s or more",
-		    *awaited ? awaited : "a task",
-		    group->lasting < group->count ? units_count(group->lasting).text : "all",
-		    units_time(last->time_ns - first->time_ns).text);
+		finding_name_frame(finding, f, frame);
+		SAY(finding, " are awaiting %s, ", *awaited ? awaited : "a task");
+		if (lasting < LASTING_AWAITS)
+			SAY(finding, "where %s were %s before", units_count(before).text,
+			    time.text);
+		else
+			SAY(finding, "and %s of them have been for %s or more",
+			    lasting < group->count ? units_count(lasting).text : "all", time.text);
 		finding->problem.type = group->awaited;
 		return true;
 	}

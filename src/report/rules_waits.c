@@ -10,6 +10,7 @@
 #define BLOCKED_SHARE 0.75
 
 #define POOL_WAITERS 0.5
+#define QUEUED_AWAITS 5
 #define MIN_POOL_WAIT_NS (10 * NS_PER_MS)
 #define SLOW_CALL_NS (150 * NS_PER_MS)
 #define SLOW_CALLERS 0.3
@@ -41,9 +42,15 @@ static uint64_t own_ns(const struct call_sum *sum)
 	return total_ns - MIN(sum->pool_wait_ns, total_ns);
 }
 
-static uint64_t mean_ns(uint64_t total_ns, const struct call_sum *sum)
+/* Of @part_ns of their time. Calls that the end has cut short must not lower it. */
+static uint64_t mean_ns(uint64_t part_ns, const struct call_sum *sum)
 {
-	return total_ns / MAX(count_calls(sum), 1);
+	const struct spread *ended = &sum->outcomes.durations;
+	uint64_t total_ns = MAX(outcome_sum_ns(&sum->outcomes), 1);
+	uint64_t whole_ns =
+		MAX(total_ns / MAX(count_calls(sum), 1), ended->total / MAX(ended->count, 1));
+
+	return (uint64_t)((double)whole_ns * (double)MIN(part_ns, total_ns) / (double)total_ns);
 }
 
 static void name_caller(struct finding *finding, const struct figures *f,
@@ -137,6 +144,25 @@ static bool find_pool_by_calls(struct finding *finding, const struct evidence *e
 	return false;
 }
 
+static bool find_pool_by_awaits(struct finding *finding, struct figures *f)
+{
+	if (!sees_awaits(f))
+		return false;
+	VEC_EACH (group, &waits_last(&f->profile->waits, WAITS_AWAITS)->awaiting) {
+		uint64_t before = rules_awaiting_before(f, group);
+
+		if (before == UINT64_MAX || MIN(before, group->count) < QUEUED_AWAITS ||
+		    !strstr(figures_text(f, group->awaited), "Semaphore"))
+			continue;
+		SAY(finding,
+		    "%s calls were awaiting a semaphore at the start, and %s at the end, in ",
+		    units_count(before).text, units_count(group->count).text);
+		finding_name_frame(finding, f, rules_frame_of(f, group->stack));
+		return true;
+	}
+	return false;
+}
+
 struct blockage {
 	const struct thread_group *group;
 	enum blocker blocker;
@@ -217,11 +243,11 @@ bool find_exhausted_pool(struct finding *finding, const struct evidence *e)
 	struct blockage worst =
 		find_blockage(e, 1U << BLOCKER_POOL | 1U << BLOCKER_SEMAPHORE, is_short_of_permits);
 
-	if (!worst.group)
-		return false;
-	say_blockage(finding, e->figures, &worst);
 	finding->problem.verb = "stacks";
 	finding->problem.arguments = NULL;
+	if (!worst.group)
+		return find_pool_by_awaits(finding, e->figures);
+	say_blockage(finding, e->figures, &worst);
 	return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "model/filter.h"
 #include "report/holders.h"
+#include "report/verdict.h"
 
 static void print_spread(struct sheet *s, const char *key, const char *title,
 			 const struct spread *spread)
@@ -402,6 +403,18 @@ void topic_print_facts(struct json *json, const struct facts *facts)
 	json_close(json, ']');
 }
 
+/* A command that leads back to @topic digs no deeper. */
+static void print_problems(struct sheet *s, const struct topic *topic, struct figures *f)
+{
+	SCOPED(problems_deinit) problem_list problems = problems_find(f);
+
+	VEC_EACH (problem, &problems)
+		if (problem->arguments && !strcmp(problem->arguments, topic->name))
+			problem->verb = NULL;
+	verdict_print_problems(s, f, &problems);
+	buffer_add_text(s->out, problems.count && !s->json ? "\n" : "");
+}
+
 void topic_print(struct sheet *s, const struct topic *topic, struct figures *f,
 		 const struct facts *facts)
 {
@@ -417,6 +430,8 @@ void topic_print(struct sheet *s, const struct topic *topic, struct figures *f,
 		filter_print_json(s->json, f->profile, NULL);
 		topic_print_facts(s->json, facts);
 	}
+	if (topic == &requests_topic)
+		print_problems(s, topic, f);
 	if (coverage == COVERAGE_UNKNOWN)
 		sheet_line(s, "None seen",
 			   "the trace does not say whether %s were recorded; `%s` records them",

@@ -46,7 +46,8 @@ static void print_checks(struct sheet *s, const problem_list *problems, const no
 {
 	if (!problems->count)
 		sheet_line(s, "Verdict", "no problem found%s",
-			   unchecked->size > checked->size ? ", but little could be checked" : "");
+			   unchecked->size > checked->size / 2 ? ", but much could not be checked" :
+								 "");
 	VEC_EACH (note, notes)
 		sheet_line(s, "Note", "%s", *note);
 	if (!problems->count)

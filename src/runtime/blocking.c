@@ -25,6 +25,7 @@ static const struct {
 	{ "Microsoft.Data.SqlClient.SqlCommand.", "Execute", BLOCKER_CALL },
 	{ "MySqlConnector.MySqlCommand.", "Execute", BLOCKER_CALL },
 	{ "System.Net.Http.HttpClient.Send(", "", BLOCKER_CALL },
+	{ "System.Net.Http.HttpConnectionPool.Send", "", BLOCKER_CALL },
 	{ "System.Net.HttpWebRequest.GetResponse(", "", BLOCKER_CALL },
 	{ SOCKETS "Socket.Connect(", "", BLOCKER_CALL },
 	{ SOCKETS "Socket.Receive", "", BLOCKER_READ },

@@ -144,5 +144,9 @@ struct engine {
 extern const struct engine procmem_engine, perf_engine, agent_engine, jfr_engine, eventpipe_engine,
 	lttng_engine;
 
+/** It takes no samples and costs the target nothing, so no table lists it and nothing is checked.
+ */
+extern const struct engine metrics_engine;
+
 /** These take only snapshots. */
 extern const struct engine jcmd_engine, proc_engine;

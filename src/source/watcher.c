@@ -153,8 +153,7 @@ void watcher_tell_end(struct watcher *watcher)
 	watcher->has_told_end = true;
 	if (watcher->is_launched && cause.status <= 0 && !cause.is_oom_kill)
 		return;
-	emit_property(watcher, OWN_KEY_ENDED,
-		      how ?: "it ended, and the kernel no longer tells how");
+	emit_property(watcher, OWN_KEY_ENDED, how ?: EXIT_UNKNOWN);
 	if (cause.is_oom_kill || cause.may_be_oom_kill)
 		emit_property(watcher, OWN_KEY_OOM_KILL, cause.is_oom_kill ? "yes" : "maybe");
 }

@@ -15,6 +15,8 @@ struct exit_watch {
 void exit_watch_init(struct exit_watch *watch, const struct target *target);
 void exit_watch_deinit(struct exit_watch *watch);
 
+#define EXIT_UNKNOWN "it ended, and the kernel no longer tells how"
+
 struct exit_cause {
 	int status; /* as waitpid() gives it; -1 if unknown */
 	bool is_oom_kill;

@@ -1,8 +1,14 @@
 """`report TARGET`: the verb itself. test_incidents.py has what it finds."""
 
 import json
+import os
+import subprocess
+import time
+
+import pytest
 
 import harness
+import incidents
 from answers import refusal
 
 
@@ -30,3 +36,39 @@ def test_a_file_wins_over_a_process_of_that_number(tmp_path):
     assert "work" in harness.run("report", "1", cwd=tmp_path).stdout
     assert "for a live process" in refusal("report", "1", "-d", "1s", cwd=tmp_path, status=2)
     assert "whole number" in refusal("report", "1", "-n", "many", cwd=tmp_path, status=2)
+
+
+def test_a_process_that_can_afford_nothing_is_judged_by_its_metrics(node, newest_runtime):
+    app = node.app(newest_runtime, "idle", name="Calm").start()
+    app.leave_memory(3 * incidents.MB)
+    found = incidents.from_sidecar(node, app, "-d", "1s", "-o", "/out/full.nettrace")
+    assert [problem["kind"] for problem in found["problems"]] == ["memory_near_limit"]
+    assert "deadlock" in found["not_checked"]
+    assert verdict(node.output / "full.nettrace")["problems"][0]["kind"] == "memory_near_limit"
+
+
+def test_a_frozen_process_is_called_so(node, newest_runtime):
+    app = node.app(newest_runtime, "idle", name="Calm").start()
+    app.control("pause")
+    command = {"SIDEFLAME_COMMAND": "kubectl sideflame {verb} shop"}
+    found = verdict("--container", app.id[:12], "-d", "0.3s", env={**os.environ, **command})
+    app.control("resume")
+    (problem,) = found["problems"]
+    assert (problem["kind"], problem["next"]) == (
+        "process_stopped",
+        "kubectl sideflame stacks shop",
+    )
+
+
+@pytest.mark.parametrize("engine", ["auto", "eventpipe"])
+def test_the_end_of_the_process_is_in_the_recording(newest_runtime, engine, tmp_path):
+    trace = tmp_path / "end.nettrace"
+    with harness.start(newest_runtime, "Incident", "crash") as app:
+        command = [harness.SIDEFLAME, "report", str(app.pid), "--engine", engine, "-o", trace]
+        with subprocess.Popen([*command, "-d", "60"], stdout=subprocess.PIPE, text=True) as report:
+            while not trace.exists() and report.poll() is None:
+                time.sleep(0.05)
+            app.stdin.close()
+            text = report.communicate(timeout=60)[0]
+    assert text.startswith("Problem      Process ended") and "exited with status 3" in text
+    assert "exited with status 3" in verdict(trace)["problems"][0]["text"]

@@ -12,7 +12,7 @@ SOURCES = {
     "dotnet": ROOT / "tests/workloads/Incident/Incident.cs",
     "jvm": ROOT / "tests/workloads/Incident/Incident.java",
 }
-# Each mode's kind of problem, and whether its source marks a line to blame.
+# Each mode's kind of problem.
 KINDS = {
     "oom": "oom_kill",
     "crash": "process_ended",
@@ -20,9 +20,11 @@ KINDS = {
     "finalizer": "blocked_finalizer",
     "stuck": "stuck_threads",
     "awaits": "stuck_awaits",
+    "unanswered": "stuck_awaits",
     "throttled": "cpu_throttled",
     "dependency": "slow_dependency",
     "connections": "pool_exhausted",
+    "queue": "pool_exhausted",
     "pool": "pool_exhausted",
     "io": "blocked_workers",
     "starvation": "thread_pool_starvation",
@@ -33,6 +35,7 @@ KINDS = {
     "leak": "heap_growing",
     "native": "native_memory_growing",
     "full": "memory_near_limit",
+    "heap": "heap_near_limit",
     "exceptions": "exception_loop",
     "storm": "allocation_storm",
     "collections": "gc_pauses",
@@ -73,9 +76,11 @@ def plant(node, platform, runtime, mode):
     if platform == "jvm":
         heap = "-Xmx2g" if mode in ("leak", "oom") else "-Xmx256m"
         options = [heap, "-Xmn32m", "-XX:MaxDirectMemorySize=2g"]
+        options += ["-XX:+UseSerialGC"] if mode == "heap" else []
         app = node.java_app(runtime, "Incident", mode, options=options)
     else:
-        app = node.app(WithLines(runtime), mode, name="Incident")
+        env = ["DOTNET_GCHeapHardLimit=0x4000000"] if mode == "heap" else []
+        app = node.app(WithLines(runtime), mode, name="Incident", env=env)
     app.start()
     if mode == "throttled":
         app.control("update", "--cpu-period=100000", "--cpu-quota=10000")

@@ -64,6 +64,16 @@ static class Incident
         sum++;
     }
 
+    static async Task QueryAsync()
+    {
+        for (; ; )
+        {
+            await Connections.WaitAsync(); // queue
+            await Task.Delay(50);
+            Connections.Release();
+        }
+    }
+
     [MethodImpl(Kept)]
     static void Hash(int rounds)
     {
@@ -137,7 +147,7 @@ static class Incident
 
     static async Task ChargeAsync(HttpClient client, string address)
     {
-        last = await client.GetStringAsync(address); // dependency connections
+        last = await client.GetStringAsync(address); // dependency connections unanswered
     }
 
     static void Every(int milliseconds, Action action, int threads = 1)
@@ -154,10 +164,11 @@ static class Incident
             }) { Name = "clerk" }.Start();
     }
 
+    [MethodImpl(Kept)]
     static Socket Connect(TcpListener server)
     {
         var socket = new Socket(SocketType.Stream, ProtocolType.Tcp);
-        socket.Connect(server.LocalEndpoint);
+        socket.Connect(server.LocalEndpoint); // sockets
         return socket;
     }
 
@@ -205,6 +216,10 @@ static class Incident
                     _ = ReserveAsync();
                 Every(50, () => _ = ReserveAsync());
                 break;
+            case "queue":
+                for (int i = 0; i < 20; i++)
+                    _ = QueryAsync();
+                break;
             case "spin":
             case "throttled":
                 Every(0, () => Hash(10000000));
@@ -216,6 +231,10 @@ static class Incident
             case "leak":
             case "oom":
                 Every(20, () => { Remember(40); Churn(2); });
+                break;
+            case "heap":
+                Every(20, () => { try { Remember(2000); } catch (OutOfMemoryException) { Held.RemoveRange(0, 50); } });
+                Thread.Sleep(1000);
                 break;
             case "native":
                 Every(20, () => Decode(200000));
@@ -241,6 +260,12 @@ static class Incident
                 break;
             case "dependency":
                 CallPayments(delay: 1200, connections: 100, callers: 4);
+                break;
+            case "unanswered":
+                var client = new HttpClient(new SocketsHttpHandler { UseProxy = false }) { Timeout = Timeout.InfiniteTimeSpan };
+                for (int i = 0; i < 20; i++)
+                    _ = ChargeAsync(client, $"http://{silent.LocalEndpoint}/");
+                Thread.Sleep(1000);
                 break;
             case "connections":
                 CallPayments(delay: 50, connections: 1, callers: 16);

@@ -176,6 +176,10 @@ public class Incident {
             case "oom":
                 every(20, 1, () -> { remember(40); churn(2); });
                 break;
+            case "heap":
+                remember(23000);
+                every(20, 1, () -> churn(20));
+                break;
             case "native":
                 every(20, 1, () -> HELD.add(ByteBuffer.allocateDirect(200000)));
                 break;
