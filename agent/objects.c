@@ -9,7 +9,7 @@
  * lie close together at the root end of a stack, so the search ends after a run of other objects.
  */
 #define MAX_READS 160
-#define FIRST_MISSES 24
+#define FIRST_MISSES 22
 #define LATER_MISSES 13
 
 #define HEADER_SIZE 16U
@@ -20,7 +20,8 @@ struct copier {
 	const struct heap_plan *plan;
 	int memory_fd;
 	uint8_t *start, *end, *limit; /* of the copies */
-	unsigned reads, last_read; /* so far, and at which the search ends */
+	unsigned reads;
+	int misses_left;
 };
 
 static const struct heap_rule *find_rule(const struct heap_plan *plan, const struct heap_copy *copy)
@@ -128,8 +129,8 @@ static bool copy_chain(struct copier *c, uint64_t address)
 				return false;
 		prolongs |= at == first && rule && rule->prolongs_search;
 	}
-	if (prolongs)
-		c->last_read = c->reads + LATER_MISSES;
+	if (c->end > first)
+		c->misses_left = MAX(c->misses_left - 1, prolongs ? LATER_MISSES : 0);
 	return true;
 }
 
@@ -155,7 +156,7 @@ void objects_copy(const struct heap_plan *plan, int memory_fd, struct agent_reco
 
 	if (plan->marker)
 		search_at_markers(&c, stack, left);
-	while (!plan->marker && left && c.reads < c.last_read && copy_chain(&c, stack[left - 1]))
+	while (!plan->marker && left && c.misses_left && copy_chain(&c, stack[left - 1]))
 		left--;
 	for (size_t i = 0; has_registers && !plan->marker && !left && i < AGENT_IP; i++)
 		left = !copy_chain(&c, record->registers[i]);
