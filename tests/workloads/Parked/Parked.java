@@ -5,6 +5,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
@@ -69,9 +70,12 @@ public class Parked {
         return null;
     }
 
-    static void start(int count, Callable<Object> task) {
+    static void start(int count, Callable<Object> task) throws InterruptedException {
         for (int i = 0; i < count; i++) {
-            Thread.startVirtualThread(new java.util.concurrent.FutureTask<>(task));
+            Thread thread = Thread.startVirtualThread(new FutureTask<>(task));
+            while (thread.getState() == Thread.State.RUNNABLE) {
+                Thread.sleep(1);
+            }
         }
     }
 
