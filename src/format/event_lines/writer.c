@@ -269,7 +269,7 @@ static ALWAYS_INLINE struct line_type *type_of(struct event_lines *l,
 	return type;
 }
 
-static void add_text_context(struct event_lines *l, const struct event *event)
+static void add_new_context(struct event_lines *l, const struct event *event)
 {
 	struct buffer *out = &l->output->buffer;
 	size_t count = decode_context(l, event);
@@ -293,6 +293,24 @@ static void add_text_context(struct event_lines *l, const struct event *event)
 	if (count)
 		add_fields(l, has_cpu, event->pid || event->tid);
 	ADD(out, " }, ");
+}
+
+static ALWAYS_INLINE void add_text_context(struct event_lines *l, const struct event *event)
+{
+	struct line_thread *thread = &l->threads[event->tid % ARRAY_SIZE(l->threads)];
+	struct buffer *out = &l->output->buffer;
+	size_t start = out->size;
+
+	if (LIKELY(!event->context_size && thread->tid == event->tid && thread->pid == event->pid)) {
+		memcpy(buffer_reserve(out, sizeof(thread->text)), thread->text, sizeof(thread->text));
+		out->size += thread->size;
+		return;
+	}
+	add_new_context(l, event);
+	if (event->context_size || out->size - start > sizeof(thread->text))
+		return;
+	*thread = (struct line_thread){ event->pid, event->tid, .size = (uint8_t)(out->size - start) };
+	memcpy(thread->text, out->data + start, thread->size);
 }
 
 static void put_text(struct event_consumer *consumer, const struct event *event)

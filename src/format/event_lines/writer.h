@@ -15,6 +15,13 @@ struct line_type {
 		fields; /* the last short payload, and its text; that is never empty */
 };
 
+/** A thread's ids as text, for the events that have no other context. */
+struct line_thread {
+	uint64_t pid, tid;
+	char text[47];
+	uint8_t size;
+};
+
 struct event_lines {
 	struct event_consumer consumer;
 	const struct profile *profile;
@@ -24,6 +31,7 @@ struct event_lines {
 	struct values values;
 	struct buffer text;
 	VEC(struct line_type) types;
+	struct line_thread threads[256]; /* the latest with each low byte of its id */
 	uint64_t last_ns, clock_second;
 	char clock[32]; /* ->clock_second as it is shown */
 	size_t clock_size; /* 0 before the first event */

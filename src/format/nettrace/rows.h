@@ -138,6 +138,8 @@ static inline uint32_t nettrace_row_context(const struct nettrace_row *row,
 {
 	static const uint8_t none[16];
 
+	if (!row->activity && !row->related_activity)
+		return 0;
 	memcpy(context, row->activity ?: none, 16);
 	memcpy(context + 16, row->related_activity ?: none, 16);
 	return memcmp(context + 16, none, 16) ? 32 : memcmp(context, none, 16) ? 16 : 0;
