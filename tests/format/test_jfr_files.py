@@ -92,6 +92,9 @@ def dense_allocations(seed, extra_fields):
     chunk = Chunk(ticks_per_s=ticks_per_s, events={OUTSIDE_TLAB: [*fields, *extra_fields]})
     chunk.is_padded = False
     stacks = [chunk.stack(f"a/App.m{i}") for i in range(3)]
+    # A page lists stacks as they were first named. Samples fix that order, as they never wait.
+    for i in range(3):
+        chunk.sample(f"a/App.m{i}")
     for _ in range(20_000):
         ms = dice.randrange(10) * 1000 + dice.choice([0, 9, 10, 999, dice.randrange(1000)])
         size = 1 + dice.getrandbits(dice.choice([6, 14, 27, 29]))
@@ -104,7 +107,7 @@ def dense_allocations(seed, extra_fields):
 def test_events_of_only_integers_lie_at_the_same_times_as_others(seed):
     """They are added up without being decoded."""
     plain, other = (dense_allocations(seed, extra) for extra in ([], ["isLarge boolean"]))
-    assert convert(plain, "html", "-e", "alloc") == convert(other, "html", "-e", "alloc")
+    assert convert(plain, "html", "-e", "alloc,cpu") == convert(other, "html", "-e", "alloc,cpu")
 
 
 def test_knowing_a_files_size_costs_its_heatmap_nothing(tmp_path):

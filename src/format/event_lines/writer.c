@@ -301,15 +301,18 @@ static ALWAYS_INLINE void add_text_context(struct event_lines *l, const struct e
 	struct buffer *out = &l->output->buffer;
 	size_t start = out->size;
 
-	if (LIKELY(!event->context_size && thread->tid == event->tid && thread->pid == event->pid)) {
-		memcpy(buffer_reserve(out, sizeof(thread->text)), thread->text, sizeof(thread->text));
+	if (LIKELY(!event->context_size && thread->tid == event->tid &&
+		   thread->pid == event->pid)) {
+		memcpy(buffer_reserve(out, sizeof(thread->text)), thread->text,
+		       sizeof(thread->text));
 		out->size += thread->size;
 		return;
 	}
 	add_new_context(l, event);
 	if (event->context_size || out->size - start > sizeof(thread->text))
 		return;
-	*thread = (struct line_thread){ event->pid, event->tid, .size = (uint8_t)(out->size - start) };
+	*thread = (struct line_thread){ event->pid, event->tid,
+					.size = (uint8_t)(out->size - start) };
 	memcpy(thread->text, out->data + start, thread->size);
 }
 
