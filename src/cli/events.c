@@ -47,6 +47,8 @@ static bool was_asked_for(const struct providers *providers, const struct event_
 {
 	const struct provider *provider = providers_find(providers, schema->provider);
 
+	if (schema->role == DOTNET_OWN && (schema->id == OWN_REQUEST || schema->id == OWN_CALL))
+		return true;
 	if (!provider)
 		return !dotnet_role_names_code(schema->role) &&
 		       strcmp(schema->provider, OWN_PROVIDER) != 0 &&

@@ -46,7 +46,7 @@ static void print_requests(struct sheet *s, const struct figures *f)
 	if (!requests->has_routes)
 		sheet_line(s, "Routes", "not recorded: this runtime's events do not have them");
 	else if (!f->served.count)
-		sheet_line(s, "Requests", "none began in ASP.NET Core in this time");
+		sheet_line(s, "Requests", "ASP.NET Core told of none that began in this time");
 	else
 		sheet_line(s, "Requests", "%s in %s; %s failed, %s unfinished",
 			   units_count(f->served.count).text, units_time(f->duration_ns).text,

@@ -235,21 +235,23 @@ def test_cpu_goes_to_the_route_that_used_it(shop, engine, tmp_path):
     assert [r["route"] for r in report(trace, "--route", "/heavy")["routes"]] == ["GET /heavy"]
 
 
-def test_what_has_not_ended_is_unfinished(backends, tmp_path):
+def test_calls_that_connect_fail_or_never_end(backends, tmp_path):
     trace = tmp_path / "shop.nettrace"
-    with services.aspnet(backends) as shop, contextlib.ExitStack() as connections:
-        store.send(shop.url, ["/quote?ms=0"])
-        with collecting(shop.pid, trace):
-            client = socket.create_connection(("127.0.0.1", shop.url.rpartition(":")[2]))
-            connections.enter_context(client).sendall(
-                b"GET /quote?ms=600000 HTTP/1.1\r\nHost: store\r\n\r\n"
-            )
-            store.send(shop.url, ["/orders/1?ms=1000"])
+    named = services.Backends(backends.downstream.replace("127.0.0.1", "localhost"), 0)
+    with services.aspnet(named) as shop, socket.socket() as client, collecting(shop.pid, trace):
+        # The downstream service hangs up on this one.
+        store.send(shop.url, ["/quote?ms=-1"])
+        client.connect(("127.0.0.1", int(shop.url.rpartition(":")[2])))
+        client.sendall(b"GET /quote?ms=600000 HTTP/1.1\r\nHost: store\r\n\r\n")
+        store.send(shop.url, ["/orders/1?ms=1000"])
 
     found = report(trace)
-    for row in by("route", found["routes"])["GET /quote"], by("kind", found["calls"])["http"]:
-        assert (row["count"], row["unfinished"], row["p50_ns"]) == (0, 1, None)
-    assert by("route", found["slowest"])["GET /quote"]["status"] == "unfinished"
+    (call,) = found["calls"]
+    for row in by("route", found["routes"])["GET /quote"], call:
+        assert (row["count"], row["errors"], row["unfinished"]) == (1, 1, 1)
+    assert call["target"].startswith("localhost:") and call["dns_ns"] and call["connect_ns"]
+    statuses = {r["status"] for r in found["slowest"] if r["route"] == "GET /quote"}
+    assert statuses == {"exception", "unfinished"}
 
 
 @pytest.mark.thorough
