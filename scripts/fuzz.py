@@ -35,12 +35,18 @@ def fuzz(name: str, options: list[str]) -> bool:
         if name == "hotspot":
             jvm = java_apps.start(java_apps.Jdk.of_machine(), "Stacks", "library")
             env["FUZZ_JVM"] = str(apps.enter_context(jvm).pid)
+        envs = [env]
         if name == "clr_heap" and "FUZZ_DOTNET" not in env:
-            ways = "list", "cache", "threadstatic", "generic", "dependent", "finalizer"
-            app = dotnet_apps.start(dotnet_apps.Runtime.of_sdk(), "Hoard", 10, *ways)
-            env["FUZZ_DOTNET"] = str(apps.enter_context(app).pid)
-        done = subprocess.run([program, corpus, *defaults, *options], env=env, check=False)
-    return done.returncode == 0
+            runtime = dotnet_apps.Runtime.of_sdk()
+            leaks = "list", "cache", "threadstatic", "generic", "dependent", "finalizer"
+            started = [
+                dotnet_apps.start(runtime, "Hoard", 10, *leaks),
+                dotnet_apps.start(runtime, "Knot", "cycle", "writer", "awaits"),
+            ]
+            envs = [{**env, "FUZZ_DOTNET": str(apps.enter_context(app).pid)} for app in started]
+        command = [program, corpus, *defaults, *options]
+        statuses = [subprocess.run(command, env=each, check=False).returncode for each in envs]
+    return not any(statuses)
 
 
 def main() -> None:

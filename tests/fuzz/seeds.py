@@ -105,6 +105,12 @@ def nettrace():
         yield subprocess.check_output(["zstd", "-dc", stored])[:30_000]
     yield recorded("--clrevents", "gc+exception+contention+threading", "--clreventlevel", "5")
     yield recorded("--clrevents", "jit+loader", "--providers", "Tally-Events")
+    runtime = Runtime.of_sdk()
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "a.nettrace")
+        with harness.start(runtime, "Knot", "cycle", "awaits", "finalizer") as app:
+            harness.run("report", app.pid, "-d", "500ms", "-o", trace)
+        yield trace.read_bytes()
 
 
 def jfr():

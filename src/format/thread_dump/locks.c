@@ -8,6 +8,7 @@
 
 /* Each takes a pass over all threads. */
 #define MAX_SEARCHES 256
+#define MAX_DEADLOCK_SEARCHES 4096
 
 struct search {
 	const struct dumped_locks *dump;
@@ -89,7 +90,8 @@ static const struct dumped_thread *infer_owner(const struct search *s,
 		return NULL;
 	VEC_EACH (thread, &s->dump->threads) {
 		if (thread->lock == waiter->lock ||
-		    slice_after(thread->lock_class, "$Condition").size ||
+		    (thread->lock_class.size &&
+		     slice_after(thread->lock_class, "$Condition").size) ||
 		    !has_frame(profile, thread->stack, function_at(profile, stack)))
 			continue;
 		if (found)
@@ -106,7 +108,7 @@ static uint32_t add_owner(struct search *s, const struct dumped_thread *waiter)
 		IDMAP_LOOKUP(&s->dump->addresses, &s->dump->holders, waiter->lock);
 
 	if (++s->searches > MAX_SEARCHES &&
-	    !(holder && holder->is_deadlocked && s->searches < 4 * MAX_SEARCHES))
+	    !(holder && holder->is_deadlocked && s->searches < MAX_DEADLOCK_SEARCHES))
 		return 0;
 	const struct dumped_thread *owner = holder ? find_named(s, holder->name) :
 						     infer_owner(s, waiter);
