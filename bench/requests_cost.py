@@ -90,7 +90,7 @@ def judge(app: App, url: str, path: str, ours: Contender, *, rounds: int, limit:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9, help="recordings of each app (default 9)")
+    parser.add_argument("--rounds", type=int, default=8, help="recordings of each app (default 8)")
     parser.add_argument("--only", choices=["dotnet", "jvm"], help="measure one of the apps")
     arguments = parser.parse_args()
     verdicts = []
