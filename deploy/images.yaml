@@ -3,7 +3,7 @@
 # The builder needs a node of each architecture, or QEMU for the other one.
 services:
   sideflame:
-    image: ${REGISTRY:?name the registry to push to}/sideflame:${TAG:-1}
+    image: ${REGISTRY:?name the registry to push to}/sideflame:${TAG:-0.2.0}
     build: &build
       context: ..
       dockerfile: deploy/Containerfile
@@ -11,5 +11,5 @@ services:
       platforms: [linux/amd64, linux/arm64]
 
   sideflame-lttng:
-    image: ${REGISTRY}/sideflame-lttng:${TAG:-1}
+    image: ${REGISTRY}/sideflame-lttng:${TAG:-0.2.0}
     build: { <<: *build, target: lttng }

@@ -18,6 +18,7 @@ import tomllib
 
 from cluster import DEPLOY, MANIFESTS, fetch_or_skip, overlay
 from containers import APP_UID
+from harness import ROOT
 from images import TARGETS, ids
 from live import PATIENCE, Recorder, wait_until
 from lttng import WORK, assert_work, await_line, read_events, require, variables, with_ust0
@@ -28,6 +29,8 @@ from sandbox import NODE_ADDRESS
 from watching import need_feature, samples
 
 SEVENTY = {"coreclr": "Lab.Split.Seventy()", "jvm": "Guest.seventy(long, int)"}
+# The manifests must name the images by this release's version.
+TAG = re.search(r"\bversion: '(.+)'", (ROOT / "meson.build").read_text())[1]
 thorough = pytest.mark.thorough
 
 
@@ -36,7 +39,7 @@ def kubelet(kubelet, images):
     need_feature("watch --push")
     need_feature("watch --listen")
     for name, image in images.items():
-        kubelet.add_image(f"{name}:1", image)
+        kubelet.add_image(f"{name}:{TAG}", image)
     return kubelet
 
 
@@ -320,7 +323,7 @@ def test_the_compose_example(kubelet, receiver, newest_runtime, go, tmp_path, us
         fetch_or_skip("compose"),
         kubelet.add_image("shop", dotnet_image(newest_runtime)),
     )
-    env = {"APP_IMAGE": shop, "APP_USER": user, "SIDEFLAME_IMAGE": "sideflame:1"}
+    env = {"APP_IMAGE": shop, "APP_USER": user, "SIDEFLAME_IMAGE": f"sideflame:{TAG}"}
     env |= {"PYROSCOPE_URL": receiver.url, "HOME": str(tmp_path), "PATH": os.defpath}
     env["DOCKER_HOST"] = f"unix://{tmp_path}/no-engine"
     command = [compose, "-f", DEPLOY / "compose.yaml", "config", "--format", "json"]
@@ -343,7 +346,7 @@ def test_the_images_recipe_names_each_stage_and_architecture(tmp_path):
     command = [fetch_or_skip("compose"), "-f", DEPLOY / "images.yaml", "config", "--format", "json"]
     services = json.loads(subprocess.check_output(command, env=env))["services"].values()
     stages = {service["image"]: service["build"]["target"] for service in services}
-    assert stages == {f"mine/{name}:1": stage for name, stage in TARGETS.items()}
+    assert stages == {f"mine/{name}:{TAG}": stage for name, stage in TARGETS.items()}
     for build in (service["build"] for service in services):
         assert build["platforms"] == ["linux/amd64", "linux/arm64"]
         assert f" AS {build['target']}\n" in Path(build["context"], build["dockerfile"]).read_text()

@@ -3,7 +3,7 @@ kind: Kustomization
 namespace: sideflame
 resources: [../../daemonset]
 images:
-  - { name: sideflame, newName: REGISTRY/sideflame, newTag: "1" }
+  - { name: sideflame, newName: REGISTRY/sideflame, newTag: "0.2.0" }
 configMapGenerator:
   - name: sideflame
     literals: ["PYROSCOPE_URL=http://pyroscope.example:4040"]

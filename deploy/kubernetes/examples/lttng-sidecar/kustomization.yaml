@@ -3,4 +3,4 @@ kind: Kustomization
 resources: [../shop]
 components: [../../lttng-sidecar]
 images:
-  - { name: sideflame-lttng, newName: REGISTRY/sideflame-lttng, newTag: "1" }
+  - { name: sideflame-lttng, newName: REGISTRY/sideflame-lttng, newTag: "0.2.0" }
