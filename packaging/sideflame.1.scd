@@ -12,9 +12,9 @@ sideflame - profile and trace .NET and JVM processes, and convert their traces
 
 # DESCRIPTION
 
-sideflame profiles and traces .NET (CoreCLR, NativeAOT, Mono) and JVM processes
-in containers, from the host or a sidecar. The process needs no restart and no
-SDK. It also reads what dotnet-trace, Flight Recorder, LTTng and perf recorded.
+sideflame tells why a .NET (CoreCLR, NativeAOT, Mono) or JVM process is slow,
+stuck or growing, from the host or a sidecar. The process needs no restart and
+no SDK. It also reads what dotnet-trace, Flight Recorder, LTTng and perf recorded.
 
 Data goes to standard output; progress, warnings and errors to standard error.
 
@@ -40,20 +40,49 @@ _INPUT_
 	A trace, recognized by its content, plain or in gzip, zstd or zip; *-* is
 	standard input
 
+_FRAME_
+	*Cart.Add* matches those whole words anywhere in a name, so not Cart.AddAll.
+	*'java.\*'* matches the whole name, with \* for any text. Both leave out the
+	parameter list unless they have a bracket, and take / and . for the same.
+	*'/Add(All)?/'* is a POSIX extended regular expression. Any one *--include*
+	will do, and *--exclude* wins over it
+
 _FORMAT_
 	In any letter case. Without it, the extension of the output decides
 
 # EXIT STATUS
 
 0 for success, also with a warning; 1 for failure; 2 for a wrong call.
-*--strict* makes loss or damage a failure. *collect* passes on the status of a
-command that it launched and that ended by itself.
+*--strict* makes loss or damage a failure. *profile* and *collect* pass on the
+status of a command that they launched and that ended by itself. *diff* exits
+with 1 for a failed gate, and with 2 for any error.
+
+# ENVIRONMENT
+
+*DEBUGINFOD_URLS*
+	The debuginfod servers that *--fetch-symbols* asks first, separated by spaces
+
+*SIDEFLAME_SYMBOL_SERVERS*
+	Servers with Microsoft's layout, for debug files and PDBs. The default is
+	https://msdl.microsoft.com/download/symbols; if it is empty, none is asked
+
+*XDG_CACHE_HOME*
+	Fetched files are kept in _sideflame/symbols_ there (default _~/.cache_).
+	Nothing removes them, and the folder can be deleted at any time
+
+*https_proxy*, *no_proxy*
+	As for curl
+
+*TMPDIR*
+	The first choice for temporary files, before _/tmp_, _/var/tmp_ and the
+	working folder
 
 # EXAMPLES
 
 ```
 sideflame ps                     # which processes are there?
-sideflame profile                # a flame graph of the one in sight
+sideflame report                 # what is wrong with the one in sight
+sideflame profile                # its flame graph
 sideflame doctor                 # why that failed, and what to change
 sideflame convert app.nettrace -o app.html
 ```

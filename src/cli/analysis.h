@@ -112,7 +112,7 @@ struct analysis {
 #define ANALYSIS_OPTIONS(a) \
 	ANALYSIS_EVENT_OPTION( \
 		a, \
-		"cpu (default), wall, alloc, lock, exception, nativemem, page-faults, cycles...; or several: cpu,alloc"), \
+		"cpu (default), wall, alloc, lock, exception, await, nativemem, page-faults, cycles...; or several: cpu,alloc"), \
 		ANALYSIS_FILTER_OPTIONS(a), ANALYSIS_RAW_OPTION(a), ANALYSIS_STRICT_OPTION(a), \
 		ANALYSIS_ARGUMENTS_OPTION(a), ANALYSIS_SYMBOLS_OPTIONS(a)
 

@@ -234,6 +234,15 @@ const struct verb collect_verb = {
 	.details =
 		"With no target it takes the one managed process that can be seen. A COMMAND is traced\n"
 		"from its first instruction and ends with the recording; if it exits first, its exit\n"
-		"status is sideflame's.",
+		"status is sideflame's.\n\n"
+		"It stops at Enter, Ctrl-C, SIGTERM, a limit, a stopping event or the process's end. A\n"
+		"second Ctrl-C skips the rundown, and the file has names all the same.\n\n"
+		"The default is --profile dotnet-common,dotnet-sampled-thread-time. --providers wins over\n"
+		"--profile, and both over --clrevents. Keywords are in hexadecimal. A stopping event of the\n"
+		"runtime goes by TraceEvent's name (Exception/Start) or the manifest's (ExceptionThrown).\n"
+		"--diagnostic-port PATH waits for a process that has DOTNET_DiagnosticPorts=PATH.\n\n"
+		"With the lttng engine, FILE is a new or empty folder, or NAME.trace.zip for perfcollect's\n"
+		"zip. The default is dotnet-common and contention, which --tracepoints replaces. The buffer\n"
+		"is 32 MB for all processors together.",
 	.run = run,
 };

@@ -54,7 +54,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	const char *format = NULL;
 	const struct option options[] = {
 		{ "--format", "FORMAT", OPTION_TEXT, &format,
-		  "html, svg, speedscope, chromium, pprof, collapsed, ctf, nettrace or jfr" },
+		  "html, svg, speedscope, chromium, pprof, otlp, collapsed, ctf, nettrace or jfr" },
 		{ "-o, --output", "FILE", OPTION_LIST, &paths,
 		  "Where to write; - is standard output. May be repeated" },
 		{ "--label-by-file", "KEY", OPTION_TEXT, &analysis.input_label,
@@ -94,9 +94,19 @@ const struct verb convert_verb = {
 	.summary = "Turn a trace into a flame graph or another tool's format",
 	.usage = "INPUT... [--format FORMAT] [-o FILE] [-e EVENT]",
 	.details =
-		"INPUT is nettrace, JFR, CTF, pprof, perf script text or collapsed stacks, plain or in\n"
-		"gzip, zstd or zip; - is standard input. Several are merged.\n"
+		"INPUT is nettrace, JFR, CTF, pprof, speedscope, perf script text, collapsed stacks or Java\n"
+		"thread dumps, plain or in gzip, zstd or zip; - is standard input. Several are merged.\n"
 		"Without --format, the extension of FILE chooses; without both, an HTML flame graph\n"
-		"is written beside INPUT, or as merged.html.",
+		"is written beside INPUT, or as merged.html.\n\n"
+		"FORMAT is one of:\n"
+		"  html           .html                       The viewer, in one offline file\n"
+		"  svg            .svg                        A flame graph as a picture\n"
+		"  speedscope     .speedscope.json, .json     A timeline for each thread\n"
+		"  chromium       .chromium.json, .trace.json The same for Perfetto and DevTools\n"
+		"  pprof          .pb.gz, .pprof              With the labels thread_id and thread_name\n"
+		"  otlp           .otlp, .otlp.pb             OpenTelemetry's profiles\n"
+		"  collapsed      .collapsed, .folded, .txt   root;...;leaf COUNT\n"
+		"  ctf            .ctf                        A folder with every event, for babeltrace\n"
+		"  nettrace, jfr  .nettrace, .jfr             A copy of such a trace, without arguments",
 	.run = run,
 };

@@ -252,6 +252,8 @@ const struct verb events_verb = {
 	.usage = "INPUT | [-p PID | -n NAME | --container ID | -- COMMAND...] [OPTION]...",
 	.details =
 		"Events are printed in order of time, as babeltrace prints them. A process is followed\n"
-		"until Ctrl-C; with no INPUT and no target, it is the one managed process that can be seen.",
+		"until Ctrl-C; with no INPUT and no target, it is the one managed process that can be seen.\n"
+		"-e takes names such as GCStart, GCStart_V2, DotNETRuntime:GC* or GC/Start, in any letter\n"
+		"case. It only filters: a process sends what its providers and keywords turn on.",
 	.run = run,
 };

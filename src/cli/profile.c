@@ -145,7 +145,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "-f", "FILE", OPTION_TEXT, &d.file,
 		  "As in async-profiler: the file, whose format -o may then give" },
 		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live.recording.interval_ns,
-		  "Between samples, for engines that let it be set" },
+		  "Between samples: 1s to 200us (default 99hz). The eventpipe engine ignores it" },
 		{ "--no-agent", NULL, OPTION_FLAG, &live.session.forbids_agent,
 		  "Load nothing into the process" },
 		{ "--precise", NULL, OPTION_FLAG, &live.agent.is_precise,
@@ -196,6 +196,19 @@ const struct verb profile_verb = {
 		"[PID | -n NAME | --container ID] [-e EVENT] [-d DURATION] [-o FILE]... [-- COMMAND...]",
 	.details =
 		"With no target it takes the one managed process that can be seen, as in a sidecar.\n"
-		"The extension of each FILE chooses its format; a .nettrace or .jfr keeps the recording.",
+		"The exit status is that of a COMMAND.\n\n"
+		"The extension of each FILE chooses its format, as for convert. A .nettrace or .jfr keeps\n"
+		"the recording, and NAME.recording does so in whichever of them the best engine makes.\n"
+		"Of several events, these and html and pprof hold all, and the others the first.\n\n"
+		"EVENT is one of:\n"
+		"  cpu, wall       Time spent running; or running and waiting\n"
+		"  itimer, ctimer  As cpu, by the agent. itimer finds new threads sooner\n"
+		"  alloc           Bytes allocated, by type\n"
+		"  lock            Time waited for locks. On a JVM, -i sets the shortest wait (100us)\n"
+		"  exception       Exceptions, each at its first throw\n"
+		"  await           Time that async methods and virtual threads wait\n"
+		"  nativemem       Bytes from malloc and mmap\n"
+		"  page-faults, major-faults, context-switches, cycles, instructions, cache-misses,\n"
+		"  branch-misses   The kernel's perf events, one at a time (default 999hz)",
 	.run = run,
 };

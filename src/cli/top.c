@@ -251,7 +251,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		{ "--rows", "N", OPTION_NUMBER, &t.rows,
 		  "The methods, and the threads, that those print (default 20)" },
 		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live->recording.interval_ns,
-		  "Between samples, for engines that let it be set" },
+		  "Between samples: 1s to 200us (default 99hz). The eventpipe engine ignores it" },
 		{ "--no-agent", NULL, OPTION_FLAG, &live->session.forbids_agent,
 		  "Load nothing into the process" },
 		ANALYSIS_OPTIONS(&live->analysis),
