@@ -254,12 +254,17 @@ static size_t count_restless(const struct evidence *e)
 	double wanted = rules_metric(f, METRIC_CPU).mean + rules_metric(f, METRIC_CPU_WAIT).mean;
 	size_t count = 0;
 
-	VEC_EACH (thread, &e->waiting.threads)
-		count += figures_share(f, thread->cpu_ns) >= SATURATED_SHARE ||
-			 (wanted >= 100 * SATURATED_SHARE &&
-			  figures_share(f, thread->wall_ns) >= SATURATED_SHARE &&
-			  figures_share(f, thread->resting_ns) < RESTING_SHARE &&
-			  figures_share(f, thread->cpu_ns) * e->stretch >= 0.5);
+	VEC_EACH (thread, &e->waiting.threads) {
+		double ran = figures_share(f, thread->cpu_ns);
+		bool was_ready = figures_share(f, thread->wall_ns) >= SATURATED_SHARE &&
+				 figures_share(f, thread->resting_ns) < RESTING_SHARE;
+
+		/* A compiler that works in the background holds up nothing. */
+		if (charge_of(f->profile, thread->stack).running == OWNER_JIT)
+			continue;
+		count += ran >= SATURATED_SHARE ||
+			 (was_ready && wanted >= 100 * SATURATED_SHARE && ran * e->stretch >= 0.5);
+	}
 	return count;
 }
 

@@ -9,6 +9,7 @@
 #define MIN_LEAKED_THREADS 8
 #define MIN_LEAKED_DESCRIPTORS 16
 #define MIN_GROWTH 8e6
+#define BYTES_PER_COMPILATION 8e3
 #define MIN_GROWTH_PER_SECOND 5e5
 
 /* A healthy program's young collections promote up to about this share of what it allocates. */
@@ -327,9 +328,19 @@ static double risen_by(const struct figures *f, enum metric metric, const trend_
 	return most - first;
 }
 
+/* The most memory that the JIT's work up to @time_ns is likely to hold. */
+static double compiled_by(const struct figures *f, uint64_t time_ns)
+{
+	double methods = 0;
+
+	VEC_EACH (point, &metrics_get(f->profile->metrics, METRIC_JIT_METHODS)->points)
+		methods += point->end_ns <= time_ns ? point->mean * point->weight : 0;
+	return methods * BYTES_PER_COMPILATION;
+}
+
 /*
- * The RSS less all that the heap may have added to it: by committing memory, or by first touching
- * what it had committed before.
+ * The RSS less all that warming up and the heap may have added to it: the latter by committing
+ * memory, or by first touching what it had committed before.
  */
 static struct trend find_native_trend(const struct figures *f)
 {
@@ -347,7 +358,7 @@ static struct trend find_native_trend(const struct figures *f)
 						       &(trend_points){ 0 }, time_ns)) :
 					 allocated_per_second(f) * (double)time_ns / NS_PER_S;
 
-		VEC_PUSH(&points, (struct trend_point){ time_ns, rss->last - heap });
+		VEC_PUSH(&points, (struct trend_point){ time_ns, rss->last - heap - compiled_by(f, time_ns) });
 	}
 	return trend_find(&points);
 }
@@ -370,7 +381,7 @@ bool find_native_growth(struct finding *finding, const struct evidence *e)
 	if (rss.growth - native.growth < 1)
 		SAY(finding, ", while the heap did not");
 	else
-		SAY(finding, ", and the heap accounts for at most %s of that",
+		SAY(finding, ", and the heap and the JIT account for at most %s of that",
 		    size_label(rss.growth - native.growth).text);
 	say_forecast(finding, f, memory_room(f), rss.per_second, "the memory limit");
 	return true;

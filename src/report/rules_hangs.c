@@ -273,7 +273,7 @@ bool sees_awaits(const struct figures *f)
 static bool may_last(const char *awaited)
 {
 	static const char *const words[] = { "Delay", "Timer",	"sleep",   "Socket",
-					     "Pipe",  "Stream", "Channel", "Queue" };
+					     "Pipe",  "Stream", "Channel", "Queue", "ValueTaskSource" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (strstr(awaited, words[i]))

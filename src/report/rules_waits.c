@@ -83,19 +83,24 @@ static bool is_slow(const struct evidence *e, const struct target_figures *targe
 bool find_slow_dependency(struct finding *finding, const struct evidence *e)
 {
 	static const char *const nouns[CALL_KINDS] = {
-		[CALL_HTTP] = "HTTP calls to",	   [CALL_DATABASE] = "database calls:",
+		[CALL_HTTP] = "HTTP calls to",	   [CALL_DATABASE] = "runs of",
 		[CALL_CONNECT] = "connections to", [CALL_DNS] = "DNS lookups of",
 		[CALL_SOCKET] = "waits for",	   [CALL_FILE] = "reads and writes of",
 	};
 	const struct figures *f = e->figures;
+	uint64_t threshold_ns = f->served.requests->threshold_ns;
 
 	VEC_EACH (target, &f->served.targets) {
 		const struct call_sum *sum = &target->sum;
 
 		if (!is_slow(e, target))
 			continue;
-		SAY(finding, "%s %s %s took %s each on average", units_count(count_calls(sum)).text,
-		    nouns[sum->kind], figures_text(f, sum->target),
+		SAY(finding, "%s ", units_count(count_calls(sum)).text);
+		if (threshold_ns)
+			SAY(finding, "waits of %s or more for", units_time(threshold_ns).text);
+		else
+			SAY(finding, "%s", nouns[sum->kind]);
+		SAY(finding, " %s took %s each on average", figures_text(f, sum->target),
 		    units_time(mean_ns(own_ns(sum), sum)).text);
 		if (sum->route && own_ns(sum) <= f->served.total_ns)
 			SAY(finding, ", or %.0f%% of the time of all requests",
@@ -132,8 +137,8 @@ static bool find_pool_by_calls(struct finding *finding, const struct evidence *e
 		    sum->pool_wait_ns < own_ns(sum) / 2)
 			continue;
 		SAY(finding,
-		    "on average %.1f callers were waiting for a connection %s %s, for %s each",
-		    waiters, sum->kind == CALL_POOL ? "from" : "to", figures_text(f, sum->target),
+		    "on average %.1f callers were waiting for a pooled connection (%s), for %s each",
+		    waiters, figures_text(f, sum->target),
 		    units_time(wait_ns).text);
 		if (sum->kind != CALL_POOL)
 			SAY(finding, ", while a call itself took %s",

@@ -91,6 +91,15 @@ static void group_threads(struct waiting *waiting, struct pass *pass)
 	}
 }
 
+static void weigh_stack(struct thread_time *thread, const struct sample *sample, enum blocker blocker)
+{
+	if (sample->weight <= thread->stack_ns)
+		return;
+	thread->stack = sample->stack;
+	thread->stack_ns = sample->weight;
+	thread->blocker = blocker;
+}
+
 static void add_wall(struct waiting *waiting, struct pass *pass, const struct sample *sample)
 {
 	struct thread_time *thread = &waiting->threads.items[sample->thread];
@@ -106,11 +115,7 @@ static void add_wall(struct waiting *waiting, struct pass *pass, const struct sa
 	thread->finalizing_ns += doing.is_finalizing ? sample->weight : 0;
 	if (doing.is_resting || site_is_in(site, PURPOSE_LOCK) || site_is_in(site, PURPOSE_AWAIT))
 		thread->resting_ns += sample->weight;
-	if (sample->weight > thread->stack_ns) {
-		thread->stack = sample->stack;
-		thread->stack_ns = sample->weight;
-		thread->blocker = doing.blocker;
-	}
+	weigh_stack(thread, sample, doing.blocker);
 	if (!site.has_application || (!doing.blocker && !doing.asks_for_gc))
 		return;
 	tally_add(doing.asks_for_gc ? &waiting->collecting : &group->blocked[doing.blocker],
@@ -121,9 +126,11 @@ static void add_wall(struct waiting *waiting, struct pass *pass, const struct sa
 static void add_cpu(struct waiting *waiting, struct pass *pass, const struct sample *sample)
 {
 	struct thread_group *group = &waiting->groups.items[pass->groups.items[sample->thread]];
+	struct thread_time *thread = &waiting->threads.items[sample->thread];
 	enum blocker blocker = pass->stacks.items[sample->stack].blocker;
 
-	waiting->threads.items[sample->thread].cpu_ns += sample->weight;
+	thread->cpu_ns += sample->weight;
+	weigh_stack(thread, sample, blocker);
 	if (!blocker || !sites_find(&pass->figures->sites, sample->stack).has_application)
 		return;
 	struct sum *sum = tally_add(&group->blocked[blocker],
