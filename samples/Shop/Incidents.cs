@@ -51,9 +51,9 @@ namespace Shop
 
         public static void Keep(Order order)
         {
-            var receipt = new Receipt { Order = order, Pdf = new byte[80_000] };
+            var receipt = new Receipt { Order = order, Pdf = new byte[200_000] };
             lock (Recent)
-                if (Recent.Count < 12_000)
+                if (Recent.Count < 5_000)
                     Recent.Add(receipt);
         }
     }

@@ -79,6 +79,12 @@ void finding_blame(struct finding *finding, const struct figures *f, const struc
 {
 	struct sum site = tally_first(&blame->sites), type = tally_first(&blame->types);
 
+	if (!site.total) {
+		finding->problem.verb = "profile";
+		finding->problem.arguments = kind == SAMPLE_ALLOC     ? "-e alloc" :
+					     kind == SAMPLE_EXCEPTION ? "-e exception" :
+									"-e lock";
+	}
 	if (!site.total)
 		site = (struct sum){ .detail = type.name, .total = type.total };
 	if (!site.total) {

@@ -25,8 +25,9 @@ struct finding {
 
 #define SAY(finding, ...) buffer_printf(&(finding)->text, __VA_ARGS__)
 
-/** Append "Cart.Add() (Cart.cs:12)" for @frame. The first that is named is the one to blame. */
-void finding_name_frame(struct finding *finding, const struct figures *figures, uint32_t frame);
+/** Append "Cart.Add() (Cart.cs:12)" for the frame @id. The first that is named is the one to blame.
+ */
+void finding_name_frame(struct finding *finding, const struct figures *figures, uint32_t id);
 
 /** The same for the string @method, at the line that weighs most in the samples of @kind. */
 void finding_name_method(struct finding *finding, const struct figures *figures, uint32_t method,

@@ -7,6 +7,8 @@
 #define THROTTLED_PERCENT 25
 #define MIN_THROTTLED_PERIODS 3
 #define STORM_BYTES_PER_SECOND 200e6
+#define CHEAP_STORM_BYTES_PER_SECOND 1e9 /* where the collector keeps up with ease */
+#define CHEAP_PAUSED_SHARE 0.02
 #define LOOP_EXCEPTIONS_PER_SECOND 100
 #define PAUSED_SHARE 0.1
 #define LONG_PAUSE_NS (200 * NS_PER_MS)
@@ -145,18 +147,24 @@ bool sees_allocations(const struct figures *f)
 	       rules_metric(f, METRIC_ALLOC).mean >= 0;
 }
 
-/*
- * A process that keeps many processors busy may allocate that many times more. One that waits for
- * processors would allocate more if it had them.
- */
+/* NAN if unknown. */
+static double paused_share(const struct figures *f)
+{
+	return f->gc.coverage == COVERAGE_RECORDED ? figures_share(f, f->gc.paused_ns) :
+						     rules_metric(f, METRIC_GC_PAUSE).mean / 100;
+}
+
+/* A process that keeps many processors busy may allocate that many times more. */
 bool find_storm(struct finding *finding, const struct evidence *e)
 {
 	const struct figures *f = e->figures;
 	double rate = f->alloc.total || f->profile->filter ? blame_per_second(&f->alloc) :
 							     rules_metric(f, METRIC_ALLOC).mean;
 	double processors = figures_share(f, f->profile->series[SAMPLE_CPU].weight);
+	bool is_cheap = paused_share(f) / e->stretch < CHEAP_PAUSED_SHARE;
 
-	if (!(rate >= STORM_BYTES_PER_SECOND * MAX(processors, 1)))
+	if (!(rate >= (is_cheap ? CHEAP_STORM_BYTES_PER_SECOND : STORM_BYTES_PER_SECOND) *
+			      MAX(processors, 1)))
 		return false;
 	SAY(finding, "%s", cell_label(SIZE_RATE_CELL(NULL, NULL, rate)).text);
 	finding_blame(finding, f, &f->alloc, SAMPLE_ALLOC);
@@ -172,9 +180,7 @@ static bool says_pauses(struct finding *finding, const struct evidence *e)
 {
 	const struct figures *f = e->figures;
 	const struct gc_figures *gc = &f->gc;
-	double share = gc->coverage == COVERAGE_RECORDED ?
-			       figures_share(f, gc->paused_ns) :
-			       rules_metric(f, METRIC_GC_PAUSE).mean / 100;
+	double share = paused_share(f);
 	/* Of the time in which it had a processor; a collector that takes half of that is to blame.
 	 */
 	bool is_most = share >= PAUSED_SHARE &&
@@ -195,6 +201,10 @@ bool find_pauses(struct finding *finding, const struct evidence *e)
 
 	if (!says_pauses(finding, e))
 		return false;
+	if (f->gc.coverage != COVERAGE_RECORDED) {
+		finding->problem.verb = "profile";
+		finding->problem.arguments = "-e alloc";
+	}
 	if (f->gc.induced_ns <= f->gc.paused_ns / 2)
 		return true;
 	finding->problem.event = "wall";

@@ -295,7 +295,7 @@ bool find_heap_growth(struct finding *finding, const struct evidence *e)
 	else
 		say_forecast(finding, f, heap_room, trend.per_second, "the heap's limit");
 	/* A method that allocates more than all the garbage must allocate some of what stays. */
-	if (f->alloc.sites.sums.count &&
+	if (f->alloc.sites.sums.count && SAMPLING_MARGIN * (double)f->alloc.total > trend.growth &&
 	    (double)tally_first(&f->alloc.sites).total > SAMPLING_MARGIN * garbage) {
 		SAY(finding, "; it allocated %s", units_size(f->alloc.total).text);
 		finding_blame(finding, f, &f->alloc, SAMPLE_ALLOC);
@@ -358,7 +358,8 @@ static struct trend find_native_trend(const struct figures *f)
 						       &(trend_points){ 0 }, time_ns)) :
 					 allocated_per_second(f) * (double)time_ns / NS_PER_S;
 
-		VEC_PUSH(&points, (struct trend_point){ time_ns, rss->last - heap - compiled_by(f, time_ns) });
+		VEC_PUSH(&points, (struct trend_point){ time_ns, rss->last - heap -
+									 compiled_by(f, time_ns) });
 	}
 	return trend_find(&points);
 }

@@ -190,11 +190,20 @@ static void say_doing(struct finding *finding, struct figures *f, uint32_t stack
 	}
 }
 
+/* NULL unless the last snapshot saw the thread @tid wait for a lock. */
+static const struct wait_thread *find_waiter(const struct figures *f, uint64_t tid)
+{
+	const struct wait_snapshot *snapshot = waits_last(&f->profile->waits, WAITS_LOCKS);
+	const struct wait_thread *thread = snapshot ? wait_snapshot_thread(snapshot, tid) : NULL;
+
+	return thread && thread->lock ? thread : NULL;
+}
+
 static void name_holder(struct finding *finding, const struct evidence *e, uint64_t tid)
 {
 	struct figures *f = e->figures;
 	const struct wait_snapshot *snapshot = waits_last(&f->profile->waits, WAITS_LOCKS);
-	const struct wait_thread *waiter = snapshot ? wait_snapshot_thread(snapshot, tid) : NULL;
+	const struct wait_thread *waiter = find_waiter(f, tid);
 	size_t count = 0;
 	const struct lock_owner *owner =
 		waiter ? wait_snapshot_owners(snapshot, waiter->lock, &count) : NULL;
@@ -228,7 +237,7 @@ bool find_stuck(struct finding *finding, const struct evidence *e)
 			continue;
 		tid = tid ?: thread->tid;
 		shortest_ns = MIN(shortest_ns, thread->waited_ns);
-		may_be_native |= thread->may_be_native;
+		may_be_native |= thread->may_be_native && !find_waiter(e->figures, thread->tid);
 	}
 	SAY(finding, " waited for a lock%s for %s or more, and had not got it by the end",
 	    may_be_native ? " (or in a native call)" : "", units_time(shortest_ns).text);
@@ -272,8 +281,8 @@ bool sees_awaits(const struct figures *f)
 /* Timers end by themselves, and connections and queues may rightly be idle for hours. */
 static bool may_last(const char *awaited)
 {
-	static const char *const words[] = { "Delay", "Timer",	"sleep",   "Socket",
-					     "Pipe",  "Stream", "Channel", "Queue", "ValueTaskSource" };
+	static const char *const words[] = { "Delay",  "Timer",	  "sleep", "Socket",	     "Pipe",
+					     "Stream", "Channel", "Queue", "ValueTaskSource" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (strstr(awaited, words[i]))

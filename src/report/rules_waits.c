@@ -9,6 +9,7 @@
 /* Of a group's time. With less, it has threads to spare. */
 #define BLOCKED_SHARE 0.75
 
+#define HELD_SHARE 0.9
 #define POOL_WAITERS 0.5
 #define QUEUED_AWAITS 5
 #define MIN_POOL_WAIT_NS (10 * NS_PER_MS)
@@ -138,8 +139,7 @@ static bool find_pool_by_calls(struct finding *finding, const struct evidence *e
 			continue;
 		SAY(finding,
 		    "on average %.1f callers were waiting for a pooled connection (%s), for %s each",
-		    waiters, figures_text(f, sum->target),
-		    units_time(wait_ns).text);
+		    waiters, figures_text(f, sum->target), units_time(wait_ns).text);
 		if (sum->kind != CALL_POOL)
 			SAY(finding, ", while a call itself took %s",
 			    units_time(mean_ns(own_ns(sum), sum)).text);
@@ -210,6 +210,24 @@ static bool fills_group(const struct evidence *e, const struct blockage *b)
 	       (double)b->total_ns >= BLOCKED_SHARE * (double)b->group->wall_ns;
 }
 
+/* Whether some thread was always further on in the method that waits, as a permit's holder is. */
+static bool has_holder(const struct figures *f, const struct blockage *b)
+{
+	const struct profile *profile = f->profile;
+	uint32_t box = profile->frames.items[b->frame].box;
+	uint64_t inside_ns = 0;
+
+	VEC_EACH (sample, &profile->series[SAMPLE_WALL].samples) {
+		uint32_t stack = sample->stack;
+
+		while (stack &&
+		       profile->frames.items[stacks_frame(&profile->stacks, stack)].box != box)
+			stack = stacks_parent(&profile->stacks, stack);
+		inside_ns += stack ? sample->weight : 0;
+	}
+	return figures_share(f, inside_ns - MIN(b->total_ns, inside_ns)) >= HELD_SHARE;
+}
+
 /* A thread of its own that waits on a semaphore for good is more likely waiting for work. */
 static bool is_short_of_permits(const struct evidence *e, const struct blockage *b)
 {
@@ -218,8 +236,9 @@ static bool is_short_of_permits(const struct evidence *e, const struct blockage 
 
 	if (b->blocker == BLOCKER_POOL)
 		return rules_discount(e, figures_share(f, b->total_ns)) >= POOL_WAITERS;
-	return fills_group(e, b) && (b->group->is_pool || (site.name == figures_name(f, b->frame) &&
-							   site.count > 2 * b->group->threads));
+	return fills_group(e, b) &&
+	       (b->group->is_pool || has_holder(f, b) ||
+		(site.name == figures_name(f, b->frame) && site.count > 2 * b->group->threads));
 }
 
 static void say_blockage(struct finding *finding, const struct figures *f, const struct blockage *b)
@@ -263,9 +282,11 @@ static bool holds_up_work(const struct evidence *e, const struct blockage *b)
 
 	if (b->blocker == BLOCKER_WRITE)
 		return rules_discount(e, figures_share(f, b->total_ns)) >= BLOCKED_WRITERS;
-	if (b->blocker == BLOCKER_SLEEP && f->pool.starvations < STARVATIONS)
-		return false;
-	return fills_group(e, b) && (b->group->is_pool || b->blocker == BLOCKER_CALL);
+	if (b->group->is_pool && f->pool.starvations >= STARVATIONS)
+		return figures_share(f, b->total_ns) >= BLOCKED_WORKERS &&
+		       b->total_ns > f->pool.blocked_ns;
+	return b->blocker != BLOCKER_SLEEP && fills_group(e, b) &&
+	       (b->group->is_pool || b->blocker == BLOCKER_CALL);
 }
 
 static void say_queue(struct finding *finding, const struct figures *f)

@@ -91,7 +91,8 @@ static void group_threads(struct waiting *waiting, struct pass *pass)
 	}
 }
 
-static void weigh_stack(struct thread_time *thread, const struct sample *sample, enum blocker blocker)
+static void weigh_stack(struct thread_time *thread, const struct sample *sample,
+			enum blocker blocker)
 {
 	if (sample->weight <= thread->stack_ns)
 		return;
@@ -116,6 +117,10 @@ static void add_wall(struct waiting *waiting, struct pass *pass, const struct sa
 	if (doing.is_resting || site_is_in(site, PURPOSE_LOCK) || site_is_in(site, PURPOSE_AWAIT))
 		thread->resting_ns += sample->weight;
 	weigh_stack(thread, sample, doing.blocker);
+	/* Old runtimes give all threads one name, so a pool may share its group with other threads.
+	 */
+	if (doing.blocker == BLOCKER_SLEEP && !site.is_in_pool)
+		return;
 	if (!site.has_application || (!doing.blocker && !doing.asks_for_gc))
 		return;
 	tally_add(doing.asks_for_gc ? &waiting->collecting : &group->blocked[doing.blocker],

@@ -76,7 +76,8 @@ static const char waits_for_work[] =
 	"io.netty.util.concurrent.SingleThreadEventExecutor.takeTask";
 
 static const char servers[] =
-	"Microsoft.Extensions.Hosting.HostingAbstractionsHostExtensions.Run "
+	"Microsoft.Extensions.Hosting.HostingAbstractionsHostExtensions.Run System.Console.ReadLine "
+	"System.Console.ReadKey "
 	"org.apache.catalina.core.StandardServer.await org.eclipse.jetty.server.Server.join "
 	"io.quarkus.runtime.Quarkus.waitForExit";
 

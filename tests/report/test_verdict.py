@@ -9,7 +9,9 @@ import pytest
 
 import harness
 import incidents
+import published
 from answers import refusal
+from lttng import start_mono
 
 
 def verdict(*args, **options):
@@ -72,3 +74,27 @@ def test_the_end_of_the_process_is_in_the_recording(newest_runtime, engine, tmp_
             text = report.communicate(timeout=60)[0]
     assert text.startswith("Problem      Process ended") and "exited with status 3" in text
     assert "exited with status 3" in verdict(trace)["problems"][0]["text"]
+
+
+def assert_spins(found, method):
+    first = found["problems"][0]
+    assert first["kind"] == "cpu_saturated" and method in first["method"], found["problems"]
+
+
+def test_mono(perf_events, room, mono_app):
+    app = start_mono(room, mono_app)
+    print("split 1000000", file=app.stdin, flush=True)
+    assert_spins(verdict(app.pid, "-d", "2s"), "Burn")
+
+
+@pytest.mark.parametrize("build", [published.aot, published.bare_aot], ids=["events", "bare"])
+@pytest.mark.thorough
+def test_native_aot(perf_events, newest_runtime, build):
+    with published.running(build(newest_runtime.version), "split") as app:
+        assert_spins(verdict(app.pid, "-d", "2s"), "")
+
+
+def test_compilations_of_a_live_process(newest_runtime):
+    with harness.start(newest_runtime, "Trouble", "varied") as app:
+        found = verdict(app.pid, "jit", "-d", "0.5s", "--number", 1000)
+    assert any("Made" in row["method"] for row in found["methods"])
