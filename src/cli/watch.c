@@ -1,5 +1,6 @@
 #include "watch/watch.h"
 
+#include "base/text.h"
 #include "cli/analysis.h"
 #include "cli/message.h"
 #include "cli/verbs.h"
@@ -15,8 +16,8 @@
 struct call {
 	struct args args;
 	struct watch_options options;
-	string_list labels;
-	const char *engine, *trigger, *otlp;
+	string_list labels, triggers;
+	const char *engine, *events, *otlp;
 };
 
 static void call_deinit(struct call *call)
@@ -26,6 +27,8 @@ static void call_deinit(struct call *call)
 	buffer_deinit(&call->options.labels);
 	string_list_deinit(&call->options.symbols.paths);
 	string_list_deinit(&call->labels);
+	string_list_deinit(&call->triggers);
+	free(call->options.triggers.items);
 }
 
 static void show_notice(bool is_warning, const char *text)
@@ -36,10 +39,36 @@ static void show_notice(bool is_warning, const char *text)
 		message_note("%s", text);
 }
 
+static struct error *run_verb(char **argv)
+{
+	const struct verb *verb = strcmp(*argv, heap_verb.name) ? &stacks_verb : &heap_verb;
+
+	message_set_quiet(true);
+	return verb->run(verb, argv + 1, &(int){ 0 });
+}
+
+static struct error *parse_events(const char *text, unsigned *kinds_out)
+{
+	SCOPED(mem_drop) char *list = mem_strdup(text ?: "cpu");
+
+	*kinds_out = 1U << SAMPLE_CPU;
+	for (char *rest = list, *name; (name = strsep(&rest, ","));) {
+		enum sample_kind kind = sample_kind_find(text_trim(name));
+
+		if (kind != SAMPLE_CPU && !sample_kind_is_from_runtime(kind))
+			return usage_error(
+				"watch takes the events cpu, alloc, lock and exception, not '%s'",
+				name);
+		*kinds_out |= 1U << kind;
+	}
+	return NULL;
+}
+
 static struct error *check_sampling(struct call *call)
 {
 	struct watch_options *o = &call->options;
 
+	TRY(parse_events(call->events, &o->kinds));
 	TRY(engine_check_name(call->engine));
 	o->engine = engine_find(call->engine);
 	if (o->engine && !o->engine->format)
@@ -89,12 +118,17 @@ static struct error *check_sinks(struct call *call)
 	if (!push->url && (push->auth_file || push->ca_file || push->tenant || push->spool))
 		return usage_error(
 			"--push-auth, --push-ca, --push-tenant and --spool need --push or --push-otlp");
-	if (!call->trigger)
+	if (!call->triggers.count)
 		return NULL;
-	TRY(trigger_parse(&o->trigger, call->trigger));
-	if (!o->trigger.duration_ns)
+	VEC_EACH (rule, &call->triggers) {
+		struct trigger trigger;
+
+		TRY(trigger_parse(&trigger, *rule));
+		VEC_PUSH(&o->triggers, trigger);
+	}
+	if (!o->trigger_duration_ns)
 		return usage_error("--trigger-duration must be above 0");
-	return o->folder ? NULL : usage_error("--trigger needs --dir, for its recordings");
+	return o->folder ? NULL : usage_error("--trigger needs --dir, for what it captures");
 }
 
 static struct error *check(struct call *call)
@@ -116,14 +150,17 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 				     .symbols.maps_files = true,
 				     .interval_ns = NS_PER_S / 19,
 				     .period_ns = 15 * NS_PER_S,
-				     .trigger = { .duration_ns = 30 * NS_PER_S,
-						  .cool_down_ns = 600 * NS_PER_S },
+				     .trigger_duration_ns = 30 * NS_PER_S,
+				     .cool_down_ns = 600 * NS_PER_S,
 				     .max_size = 1000000000,
 				     .push.spool_size = 100000000,
 				     .notice = show_notice,
+				     .run_verb = run_verb,
 			     } };
 	struct watch_options *o = &call.options;
 	const struct option options[] = {
+		{ "-e, --event", "EVENT", OPTION_TEXT, &call.events,
+		  "What to profile beside cpu: alloc, lock, exception; or several" },
 		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &o->interval_ns,
 		  "Between samples (default 19hz)" },
 		{ "--period", "DURATION", OPTION_DURATION, &o->period_ns,
@@ -139,7 +176,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "Add a label, or replace one. May be repeated" },
 		{ "--pod-logs", "DIR", OPTION_TEXT, &o->pod_logs,
 		  "The kubelet's folder that names the pods (default /var/log/pods)" },
-		{ "--dir", "DIR", OPTION_TEXT, &o->folder, "Keep profiles in this folder" },
+		{ "--dir", "DIR", OPTION_TEXT, &o->folder,
+		  "Keep profiles here, and each process's last minute when it ends" },
 		{ "--max-size", "SIZE", OPTION_SIZE, &o->max_size, "Of the folder (default 1GB)" },
 		{ "--max-age", "DURATION", OPTION_DURATION, &o->max_age_ns,
 		  "Remove files that are older (default: no limit)" },
@@ -159,14 +197,14 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "Where to serve HTTP (default 127.0.0.1:6061), or off" },
 		{ "--token-file", "FILE", OPTION_TEXT, &o->token_file,
 		  "The token that clients must send; required beyond loopback" },
-		{ "--trigger", "RULE", OPTION_TEXT, &call.trigger,
-		  "When to take a detailed recording, such as 'cpu>80%:30s'" },
-		{ "--trigger-duration", "DURATION", OPTION_DURATION, &o->trigger.duration_ns,
-		  "Of that recording (default 30s)" },
-		{ "--cool-down", "DURATION", OPTION_DURATION, &o->trigger.cool_down_ns,
-		  "The pause after it (default 10m)" },
+		{ "--trigger", "RULE", OPTION_LIST, &call.triggers,
+		  "When to capture, and what: 'cpu>80%:30s', 'memory>80%:heap'. May be repeated" },
+		{ "--trigger-duration", "DURATION", OPTION_DURATION, &o->trigger_duration_ns,
+		  "How long a recording goes on after its trigger (default 30s)" },
+		{ "--cool-down", "DURATION", OPTION_DURATION, &o->cool_down_ns,
+		  "The pause before a rule can fire again for a process (default 10m)" },
 		{ "--with-arguments", NULL, OPTION_FLAG, &o->with_arguments,
-		  "Keep the process's arguments, environment and properties in that recording" },
+		  "Keep the process's arguments in recordings" },
 		{ 0 },
 	};
 
@@ -184,6 +222,10 @@ const struct verb watch_verb = {
 		"It takes the managed processes that any SELECTOR matches, or all of them. A SELECTOR is\n"
 		"terms such as namespace=shop-*,container!=proxy, with the keys name, service, pod,\n"
 		"namespace, container, runtime, pid, ancestor and cgroup; or just a name or a pid.\n"
-		"It serves /debug/pprof/profile, /metrics and /healthz.",
+		"It serves /debug/pprof/profile, /metrics and /healthz.\n\n"
+		"A RULE is METRIC>VALUE[:DURATION][:CAPTURE,...], or the same with <. METRIC is any that\n"
+		"stats --json has, with or without its unit. With a DURATION, the mean over that counts.\n"
+		"A CAPTURE is recording (default), stacks or heap. A recording begins 30 s before.\n"
+		"'sideflame report DIR' tells what happened.",
 	.run = run,
 };

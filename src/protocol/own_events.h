@@ -41,6 +41,9 @@ enum own_event {
 	OWN_EVENTS,
 };
 
+/** A counter whose name is this, a rule and "]" has the readings for which that trigger fired. */
+#define OWN_TRIGGER_COUNTER "Trigger["
+
 /* Keys of OWN_PROPERTY. */
 #define OWN_KEY_RECORDER "recorder"
 #define OWN_KEY_ENGINE "engine"

@@ -2,7 +2,8 @@
  * segments.h: a recording with no end, delivered as one whole trace after another.
  *
  * Starting to sample costs far more than going on, so only the file is begun anew. Such a recording
- * is one of many on its machine: it wakes rarely, and has small buffers. It is of CPU time only.
+ * is one of many on its machine: it wakes rarely, and has small buffers. Its owner reads the
+ * process's metrics and tells of its end, so the traces have neither.
  *
  * EventPipe cannot go on past the end of a trace, so its recording stops when a cut is due.
  */
@@ -12,6 +13,7 @@
 #include "base/wait.h"
 
 struct kallsyms;
+struct metric_source;
 
 struct segments {
 	struct kallsyms *kernel; /* shared by all recordings */
@@ -22,6 +24,14 @@ struct segments {
 
 	/** The bytes that were written since the last call are a whole trace. */
 	struct error *(*cut)(void *context);
+
+	/**
+	 * If set, it is called before each wait, and at once when the process @has_ended. Returns
+	 * when it is due again.
+	 */
+	uint64_t (*tend)(void *context, bool has_ended);
+	int end_fd; /* readable once the process has ended; or -1 */
+	const struct metric_source *metrics; /* that ->tend reads */
 };
 
 /** Whether the current trace was to end by now. @segments may be NULL, here and below. */

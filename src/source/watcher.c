@@ -18,8 +18,7 @@
 
 void watcher_init(struct watcher *watcher)
 {
-	watcher->metrics = metric_source_open(
-		watcher->target, watcher->is_one_of_many ? METRICS_SPARING : METRICS_FRUGAL);
+	watcher->metrics = metric_source_open(watcher->target, METRICS_FRUGAL);
 	exit_watch_init(&watcher->exit_watch, watcher->target);
 }
 

@@ -26,7 +26,6 @@ struct watcher {
 	void *context;
 	const uint64_t *origin_ns; /* when the current trace began, by wait_now_ns() */
 	bool watches_total; /* the CPU time of the process, without that of its threads */
-	bool is_one_of_many; /* as in watch, where each reading must cost next to nothing */
 	bool is_launched; /* by us, so that its exit with status 0 is no news */
 
 	uint64_t due_ns; /* when watcher_poll() has work to do */

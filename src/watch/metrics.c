@@ -1,9 +1,14 @@
 #include "watch/metrics.h"
 
 #include "base/text.h"
+#include "base/wait.h"
 #include "version.h"
+#include "watch/labels.h"
 
 #include <inttypes.h>
+
+/* A rate is the mean over a usual time between scrapes, so that none of a spike is missed. */
+#define RATE_WINDOW_NS (15 * NS_PER_S)
 
 static void declare(struct buffer *out, const char *name, const char *help)
 {
@@ -24,7 +29,7 @@ static void add_processes(struct buffer *out, const struct worker_pool *pool)
 		size_t count = 0;
 
 		VEC_EACH (member, &pool->members)
-			count += member->engine == engines[i] && !member->is_detailed;
+			count += member->engine == engines[i] && member->job == JOB_SAMPLE;
 		if (engines[i]->format)
 			buffer_printf(out, "sideflame_processes{engine=\"%s\"} %zu\n",
 				      engines[i]->name, count);
@@ -46,7 +51,44 @@ static void add_push(struct buffer *out, struct push *push)
 	    "Requests that failed and are repeated");
 }
 
-void metrics_write(const struct scrapes *scrapes, struct buffer *out)
+static void add_labels(struct buffer *out, const struct buffer *labels)
+{
+	LABELS_EACH (key, labels) {
+		buffer_printf(out, "%c%s=\"", key == labels->data ? '{' : ',', key);
+		/* A value is clean, and so has no line ends. */
+		for (const char *c = labels_value(key); *c; c++)
+			buffer_printf(out, strchr("\"\\", *c) ? "\\%c" : "%c", *c);
+		buffer_add_byte(out, '"');
+	}
+	buffer_add_byte(out, '}');
+}
+
+/* Some metrics are not in every reading, and what is not known has no line. */
+static void add_targets(struct buffer *out, const struct worker_pool *pool, enum metric metric)
+{
+	const struct metric_info *info = &metric_table[metric];
+	SCOPED(mem_drop) char *name = mem_printf("target_%s", info->name);
+	uint64_t now_ns = wait_now_ns();
+	size_t start = out->size;
+
+	VEC_EACH (history, &pool->histories) {
+		double value = readings_recent(history->readings, metric,
+					       now_ns - MIN(RATE_WINDOW_NS, now_ns));
+
+		if (isnan(value))
+			value = readings_recent(history->readings, metric,
+						now_ns - MIN(HISTORY_BEFORE_END_NS, now_ns));
+		if (isnan(value) || history->end_ns || !history->labels.size)
+			continue;
+		if (out->size == start)
+			declare(out, name, info->label);
+		buffer_printf(out, "sideflame_%s", name);
+		add_labels(out, &history->labels);
+		buffer_printf(out, " %.15g\n", value);
+	}
+}
+
+void metrics_write(const struct scrapes *scrapes, bool with_targets, struct buffer *out)
 {
 	const struct worker_pool *pool = scrapes->pool;
 	struct sinks *sinks = pool->sinks;
@@ -67,10 +109,12 @@ void metrics_write(const struct scrapes *scrapes, struct buffer *out)
 	add(out, "scrapes_in_progress", scrapes->list.count,
 	    "Requests for a profile that are under way");
 	add(out, "scrapes_total", scrapes->answered, "Profiles served over HTTP");
-	add(out, "triggers_total", pool->counts.triggers, "Times that the trigger fired");
+	add(out, "triggers_total", pool->counts.triggers, "Times that a trigger fired");
 	if (sinks->folder.path)
 		add(out, "folder_bytes", sinks->folder.size,
 		    "Size of the profiles and recordings in the folder");
 	if (sinks->push.options)
 		add_push(out, &sinks->push);
+	for (enum metric metric = 0; with_targets && metric < METRICS; metric++)
+		add_targets(out, pool, metric);
 }

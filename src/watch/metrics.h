@@ -5,4 +5,5 @@
 
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-void metrics_write(const struct scrapes *scrapes, struct buffer *out);
+/** The targets' own metrics have their labels, and are written only @with_targets. */
+void metrics_write(const struct scrapes *scrapes, bool with_targets, struct buffer *out);

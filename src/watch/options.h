@@ -22,10 +22,12 @@ struct watch_options {
 	const struct engine *engine; /* NULL for the best */
 	bool forbids_agent;
 	struct symbol_options symbols;
+	unsigned kinds; /* 1 << kind for each kind of sample, CPU time among them */
 	uint64_t interval_ns, period_ns;
 	uint64_t duration_ns; /* 0 for no limit */
-	struct trigger trigger;
-	bool with_arguments; /* in its recordings */
+	VEC(struct trigger) triggers;
+	uint64_t trigger_duration_ns, cool_down_ns;
+	bool with_arguments; /* in recordings */
 
 	const char *folder; /* or NULL */
 	uint64_t max_size, max_age_ns;
@@ -35,4 +37,7 @@ struct watch_options {
 
 	/** Takes a line for the log. It is also called in child processes. */
 	void (*notice)(bool is_warning, const char *text);
+
+	/** Runs the verb in @argv as the command line would. It is called in child processes. */
+	struct error *(*run_verb)(char **argv);
 };

@@ -118,14 +118,18 @@ static struct error *wake_sender(struct push *push, int file)
 }
 
 struct error *push_profile(struct push *push, uint64_t unix_ns, const struct buffer *labels,
-			   const struct buffer *profile)
+			   enum sample_kind kind, const struct buffer *profile)
 {
+	SCOPED(mem_drop)
+	char *extension = mem_printf(".%s" PUSH_EXTENSION, sample_kinds[kind].name);
 	SCOPED(buffer_deinit) struct buffer request = { 0 };
 	SCOPED(fd_close) int file = -1;
 	uint64_t evicted = push->spool.evicted;
 
-	push_request_encode(&request, labels, profile);
-	struct error *err = retention_put(&push->spool, unix_ns, labels, &request);
+	push_request_encode(&request, labels, kind, profile);
+	struct error *err = retention_put(&push->spool, unix_ns, labels,
+					  kind == SAMPLE_CPU ? PUSH_EXTENSION : extension,
+					  &request);
 
 	if (push->spool.evicted > evicted)
 		journal_warn(push->journal,

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/child.h"
+#include "model/kind.h"
 #include "watch/journal.h"
 #include "watch/options.h"
 #include "watch/retention.h"
@@ -35,9 +36,10 @@ struct push {
 MUST_CHECK struct error *push_start(struct push *push, const struct push_options *options,
 				    struct journal *journal);
 
-/** Spool the pprof @profile of a process with @labels. */
+/** Spool the pprof @profile of the samples of @kind of a process with @labels. */
 MUST_CHECK struct error *push_profile(struct push *push, uint64_t unix_ns,
-				      const struct buffer *labels, const struct buffer *profile);
+				      const struct buffer *labels, enum sample_kind kind,
+				      const struct buffer *profile);
 
 /**
  * Give what waits a few seconds to leave. Fails if profiles were lost, or if the receiver has only

@@ -6,6 +6,7 @@
 #include "format/input/input.h"
 #include "format/writer.h"
 #include "watch/labels.h"
+#include "watch/sum.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -36,14 +37,17 @@ static char *identify(const struct buffer *pprof)
 			  hash.low64 >> 52, hash.low64 & 0xffffffffffff);
 }
 
-void push_request_encode(struct buffer *request, const struct buffer *labels,
+void push_request_encode(struct buffer *request, const struct buffer *labels, enum sample_kind kind,
 			 const struct buffer *pprof)
 {
 	SCOPED(buffer_deinit) struct buffer series = { 0 };
 	SCOPED(buffer_deinit) struct buffer sample = { 0 };
 	SCOPED(mem_drop) char *id = identify(pprof);
 
-	add_label(&series, "__name__", "process_cpu");
+	add_label(&series, "__name__", sum_type_name(kind));
+	/* Pyroscope would otherwise take each for a total since the start, as Go's are. */
+	if (kind == SAMPLE_ALLOC)
+		add_label(&series, "__delta__", "false");
 	if (!labels_get(labels, "service_name"))
 		add_label(&series, "service_name", labels_get(labels, "service"));
 	LABELS_EACH (key, labels)
@@ -88,6 +92,7 @@ static const char *attribute_name(const struct buffer *labels, const char *key)
 {
 	static const struct sample_label names[] = {
 		{ "__name__", NULL },
+		{ "__delta__", NULL },
 		{ "service", NULL }, /* it is in service_name, unless the user has set that */
 		{ "service_name", "service.name" },
 		{ "pod", "k8s.pod.name" },
@@ -139,9 +144,12 @@ struct error *push_request_to_otlp(const struct buffer *request, struct buffer *
 		if (attribute_name(&labels, key))
 			VEC_PUSH(&attributes, (struct sample_label){ attribute_name(&labels, key),
 								     labels_value(key) });
-	facts_init(&facts, profile, &profile->series[SAMPLE_CPU]);
-	otlp_format.write(&(struct view){ profile, &profile->series[SAMPLE_CPU], &facts,
-					  .labels = attributes.items,
+	const struct series *samples = &profile->series[SAMPLE_CPU];
+
+	for (enum sample_kind kind = 0; !samples->weight && kind < SAMPLE_KINDS; kind++)
+		samples = profile->series[kind].weight ? &profile->series[kind] : samples;
+	facts_init(&facts, profile, samples);
+	otlp_format.write(&(struct view){ profile, samples, &facts, .labels = attributes.items,
 					  .label_count = attributes.count },
 			  &output);
 	*out = output.buffer;

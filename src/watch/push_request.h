@@ -3,8 +3,9 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "model/kind.h"
 
-void push_request_encode(struct buffer *request, const struct buffer *labels,
+void push_request_encode(struct buffer *request, const struct buffer *labels, enum sample_kind kind,
 			 const struct buffer *pprof);
 
 /** Append the same profile to @out as an OTLP export request. */

@@ -25,6 +25,9 @@
 /* What a file may take on a disk beyond its size. */
 #define FILE_OVERHEAD (16 * KIB)
 
+const char *const retention_folder_extensions[] = { ".pb.gz",	      ".nettrace",    ".jfr",
+						    RETENTION_STACKS, RETENTION_HEAP, NULL };
+
 void stored_list_deinit(stored_list *list)
 {
 	VEC_EACH (file, list)
@@ -99,7 +102,8 @@ void retention_log_removals(struct retention *store)
 
 static bool is_profile(const struct retention *store, const struct stored *file)
 {
-	return text_ends_with(file->name, store->extensions[0]);
+	return text_ends_with(file->name, store->extensions[0]) ||
+	       text_ends_with(file->name, RETENTION_ORDINARY_END);
 }
 
 /* Returns whether it is gone. */
@@ -245,6 +249,21 @@ char *retention_path(const struct retention *store, uint64_t unix_ns, const stru
 			  labels_get(labels, "pid"), extension);
 }
 
+struct stored_name retention_parse_name(const char *name)
+{
+	const char *service = name + strlen(STAMP), *dash = strrchr(name, '-');
+	struct tm parts = { 0 };
+	const char *rest = strptime(name, "%Y%m%dT%H%M%S.", &parts);
+	time_t seconds = rest ? timegm(&parts) : 0;
+
+	return (struct stored_name){ seconds > 0 && (uint64_t)seconds < INT64_MAX / NS_PER_S ?
+					     (uint64_t)seconds * NS_PER_S +
+						     strtoull(rest, NULL, 10) * NS_PER_MS :
+					     0,
+				     strtoull(dash + 1, NULL, 10),
+				     { service, (size_t)(MAX(dash, service) - service) } };
+}
+
 struct error *retention_append(struct retention *store, int fd, const void *data, size_t size)
 {
 	off_t start = lseek(fd, 0, SEEK_CUR);
@@ -268,9 +287,9 @@ static struct error *write_file(const char *path, const struct buffer *content)
 }
 
 struct error *retention_put(struct retention *store, uint64_t unix_ns, const struct buffer *labels,
-			    const struct buffer *content)
+			    const char *extension, const struct buffer *content)
 {
-	SCOPED(mem_drop) char *path = retention_path(store, unix_ns, labels, store->extensions[0]);
+	SCOPED(mem_drop) char *path = retention_path(store, unix_ns, labels, extension);
 	struct error *err;
 
 	if (content->size > store->max_size)

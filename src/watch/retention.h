@@ -9,9 +9,18 @@
 
 #include "base/buffer.h"
 #include "base/mem.h"
+#include "base/slice.h"
 #include "watch/journal.h"
 
 #include <time.h>
+
+/* Names end in these, or in ".pb.gz", ".nettrace" or ".jfr". */
+#define RETENTION_ORDINARY_END ".exit.nettrace" /* it goes as early as a profile */
+#define RETENTION_STACKS ".stacks.txt"
+#define RETENTION_HEAP ".gcdump"
+
+/** Those of watch's folder. */
+extern const char *const retention_folder_extensions[];
 
 enum removal_cause { REMOVED_FOR_AGE, REMOVED_FOR_SIZE, REMOVED_FOR_DISK, REMOVAL_CAUSES };
 
@@ -51,9 +60,19 @@ stored_list retention_list(const struct retention *store);
 char *retention_path(const struct retention *store, uint64_t unix_ns, const struct buffer *labels,
 		     const char *extension);
 
+/** What such a name tells. */
+struct stored_name {
+	uint64_t unix_ns, pid;
+	struct slice service;
+};
+
+/** @name is one that retention_list() gave. */
+struct stored_name retention_parse_name(const char *name);
+
 /** Make room for the profile @content, and store it under such a name. */
 MUST_CHECK struct error *retention_put(struct retention *store, uint64_t unix_ns,
-				       const struct buffer *labels, const struct buffer *content);
+				       const struct buffer *labels, const char *extension,
+				       const struct buffer *content);
 
 /** Append to @fd, a file that is being made in the folder. A full disk is given room. */
 MUST_CHECK struct error *retention_append(struct retention *store, int fd, const void *data,

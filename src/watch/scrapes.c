@@ -21,7 +21,7 @@ static void answer(struct scrapes *scrapes, struct scrape *scrape)
 	if (scrape->is_over && !worker_pool_has_reached(scrapes->pool, scrape->end_ns))
 		VEC_PUSH(&info->caveats,
 			 mem_strdup("some processes' last samples came too late, and are missing"));
-	struct error *err = sum_write(&scrape->sum, &pprof);
+	struct error *err = sum_write(&scrape->sum, SAMPLE_CPU, &pprof);
 
 	if (err)
 		exchange_say(scrape->exchange, 500, "%s", err->message);

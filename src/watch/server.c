@@ -104,8 +104,10 @@ static bool has_token(const struct exchange *exchange)
 	return !difference;
 }
 
-static bool is_from_us_or_root(const struct exchange *exchange)
+bool exchange_may_see_names(const struct exchange *exchange)
 {
+	if (exchange->server->options.token_file)
+		return true;
 	const union MHD_ConnectionInfo *info = api.MHD_get_connection_info(
 		exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
 	uid_t user;
@@ -128,8 +130,7 @@ static void admit(struct exchange *exchange, const char *method, const char *pat
 		 !address_is_literal(header(exchange, MHD_HTTP_HEADER_HOST)))
 		exchange_say(exchange, MHD_HTTP_FORBIDDEN,
 			     "with no token, the host must be localhost or an address");
-	else if (!options->token_file && !strcmp(path, SERVER_PROFILE_PATH) &&
-		 !is_from_us_or_root(exchange))
+	else if (!strcmp(path, SERVER_PROFILE_PATH) && !exchange_may_see_names(exchange))
 		exchange_say(exchange, MHD_HTTP_FORBIDDEN,
 			     "profiles go only to sideflame's own user and root; for others, start "
 			     "watch with --token-file");
@@ -298,6 +299,12 @@ uint64_t server_watch(struct server *server, int *fd_out)
 
 void server_run(struct server *server)
 {
+}
+
+bool exchange_may_see_names(const struct exchange *exchange)
+{
+	(void)exchange;
+	return false;
 }
 
 const char *exchange_argument(struct exchange *exchange, const char *name)

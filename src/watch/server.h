@@ -34,6 +34,9 @@ const char *server_url(const struct server *server);
 uint64_t server_watch(struct server *server, int *fd_out);
 void server_run(struct server *server);
 
+/** Whether it has the token; or, if there is none, is from our own user or root. */
+bool exchange_may_see_names(const struct exchange *exchange);
+
 /** The value of @name in the query, or NULL. */
 const char *exchange_argument(struct exchange *exchange, const char *name);
 

@@ -2,15 +2,14 @@
 
 #include "base/units.h"
 
-static const char *const extensions[] = { ".pb.gz", ".nettrace", ".jfr", NULL };
-
 struct error *sinks_open(struct sinks *sinks, const struct watch_options *options,
 			 struct journal *journal)
 {
 	sinks->journal = journal;
-	sinks->folder =
-		(struct retention){ options->folder,   extensions,	    journal, "--max-size",
-				    options->max_size, options->max_age_ns, true };
+	sinks->folder = (struct retention){
+		options->folder,   retention_folder_extensions, journal, "--max-size",
+		options->max_size, options->max_age_ns,		true
+	};
 	if (options->folder) {
 		TRY(retention_open(&sinks->folder));
 		retention_review(&sinks->folder);
@@ -42,14 +41,45 @@ struct error *sinks_finish(struct sinks *sinks)
 			    units_count(sinks->failures).text);
 }
 
+static void store(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
+		  const struct buffer *pprof)
+{
+	sinks->failures +=
+		journal_warn(sinks->journal, retention_put(&sinks->folder, unix_ns, labels,
+							   retention_folder_extensions[0], pprof));
+}
+
+static void push(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
+		 enum sample_kind kind, const struct buffer *pprof)
+{
+	sinks->failures += journal_warn(sinks->journal,
+					push_profile(&sinks->push, unix_ns, labels, kind, pprof));
+}
+
 void sinks_take(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
 		const struct buffer *pprof)
 {
 	sinks->profiles++;
 	if (sinks->folder.path)
-		sinks->failures += journal_warn(
-			sinks->journal, retention_put(&sinks->folder, unix_ns, labels, pprof));
+		store(sinks, unix_ns, labels, pprof);
 	if (sinks->push.options)
-		sinks->failures += journal_warn(sinks->journal,
-						push_profile(&sinks->push, unix_ns, labels, pprof));
+		push(sinks, unix_ns, labels, SAMPLE_CPU, pprof);
+}
+
+void sinks_take_sum(struct sinks *sinks, struct sum *sum)
+{
+	SCOPED(buffer_deinit) struct buffer pprof = { 0 };
+
+	if (!sum_has_samples(sum->profile))
+		return;
+	uint64_t unix_ns = sum->profile->info.start_unix_ns;
+
+	sinks->profiles++;
+	if (sinks->folder.path &&
+	    !journal_warn(sinks->journal, sum_write(sum, SAMPLE_KINDS, &pprof)))
+		store(sinks, unix_ns, sum->labels.items, &pprof);
+	for (enum sample_kind kind = 0; sinks->push.options && kind < SAMPLE_KINDS; kind++)
+		if (sum->profile->series[kind].weight &&
+		    !journal_warn(sinks->journal, sum_write(sum, kind, &pprof)))
+			push(sinks, unix_ns, sum->labels.items, kind, &pprof);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "watch/push.h"
+#include "watch/sum.h"
 
 struct sinks {
 	struct journal *journal;
@@ -27,6 +28,9 @@ static inline bool sinks_are_given(const struct sinks *sinks)
 	return sinks->folder.path || sinks->push.options;
 }
 
-/** Deliver the @pprof of a process with @labels, which begins at @unix_ns. */
+/** Deliver @sum, which is of one process. A receiver gets a profile for each kind of sample. */
+void sinks_take_sum(struct sinks *sinks, struct sum *sum);
+
+/** Deliver the @pprof of the CPU time of a process with @labels, which begins at @unix_ns. */
 void sinks_take(struct sinks *sinks, uint64_t unix_ns, const struct buffer *labels,
 		const struct buffer *pprof);

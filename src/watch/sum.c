@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "format/input/input.h"
-#include "format/writer.h"
+#include "format/pprof/writer.h"
 #include "model/merge.h"
 #include "watch/labels.h"
 
@@ -15,22 +15,45 @@
 /* The user's own, and those of labels_describe(). */
 #define LABELS_EACH_THREAD (LABELS_MAX_OWN + 6)
 
-static struct profile *create_profile(unsigned details)
+/* Those of Go's profiles, which Grafana knows; for exceptions, those of Pyroscope's .NET agent. */
+static const struct {
+	const char *name;
+	struct pprof_types types;
+} store_types[SAMPLE_KINDS] = {
+	[SAMPLE_CPU] = { "process_cpu", { "samples", "cpu", "cpu", UNIT_NANOSECONDS } },
+	[SAMPLE_ALLOC] = { "memory", { "alloc_samples", "alloc_space", "space", UNIT_BYTES } },
+	[SAMPLE_LOCK] = { "mutex", { "contentions", "delay", "contentions", UNIT_COUNT } },
+	[SAMPLE_EXCEPTION] = { "exception", { "samples", "exception", "cpu", UNIT_NANOSECONDS } },
+};
+
+const char *sum_type_name(enum sample_kind kind)
+{
+	return store_types[kind].name;
+}
+
+struct profile *sum_create_profile(unsigned kinds, unsigned details)
 {
 	struct profile *profile = profile_create();
 
-	profile_want(profile, SAMPLE_CPU, details);
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
+		profile->series[kind].is_named = kind != SAMPLE_CPU && kinds & 1U << kind;
+		if (kind == SAMPLE_CPU || kinds & 1U << kind)
+			profile_want(profile, kind, details);
+	}
 	return profile;
 }
 
-struct profile *sum_create_profile(void)
+bool sum_has_samples(const struct profile *profile)
 {
-	return create_profile(0);
+	for (enum sample_kind kind = 0; profile && kind < SAMPLE_KINDS; kind++)
+		if (profile->series[kind].weight)
+			return true;
+	return false;
 }
 
 struct profile *sum_profile(struct sum *sum)
 {
-	sum->profile = sum->profile ?: create_profile(DETAIL_THREADS);
+	sum->profile = sum->profile ?: sum_create_profile(sum->kinds, DETAIL_THREADS);
 	return sum->profile;
 }
 
@@ -40,7 +63,7 @@ void sum_deinit(struct sum *sum)
 	VEC_EACH (labels, &sum->labels)
 		buffer_deinit(labels);
 	free(sum->labels.items);
-	*sum = (struct sum){ 0 };
+	*sum = (struct sum){ sum->kinds };
 }
 
 static size_t intern_labels(struct sum *sum, const struct buffer *labels)
@@ -64,7 +87,7 @@ struct error *sum_add(struct sum *sum, const struct segment *segment)
 	info->duration_ns += segment->duration_ns;
 	if (segment->file < 0)
 		return NULL;
-	SCOPED(profile_drop) struct profile *part = sum_create_profile();
+	SCOPED(profile_drop) struct profile *part = sum_create_profile(sum->kinds, 0);
 	SCOPED(mem_drop) char *path = mem_printf("/proc/self/fd/%d", segment->file);
 
 	TRY(input_read(path, &(struct input_options){ 0 }, part));
@@ -75,7 +98,17 @@ struct error *sum_add(struct sum *sum, const struct segment *segment)
 					      "several");
 	VEC_EACH (caveat, &part->info.caveats)
 		trace_info_add_caveat(info, *caveat);
-	return merge_series(whole, &whole->series[SAMPLE_CPU], part);
+	if (sum->labels.count == 1) {
+		trace_info_set(&info->command, part->info.command ?: "");
+		trace_info_set(&info->runtime, part->info.runtime ?: "");
+	} else {
+		mem_replace(&info->command, NULL);
+		mem_replace(&info->runtime, NULL);
+	}
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		if (whole->series[kind].wanted)
+			TRY(merge_series(whole, &whole->series[kind], part));
+	return NULL;
 }
 
 /* Threads have no labels of their own: a store would make a series of each name. */
@@ -95,9 +128,10 @@ static struct sample_label *spread_labels(const struct profile *profile,
 	return all;
 }
 
-struct error *sum_write_profile(struct profile *profile, const struct buffer *labels, int *fd_out)
+struct error *sum_write_profile(struct profile *profile, const struct buffer *labels,
+				enum sample_kind kind, int *fd_out)
 {
-	const struct series *series = &profile->series[SAMPLE_CPU];
+	const struct series *series = &profile->series[kind < SAMPLE_KINDS ? kind : SAMPLE_CPU];
 	SCOPED(fd_close) int fd = memfd_create("sideflame-profile", MFD_CLOEXEC);
 
 	if (fd < 0)
@@ -108,10 +142,9 @@ struct error *sum_write_profile(struct profile *profile, const struct buffer *la
 	struct output output = { .name = "a profile", .fd = fd };
 
 	facts_init(&facts, profile, series);
-	pprof_format.write(&(struct view){ profile, series, &facts, title, .labels = spread,
-					   .label_count = LABELS_EACH_THREAD,
-					   .labels_by_thread = true },
-			   &output);
+	pprof_write(&(struct view){ profile, series, &facts, title, .labels = spread,
+				    .label_count = LABELS_EACH_THREAD, .labels_by_thread = true },
+		    kind < SAMPLE_KINDS ? &store_types[kind].types : NULL, &output);
 	struct error *err = output_flush(&output);
 
 	buffer_deinit(&output.buffer);
@@ -129,10 +162,10 @@ struct error *sum_read_file(int fd, struct buffer *out)
 		       error_create(ERROR_FAILED, "a profile is over the limit of 64 MiB");
 }
 
-struct error *sum_write(struct sum *sum, struct buffer *out)
+struct error *sum_write(struct sum *sum, enum sample_kind kind, struct buffer *out)
 {
 	SCOPED(fd_close) int fd = -1;
 
-	TRY(sum_write_profile(sum_profile(sum), sum->labels.items, &fd));
+	TRY(sum_write_profile(sum_profile(sum), sum->labels.items, kind, &fd));
 	return sum_read_file(fd, out);
 }

@@ -1,34 +1,50 @@
-/* trigger.h: tell when a process has been busy for long enough to deserve a closer look. */
+/* trigger.h: rules that tell when a process's metrics deserve a closer look. */
 #pragma once
 
 #include "base/error.h"
 #include "base/mem.h"
+#include "model/metric.h"
 
-#include <sys/types.h>
+enum capture_kind { CAPTURE_RECORDING, CAPTURE_STACKS, CAPTURE_HEAP, CAPTURE_KINDS };
 
 struct trigger {
-	uint64_t percent, window_ns; /* all zeroes for none */
-	uint64_t duration_ns, cool_down_ns;
+	char rule[80]; /* as it was given, without what to capture */
+	enum metric metric;
+	enum metric limit; /* of which the metric is taken as a percentage; or METRICS */
+	bool is_below;
+	double threshold;
+	uint64_t window_ns; /* over which the mean counts; 0 for each reading */
+	unsigned captures; /* 1 << kind for each */
 };
 
-/** Read "cpu>80%:30s" into the first two members. */
+/** Read "METRIC>VALUE[:DURATION][:CAPTURE,...]", as in "memory>80%:10s:recording,heap". */
 MUST_CHECK struct error *trigger_parse(struct trigger *trigger, const char *text);
 
-struct cpu_reading {
-	uint64_t time_ns, cpu_ns;
+/** What @trigger compares with its threshold; NAN if @reading does not tell. */
+double trigger_measure(const struct trigger *trigger, const struct metric_reading *reading);
+
+/** The unit of that. */
+struct metric_info trigger_unit(const struct trigger *trigger);
+
+static inline bool trigger_holds(const struct trigger *trigger, double value)
+{
+	return trigger->is_below ? value < trigger->threshold : value > trigger->threshold;
+}
+
+struct trigger_point {
+	uint64_t time_ns;
+	double integral;
 };
 
-/** One process's recent use of CPU time. All zeroes at first. */
+/** What one trigger has seen of one process. All zeroes at first. */
 struct trigger_state {
-	VEC(struct cpu_reading) readings;
+	VEC(struct trigger_point) points;
 	uint64_t quiet_until_ns;
 };
 
 void trigger_state_deinit(struct trigger_state *state);
 
-/**
- * Take a @reading of a process that may use @quota_milli thousandths of a processor, or 0 if it has
- * no quota. Returns the percentage that it has used if the trigger fires, else 0.
+/** Take the next @reading. Returns the mean over the trigger's window, or NAN if it has none yet.
  */
-uint64_t trigger_check(const struct trigger *trigger, struct trigger_state *state,
-		       struct cpu_reading reading, uint64_t quota_milli);
+double trigger_follow(const struct trigger *trigger, struct trigger_state *state,
+		      const struct metric_reading *reading);

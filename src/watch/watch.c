@@ -1,6 +1,7 @@
 #include "watch/watch.h"
 
 #include "base/wait.h"
+#include "watch/black_box.h"
 #include "watch/metrics.h"
 
 #include <sys/wait.h>
@@ -19,6 +20,7 @@ struct watch {
 	struct scrapes scrapes;
 	struct server *server;
 	VEC(struct pollfd) fds;
+	uint64_t black_box_due_ns;
 };
 
 static void watch_deinit(struct watch *w)
@@ -39,7 +41,7 @@ static void route(void *context, struct exchange *exchange, const char *path)
 	if (!strcmp(path, SERVER_PROFILE_PATH)) {
 		scrapes_begin(&w->scrapes, exchange);
 	} else if (!strcmp(path, "/metrics")) {
-		metrics_write(&w->scrapes, &text);
+		metrics_write(&w->scrapes, exchange_may_see_names(exchange), &text);
 		exchange_answer(exchange, 200, METRICS_TYPE, &text);
 	} else if (!strcmp(path, SERVER_HEALTH_PATH)) {
 		exchange_say(exchange, 200, "ok");
@@ -87,8 +89,10 @@ static void step(struct watch *w, uint64_t due_ns)
 	VEC_PUSH(&w->fds, server);
 	VEC_EACH (member, &w->pool.members)
 		VEC_PUSH(&w->fds, (struct pollfd){ member->channel, POLLIN, 0 });
+	due_ns = MIN(due_ns, w->black_box_due_ns);
 	wait_poll(w->fds.items, w->fds.count, MIN(due_ns, MIN(scrapes_due_ns, server_due_ns)));
 	worker_pool_listen(&w->pool, w->fds.items + 1);
+	w->black_box_due_ns = black_box_tend(&w->pool, wait_now_ns());
 	if (w->fds.items[0].revents || wait_now_ns() >= server_due_ns)
 		server_run(w->server);
 }
@@ -124,6 +128,7 @@ static void stop(struct watch *w)
 	unsigned interrupts = wait_interrupts();
 
 	worker_pool_stop(&w->pool);
+	black_box_tend(&w->pool, wait_now_ns());
 	while (w->pool.members.count && wait_now_ns() < deadline_ns &&
 	       wait_interrupts() == interrupts)
 		step(w, deadline_ns);

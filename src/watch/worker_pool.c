@@ -5,10 +5,10 @@
 #include "source/perf/source.h"
 #include "symbols/kallsyms.h"
 #include "watch/labels.h"
+#include "watch/segmenter.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/socket.h>
 
@@ -26,6 +26,10 @@
 
 /* A failure after this long has nothing to do with earlier ones. */
 #define STEADY_NS (60 * NS_PER_S)
+
+/* The rings of all processes share the first, in temporary files. */
+#define MAX_RINGS_SIZE (128 * MIB)
+#define MAX_RING_SIZE (32 * MIB)
 
 void worker_pool_init(struct worker_pool *pool)
 {
@@ -50,35 +54,67 @@ static void warn(struct worker_pool *pool, const struct member *member, const ch
 						 service_of(member), member->pid, text));
 }
 
+struct history *worker_pool_history(const struct worker_pool *pool, pid_t pid)
+{
+	VEC_EACH (history, &pool->histories)
+		if (history->pid == pid)
+			return history;
+	return NULL;
+}
+
+struct member *worker_pool_find(const struct worker_pool *pool, pid_t pid, enum job job)
+{
+	/* The last is the one that has taken over from any that lingers. */
+	for (size_t i = pool->members.count; i--;) {
+		struct member *member = &pool->members.items[i];
+
+		if (member->channel >= 0 && member->job == job && (!pid || member->pid == pid))
+			return member;
+	}
+	return NULL;
+}
+
 static void end_period(struct worker_pool *pool, struct member *member)
 {
-	SCOPED(buffer_deinit) struct buffer pprof = { 0 };
-	const struct profile *profile = member->period.profile;
-
-	if (profile && profile->series[SAMPLE_CPU].weight &&
-	    !journal_warn(pool->journal, sum_write(&member->period, &pprof)))
-		sinks_take(pool->sinks, profile->info.start_unix_ns, &member->labels, &pprof);
+	sinks_take_sum(pool->sinks, &member->period);
 	sum_deinit(&member->period);
+}
+
+/* Let another worker try after @pause_ns. */
+static void give_up(struct worker_pool *pool, struct member *member, uint64_t pause_ns)
+{
+	end_period(pool, member);
+	if (member->job != JOB_SAMPLE || member->is_lingering)
+		return;
+	if (member->engine && wait_now_ns() - member->started_ns > STEADY_NS)
+		finder_return(&pool->finder, member->pid, 0);
+	finder_return(&pool->finder, member->pid, pause_ns);
+	member->is_lingering = true;
+	member->engine = NULL;
 }
 
 static void dismiss(struct worker_pool *pool, struct member *member, uint64_t pause_ns)
 {
-	end_period(pool, member);
-	if (!member->is_detailed && member->engine &&
-	    wait_now_ns() - member->started_ns > STEADY_NS)
-		finder_return(&pool->finder, member->pid, 0);
-	if (!member->is_detailed)
-		finder_return(&pool->finder, member->pid, pause_ns);
+	give_up(pool, member, pause_ns);
 	fd_close(&member->channel);
 	buffer_deinit(&member->labels);
-	trigger_state_deinit(&member->trigger);
+}
+
+static void complain(struct worker_pool *pool, const struct member *member, const char *why)
+{
+	static const char *const losses[] = {
+		[JOB_SAMPLE] = "cannot sample ",      [JOB_DETAIL] = "cannot sample in detail ",
+		[JOB_RECORDING] = "no recording of ", [JOB_STACKS] = "no stacks of ",
+		[JOB_HEAP] = "no heap snapshot of ",
+	};
+
+	pool->counts.failures++;
+	warn(pool, member, losses[member->job], why);
 }
 
 static void fail(struct worker_pool *pool, struct member *member, const char *why)
 {
-	pool->counts.failures++;
-	warn(pool, member, member->is_detailed ? "no detailed recording of " : "cannot sample ",
-	     why);
+	complain(pool, member, why);
 	dismiss(pool, member, FAILED_PAUSE_NS);
 }
 
@@ -108,24 +144,28 @@ void worker_pool_kill(struct worker_pool *pool)
 
 void worker_pool_deinit(struct worker_pool *pool)
 {
+	VEC_EACH (history, &pool->histories)
+		history_deinit(history);
+	free(pool->histories.items);
 	free(pool->members.items);
 	finder_deinit(&pool->finder);
 	kallsyms_close(pool->kernel);
 }
 
-static void enlist(struct worker_pool *pool, pid_t pid, bool is_detailed)
+void worker_pool_enlist(struct worker_pool *pool, const struct history *history, enum job job)
 {
-	struct member member = { pid, .channel = -1, .is_detailed = is_detailed };
+	struct member member = { history->pid, .channel = -1, job,
+				 .period.kinds = pool->options->kinds };
+	struct child worker;
+	struct error *err = worker_start(&(struct assignment){ pool->options, job, history,
+							       pool->kernel, &pool->sinks->folder },
+					 &worker);
 
 	member.started_ns = member.reached_ns = wait_now_ns();
-	struct child worker;
-	struct error *err =
-		worker_start(&(struct assignment){ pool->options, pid, pool->kernel,
-						   is_detailed ? &pool->sinks->folder : NULL },
-			     &worker);
-
 	member.worker = worker.pid;
 	member.channel = worker.channel;
+	if (job != JOB_SAMPLE)
+		buffer_add(&member.labels, history->labels.data, history->labels.size);
 	if (err) {
 		fail(pool, &member, err->message);
 		error_destroy(err);
@@ -135,47 +175,37 @@ static void enlist(struct worker_pool *pool, pid_t pid, bool is_detailed)
 	VEC_PUSH(&pool->members, member);
 }
 
+static void begin_sampling(struct worker_pool *pool, pid_t pid)
+{
+	struct history fresh;
+
+	if (!worker_pool_history(pool, pid) && history_init(&fresh, pid, pool->options))
+		VEC_PUSH(&pool->histories, fresh);
+	const struct history *history = worker_pool_history(pool, pid);
+
+	/* Until the last recording of a process is saved, a new one with its pid must wait. */
+	if (history && !history->end_ns)
+		worker_pool_enlist(pool, history, JOB_SAMPLE);
+	else
+		finder_return(&pool->finder, pid, FAILED_PAUSE_NS);
+}
+
 void worker_pool_recruit(struct worker_pool *pool, uint64_t now_ns)
 {
 	size_t starting = 0;
 
 	VEC_EACH (member, &pool->members)
-		starting += !member->engine && member->started_ns + STARTING_NS > now_ns;
+		starting += member->job == JOB_SAMPLE && !member->engine && !member->is_lingering &&
+			    member->started_ns + STARTING_NS > now_ns;
 	for (pid_t pid; starting < MAX_STARTING && !wait_interrupts() &&
 			(pid = finder_take(&pool->finder, &pool->options->choice, now_ns));
 	     starting++)
-		enlist(pool, pid, false);
+		begin_sampling(pool, pid);
 }
 
-static bool is_triggered(struct worker_pool *pool, struct member *member, uint64_t now_ns)
+void member_cut(struct member *member, struct cut cut)
 {
-	const struct trigger *trigger = &pool->options->trigger;
-	clockid_t clock;
-
-	if (!trigger->percent || member->is_detailed || !member->engine ||
-	    clock_getcpuclockid(member->pid, &clock))
-		return false;
-	struct cpu_reading reading = { now_ns, wait_clock_ns(clock) };
-	uint64_t percent = trigger_check(trigger, &member->trigger, reading, member->quota_milli);
-
-	if (percent)
-		journal_note(pool->journal,
-			     "%s (pid %d) has used %" PRIu64
-			     "%% of %s: taking a detailed recording.",
-			     service_of(member), member->pid, percent,
-			     member->quota_milli ? "its CPU quota" : "a processor");
-	pool->counts.triggers += percent > 0;
-	return percent;
-}
-
-static bool takes_cuts(const struct member *member)
-{
-	return member->engine && !member->is_detailed;
-}
-
-static void send_cut(struct member *member, struct cut cut)
-{
-	if (takes_cuts(member))
+	if (member_takes_cuts(member))
 		send(member->channel, &cut, sizeof(cut), MSG_NOSIGNAL);
 	member->cut_ns = cut.time_ns;
 }
@@ -184,18 +214,15 @@ struct error *worker_pool_patrol(struct worker_pool *pool, uint64_t now_ns)
 {
 	const struct watch_options *options = pool->options;
 
-	for (size_t i = 0, count = pool->members.count; i < count; i++) {
-		struct member *member = &pool->members.items[i];
-		uint64_t silence_ns = member->is_detailed ? options->trigger.duration_ns :
-							    options->period_ns;
+	VEC_EACH (member, &pool->members) {
+		uint64_t silence_ns = member->job == JOB_SAMPLE ? options->period_ns :
+								  options->trigger_duration_ns;
 
 		if (member->engine && member->engine->samples_in_bursts &&
-		    now_ns > member->cut_ns + WORKER_MAX_BURST_GAP_NS)
-			send_cut(member, (struct cut){ now_ns });
-		if (now_ns > member->reached_ns + silence_ns + STUCK_NS)
+		    now_ns > member->cut_ns + SEGMENTER_MAX_BURST_GAP_NS)
+			member_cut(member, (struct cut){ now_ns });
+		if (!member->is_lingering && now_ns > member->reached_ns + silence_ns + STUCK_NS)
 			kill_stuck(pool, member);
-		else if (is_triggered(pool, member, now_ns))
-			enlist(pool, member->pid, true);
 	}
 	sweep(pool);
 	return finder_scan(&pool->finder);
@@ -208,15 +235,16 @@ static void take_segment(struct worker_pool *pool, struct member *member, const 
 				   member->engine->name };
 	SCOPED(buffer_deinit) struct buffer pprof = { 0 };
 
-	member->reached_ns = note->cut.time_ns;
-	member->quota_milli = note->quota_milli;
+	member->reached_ns = MAX(member->reached_ns, note->cut.time_ns);
 	pool->counts.samples += note->samples;
 	pool->counts.lost += note->lost;
 	pool->overhear(pool->context, member->pid, &segment, note->cut.time_ns);
 	if (!sinks_are_given(pool->sinks))
 		return;
-	/* Unless a scrape has cut the period in parts, the worker's file is the profile. */
-	if (!note->cut.ends_period || member->period.profile)
+	/* Unless the period was cut in parts, or is to be split by kind, the file is the profile.
+	 */
+	if (!note->cut.ends_period || member->period.profile ||
+	    (pool->sinks->push.options && pool->options->kinds != 1U << SAMPLE_CPU))
 		journal_warn(pool->journal, sum_add(&member->period, &segment));
 	else if (file >= 0 && !journal_warn(pool->journal, sum_read_file(file, &pprof)))
 		sinks_take(pool->sinks, segment.start_unix_ns, &member->labels, &pprof);
@@ -231,7 +259,7 @@ static void take_beginning(struct worker_pool *pool, struct member *member, cons
 
 	member->engine = note->engine;
 	member->reached_ns = member->cut_ns = wait_now_ns();
-	if (member->is_detailed)
+	if (member->job != JOB_SAMPLE)
 		return;
 	pool->counts.attachments++;
 	journal_note(pool->journal, "Watching %s (pid %d%s%s) with the %s engine%s%s.",
@@ -239,51 +267,92 @@ static void take_beginning(struct worker_pool *pool, struct member *member, cons
 		     note->engine->name, *refusals ? ", since " : "", refusals);
 }
 
-static void take_ending(struct worker_pool *pool, struct member *member, const char *how)
+static void take_choice(struct worker_pool *pool, struct member *member, struct history *history,
+			const struct buffer *labels)
 {
-	if (member->engine && !member->is_detailed && (!pool->is_stopping || *how))
+	VEC_EACH (other, &pool->members)
+		if (other->pid == member->pid && other->is_lingering)
+			dismiss(pool, other, 0);
+	buffer_add(&member->labels, labels->data, labels->size);
+	history->labels.size = 0;
+	buffer_add(&history->labels, labels->data, labels->size);
+}
+
+static void take_trace(struct worker_pool *pool, const struct member *member,
+		       struct history *history, const struct note *note, int *file)
+{
+	bool is_detailed = member->job == JOB_DETAIL;
+
+	if (*file >= 0)
+		history_keep(history,
+			     (struct kept_trace){ fd_take(file), note->size, note->cut.time_ns,
+						  note->engine, is_detailed },
+			     MIN(MAX_RING_SIZE, MAX_RINGS_SIZE / pool->histories.count));
+}
+
+static void take_ending(struct worker_pool *pool, struct member *member, struct history *history,
+			const struct note *note, const char *how)
+{
+	if (!history->end_ns) {
 		journal_note(pool->journal, "No longer watching %s (pid %d)%s%s.",
 			     service_of(member), member->pid, *how ? ": " : "", how);
+		history->end_ns = note->cut.time_ns;
+		history->cause = note->cause;
+		history->how = *how ? mem_strdup(how) : NULL;
+	}
 	dismiss(pool, member, UNMANAGED_PAUSE_NS);
 }
 
+/* A history lasts at least as long as the workers that sample its process. */
 static void take_note(struct worker_pool *pool, struct member *member, const struct note *note,
-		      struct buffer *text, int file)
+		      struct buffer *text, int *file)
 {
+	struct history *history = worker_pool_history(pool, member->pid);
+
 	switch (note->kind) {
 	case NOTE_CHOSEN:
-		buffer_add(&member->labels, text->data, text->size);
-		member->quota_milli = note->quota_milli;
+		take_choice(pool, member, history, text);
+		break;
+	case NOTE_DESCRIBED:
+		history->inner_pid = note->inner_pid;
+		history->properties.size = 0;
+		buffer_add(&history->properties, text->data, text->size);
 		break;
 	case NOTE_BEGUN:
+		history->engine = member->job == JOB_SAMPLE ? note->engine : history->engine;
 		take_beginning(pool, member, note, buffer_text(text));
 		break;
 	case NOTE_WARNING:
 		warn(pool, member, "", buffer_text(text));
 		break;
+	case NOTE_TRACE:
+		take_trace(pool, member, history, note, file);
+		break;
 	case NOTE_SEGMENT:
-		take_segment(pool, member, note, file);
+		take_segment(pool, member, note, *file);
 		break;
 	case NOTE_SAVED:
 		retention_review(&pool->sinks->folder);
 		journal_note(pool->journal, "Saved %s", buffer_text(text));
 		break;
+	case NOTE_FAILED:
+		complain(pool, member, buffer_text(text));
+		(member->job == JOB_SAMPLE ? give_up : dismiss)(pool, member, FAILED_PAUSE_NS);
+		break;
+	case NOTE_RENEWING:
+		journal_note(pool->journal, "Attaching to %s (pid %d) anew, %s.",
+			     service_of(member), member->pid, buffer_text(text));
+		give_up(pool, member, 0);
+		break;
 	case NOTE_UNMANAGED:
+	case NOTE_STOPPED:
 		dismiss(pool, member, UNMANAGED_PAUSE_NS);
 		break;
 	case NOTE_UNCHOSEN:
 		dismiss(pool, member, UNCHOSEN_PAUSE_NS);
 		break;
-	case NOTE_FAILED:
-		fail(pool, member, buffer_text(text));
-		break;
-	case NOTE_RENEWING:
-		journal_note(pool->journal, "Attaching to %s (pid %d) anew, %s.",
-			     service_of(member), member->pid, buffer_text(text));
-		dismiss(pool, member, 0);
-		break;
 	case NOTE_ENDED:
-		take_ending(pool, member, buffer_text(text));
+		take_ending(pool, member, history, note, buffer_text(text));
 		break;
 	}
 }
@@ -314,7 +383,7 @@ static void hear(struct worker_pool *pool, struct member *member)
 		memcpy(&note, message.data, sizeof(note));
 		message.size = (size_t)size;
 		buffer_shift(&message, sizeof(note));
-		take_note(pool, member, &note, &message, file);
+		take_note(pool, member, &note, &message, &file);
 	}
 }
 
@@ -329,13 +398,13 @@ void worker_pool_listen(struct worker_pool *pool, const struct pollfd *fds)
 void worker_pool_cut(struct worker_pool *pool, struct cut cut)
 {
 	VEC_EACH (member, &pool->members)
-		send_cut(member, cut);
+		member_cut(member, cut);
 }
 
 bool worker_pool_has_reached(const struct worker_pool *pool, uint64_t time_ns)
 {
 	VEC_EACH (member, &pool->members)
-		if (takes_cuts(member) && member->reached_ns < time_ns)
+		if (member_takes_cuts(member) && member->reached_ns < time_ns)
 			return false;
 	return true;
 }
@@ -344,5 +413,6 @@ void worker_pool_stop(struct worker_pool *pool)
 {
 	pool->is_stopping = true;
 	VEC_EACH (member, &pool->members)
-		kill(member->worker, SIGTERM);
+		if (member->job != JOB_RECORDING)
+			kill(member->worker, SIGTERM);
 }

@@ -12,15 +12,14 @@
 struct member {
 	pid_t pid, worker;
 	int channel; /* -1 once it has gone */
-	bool is_detailed;
+	enum job job;
+	bool is_lingering; /* it has failed to sample, and reads only metrics */
 	struct buffer labels; /* empty until the process is chosen */
 	const struct engine *engine; /* NULL until recording has begun */
 	uint64_t started_ns, cut_ns; /* the latest cut that it was sent */
 	uint64_t reached_ns; /* it has delivered all up to here */
 
 	struct sum period; /* its segments so far */
-	uint64_t quota_milli;
-	struct trigger_state trigger;
 };
 
 struct worker_pool_counts {
@@ -39,6 +38,7 @@ struct worker_pool {
 	struct kallsyms *kernel;
 	struct finder finder;
 	VEC(struct member) members;
+	VEC(struct history) histories;
 	struct worker_pool_counts counts;
 	bool is_stopping;
 };
@@ -49,7 +49,7 @@ void worker_pool_init(struct worker_pool *pool);
 void worker_pool_kill(struct worker_pool *pool);
 void worker_pool_deinit(struct worker_pool *pool);
 
-/** Look for new processes, check the trigger, and kill workers that are stuck. */
+/** Look for new processes, and kill workers that are stuck. */
 MUST_CHECK struct error *worker_pool_patrol(struct worker_pool *pool, uint64_t now_ns);
 
 /** Start workers for the processes that have been found, a few at a time. */
@@ -58,6 +58,21 @@ void worker_pool_recruit(struct worker_pool *pool, uint64_t now_ns);
 /** Take what the workers have sent. @fds are their channels in order, as poll() left them. */
 void worker_pool_listen(struct worker_pool *pool, const struct pollfd *fds);
 
+/** The history of process @pid, or NULL. */
+struct history *worker_pool_history(const struct worker_pool *pool, pid_t pid);
+
+/** A worker that does @job for process @pid, or for any if that is 0; or NULL. */
+struct member *worker_pool_find(const struct worker_pool *pool, pid_t pid, enum job job);
+
+void worker_pool_enlist(struct worker_pool *pool, const struct history *history, enum job job);
+
+/** Whether it is sampling continuously. */
+static inline bool member_takes_cuts(const struct member *member)
+{
+	return member->engine && member->job == JOB_SAMPLE;
+}
+
+void member_cut(struct member *member, struct cut cut);
 void worker_pool_cut(struct worker_pool *pool, struct cut cut);
 
 /** Whether all workers that take cuts have delivered up to @time_ns. */

@@ -36,9 +36,13 @@ def test_prometheus_stores_every_metric(newest_runtime, tmp_path):
 
             wait_until(lambda: query("rate(sideflame_samples_total[1m]) > 0"), "samples add up")
             (sampled,) = query("sideflame_processes == 1")
+            (busy,) = wait_until(lambda: query("sideflame_target_cpu_percent > 0"), "it has a rate")
             stored = {found["metric"]["__name__"] for found in query('{__name__=~"sideflame_.*"}')}
         text = watch.get("/metrics", {"Authorization": "Bearer sesame"})[1]
     assert sampled["metric"]["engine"] == engine
-    assert stored == set(re.findall(r"^sideflame_\w+", text.decode(), re.M))
+    assert (busy["metric"]["service"], busy["metric"]["pid"]) == ("Lab", str(app.pid))
+    # A target's metrics appear as they become known.
+    own = {name for name in stored if not name.startswith("sideflame_target_")}
+    assert own == set(re.findall(r"^sideflame_(?!target_)\w+", text.decode(), re.M))
     promtool = Path(fetch_or_skip("prometheus")).with_name("promtool")
     subprocess.run([promtool, "check", "metrics"], input=text, check=True)

@@ -1,5 +1,6 @@
 /* writer.c: a gzipped Profile message, as in proto/profile.proto of google/pprof. */
-#include "format/writer.h"
+#include "format/pprof/writer.h"
+
 #include "base/protobuf.h"
 #include "format/pprof/fields.h"
 #include "model/filter.h"
@@ -21,6 +22,7 @@ struct mapping {
 
 struct writer {
 	const struct view *view;
+	const struct pprof_types *types; /* or NULL */
 	struct profile *profile;
 	const struct series
 		*series[SAMPLE_KINDS]; /* each has a count and a weight in every sample */
@@ -207,21 +209,27 @@ static void write_mapping(struct writer *w, uint64_t id, const struct mapping *m
 static void write_header(struct writer *w, const struct view *view)
 {
 	const struct sample_kind_info *kind = series_kind(view->series);
+	const struct pprof_types own = { strcmp(kind->name, "samples") ? "samples" :
+									 "samples_samples",
+					 kind->name, kind->name, kind->unit };
+	const struct pprof_types *first = w->types ?: &own;
 
 	for (size_t i = 0; i < w->series_count; i++) {
 		const struct sample_kind_info *column = series_kind(w->series[i]);
 		SCOPED(mem_drop) char *counted = mem_printf("%s_samples", column->name);
 
-		write_type(w, PROFILE_SAMPLE_TYPE,
-			   i || !strcmp(column->name, "samples") ? counted : "samples", "count");
+		write_type(w, PROFILE_SAMPLE_TYPE, i ? counted : first->count, "count");
 		if (w->series[i]->estimate)
 			add_string(w, &w->message, TYPE_OWN_ESTIMATE, w->series[i]->estimate);
-		write_type(w, PROFILE_SAMPLE_TYPE, column->name, weight_unit_names[column->unit]);
+		write_type(w, PROFILE_SAMPLE_TYPE, i ? column->name : first->weight,
+			   weight_unit_names[column->unit]);
 	}
-	write_type(w, PROFILE_PERIOD_TYPE, kind->name, weight_unit_names[kind->unit]);
+	write_type(w, PROFILE_PERIOD_TYPE, first->period, weight_unit_names[first->period_unit]);
 	protobuf_add_number(&w->top, PROFILE_PERIOD,
-			    view->series->weight / MAX(view->series->count, 1));
-	add_string(w, &w->top, PROFILE_DEFAULT_TYPE, kind->name);
+			    first->period_unit == kind->unit ?
+				    view->series->weight / MAX(view->series->count, 1) :
+				    1);
+	add_string(w, &w->top, PROFILE_DEFAULT_TYPE, first->weight);
 	protobuf_add_number(&w->top, PROFILE_TIME, w->profile->info.start_unix_ns);
 	protobuf_add_number(&w->top, PROFILE_DURATION, filter_duration_ns(w->profile));
 	add_string(w, &w->top, PROFILE_COMMENT, view->title);
@@ -249,15 +257,16 @@ static void write_origin(struct writer *w)
 	protobuf_add_number(&w->top, PROFILE_OWN_PID, info->pid);
 }
 
-static void write_pprof(const struct view *view, struct output *output)
+void pprof_write(const struct view *view, const struct pprof_types *types, struct output *output)
 {
-	struct writer w = { .view = view, .profile = view->profile, .output = output };
+	struct writer w = { view, types, .profile = view->profile, .output = output };
 
 	if (deflateInit2(&w.gzip, 3, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, 8, Z_DEFAULT_STRATEGY)) {
 		output->os_errno = ENOMEM;
 		return;
 	}
 	w.series_count = view_all_series(view, w.series);
+	w.series_count = types ? 1 : w.series_count;
 	write_header(&w, view);
 	write_origin(&w);
 	/* pprof takes the first mapping for the program itself, which no managed module is. */
@@ -285,6 +294,11 @@ static void write_pprof(const struct view *view, struct output *output)
 	idmap_deinit(&w.functions);
 	idmap_deinit(&w.mapping_ids);
 	free(w.mappings.items);
+}
+
+static void write_pprof(const struct view *view, struct output *output)
+{
+	pprof_write(view, NULL, output);
 }
 
 const struct write_format pprof_format = {

@@ -236,6 +236,12 @@ const struct buffer *aot_namer_name_type(struct aot_namer *namer, const struct e
 	return name ? &namer->payload : NULL;
 }
 
+void aot_namer_forget_types(struct aot_namer *namer)
+{
+	if (namer)
+		idmap_deinit(&namer->types);
+}
+
 static void take_events(struct aot_namer *namer, const struct nettrace_metadata *metadata,
 			const struct nettrace_block *block)
 {

@@ -32,3 +32,6 @@ const struct buffer *aot_namer_name_type(struct aot_namer *namer, const struct e
 
 /** Name the addresses of a stack that is in no block of the session. */
 void aot_namer_take_stack(struct aot_namer *namer, struct cursor stack);
+
+/** Have aot_namer_name_type() name each type once more. Accepts NULL. */
+void aot_namer_forget_types(struct aot_namer *namer);

@@ -260,9 +260,8 @@ static struct error *start(struct recorder *r, const struct jfr_options *options
 	r->least_disk_room = MAX(r->least_disk_room, MIN_DISK_ROOM);
 	r->facts.is_first = false;
 	error_ignore(configure(r)); /* the next recording then fails to start */
-	if (!options->client)
-		r->metrics = metric_source_open(r->target, recording->segments ? METRICS_SPARING :
-										 METRICS_FRUGAL);
+	if (!options->client && !recording->segments)
+		r->metrics = metric_source_open(r->target, METRICS_FRUGAL);
 	r->unix_offset_ns = wait_unix_ns() - wait_now_ns();
 	read_metrics(r);
 	return recording->write(recording->context, "", 0);

@@ -8,9 +8,11 @@
 #include "protocol/wait_events.h"
 #include "source/feed.h"
 #include "source/jfr/recorder.h"
+#include "source/segments.h"
 
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define SEND_SIZE (64 * KIB)
@@ -28,6 +30,7 @@ struct relay {
 	uint64_t sent_events, sent_lost;
 	uint64_t origin_ns; /* of the profile's times */
 	uint64_t ping_due_ns;
+	uint64_t asked_ns; /* when the parent asked it to catch up; or 0 */
 	bool has_begun_news;
 
 	enum sample_kind kind; /* being sent */
@@ -279,8 +282,27 @@ static void check_for_stop(void *context, const char *text)
 
 	(void)text;
 	ping(r);
-	if (!wait_interrupts() && wait_for(r->socket, POLLIN, 0) == WAIT_READY)
+	if (wait_interrupts() || r->asked_ns || wait_for(r->socket, POLLIN, 0) != WAIT_READY)
+		return;
+	if (recv(r->socket, &(char){ 0 }, 1, 0) > 0)
+		r->asked_ns = wait_now_ns();
+	else
 		raise(SIGTERM);
+}
+
+static uint64_t next_cut(void *context)
+{
+	return ((const struct relay *)context)->asked_ns ?: WAIT_FOREVER;
+}
+
+static struct error *take_cut(void *context)
+{
+	struct relay *r = context;
+
+	r->asked_ns = 0;
+	send_message(r, RELAY_CAUGHT_UP);
+	flush(r);
+	return NULL;
 }
 
 static struct error *record(struct relay *r, const struct target *target, struct diagnosis *d)
@@ -303,6 +325,7 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 	struct relay r = { socket,
 			   { .client = getppid(), .is_continuous = asked->segments },
 			   .profile = profile_create() };
+	const struct segments segments = { NULL, socket, next_cut, take_cut, .end_fd = -1 };
 	struct diagnosis diagnosis = { 0 };
 
 	signal(SIGPIPE, SIG_IGN);
@@ -314,6 +337,7 @@ static _Noreturn void run(const struct target *target, const struct recording *a
 		.wants_summary_events = true,
 		.wants_requests = asked->wants_requests,
 		.timeout_ns = asked->timeout_ns,
+		.segments = asked->segments ? &segments : NULL,
 		.write = take_bytes,
 		.notice = take_notice,
 		.progress = check_for_stop,

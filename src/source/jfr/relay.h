@@ -2,6 +2,7 @@
  * relay.h: a child process that records a JVM with Flight Recorder, and sends what that means.
  *
  * Commands to a JVM and reading its chunks both take longer than a sampler can look away.
+ * A byte from the parent asks it to send what the JVM has recorded so far.
  * The child stops when its socket is shut down or closed, and ends when all is sent.
  */
 #pragma once
@@ -21,6 +22,7 @@ enum relay_message {
 			  on */
 	RELAY_PROPERTY, /* a key and a value */
 	RELAY_LOST, /* a number of events */
+	RELAY_CAUGHT_UP, /* all that happened before one of the parent's bytes has been sent */
 };
 
 /** Record the untimed kinds of @recording. Times in messages are by wait_now_ns(). */

@@ -4,6 +4,7 @@
 #include "source/sampling/sampler.h"
 
 #define MAX_THREADS 4096
+#define CATCH_UP_NS (2 * NS_PER_S)
 
 static void forget_threads(struct companion *companion, bool is_written)
 {
@@ -151,6 +152,25 @@ void companions_write(struct companions *all, uint64_t time_ns)
 {
 	VEC_EACH (companion, &all->list)
 		write_one(all, *companion, time_ns);
+}
+
+bool companions_catch_up(struct companions *all, uint64_t cut_ns)
+{
+	bool have_all = true;
+
+	VEC_EACH (companion, &all->list)
+		if ((*companion)->kind->catch_up && (*companion)->state == FEED_LIVE)
+			have_all &= (*companion)->kind->catch_up(*companion, cut_ns);
+	return have_all || wait_now_ns() >= cut_ns + CATCH_UP_NS;
+}
+
+void companions_forget_file(struct companions *all)
+{
+	VEC_EACH (companion, &all->list) {
+		forget_threads(*companion, false);
+		if ((*companion)->kind->forget_file)
+			(*companion)->kind->forget_file(*companion);
+	}
 }
 
 void companions_stop(struct companions *all)

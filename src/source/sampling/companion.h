@@ -33,6 +33,13 @@ struct companion_kind {
 	void (*watch)(const struct companion *self, poll_list *fds);
 	void (*stop)(struct companion *self);
 	void (*destroy)(struct companion *self);
+
+	/** Ask for what happened up to @cut_ns. Returns whether that has been written. May be NULL.
+	 */
+	bool (*catch_up)(struct companion *self, uint64_t cut_ns);
+
+	/** The file has been begun anew, and knows nothing that it was told. May be NULL. */
+	void (*forget_file)(struct companion *self);
 };
 
 struct companion *companion_create_dotnet(struct sampler *sampler, struct sampled_process *process);
@@ -65,6 +72,10 @@ bool companions_are_prompt(const struct companions *all);
 /** Append what they wait for. Returns whether one has yet to connect. */
 bool companions_watch(const struct companions *all, poll_list *fds);
 void companions_write(struct companions *all, uint64_t time_ns);
+
+/** Whether the file can end at @cut_ns: their events up to then are in it, or are overdue. */
+bool companions_catch_up(struct companions *all, uint64_t cut_ns);
+void companions_forget_file(struct companions *all);
 
 /** Ask for the last events. Go on advancing until the state is FEED_ENDED. */
 void companions_stop(struct companions *all);

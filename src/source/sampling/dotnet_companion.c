@@ -165,6 +165,16 @@ static void stop(struct companion *self)
 	event_feed_stop(c->feed);
 }
 
+static void forget_file(struct companion *self)
+{
+	struct dotnet_companion *c = (struct dotnet_companion *)self;
+
+	VEC_EACH (type, &c->types)
+		*type = 0;
+	c->told_records = 0;
+	aot_namer_forget_types(c->aot);
+}
+
 static void destroy(struct companion *self)
 {
 	struct dotnet_companion *c = (struct dotnet_companion *)self;
@@ -179,8 +189,10 @@ static void destroy(struct companion *self)
 
 struct companion *companion_create_dotnet(struct sampler *sampler, struct sampled_process *process)
 {
-	static const struct companion_kind kind = { "EventPipe", true, advance, write_events,
-						    watch,	 stop, destroy };
+	static const struct companion_kind kind = { "EventPipe", true,
+						    advance,	 write_events,
+						    watch,	 stop,
+						    destroy,	 .forget_file = forget_file };
 	struct dotnet_companion *c = NEW(struct dotnet_companion);
 
 	c->companion.kind = &kind;

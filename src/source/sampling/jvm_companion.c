@@ -22,6 +22,8 @@ struct jvm_companion {
 	struct buffer input, payload, text;
 	id_list frames; /* the table's, by the child's numbers */
 	id_list stack;
+	uint64_t asked_ns; /* the last cut for which the child was asked to catch up */
+	unsigned unanswered;
 };
 
 static void advance(struct companion *self)
@@ -59,6 +61,10 @@ static bool place_in_time(const struct jvm_companion *c, uint64_t *time_ns, uint
 			  uint64_t end_ns)
 {
 	uint64_t start_ns = c->companion.sampler->file.start_ns;
+
+	/* What began in an earlier segment is told of only now, and must count somewhere. */
+	if (c->companion.sampler->recording->segments)
+		*time_ns = MAX(*time_ns, start_ns);
 	uint64_t from_ns = MAX(*time_ns, start_ns), to_ns = MIN(*time_ns + *duration_ns, end_ns);
 
 	if (to_ns < from_ns)
@@ -204,6 +210,9 @@ static void take_message(struct jvm_companion *c, struct cursor message, uint64_
 		key = read_text(&message, &c->text);
 		sample_file_property(&sampler->file, key, read_text(&message, &c->payload));
 		break;
+	case RELAY_CAUGHT_UP:
+		c->unanswered--;
+		break;
 	case RELAY_LOST:
 		sampler->file.writer.lost += (uint32_t)cursor_varint(&message);
 		break;
@@ -237,6 +246,16 @@ static void watch(const struct companion *self, poll_list *fds)
 	VEC_PUSH(fds, (struct pollfd){ ((const struct jvm_companion *)self)->socket, POLLIN, 0 });
 }
 
+static bool catch_up(struct companion *self, uint64_t cut_ns)
+{
+	struct jvm_companion *c = (struct jvm_companion *)self;
+
+	if (c->asked_ns != cut_ns && !c->unanswered)
+		c->unanswered += send(c->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+	c->asked_ns = cut_ns;
+	return !c->unanswered;
+}
+
 static void stop(struct companion *self)
 {
 	const struct jvm_companion *c = (struct jvm_companion *)self;
@@ -262,9 +281,9 @@ static void destroy(struct companion *self)
 
 struct companion *companion_create_jvm(struct sampler *sampler, struct sampled_process *process)
 {
-	static const struct companion_kind kind = {
-		"Flight Recorder", false, advance, write_events, watch, stop, destroy
-	};
+	static const struct companion_kind kind = { "Flight Recorder", false,	advance,
+						    write_events,      watch,	stop,
+						    destroy,	       catch_up };
 	struct jvm_companion *c = NEW(struct jvm_companion);
 
 	c->companion = (struct companion){ &kind, .state = FEED_RUNDOWN };

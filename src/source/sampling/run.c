@@ -7,6 +7,8 @@
 #include "source/application_files.h"
 #include "source/eventpipe/diagnose.h"
 #include "source/mono/module.h"
+#include "source/segments.h"
+#include "target/cost.h"
 
 #include <inttypes.h>
 
@@ -137,14 +139,13 @@ void sampling_run_begin(struct sampling_run *run, uint64_t interval_ns)
 		      &(struct v6_header){ run->feed.start_ns, (uint64_t)pid, interval_ns },
 		      run->feed.request->engine->name);
 	describe(run);
-	if (run->target) {
+	if (run->target && !run->recording->segments) {
 		run->watcher = (struct watcher){ run->target,
 						 false,
 						 emit_watched,
 						 run,
 						 &run->sampler.file.start_ns,
 						 .watches_total = true,
-						 .is_one_of_many = run->recording->segments,
 						 .is_launched = run->subject->command };
 		watcher_init(&run->watcher);
 	}
@@ -177,18 +178,27 @@ static bool has_ended(struct sampling_run *r)
 	       !target_is_alive(r->target);
 }
 
+static bool is_short_of_memory(const struct sampling_run *r)
+{
+	const struct segments *segments = r->recording->segments;
+
+	return segments ?
+		       metric_source_cgroup(segments->metrics)->memory_room < COST_MEMORY_RESERVE :
+		       r->watcher.is_short_of_memory;
+}
+
 static struct error *advance(struct feed *feed, uint64_t now_ns)
 {
 	struct sampling_run *r = (struct sampling_run *)feed;
 	bool is_due = now_ns - r->checked_ns >= CHECK_NS;
 
 	feed->is_done = !r->source->drain(r, now_ns);
-	if (r->target && (is_due || !r->watcher.last_ns))
+	if (r->watcher.target && (is_due || !r->watcher.last_ns))
 		watcher_poll(&r->watcher, false);
 	feed->has_ended = has_ended(r);
 	if (feed->has_ended || feed->is_done)
 		return NULL;
-	if (is_due && r->watcher.is_short_of_memory && cgroup_is_shared(r->target)) {
+	if (is_due && is_short_of_memory(r) && cgroup_is_shared(r->target)) {
 		gaps_caveat(
 			&r->sampler.gaps, &r->sampler.file,
 			"the recording ended early: sideflame shares the process's memory limit, and less than 4 MiB was left");
@@ -211,7 +221,7 @@ static struct error *stop(struct feed *feed, uint64_t end_ns)
 
 	if (feed->has_failed)
 		return NULL;
-	if (r->target)
+	if (r->watcher.target)
 		watcher_poll(&r->watcher, true);
 	return r->source->stop(r, end_ns);
 }

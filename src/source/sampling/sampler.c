@@ -524,6 +524,7 @@ static struct error *cut(struct sampler *s)
 	s->cut_ns = WAIT_FOREVER;
 	s->knows_runtime = false;
 	gaps_repeat(&s->gaps, &s->file);
+	companions_forget_file(&s->companions);
 	VEC_EACH (thread, &s->thread_table.threads)
 		if (*thread)
 			forget_thread(*thread);
@@ -562,7 +563,8 @@ struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns)
 	tell_runtime(sampler);
 	if (now_ns >= sampler->missed_due_ns || sampler->written_ns >= sampler->cut_ns)
 		review_missed_time(sampler, now_ns);
-	if (sampler->written_ns >= sampler->cut_ns)
+	if (sampler->written_ns >= sampler->cut_ns &&
+	    companions_catch_up(&sampler->companions, sampler->cut_ns))
 		TRY(cut(sampler));
 	else if (!segments && sampler->written_ns >= sampler->review_due_ns)
 		review(sampler);
