@@ -53,7 +53,7 @@ struct live {
 
 #define LIVE_OPTIONS(l) \
 	{ "--engine", "ENGINE", OPTION_TEXT, &(l)->engine, \
-	  "auto (default), perf, agent, jfr, eventpipe or lttng" }, \
+	  "auto (default), perf, agent, procmem, jfr, eventpipe or lttng" }, \
 		{ "--diagnostic-port, --dport", "PATH[,connect]", OPTION_TEXT, &(l)->port, \
 		  "Wait for a process at this socket, or connect to it" }, \
 		{ "--buffersize", "MB", OPTION_NUMBER, &(l)->eventpipe.buffer_mb, \

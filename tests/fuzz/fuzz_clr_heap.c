@@ -2,12 +2,14 @@
  * A real .NET process's memory, with changes. FUZZ_DOTNET is the pid of an idle one, CoreCLR or
  * NativeAOT. The input is also given to the reader of EventPipe's heap events.
  */
+#include "awaits.h"
 #include "base/wait.h"
 #include "fuzz.h"
 #include "patches.h"
 #include "runtime/clr/awaits.h"
 #include "runtime/clr/locks.h"
 #include "runtime/clr/walker.h"
+#include "runtime/dotnet/walker.h"
 #include "runtime/metric_reader.h"
 #include "runtime/runtime_file.h"
 #include "source/clr_heap/events.h"
@@ -65,6 +67,41 @@ static void read_waits(const struct clr_image *image)
 		clr_awaits_group(&awaits, &frames);
 }
 
+/* The input also stands for a resumed method's stack, and for the agent's copies of objects. */
+static void read_awaiters(const struct async_input *input)
+{
+	const struct capture capture = { .stack = patches.data,
+					 .stack_size = patches.size,
+					 .objects = patches.data,
+					 .objects_size = patches.size };
+	const uint64_t stack_pointers[] = { 0, patches.size };
+	struct walk walk = { &capture, .table = input->table };
+	struct runtime_walker *walker;
+
+	if (error_ignore(process.runtime.create_async_walker(input, &walker)))
+		return;
+	walk_push(&walk, walk_intern(&walk, &(struct frame_text){ .role = ROLE_STATE_MACHINE }));
+	walk_push(
+		&walk,
+		walk_intern(&walk, &(struct frame_text){
+					   .raw_name = "!System.Threading.ExecutionContext.Run" }));
+	walker->finish(walker, &walk, stack_pointers, ARRAY_SIZE(stack_pointers));
+	walker->destroy(walker);
+	id_list_deinit(&walk.frames);
+}
+
+static void read_async(const struct clr_image *image)
+{
+	SCOPED(frame_table_deinit) struct frame_table table = { 0 };
+	SCOPED(dotnet_code_deinit) struct dotnet_code code = { 0 };
+	const struct async_input input = { process.target, image, major, &table, .code = &code };
+
+	if (!process.runtime.open_awaits)
+		return;
+	look_at_awaits(process.runtime.open_awaits, &input);
+	read_awaiters(&input);
+}
+
 /* Returns how many objects it found. */
 static size_t walk(void)
 {
@@ -76,6 +113,7 @@ static size_t walk(void)
 
 	read_metrics(image);
 	read_waits(&image);
+	read_async(&image);
 	if (error_ignore(process.runtime.open_clr(&image, major, &runtime)))
 		return 0;
 	SCOPED(heap_walker_deinit) struct heap_walker walker = { runtime, graph };

@@ -3,8 +3,11 @@
  * and then stopped for good. An input is a list of patches, each to one read of memory or one
  * stack.
  */
+#include "awaits.h"
 #include "fuzz.h"
 #include "patches.h"
+#include "runtime/clr/descriptor.h"
+#include "runtime/hotspot/parked.h"
 #include "runtime/hotspot/walker.h"
 #include "source/agent/load.h"
 #include "source/sampling/process.h"
@@ -53,6 +56,14 @@ static size_t walk_all(void)
 		walker->thread_name(walker, capture.tid, "java");
 	}
 	free(walker->warning(walker));
+	/* There is something to find if the JVM has virtual threads. */
+	const struct clr_image image = { &patched, &patched,
+					 binary_file(jvm->runtime_library.binary), "libjvm.so",
+					 jvm->runtime_library.bias };
+
+	look_at_awaits(
+		hotspot_parked_open,
+		&(struct async_input){ jvm->target, &image, .table = unwinder.context->table });
 	return whole;
 }
 

@@ -194,7 +194,7 @@ static bool read_object(void *context, uint64_t address, void *data, size_t size
 
 static uint32_t flags_of(const struct awaiters *a, uint64_t task, const struct async_type *type)
 {
-	return type->flags ? peek_u32(&a->objects, task + type->flags) : 0;
+	return type && type->flags ? peek_u32(&a->objects, task + type->flags) : 0;
 }
 
 static uint64_t machine_of(const struct awaiters *a, uint64_t box, const struct async_type *type)
