@@ -5,7 +5,8 @@
 #include "source/sampling/run.h"
 
 #define DEFAULT_INTERVAL_NS (20 * NS_PER_MS)
-#define LOOK_REST 32 /* looks take 3% of a processor at most */
+#define LOOK_REST 64 /* looks take 1.5% of a processor at most, which may be one of the target's \
+		      */
 #define GC_RETRY_NS (2 * NS_PER_MS)
 #define LAST_LOOK_NS NS_PER_S /* it may wait so long for a GC to end */
 #define START_RETRY_NS (20 * NS_PER_MS)
@@ -78,7 +79,7 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	bool has_seen = look(r);
 	uint64_t cost_ns = wait_cpu_ns() - cpu_ns;
 	uint64_t gap_ns = has_seen ? MAX(r->interval_ns, LOOK_REST * cost_ns) :
-				     MAX(GC_RETRY_NS, LOOK_REST / 4 * cost_ns);
+				     MAX(GC_RETRY_NS, LOOK_REST / 8 * cost_ns);
 
 	if (has_seen)
 		write_look(r, now_ns);
