@@ -85,15 +85,13 @@ static class Incident
     [MethodImpl(Kept)]
     static void Remember(int count)
     {
-        for (int i = 0; i < count; i++)
-            Held.Add(new byte[10000]); // leak oom
+        for (int i = 0; i < count; i++) Held.Add(new byte[10000]); // leak oom
     }
 
     [MethodImpl(Kept)]
     static void Churn(int count)
     {
-        for (int i = 0; i < count; i++)
-            last = new byte[30000]; // storm
+        for (int i = 0; i < count; i++) last = new byte[30000]; // storm
     }
 
     [MethodImpl(Kept)]
