@@ -15,6 +15,9 @@
 /* A healthy program's young collections promote up to about this share of what it allocates. */
 #define PROMOTED_SHARE 0.03
 
+/* Collections in less of the recording than this may all belong to one burst. */
+#define MIN_SPAN 0.5
+
 /* What the samples of allocations may be off by. */
 #define SAMPLING_MARGIN 1.25
 
@@ -235,15 +238,17 @@ static struct trend find_heap_trend(const struct figures *f, bool *is_by_full_ou
 
 	survivors_init(&s, f);
 	struct trend full = trend_find(&s.full), all = trend_find(&s.all);
+	struct trend rss = trend_of(f, METRIC_RSS_ANON);
 
-	*is_by_full_out = full.is_known && full.duration_ns >= all.duration_ns / 3 * 2;
+	*is_by_full_out = full.is_known && full.duration_ns >= all.duration_ns / 3 * 2 &&
+			  (full.is_steady || full.growth < MIN_GROWTH);
 	if (*is_by_full_out) {
-		full.is_steady &= full.growth >= MIN_GROWTH;
+		full.is_steady &= full.growth >= MIN_GROWTH &&
+				  (rss.is_steady || figures_share(f, full.duration_ns) >= MIN_SPAN);
 		return full;
 	}
+	all.is_steady &= rss.is_steady || figures_share(f, all.duration_ns) >= MIN_SPAN;
 	if (!all.is_known) {
-		struct trend rss = trend_of(f, METRIC_RSS_ANON);
-
 		all = since_start(&s);
 		all.is_steady = rss.is_steady && is_large(&rss);
 		/* A heap that was not collected may be all garbage, but one that stays put is no

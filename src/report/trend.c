@@ -2,9 +2,8 @@
 
 #define PARTS 3
 
-/* Shares of the whole growth. */
-#define MIN_PART 0.1
-#define MAX_FALLS 0.25
+#define MIN_PACE 0.3 /* of each part, against the whole */
+#define MAX_FALLS 0.25 /* of the whole growth */
 
 struct trend trend_find(const trend_points *points)
 {
@@ -24,10 +23,13 @@ struct trend trend_find(const trend_points *points)
 	for (size_t i = 0; i < last; i++)
 		falls += MAX(at[i].value - at[i + 1].value, 0);
 	trend.is_steady = trend.is_known && trend.growth > 0 && falls <= MAX_FALLS * trend.growth;
-	for (size_t part = 0; part < PARTS; part++)
-		trend.is_steady &=
-			at[last * (part + 1) / PARTS].value - at[last * part / PARTS].value >=
-			MIN_PART * trend.growth;
+	for (size_t part = 0; part < PARTS; part++) {
+		const struct trend_point *from = &at[last * part / PARTS],
+					 *to = &at[last * (part + 1) / PARTS];
+		double seconds = (double)(to->time_ns - from->time_ns) / NS_PER_S;
+
+		trend.is_steady &= to->value - from->value >= MIN_PACE * trend.per_second * seconds;
+	}
 	return trend;
 }
 

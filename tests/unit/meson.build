@@ -18,6 +18,7 @@ foreach name : [
   'task',
   'text',
   'timeline',
+  'trend',
   'units',
   'unwind',
   'waits',
