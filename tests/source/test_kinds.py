@@ -1,6 +1,6 @@
 """Allocations, locks and exceptions, alone and beside time, of processes that measure themselves.
 
-These are the cells of the table in docs/profiling.md.
+These are the cells of the table in docs/engines.md.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 /*
  * thread_time.h: turn EventPipe's samples, which it takes of running and waiting threads alike,
- * into wall-clock time and an estimate of CPU time. docs/profiles.md explains the rules.
+ * into wall-clock time and an estimate of CPU time. docs/engines.md has an outline.
  */
 #pragma once
 

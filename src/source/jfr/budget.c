@@ -26,7 +26,11 @@ struct needs {
 	uint64_t heap, metaspace;
 };
 
-/* docs/jvm.md has the measurements. The first start loads, instruments and compiles classes. */
+/*
+ * The first start loads, instruments and compiles classes. On JDK 8 to 25 with an idle application,
+ * its peaks were 29 to 48 MiB of memory, 2 MiB of heap, 3 to 6 MiB of metaspace, 3 to 9 descriptors
+ * and 3 or 4 threads. A later start took up to 2 MiB, 10 MiB of buffers and 3 descriptors.
+ */
 static const struct needs first_start = { { .memory = 60 * MIB, .descriptors = 12, .threads = 6 },
 					  .heap = 8 * MIB,
 					  .metaspace = 10 * MIB };
