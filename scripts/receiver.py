@@ -22,6 +22,12 @@ from typing import Any
 
 ROUTE = "/push.v1.PusherService/Push"
 HANG_UP = 0
+PROFILE_TYPES = {
+    "process_cpu:cpu:nanoseconds:cpu:nanoseconds",
+    "memory:alloc_space:bytes:space:bytes",
+    "mutex:delay:nanoseconds:contentions:count",
+    "exception:exception:count:cpu:nanoseconds",
+}
 
 
 def _varint(stream: Iterator[int], byte: int) -> int:
@@ -50,13 +56,14 @@ class Pushed:
     headers: dict[str, str]
 
 
-def _check_profile(pprof: bytes) -> None:
+def _check_profile(name: str, pprof: bytes) -> None:
     profile = fields(gzip.decompress(pprof))
     strings = [string.decode() for string in profile[6]]
     types = [
         tuple(strings[fields(kind)[n][0]] for n in (1, 2)) for kind in profile[1] + profile[11]
     ]
-    assert types == [("samples", "count"), ("cpu", "nanoseconds"), ("cpu", "nanoseconds")], types
+    count, weight, period = types
+    assert count[1] == "count" and ":".join((name, *weight, *period)) in PROFILE_TYPES, types
     assert -600 < time.time() - profile[9][0] / 1e9 < 3600, "outside of the ingestion window"
     assert all(fields(entry)[1][0] for entry in profile[4] + profile[5]), "an id is 0"
 
@@ -72,7 +79,7 @@ def _read_request(body: bytes, headers: dict[str, str]) -> Pushed:
         assert re.fullmatch(r"[a-zA-Z_]\w*", name) and len(value.encode()) <= 2048
     (sample,) = map(fields, series[2])
     uuid.UUID(sample[2][0].decode())
-    _check_profile(sample[1][0])
+    _check_profile(labels["__name__"], sample[1][0])
     return Pushed(labels, sample[1][0], headers)
 
 

@@ -1,4 +1,5 @@
 #include "cli/message.h"
+#include "cli/report_folder.h"
 #include "cli/report_live.h"
 #include "cli/verbs.h"
 #include "model/metrics.h"
@@ -19,12 +20,15 @@ struct question {
 	const struct topic *topic;
 	struct top_options top;
 	struct command_words words;
+	const struct incidents *incidents; /* of a folder of watch's; else NULL */
 };
 
 struct report_call {
 	struct live live; /* of which files need only the arguments and the analysis */
 	struct question question;
 	string_list paths;
+	folder_file_list folder;
+	struct incidents incidents;
 	uint64_t duration_ns;
 	bool is_json;
 };
@@ -33,6 +37,8 @@ static void report_call_deinit(struct report_call *r)
 {
 	live_deinit(&r->live);
 	string_list_deinit(&r->paths);
+	folder_file_list_deinit(&r->folder);
+	incidents_deinit(&r->incidents);
 }
 
 static bool is_report(const char *word)
@@ -123,7 +129,7 @@ static struct error *print_figures(struct sheet *sheet, struct analysis *analysi
 	if (no_samples && !question->topic &&
 	    (analysis->event || was_filtered_away(profile) ||
 	     !(summary_has_records(&figures) || profile->info.ended || profile->info.stopped ||
-	       metrics_exist(profile->metrics))))
+	       metrics_exist(profile->metrics) || question->incidents)))
 		return no_samples;
 	if (filter_has_range(profile) && !figures.duration_ns) {
 		error_destroy(no_samples);
@@ -135,7 +141,7 @@ static struct error *print_figures(struct sheet *sheet, struct analysis *analysi
 	error_destroy(no_samples);
 	if (!question->topic) {
 		summary_print(sheet, &figures, analysis->series ?: series, &analysis->facts,
-			      &question->top);
+			      &question->top, question->incidents);
 		return records_error(profile->records);
 	}
 	TRY(error_wrap(topic_check(question->topic, &figures), "%s", analysis->name));
@@ -230,17 +236,29 @@ static struct error *report_on_files(struct report_call *r)
 	struct analysis *analysis = &r->live.analysis;
 	const string_list *inputs = &r->live.args.words;
 
-	if (r->paths.count || r->duration_ns != UINT64_MAX || r->live.engine)
-		return usage_error("-d, -o and --engine are for a live process; of a file, --from "
-				   "and --to choose a part, and convert writes a page");
+	if (r->paths.count || r->duration_ns != UINT64_MAX || r->live.engine ||
+	    r->live.recording.interval_ns)
+		return usage_error(
+			"-d, -i, -o and --engine are for a live process; of a file, --from "
+			"and --to choose a part, and convert writes a page");
 	message_defer_warnings();
+	r->question.words.input =
+		inputs->count == 1 && is_plain_path(inputs->items[0]) ? inputs->items[0] : "INPUT";
+	if (r->folder.count) {
+		r->question.incidents = &r->incidents;
+		TRY(report_folder_read(analysis,
+				       &(struct folder_question){ inputs->items[0],
+								  r->question.words.input,
+								  &r->folder, &r->live.selection,
+								  details_of(&r->question) },
+				       &r->incidents));
+		return answer(r);
+	}
 	TRY(analysis_start(analysis, true, details_of(&r->question)));
 	/* Allocations are by far the most events, and add up faster without their threads. */
 	if (r->question.topic != &threads_topic && !filter_has_threads(analysis->profile))
 		analysis->profile->series[SAMPLE_ALLOC].by_thread = false;
 	TRY(analysis_read_all(analysis, inputs->items, inputs->count, NULL));
-	r->question.words.input =
-		inputs->count == 1 && is_plain_path(inputs->items[0]) ? inputs->items[0] : "INPUT";
 	return answer(r);
 }
 
@@ -256,11 +274,11 @@ static bool means_process(const struct live *live)
 }
 
 /* -n is dotnet-trace's spelling both for the rows of a report and for the name of a process. */
-static struct error *take_n(const char *text, struct live *live, uint64_t *rows)
+static struct error *take_n(const char *text, struct live *live, bool is_folder, uint64_t *rows)
 {
 	if (!text || units_parse_number(text, 1, INT32_MAX, rows))
 		return NULL;
-	if (live->args.words.count || !text[strspn(text, "-0123456789")])
+	if ((live->args.words.count && !is_folder) || !text[strspn(text, "-0123456789")])
 		return usage_error("-n takes a whole number above 0, not '%s'", text);
 	live->selection.selector.name = text;
 	return NULL;
@@ -287,6 +305,8 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "How long to look at the process (default 10s; 0: until Ctrl-C)" },
 		{ "-o, --output", "FILE", OPTION_LIST, &r.paths,
 		  "Keep the recording (.nettrace) or the page (.html). May be repeated" },
+		{ "-i, --interval", "INTERVAL", OPTION_INTERVAL, &live->recording.interval_ns,
+		  "Between samples, for engines that let it be set" },
 		{ "--number", "N", OPTION_NUMBER, &rows,
 		  "How many rows (default 5 for topN and summary, else 10)" },
 		{ "--inclusive", NULL, OPTION_FLAG, &question->top.inclusive,
@@ -309,12 +329,14 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 	(void)status_out;
 	TRY(args_parse(&live->args, verb, options, argv));
 	TRY(take_report(&live->args.words, &word));
-	TRY(take_n(n, live, &rows));
+	if (live->args.words.count == 1)
+		r.folder = folder_list(live->args.words.items[0]);
+	TRY(take_n(n, live, r.folder.count, &rows));
 	TRY(choose(question, analysis, word, rows));
 	question->top.width = verbose ? 0 : message_terminal_width(STDOUT_FILENO);
 	analysis->prints_warnings = !question->is_top && !question->topic && !r.is_json &&
 				    message_streams_meet();
-	return means_process(live) ? report_on_process(&r) : report_on_files(&r);
+	return !r.folder.count && means_process(live) ? report_on_process(&r) : report_on_files(&r);
 }
 
 const struct verb report_verb = {
@@ -336,6 +358,7 @@ const struct verb report_verb = {
 		"  threads     What each thread did, and what holds up the thread pool\n"
 		"  requests    Latency and CPU by route; outgoing calls; the slowest requests\n"
 		"With -e, --number, --inclusive, --callers, --invert or --sample-index, the default is topN.\n"
-		"Several inputs are merged.",
+		"Several inputs are merged. A folder of watch's is one timeline, which begins with what\n"
+		"happened; --from and --to may then have a date, and --name and -p choose processes.",
 	.run = run,
 };

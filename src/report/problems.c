@@ -94,6 +94,11 @@ static int by_rank(const void *left, const void *right)
 	return COMPARE(((const struct problem *)left)->rank, ((const struct problem *)right)->rank);
 }
 
+void problems_sort(problem_list *problems)
+{
+	VEC_SORT(problems, by_rank);
+}
+
 problem_list problems_find(struct figures *f)
 {
 	struct evidence evidence = { f, .stretch = rules_stretch(f) };
@@ -113,7 +118,7 @@ problem_list problems_find(struct figures *f)
 		buffer_deinit(&finding.text);
 	}
 	waiting_deinit(&evidence.waiting);
-	VEC_SORT(&problems, by_rank);
+	problems_sort(&problems);
 	return problems;
 }
 

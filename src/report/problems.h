@@ -42,6 +42,7 @@ problem_list problems_find(struct figures *figures);
 bool problems_checked(const problem_list *problems, const struct check *check,
 		      const struct figures *figures);
 
+void problems_sort(problem_list *problems);
 void problems_deinit(problem_list *problems);
 
 typedef VEC(char *) note_list;

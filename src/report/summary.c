@@ -12,6 +12,8 @@
 /* Of one processor. */
 #define IDLE_SHARE 0.25
 
+#define STANDS_OUT_PARTS 5
+
 static void add_count(struct buffer *out, uint64_t count, const char *noun)
 {
 	buffer_printf(out, "%s %s%s", units_count(count).text, noun, count == 1 ? "" : "s");
@@ -188,6 +190,21 @@ static void print_trust(struct sheet *s, const struct figures *f, const struct s
 	print_missing(s, f, COVERAGE_NONE, "Not recorded", "");
 }
 
+static bool stands_out(const struct figures *f, const struct series *series, uint32_t name)
+{
+	SCOPED(charges_deinit) struct charges charges = { 0 };
+
+	charges_add_series(&charges, f->profile, series);
+	SCOPED(charged_method_list_deinit)
+	charged_method_list methods = charges_by_method(&charges, f->profile);
+
+	VEC_EACH (method, &methods)
+		if (figures_name(f, method->box) == name &&
+		    method->weight > charges.weight / STANDS_OUT_PARTS)
+			return true;
+	return false;
+}
+
 /* Unless -e has chosen, a process that mostly waits has its table of what shows the worst problem.
  */
 static const struct series *series_to_show(const struct figures *f, const struct series *series,
@@ -198,7 +215,10 @@ static const struct series *series_to_show(const struct figures *f, const struct
 	bool mostly_waits = f->profile->info.has_waits &&
 			    figures_share(f, f->profile->series[SAMPLE_CPU].weight) < IDLE_SHARE;
 
-	return other->weight && mostly_waits && !series->is_named ? other : series;
+	return mostly_waits && !series->is_named && other != series &&
+			       stands_out(f, other, problems->items->method) ?
+		       other :
+		       series;
 }
 
 /* Whoever has recorded CPU time alone has asked where that goes. */
@@ -208,10 +228,24 @@ static bool was_made_for_verdict(const struct figures *f)
 					      f->exceptions.coverage == COVERAGE_RECORDED);
 }
 
+/* After the incidents, "no problem found" would deny them. */
+static bool print_verdict(struct sheet *s, struct figures *f, const problem_list *problems,
+			  const struct incidents *incidents)
+{
+	if (!incidents || !incidents_are_troubling(incidents))
+		return verdict_print(s, f, problems);
+	verdict_print_problems(s, f, problems);
+	return problems->count;
+}
+
 void summary_print(struct sheet *s, struct figures *f, const struct series *series,
-		   const struct facts *facts, const struct top_options *options)
+		   const struct facts *facts, const struct top_options *options,
+		   const struct incidents *incidents)
 {
 	SCOPED(problems_deinit) problem_list problems = problems_find(f);
+
+	if (incidents)
+		incidents_join_problems(incidents, s->json, &problems);
 	const struct series *shown =
 		s->json || options->ranks_all ? series : series_to_show(f, series, &problems);
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
@@ -221,6 +255,8 @@ void summary_print(struct sheet *s, struct figures *f, const struct series *seri
 	if (s->json) {
 		json_open(s->json, NULL, '{');
 		json_string(s->json, "report", "summary");
+		if (incidents)
+			incidents_print(s, incidents);
 		top_add_json(s->json, f->profile, series, facts, options);
 		application_add_json(s->json, f->profile, series, &charges, options->rows);
 		verdict_print(s, f, &problems);
@@ -229,8 +265,10 @@ void summary_print(struct sheet *s, struct figures *f, const struct series *seri
 		json_close(s->json, '}');
 		return;
 	}
+	if (incidents)
+		incidents_print(s, incidents);
 	bool is_verdict_first = !series->weight || was_made_for_verdict(f);
-	bool has_verdict = is_verdict_first && verdict_print(s, f, &problems);
+	bool has_verdict = is_verdict_first && print_verdict(s, f, &problems, incidents);
 
 	buffer_add_text(s->out, has_verdict && shown->weight ? "\n" : "");
 	if (series->weight && options->ranks_all)
@@ -241,7 +279,7 @@ void summary_print(struct sheet *s, struct figures *f, const struct series *seri
 		size_t size = s->out->size;
 
 		buffer_add_byte(s->out, '\n');
-		has_verdict = verdict_print(s, f, &problems);
+		has_verdict = print_verdict(s, f, &problems, incidents);
 		s->out->size = has_verdict ? s->out->size : size;
 	}
 	buffer_add_text(s->out, summary_has_records(f) ? "\n" : "");
@@ -253,7 +291,7 @@ void summary_print(struct sheet *s, struct figures *f, const struct series *seri
 	}
 	buffer_add_byte(s->out, '\n');
 	print_trust(s, f, series, facts);
-	if (!has_verdict)
+	if (!has_verdict && !(incidents && incidents_are_troubling(incidents)))
 		sheet_line(s, "Not checked",
 			   "any problem; `sideflame report PID` records what that needs");
 }

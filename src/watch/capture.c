@@ -88,6 +88,8 @@ static struct error *run_verb(const struct saving *s, const char *verb, const ch
 		*next++ = "--no-report";
 		*next++ = "-o";
 		*next = path;
+	} else {
+		*next = "--all"; /* nobody can ask again */
 	}
 	return options->run_verb((char **)argv);
 }

@@ -8,6 +8,7 @@
 #include "source/eventpipe/stop_rule.h"
 #include "watch/address.h"
 #include "watch/choice.h"
+#include "watch/folder.h"
 #include "watch/trigger.h"
 
 #define MAX_WORDS 32
@@ -63,6 +64,8 @@ static void parse_value(const char *word, const char *next)
 	parse_filters(word, next);
 	error_ignore(choice_add(&choice, word, false));
 	error_ignore(trigger_parse(&(struct trigger){ 0 }, word));
+	error_ignore(folder_parse_range(word, next, (struct period){ NS_PER_S, 86400 * NS_PER_S },
+					&(struct period){ 0 }));
 	error_ignore(address_parse(word, &(struct address){ 0 }));
 	error_ignore(providers_add(&providers, word));
 	error_ignore(providers_add_profiles(&providers, word));

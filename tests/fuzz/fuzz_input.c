@@ -58,7 +58,7 @@ static void report(struct profile *profile, bool as_json)
 
 	facts_init(&facts, profile, series);
 	figures_init(&figures, profile, runtime_purpose_of, top.rows);
-	summary_print(&sheet, &figures, series, &facts, &top);
+	summary_print(&sheet, &figures, series, &facts, &top, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
 		if (!error_ignore(topic_check(topics[i], &figures)))
 			topic_print(&sheet, topics[i], &figures, &facts);
