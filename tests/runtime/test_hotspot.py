@@ -321,6 +321,18 @@ def test_classes_and_threads_churn_and_no_name_is_invented(jdk, trace, request):
     assert len(classes) >= 2
 
 
+def test_few_methods_are_unknown_while_classes_are_unloaded(jdk, profile, trace):
+    if jdk.major < 21:
+        pytest.skip("before JDK 20 the GC's clock does not show that code is still there")
+    options = ["-Xmx64m", "-Xbatch", "-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]
+    options += compile_commands("dontinline", "Churn::lane*", "Gen*::run")
+    profile("churn", options=options, samples=2500)
+    # It takes a batch of samples to see that classes are being unloaded.
+    stacks = live.stacks(trace, "--raw", "--from", "0.5s")
+    assert share(stacks, r"Gen\d{6}") > 10
+    assert share(stacks, r"\[unknown Java method\]") < 5
+
+
 def test_code_is_not_named_after_the_code_that_takes_its_place(jdk, profile, trace):
     if jdk.major < 21:
         pytest.skip("before JDK 20 a sweeper frees code, and too slowly for this")

@@ -132,16 +132,17 @@ void blobs_check(struct blobs *blobs, struct jvm *jvm, uint32_t index, uint64_t 
 	known->checked_ns = jvm->memory.since_ns;
 }
 
-bool blob_is_certain(const struct blobs *blobs, const struct jvm *jvm, const struct blob *blob,
+bool blob_is_certain(const struct blobs *blobs, struct jvm *jvm, const struct blob *blob,
 		     uint64_t time_ns)
 {
 	if (blob->found_ns <= time_ns)
 		return true;
-	if (jvm->unload_seen_ns > time_ns)
-		return false; /* code is unloaded with its class */
-	/* Before JDK 20 the sweeper took several passes to free other code. Now one GC does it. */
-	return jvm->version < 20 ||
-	       MAX(blob->previous_ns, blobs->reused_ns) + QUICK_REUSE_NS <= time_ns;
+	/* Code goes with its class. Before JDK 20 the sweeper took several passes to free any other. */
+	if (jvm->unload_seen_ns <= time_ns &&
+	    (jvm->version < 20 ||
+	     MAX(blob->previous_ns, blobs->reused_ns) + QUICK_REUSE_NS <= time_ns))
+		return true;
+	return jvm_has_freed_nothing_since(jvm, time_ns);
 }
 
 uint32_t blobs_find(struct blobs *blobs, struct jvm *jvm, uint64_t address, uint64_t time_ns)

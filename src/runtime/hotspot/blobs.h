@@ -72,5 +72,5 @@ void blobs_check(struct blobs *blobs, struct jvm *jvm, uint32_t index, uint64_t 
  * Whether @blob was already at its address at @time_ns. While the JVM frees code, a blob that is
  * new to us may have replaced another, and small methods often have the same frame layout.
  */
-bool blob_is_certain(const struct blobs *blobs, const struct jvm *jvm, const struct blob *blob,
+bool blob_is_certain(const struct blobs *blobs, struct jvm *jvm, const struct blob *blob,
 		     uint64_t time_ns);

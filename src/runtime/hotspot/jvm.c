@@ -83,7 +83,34 @@ enum jvm_state jvm_open(struct jvm *jvm, const struct loaded_binary *libjvm, cha
 		layout->security_version == VM_ABSENT ? 8 : jvm_u32(memory, layout->major_version);
 	jvm->unload_counter = find_counter(jvm, "java.cls.unloadedClasses");
 	jvm_check_unloads(jvm);
+	for (int i = 0; jvm->version >= 20 && i < JVM_COLLECTORS; i++) {
+		SCOPED(mem_drop) char *name = mem_printf("sun.gc.collector.%d.lastEntryTime", i);
+
+		jvm->gc_start_counters[i] = find_counter(jvm, name);
+	}
 	return JVM_READY;
+}
+
+bool jvm_has_freed_nothing_since(struct jvm *jvm, uint64_t time_ns)
+{
+	uint64_t last_ns = 0; /* on the JVM's clock, which runs as ours does */
+
+	for (size_t i = 0; i < JVM_COLLECTORS; i++) {
+		uint64_t start_ns = 0;
+
+		if (jvm->gc_start_counters[i] &&
+		    !process_read(jvm->memory.process, jvm->gc_start_counters[i], &start_ns,
+				  sizeof(start_ns)))
+			return false;
+		last_ns = MAX(last_ns, start_ns);
+	}
+	uint64_t now_ns = wait_now_ns();
+
+	if (!last_ns || last_ns >= now_ns)
+		return false;
+	/* That GC has begun by now. The sooner one is seen, the closer this bound gets. */
+	jvm->started_ns = MIN(jvm->started_ns ?: UINT64_MAX, now_ns - last_ns);
+	return jvm->started_ns + last_ns <= time_ns;
 }
 
 void jvm_check_unloads(struct jvm *jvm)

@@ -4,6 +4,8 @@
 #include "base/cursor.h"
 #include "runtime/hotspot/layout.h"
 
+#define JVM_COLLECTORS 3
+
 /** Set ->memory.process and zero the rest. */
 struct jvm {
 	struct jvm_memory memory;
@@ -16,6 +18,9 @@ struct jvm {
 	uint64_t collection_counter; /* used instead, once a class is seen to have been unloaded */
 	uint32_t unloads;
 	uint64_t unload_seen_ns; /* no class is known to have been unloaded after this */
+
+	uint64_t gc_start_counters[JVM_COLLECTORS]; /* their addresses; 0 for those that it lacks */
+	uint64_t started_ns; /* the JVM's clock was zero no later than this; 0 until a GC is seen */
 };
 
 enum jvm_state { JVM_READY, JVM_STARTING, JVM_UNREADABLE };
@@ -42,6 +47,12 @@ void jvm_note_unload(struct jvm *jvm);
 
 /** Bring ->unload_seen_ns up to this instant. */
 void jvm_check_unloads(struct jvm *jvm);
+
+/**
+ * Whether all code and classes that were on a stack at @time_ns are sure to be there still. From
+ * JDK 20 on, only a GC that begins later can free them.
+ */
+bool jvm_has_freed_nothing_since(struct jvm *jvm, uint64_t time_ns);
 
 /** Whether @address is that of a class, but not of an array: its constant pool leads back to it. */
 bool jvm_is_class(struct jvm *jvm, uint64_t address);

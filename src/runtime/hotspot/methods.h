@@ -44,10 +44,11 @@ const struct java_method *java_method_at(struct java_methods *methods, struct jv
  * Whether @method was at its address at @time_ns already. If classes have been unloaded since, one
  * that we had not seen before may have taken the place of another.
  */
-static inline bool java_method_is_certain(const struct java_method *method, const struct jvm *jvm,
+static inline bool java_method_is_certain(const struct java_method *method, struct jvm *jvm,
 					  uint64_t time_ns)
 {
-	return method->found_ns <= time_ns || jvm->unload_seen_ns <= time_ns;
+	return method->found_ns <= time_ns || jvm->unload_seen_ns <= time_ns ||
+	       jvm_has_freed_nothing_since(jvm, time_ns);
 }
 
 enum execution { RUNS_COMPILED, RUNS_INLINED, RUNS_INTERPRETED };
