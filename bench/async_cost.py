@@ -15,7 +15,7 @@ from dotnet_apps import Runtime
 from recordings import SIDEFLAME
 from requests_cost import judge, on_own_processor, warm_up
 from results import verdict_table
-from slowdown import Contender
+from profilers import Contender
 
 MAX_SLOWDOWN_PERCENT = 2
 

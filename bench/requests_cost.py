@@ -22,7 +22,7 @@ import store
 from dotnet_apps import Runtime
 from recordings import SIDEFLAME
 from results import Verdict, verdict_table
-from slowdown import Contender, margin_of, recording
+from profilers import Contender, margin_of, recording
 
 MAX_SLOWDOWN_PERCENT = 5
 RATE = 1000
