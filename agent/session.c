@@ -13,6 +13,7 @@
 
 #define MIN_INTERVAL_NS 100000
 #define SCAN_NS (50 * NS_PER_MS)
+#define SETTLED_SCAN_NS (250 * NS_PER_MS) /* waking costs as much as several samples */
 #define IDLE_SCAN_NS (500 * NS_PER_MS)
 
 /* However many threads there are, scans take 0.5% of a processor at most, and visits 1%. */
@@ -50,8 +51,12 @@ static void scan(uint64_t now_ns)
 	uint64_t rest_ns = SCAN_REST * (kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
 
 	scan_allowed_ns = now_ns + MIN(rest_ns, NS_PER_S);
+	uint64_t gap_ns = timer == AGENT_CTIMER && timers_are_settled(&timers, now_ns) ?
+				  SETTLED_SCAN_NS :
+				  SCAN_NS;
+
 	scan_due_ns =
-		MAX(scan_allowed_ns, now_ns + (timer == AGENT_ITIMER ? IDLE_SCAN_NS : SCAN_NS));
+		MAX(scan_allowed_ns, now_ns + (timer == AGENT_ITIMER ? IDLE_SCAN_NS : gap_ns));
 }
 
 static void visit(uint64_t now_ns)

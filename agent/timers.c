@@ -197,6 +197,11 @@ static bool seem_unchanged(const struct timers *timers, uint64_t now_ns)
 	       status.st_nlink == timers->count + 3;
 }
 
+bool timers_are_settled(const struct timers *timers, uint64_t now_ns)
+{
+	return !timers->has_changed && now_ns - timers->changed_ns >= STEADY_NS;
+}
+
 void timers_scan(struct timers *timers, uint64_t now_ns)
 {
 	size_t kept = 0, known = timers->count;
@@ -223,8 +228,10 @@ void timers_scan(struct timers *timers, uint64_t now_ns)
 		thread.is_listed = false;
 		timers->threads[kept++] = thread;
 	}
-	if (timers->count != known || kept != known)
+	if (timers->count != known || kept != known) {
+		timers->has_changed = timers->listed_ns;
 		timers->changed_ns = now_ns;
+	}
 	timers->listed_ns = now_ns;
 	timers->count = kept;
 }

@@ -27,6 +27,7 @@ struct timers {
 	size_t count, capacity, cursor;
 	size_t untimed; /* at the last scan */
 	uint64_t listed_ns, changed_ns; /* when threads were last listed, and found to differ */
+	bool has_changed; /* since the first scan */
 	long refusal; /* the last negated errno of timer_create() */
 	int pace; /* the process-wide timer, or -1 */
 };
@@ -40,6 +41,9 @@ long timers_pace(struct timers *timers);
 
 /** Give new threads their timers, and forget those that have ended. */
 void timers_scan(struct timers *timers, uint64_t now_ns);
+
+/** Whether no thread has begun or ended since the first scan, which was a while ago. */
+bool timers_are_settled(const struct timers *timers, uint64_t now_ns);
 
 /** From 0 to @limit - 1. */
 uint64_t timers_random(struct timers *timers, uint64_t limit);

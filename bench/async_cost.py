@@ -12,10 +12,10 @@ from pathlib import Path
 import dotnet_apps
 import store
 from dotnet_apps import Runtime
+from profilers import Contender
 from recordings import SIDEFLAME
 from requests_cost import judge, on_own_processor, warm_up
 from results import verdict_table
-from profilers import Contender
 
 MAX_SLOWDOWN_PERCENT = 2
 

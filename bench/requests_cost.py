@@ -20,9 +20,9 @@ import dotnet_apps
 import java_apps
 import store
 from dotnet_apps import Runtime
+from profilers import Contender, margin_of, recording
 from recordings import SIDEFLAME
 from results import Verdict, verdict_table
-from profilers import Contender, margin_of, recording
 
 MAX_SLOWDOWN_PERCENT = 5
 RATE = 1000

@@ -145,11 +145,9 @@ def main() -> int:
     verdicts: list[Verdict] = []
     for workload in profilers.workloads("Pieces", arguments.only):
         results = list(costs(workload, arguments.rates))
-        rows += [
-            [workload.name, f"`{r.contender.name}`", str(r.contender.hz)]
-            + [str(r.target), str(r.profiler), f"{r.percent:.2f}%", str(r.even)]
-            for r in results
-        ]
+        for r in results:
+            figures = r.contender.hz, r.target, r.profiler, f"{r.percent:.2f}%", r.even
+            rows.append([workload.name, f"`{r.contender.name}`", *map(str, figures)])
         verdicts += verdicts_of(workload.name, results)
     head = ["Workload", "Profiler", "Hz", "Target, µs", "Profiler, µs", "Both", "Slower work, µs"]
     print(f"{table(head, rows, 2)}\n\n{verdict_table(verdicts)}")

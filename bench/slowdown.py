@@ -34,7 +34,9 @@ class Slowdown:
 
 
 def contenders_for(workload: Workload) -> list[Contender]:
-    peer = profilers.async_profiler("itimer") if workload.name == "JVM" else profilers.dotnet_trace()
+    peer = (
+        profilers.async_profiler("itimer") if workload.name == "JVM" else profilers.dotnet_trace()
+    )
     return [ours("perf"), ours("agent"), *profilers.perf_record(), *peer]
 
 
@@ -63,8 +65,7 @@ def slowdowns(workload: Workload, rounds: int, seconds: float) -> list[Slowdown]
                 losses[contender.name].append(100 * (1 - 2 * profiled / (before + after)))
                 before = after
     return [
-        Slowdown(c, statistics.mean(losses[c.name]), margin_of(losses[c.name]))
-        for c in contenders
+        Slowdown(c, statistics.mean(losses[c.name]), margin_of(losses[c.name])) for c in contenders
     ]
 
 

@@ -74,17 +74,19 @@ static void load(struct kallsyms *kallsyms)
 	if (file)
 		setvbuf(file, block, _IOFBF, sizeof(block));
 	for (size_t hidden = 0; file && hidden < MAX_HIDDEN && fgets(line, sizeof(line), file);) {
-		uint64_t start = strtoull(line, &rest, 16);
-
-		if (strlen(rest) < 4 || !strchr("tTwW", rest[1]))
+		rest = strchr(line, ' ');
+		if (!rest || strnlen(rest, 4) < 4 || !strchr("tTwW", rest[1]))
 			continue;
 		rest += 3;
+		/* Padding before each function has a name of its own. */
+		if (text_starts_with(rest, "__pfx_") || text_starts_with(rest, "__cfi_"))
+			continue;
+		uint64_t start = strtoull(line, NULL, 16);
 		const char *name = strsep(&rest, "\t\n");
 		const char *owner = rest && *rest == '[' ? text_trim(rest) : "[kernel]";
 
 		hidden = start ? 0 : hidden + 1;
-		/* Padding before each function has a name of its own. */
-		if (!start || text_starts_with(name, "__pfx_") || text_starts_with(name, "__cfi_"))
+		if (!start)
 			continue;
 		if (strcmp(kallsyms->names.data + module, owner) != 0)
 			module = add_name(kallsyms, owner);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_LINKS_READ 30000 /* about 0.1 s */
@@ -23,6 +24,13 @@ DIR *descriptors_open(const struct target *target)
 	if (list)
 		fd_take(&fd);
 	return list;
+}
+
+uint64_t descriptors_total(DIR *list)
+{
+	struct stat status;
+
+	return fstat(dirfd(list), &status) ? 0 : (uint64_t)status.st_size;
 }
 
 struct descriptor_counts descriptors_count(DIR *list)

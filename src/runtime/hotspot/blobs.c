@@ -137,7 +137,8 @@ bool blob_is_certain(const struct blobs *blobs, struct jvm *jvm, const struct bl
 {
 	if (blob->found_ns <= time_ns)
 		return true;
-	/* Code goes with its class. Before JDK 20 the sweeper took several passes to free any other. */
+	/* Code goes with its class. Before JDK 20 the sweeper took several passes to free any
+	 * other. */
 	if (jvm->unload_seen_ns <= time_ns &&
 	    (jvm->version < 20 ||
 	     MAX(blob->previous_ns, blobs->reused_ns) + QUICK_REUSE_NS <= time_ns))

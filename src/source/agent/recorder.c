@@ -16,10 +16,11 @@
 
 /* A signal handler cannot wake us cheaply, so the ring is emptied well before it can be full. */
 #define MIN_TICK_NS (2 * NS_PER_MS)
-#define MAX_TICK_NS (100 * NS_PER_MS)
+#define MAX_TICK_NS (250 * NS_PER_MS)
 #define MAX_HOOKS_TICK_NS (25 * NS_PER_MS) /* allocations come in bursts */
 #define FREES_NS (100 * NS_PER_MS)
 #define SEGMENTS_SLOWNESS 5 /* see segments.h */
+#define SEGMENTS_TICK_NS (500 * NS_PER_MS)
 #define BYTES_PER_TICK (AGENT_RING_SIZE / 8.0)
 
 /* Nothing tells of new code. Reading the mappings locks them, so it is rationed. */
@@ -366,8 +367,9 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	}
 	uint64_t size = take_records(r, now_ns);
 	double fitting_ns = (double)(now_ns - r->drained_ns) / (double)(size + 1) * BYTES_PER_TICK;
-	uint64_t longest_ns =
-		MIN(2 * r->tick_ns, r->blocks ? MAX_HOOKS_TICK_NS : slowed(r, MAX_TICK_NS));
+	uint64_t longest_ns = MIN(2 * r->tick_ns, r->blocks		   ? MAX_HOOKS_TICK_NS :
+						  run->recording->segments ? SEGMENTS_TICK_NS :
+									     MAX_TICK_NS);
 
 	if (r->blocks && now_ns >= r->frees_due_ns)
 		take_frees(r, now_ns);

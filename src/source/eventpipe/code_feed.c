@@ -14,6 +14,16 @@
 /* A step that makes progress may take this many time-outs. */
 #define MAX_TIMEOUTS 12
 
+/* The runtime writes each block in several pieces, and each would wake us. A socket holds 200 KiB.
+ */
+#define BUSY_BYTES (32 * KIB)
+#define BUSY_NS NS_PER_S
+
+#define QUIET_NS (500 * NS_PER_MS)
+
+/* Older runtimes are not trusted with a stream that closes while they stop its session. */
+#define FIRST_TO_LEAVE_EARLY 8
+
 /* Limits on method-load events. */
 #define MAX_SIGHTINGS 8000000
 #define MAX_NAME_BYTES (1024 * MIB)
@@ -25,6 +35,7 @@ static void take_block(void *context, struct eventpipe_session *session,
 
 	if ((wait_now_ns() - session->started_ns) / feed->client.timeout_ns < MAX_TIMEOUTS)
 		client_extend(session);
+	feed->batch_bytes += block->size;
 	if (block->kind != NETTRACE_EVENTS)
 		return;
 	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
@@ -93,7 +104,7 @@ void code_feed_destroy(struct code_feed *feed)
 
 static struct error *start(struct code_feed *feed)
 {
-	SCOPED(providers_deinit) struct providers loads = { 0 };
+	SCOPED(providers_deinit) struct providers loads = { .omits_stacks = true };
 
 	/* Once begun it takes no more memory, and names matter most just before a kill for memory.
 	 */
@@ -112,7 +123,10 @@ static struct error *advance(struct code_feed *feed)
 
 	if (feed->state == FEED_CONNECTING)
 		TRY(start(feed));
+	feed->batch_bytes = 0;
 	TRY(client_receive(&feed->client));
+	if (feed->batch_bytes >= BUSY_BYTES)
+		feed->busy_ns = wait_now_ns();
 	if (feed->code.methods.code.ranges.count > MAX_SIGHTINGS ||
 	    feed->name_bytes > MAX_NAME_BYTES)
 		return error_create(ERROR_FAILED, "it told of more than the limit of 8 million "
@@ -122,6 +136,17 @@ static struct error *advance(struct code_feed *feed)
 	else if (feed->has_loaded || wait_now_ns() - rundown->started_ns >= STARTUP_NS)
 		return client_stop_next(&feed->client);
 	return NULL;
+}
+
+void code_feed_watch(const struct code_feed *feed, poll_list *fds)
+{
+	const struct eventpipe_session *names = &feed->client.sessions[SESSION_NAMES];
+
+	if (feed->state == FEED_LIVE && names->is_open && !names->is_stopping &&
+	    wait_now_ns() - feed->busy_ns >= BUSY_NS)
+		VEC_PUSH(fds, (struct pollfd){ names->stream, POLLRDHUP, 0 });
+	else
+		client_watch(&feed->client, fds);
 }
 
 void code_feed_advance(struct code_feed *feed)
@@ -149,4 +174,21 @@ void code_feed_stop(struct code_feed *feed)
 
 	if (err)
 		end(feed, err);
+}
+
+bool code_feed_is_quiet(const struct code_feed *feed)
+{
+	return feed->state == FEED_LIVE && feed->client.greeting.major >= FIRST_TO_LEAVE_EARLY &&
+	       !feed->code.unloaded_pages.keys.count &&
+	       wait_now_ns() - feed->client.sessions[SESSION_NAMES].heard_ns >= QUIET_NS;
+}
+
+void code_feed_leave(struct code_feed *feed)
+{
+	code_feed_stop(feed);
+	if (feed->state == FEED_ENDED)
+		return;
+	/* The runtime has the request. A guard that stayed for the answer would outlive us. */
+	guard_forget(&feed->client.guard, SESSION_NAMES);
+	end(feed, NULL);
 }

@@ -21,6 +21,7 @@ struct code_feed {
 	struct eventpipe_client client;
 	struct type_namer *types;
 	uint64_t name_bytes;
+	uint64_t batch_bytes, busy_ns; /* of this advance; the last time that those were many */
 	bool has_loaded; /* the runtime has begun to run code */
 };
 
@@ -32,8 +33,17 @@ struct code_feed *code_feed_create(const struct target *target,
 /** Accepts NULL. */
 void code_feed_destroy(struct code_feed *feed);
 
+/** Append what must be taken at once. A trickle of events waits for the caller's next tick. */
+void code_feed_watch(const struct code_feed *feed, poll_list *fds);
+
 /** Take what has arrived. It waits only for the answers that start the sessions. */
 void code_feed_advance(struct code_feed *feed);
 
 /** Ask for the last events. Go on advancing until the state is FEED_ENDED. */
 void code_feed_stop(struct code_feed *feed);
+
+/** Whether the runtime has unloaded no code at all, and has loaded none of late. */
+bool code_feed_is_quiet(const struct code_feed *feed);
+
+/** End a quiet feed at once, without its last events. */
+void code_feed_leave(struct code_feed *feed);

@@ -13,6 +13,11 @@
 #define STAT_MAJOR_FAULTS 12
 #define MAX_PROCESSORS 8192
 
+/* While the number of descriptors stays the same, sockets are counted seldom, once they have a
+ * trend. */
+#define FIRST_COUNTS 4
+#define RECOUNT_NS (30 * NS_PER_S)
+
 enum slow_part { PART_DESCRIPTORS, PART_WAITS, PART_RUNTIME, SLOW_PARTS };
 
 struct thread_waits {
@@ -33,6 +38,7 @@ struct metric_source {
 	struct cgroup_state state;
 	uint64_t first_oom_kills;
 	DIR *descriptors; /* NULL if we may not list them */
+	uint64_t descriptor_reads;
 	struct thread_waits waits, new_waits;
 	double queued_ns;
 	struct runtime_totals runtime;
@@ -109,6 +115,14 @@ static void read_descriptors(struct metric_source *s, double *totals)
 {
 	if (!s->descriptors)
 		return;
+	double total = (double)descriptors_total(s->descriptors);
+
+	if (s->effort != METRICS_THOROUGH && ++s->descriptor_reads > FIRST_COUNTS && total &&
+	    total == s->last[METRIC_DESCRIPTORS].total &&
+	    wait_now_ns() - s->last[METRIC_SOCKETS].time_ns < RECOUNT_NS) {
+		totals[METRIC_DESCRIPTORS] = total;
+		return;
+	}
 	struct descriptor_counts counts = descriptors_count(s->descriptors);
 
 	/* A process that is ending has closed them all. */

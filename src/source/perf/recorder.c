@@ -14,8 +14,11 @@
 #define QUICK_TICK_NS (20 * NS_PER_MS)
 #define EARLY_NS (200 * NS_PER_MS)
 
-/* The sampler wakes us this often anyway, unless it makes segments. */
+/* A ring that fills faster wakes us by itself, as do all of a recording in segments. */
 #define MIN_FILL_NS (100 * NS_PER_MS)
+
+/* Events are tuned each second, and sooner when switches are being lost. */
+#define MIN_TUNING_NS (100 * NS_PER_MS)
 
 /* Page faults and the like come in bursts, which a slower rate would blur. */
 #define EVENT_INTERVAL_NS (NS_PER_S / 999)
@@ -31,7 +34,7 @@ struct recorder {
 	struct perf_source sources[PERF_SOURCES];
 	struct perf_tuning tunings[PERF_SOURCES];
 	struct perf_reader reader;
-	uint64_t told_throttlings;
+	uint64_t told_throttlings, tuned_ns;
 };
 
 static void deinit(struct sampling_run *run)
@@ -114,8 +117,9 @@ static struct error *start(struct recorder *r)
 	TRY(perf_source_open(&r->sources[SOURCE_CPU]));
 	if (perf_follows_waits(r->run.recording))
 		TRY(perf_source_open(&r->sources[SOURCE_SWITCHES]));
-	/* Later, the rings would fill meanwhile. */
-	if (r->sources[SOURCE_CPU].with_kernel)
+	/* Later, the rings would fill meanwhile. A target's runtime is asked for its names first.
+	 */
+	if (!r->run.target && r->sources[SOURCE_CPU].with_kernel)
 		kallsyms_load(r->run.sampler.library.unwinding.kernel);
 	TRY(sampling_run_attach(&r->run));
 	TRY(start_sampling(r));
@@ -141,25 +145,28 @@ static void tell_throttling(struct recorder *r, uint64_t time_ns)
 	r->told_throttlings = r->reader.throttlings;
 }
 
-static void check(struct sampling_run *run, uint64_t now_ns)
+static void tune(struct recorder *r, uint64_t now_ns)
 {
-	struct recorder *r = (struct recorder *)run;
 	struct copy_stats *stats[PERF_SOURCES] = { &r->run.sampler.running,
 						   &r->run.sampler.waiting };
 	struct perf_source *switches = &r->sources[SOURCE_SWITCHES];
-	uint64_t period = switches->period;
+	uint64_t elapsed_ns = now_ns - MAX(r->tuned_ns, r->run.feed.start_ns);
 
+	if (elapsed_ns < MIN_TUNING_NS)
+		return;
 	/* News of mappings may have been among what was lost. */
 	if (r->sources[SOURCE_CPU].lost > r->tunings[SOURCE_CPU].lost)
-		sampling_run_read_maps(run);
-	switches->period =
-		perf_tune_switches(period, r->reader.switches, now_ns - r->run.checked_ns);
+		sampling_run_read_maps(&r->run);
+	bool has_new_period = perf_tune_switches(&r->tunings[SOURCE_SWITCHES], switches,
+						 r->reader.switches, elapsed_ns);
+
 	r->reader.switches = 0;
+	r->tuned_ns = now_ns;
 	for (size_t i = 0; i < PERF_SOURCES; i++) {
 		struct perf_source *source = &r->sources[i];
 
 		if (source->rings.count && (perf_tune_copies(&r->tunings[i], source, stats[i]) ||
-					    (source == switches && period != source->period)))
+					    (source == switches && has_new_period)))
 			error_ignore(attach(r, source));
 	}
 	if (switches->period > 1)
@@ -167,9 +174,16 @@ static void check(struct sampling_run *run, uint64_t now_ns)
 			&r->run.sampler.gaps, &r->run.sampler.file,
 			"threads switch so often that only some waits have their own stack; a short "
 			"wait is shown at the stack of an earlier one");
+	r->reader.forget_ns = wait_now_ns();
+}
+
+static void check(struct sampling_run *run, uint64_t now_ns)
+{
+	struct recorder *r = (struct recorder *)run;
+
+	tune(r, now_ns);
 	if (r->reader.throttlings > r->told_throttlings)
 		tell_throttling(r, 0);
-	r->reader.forget_ns = wait_now_ns();
 }
 
 static bool drain(struct sampling_run *run, uint64_t now_ns)
@@ -178,6 +192,8 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	pid_t mono = mono_launch_take(&r->mono);
 
 	perf_reader_drain(&r->reader, now_ns);
+	if (r->sources[SOURCE_SWITCHES].lost > r->tunings[SOURCE_SWITCHES].lost)
+		tune(r, now_ns);
 	if (may_widen(r) &&
 	    perf_churn_is_high(&r->churn, r->reader.endings, r->reader.samples, now_ns))
 		widen(r);
@@ -252,6 +268,7 @@ struct error *perf_open_feed(const struct request *request, bool with_kernel,
 	};
 	fd_raise_limit();
 	sampling_run_init(&r->run, request, &source, target ?: self);
+	r->run.sampler.has_kernel_frames = with_kernel;
 	r->run.sampler.lacks_kernel = !with_kernel;
 	*feed_out = &r->run.feed;
 	return start(r);

@@ -9,6 +9,8 @@
 
 /* Each costs the target some microseconds. */
 #define MAX_SWITCH_STACKS_PER_SECOND 4000
+#define MAX_OVERFLOWS 3
+#define RECORDS_PER_SWITCH 2 /* out and in */
 
 /* A thread takes half an interval with it, on average, so one in 10 samples is a loss of 5%. */
 #define SAMPLES_PER_ENDING 10
@@ -37,12 +39,20 @@ bool perf_tune_copies(struct perf_tuning *tuning, struct perf_source *source,
 	return true;
 }
 
-uint64_t perf_tune_switches(uint64_t period, uint64_t count, uint64_t elapsed_ns)
+bool perf_tune_switches(struct perf_tuning *tuning, struct perf_source *source, uint64_t count,
+			uint64_t elapsed_ns)
 {
-	/* Odd, since threads often take turns between two places. */
-	uint64_t wanted = (count * NS_PER_S / elapsed_ns / MAX_SWITCH_STACKS_PER_SECOND) | 1;
+	uint64_t lost = source->lost - tuning->lost, period = source->period;
 
-	return wanted > 2 * period || 4 * wanted < period || wanted == 1 ? wanted : period;
+	/* Stacks are what fills the ring, and a lost switch is worse than a reused stack. */
+	tuning->overflows = MIN(tuning->overflows + (lost > 0), MAX_OVERFLOWS);
+	uint64_t rate = (count + lost / RECORDS_PER_SWITCH) * NS_PER_S / elapsed_ns;
+	/* Odd, since threads often take turns between two places. */
+	uint64_t wanted = (rate / (MAX_SWITCH_STACKS_PER_SECOND >> tuning->overflows)) | 1;
+
+	if (wanted > 2 * period || 4 * wanted < period || wanted == 1)
+		source->period = wanted;
+	return source->period != period;
 }
 
 bool perf_churn_is_high(struct perf_churn *churn, uint64_t endings, uint64_t samples,

@@ -9,14 +9,19 @@
 struct perf_tuning {
 	uint64_t lost; /* by the source, when it was last looked at */
 	bool has_grown;
+	unsigned overflows; /* of a ring of switches, since each lowers the rate of stacks */
 };
 
 /** Choose ->copy_size of @source. If that changes, empty @stats and return true. */
 bool perf_tune_copies(struct perf_tuning *tuning, struct perf_source *source,
 		      struct copy_stats *stats);
 
-/** How many switches there should be to each stack, now that @count came in @elapsed_ns. */
-uint64_t perf_tune_switches(uint64_t period, uint64_t count, uint64_t elapsed_ns);
+/**
+ * Choose how many switches there are to each stack, now that @count were read in @elapsed_ns.
+ * Returns whether that has changed. Call it before perf_tune_copies().
+ */
+bool perf_tune_switches(struct perf_tuning *tuning, struct perf_source *source, uint64_t count,
+			uint64_t elapsed_ns);
 
 /** How often threads end, against how much is sampled. All zeroes is a start. */
 struct perf_churn {

@@ -1,8 +1,8 @@
 /*
  * sampler.h: from the captures of an engine to a recording.
  *
- * News is given in order of time. It waits in a queue until the runtimes have told of the code that
- * it may point to; then its stack is walked, named and written.
+ * Events are given in order of time. Each waits in a queue until the runtimes have told of the code
+ * that it may point to; then its stack is walked, named and written.
  */
 #pragma once
 
@@ -28,6 +28,7 @@ struct sampler {
 	struct wait_looks *looks; /* may be NULL */
 	struct copy_stats running, waiting;
 
+	bool has_kernel_frames;
 	bool lacks_kernel; /* time in the kernel is not sampled */
 
 	/* For an engine that is not told of mappings: look for new ones, as of @time_ns. */
@@ -40,6 +41,7 @@ struct sampler {
 	struct v6_header header;
 	const char *engine;
 	uint64_t written_ns, review_due_ns, missed_due_ns;
+	uint64_t changes, changed_ns; /* a count of threads and frames, and when it last moved */
 	uint64_t cut_ns; /* see segments.h */
 	struct buffer scratch;
 };
@@ -91,7 +93,7 @@ void sampler_find_sleepers(struct sampler *sampler, uint64_t time_ns);
 /** Append what the sampler waits for. Returns the time by which it wants to advance anyway. */
 uint64_t sampler_watch(struct sampler *sampler, poll_list *fds);
 
-/** All news up to @now_ns has been given: write what is ready. */
+/** All events up to @now_ns have been given: write what is ready. */
 MUST_CHECK struct error *sampler_advance(struct sampler *sampler, uint64_t now_ns);
 
 /** Write all the rest, as of @end_ns. The file may still be added to. */
