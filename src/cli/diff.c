@@ -279,6 +279,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 			&diff.analysis,
 			"cpu (default), wall, alloc, lock, exception, page-faults, cycles..."),
 		ANALYSIS_FILTER_OPTIONS(&diff.analysis),
+		ANALYSIS_LEAK_OPTION(&diff.analysis),
 		ANALYSIS_RAW_OPTION(&diff.analysis),
 		ANALYSIS_STRICT_OPTION(&diff.analysis),
 		ANALYSIS_ARGUMENTS_OPTION(&diff.analysis),

@@ -87,6 +87,17 @@ def test_every_allocator_of_a_library_that_is_loaded_late(newest_runtime, alloca
     assert not bytes_under(trace, "frees", "--leak")
 
 
+def test_diff_compares_only_what_leaked(newest_runtime, allocators, tmp_path):
+    with start(newest_runtime, "NativeLeak", allocators) as app:
+        commands = "await_hooks", "frees", "leaks"
+        traces = [record_while(app, tmp_path / f"{i}.nettrace", commands, *NATIVEMEM) for i in "ab"]
+    everything, leaked = tmp_path / "all.svg", tmp_path / "leaked.svg"
+    run("diff", *traces, *NATIVEMEM, "-o", everything)
+    run("diff", *traces, "--leak", "-o", leaked)
+    assert ">frees" in everything.read_text()
+    assert ">leaks" in leaked.read_text() and ">frees" not in leaked.read_text()
+
+
 def test_hooks_leave_when_sideflame_is_killed(newest_runtime, allocators, tmp_path):
     """Meanwhile one thread allocates flat out, and another loads and unloads a library."""
     env = {"RELOADED": shutil.copy(allocators, tmp_path / "reloaded.so")}
