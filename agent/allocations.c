@@ -26,9 +26,10 @@
 /*
  * The interval between samples is 2^shift bytes. It doubles when a tick's samples have cost too
  * much, and halves after a quiet tick. A sample costs 1, and more for a deep stack. A tick's budget
- * is 1 for each millisecond of CPU time in the last, so that a throttled process pays less.
+ * follows the CPU time in the last, so that a throttled process pays less.
  */
 #define TICK_NS (50 * NS_PER_MS)
+#define CPU_NS_PER_COST (4 * NS_PER_MS)
 #define MIN_BUDGET 12U
 #define MAX_BUDGET 48U
 #define COST_PER_DOUBLING 8
@@ -45,6 +46,7 @@
 #define SCAN_REST 400
 
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+#define MULTIPLIER 0xf1357aea2e62a9c5ULL /* of a generator, whose state is odd */
 #define GENERATOR_BITS 7
 
 struct caller {
@@ -82,13 +84,13 @@ static inline uint64_t draw(size_t size)
 {
 	unsigned bits = LOAD(shift);
 
-	if (!bits)
+	if (__builtin_expect(!bits, 0))
 		return 0;
 	size_t own = machine_control_block() * GOLDEN_RATIO >> (64 - GENERATOR_BITS);
-	uint64_t random = LOAD(generators[own].state) * 6364136223846793005 + 1442695040888963407;
+	uint64_t random = LOAD(generators[own].state) * MULTIPLIER;
 
 	STORE(generators[own].state, random);
-	return __builtin_expect(size > random >> (64 - bits), 0) ? MAX(size, 1ULL << bits) : 0;
+	return __builtin_expect(size > random >> (-bits & 63), 0) ? MAX(size, 1ULL << bits) : 0;
 }
 
 static inline size_t bucket_of(uint64_t address)
@@ -122,15 +124,22 @@ static bool release(struct agent_blocks *table, size_t first, size_t end, uint64
 	return has_found;
 }
 
+static inline bool may_be_sampled(const void *block)
+{
+	const struct agent_blocks *table = LOAD(blocks);
+
+	return __builtin_expect(!!table, 1) &&
+	       __builtin_expect(LOAD(table->counts[bucket_of((uint64_t)block)]), 0);
+}
+
 /* This comes before the real call, after which another thread may get the same address. */
-static inline void forget_block(void *block)
+static void forget_block(void *block)
 {
 	struct agent_blocks *table = LOAD(blocks);
-	size_t bucket = bucket_of((uint64_t)block);
+	size_t first = bucket_of((uint64_t)block) * AGENT_BUCKET_SIZE;
 
-	if (table && __builtin_expect(LOAD(table->counts[bucket]), 0))
-		release(table, bucket * AGENT_BUCKET_SIZE, (bucket + 1) * AGENT_BUCKET_SIZE,
-			(uint64_t)block, 1);
+	if (table)
+		release(table, first, first + AGENT_BUCKET_SIZE, (uint64_t)block, 1);
 }
 
 static bool forget_mappings(void *start, size_t size)
@@ -207,46 +216,41 @@ static __attribute__((noinline, cold)) void sample(enum agent_function function,
 
 // NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): a size of 0 is the caller's business
 
-/* Unless it is sampled, @call is a jump. */
-#define RETURN_SAMPLED(function, size, call) \
-	uint64_t weight = draw(size); \
+/*
+ * A hook ends in a jump, to the real function or to one that samples the call. So it needs no frame,
+ * and the latter's caller is the program.
+ */
+#define SAMPLING_HOOK(hook, name, function, size, arguments, ...) \
+	static __attribute__((noinline)) void *sample_##name(__VA_ARGS__, uint64_t weight) \
+	{ \
+		void *result = name arguments; \
 \
-	if (!weight) \
-		return call; \
-	void *result = call; \
+		sample(function, result, weight, CALLER); \
+		return result; \
+	} \
 \
-	sample(function, result, weight, CALLER); \
-	return result
+	static void *hook(__VA_ARGS__) \
+	{ \
+		uint64_t weight = draw(size); \
+\
+		return weight ? sample_##name(LIST arguments, weight) : name arguments; \
+	}
+#define LIST(...) __VA_ARGS__
 
-static void *hook_malloc(size_t size)
-{
-	RETURN_SAMPLED(AGENT_MALLOC, size, malloc(size));
-}
-
-static void *hook_calloc(size_t count, size_t size)
-{
-	RETURN_SAMPLED(AGENT_CALLOC, count * size, calloc(count, size));
-}
+/* clang-format off */
+SAMPLING_HOOK(hook_malloc, malloc, AGENT_MALLOC, size, (size), size_t size)
+SAMPLING_HOOK(hook_calloc, calloc, AGENT_CALLOC, count * size, (count, size), size_t count, size_t size)
+SAMPLING_HOOK(reallocate, realloc, AGENT_REALLOC, size, (block, size), void *block, size_t size)
+SAMPLING_HOOK(hook_aligned_alloc, aligned_alloc, AGENT_ALIGNED_ALLOC, size, (unit, size), size_t unit, size_t size)
+SAMPLING_HOOK(hook_memalign, memalign, AGENT_MEMALIGN, size, (unit, size), size_t unit, size_t size)
+SAMPLING_HOOK(hook_valloc, valloc, AGENT_VALLOC, size, (size), size_t size)
+/* clang-format on */
 
 static void *hook_realloc(void *block, size_t size)
 {
-	forget_block(block);
-	RETURN_SAMPLED(AGENT_REALLOC, size, realloc(block, size));
-}
-
-static void *hook_aligned_alloc(size_t alignment, size_t size)
-{
-	RETURN_SAMPLED(AGENT_ALIGNED_ALLOC, size, aligned_alloc(alignment, size));
-}
-
-static void *hook_memalign(size_t alignment, size_t size)
-{
-	RETURN_SAMPLED(AGENT_MEMALIGN, size, memalign(alignment, size));
-}
-
-static void *hook_valloc(size_t size)
-{
-	RETURN_SAMPLED(AGENT_VALLOC, size, valloc(size));
+	if (may_be_sampled(block))
+		forget_block(block);
+	return reallocate(block, size);
 }
 
 static int hook_posix_memalign(void **block_out, size_t alignment, size_t size)
@@ -261,10 +265,18 @@ static int hook_posix_memalign(void **block_out, size_t alignment, size_t size)
 
 // NOLINTEND(clang-analyzer-optin.portability.UnixAPI)
 
-static void hook_free(void *block)
+static __attribute__((noinline)) void forget_and_free(void *block)
 {
 	forget_block(block);
 	free(block);
+}
+
+static void hook_free(void *block)
+{
+	if (may_be_sampled(block))
+		forget_and_free(block);
+	else
+		free(block);
 }
 
 /* A mapping is known by its middle, which is still there when its ends have been trimmed. */
@@ -334,7 +346,7 @@ struct agent_reply allocations_begin(int fd, uint64_t page_size)
 	if (result)
 		return (struct agent_reply){ AGENT_NO_RING, (uint32_t)-result };
 	for (size_t i = 0; i < 1 << GENERATOR_BITS; i++)
-		generators[i].state = (now_ns + i) * GOLDEN_RATIO;
+		generators[i].state = (now_ns + i) * GOLDEN_RATIO | 1;
 	imports.page_size = page_size;
 	owner = KERNEL(getpid);
 	spent = 0;
@@ -370,7 +382,7 @@ uint64_t allocations_work(uint64_t now_ns)
 			!capture_is_crowded();
 	uint64_t cpu_ns = kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 
-	STORE(budget, MAX(MIN((cpu_ns - process_cpu_ns) / NS_PER_MS, MAX_BUDGET), MIN_BUDGET));
+	STORE(budget, MAX(MIN((cpu_ns - process_cpu_ns) / CPU_NS_PER_COST, MAX_BUDGET), MIN_BUDGET));
 	process_cpu_ns = cpu_ns;
 	change_shift(bits, MAX(bits - is_quiet, least));
 	if (now_ns >= scan_due_ns)

@@ -21,7 +21,7 @@ if has_agents
     'timers.c',
     name_prefix: '',
     gnu_symbol_visibility: 'hidden',
-    c_args: ['-O2', '-fno-sanitize=all', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', guest_arguments],
+    c_args: ['-O2', '-fno-plt', '-fno-sanitize=all', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', guest_arguments],
     link_args: [
       '-nostdlib',
       '-Wl,--strip-debug',
