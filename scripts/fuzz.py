@@ -42,6 +42,7 @@ def fuzz(name: str, options: list[str]) -> bool:
             started = [
                 dotnet_apps.start(runtime, "Hoard", 10, *leaks),
                 dotnet_apps.start(runtime, "Knot", "cycle", "writer", "awaits"),
+                dotnet_apps.start(runtime, "Frames", "handlers"),
             ]
             envs = [{**env, "FUZZ_DOTNET": str(apps.enter_context(app).pid)} for app in started]
         command = [program, corpus, *defaults, *options]

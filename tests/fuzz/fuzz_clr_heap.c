@@ -123,7 +123,7 @@ static size_t walk(void)
 	VEC_EACH (region, &walker.regions.list)
 		if (!heap_walker_add_region(&walker, region, NULL))
 			return 0;
-	heap_walker_finish(&walker);
+	heap_walker_finish(&walker); /* which decodes the stacks */
 	return error_ignore(heap_seal(graph)) ? 0 : graph->count;
 }
 

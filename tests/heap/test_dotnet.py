@@ -35,7 +35,7 @@ PATHS = {
     "threadstatic": r"^thread static Shop\.Store\.PerThread .*List<Session>",
     "struct": r"^static Shop\.Store\.Shelf .*Shop\.Shelf.*Sessions",
     "generic": r"^static Shop\.Pool<Session>\.Idle .*ConcurrentQueue<Session>",
-    "stack": r"thread \d+.*List<Session>",
+    "stack": r"^stack of thread \d+.*List<Session>",
     "handle": r"strong.*List<Session>",
     "dependent": r"Shop\.Session\[\]",
     "plugin": r"^static Shop\.Store\.Plugin .*LoaderAllocator",
@@ -52,7 +52,7 @@ STRIPPED_PATHS = {
     "timer": PATHS["timer"],
     "finalizer": PATHS["finalizer"],
     "threadstatic": r"^thread static .*List<Session>",
-    "stack": r"thread.*List<Session>",
+    "stack": r"^possibly stale slot on the stack of .*List<Session>",
 }
 
 
@@ -128,23 +128,75 @@ GCS = {
 }
 
 
+def assert_same_as_clrmd(app, clrmd, has_dropped_arguments=False):
+    """Returns our counts."""
+    ours = heap(app, "--max-pause", "30s", "--type", "*")
+    (theirs,) = clrmd(str(app.pid))
+    mine = {row["name"]: [row["count"], row["bytes"]] for row in ours["types"]}
+    alike = theirs.keys() & mine.keys()
+    assert len(alike) > 40
+    assert {name: mine[name] for name in alike} == {name: theirs[name] for name in alike}
+    assert not [row["path"] for row in ours["holders"] if "stale" in row["path"][0]]
+    # The GC has two kinds of roots that ClrMD lacks: Main's arguments, which the runtime's native
+    # code holds, and the arrays in which .NET 9 and later keep each thread's statics.
+    arrays = [row for row in ours["holders"] if row["path"] == ["thread static field", "object[]"]]
+    extra = has_dropped_arguments + sum(row["count"] for row in arrays)
+    assert ours["objects"] - extra == sum(count for count, _ in theirs.values())
+    return counts(ours)
+
+
 @pytest.mark.parametrize("gc", GCS)
 def test_counts_equal_those_of_clrmd(readable, clrmd, gc):
     ways = [*PATHS, "pinned", "chain", "weak"]
     env = {**GCS[gc], "DOTNET_TieredCompilation": "0"}
     with harness.start(readable, "Hoard", 1000, *ways, env=env) as app:
         tell(app, "", "alive")
-        ours = heap(app)
-        (theirs,) = clrmd(str(app.pid))
+        wait_until(lambda: not running_threads(app.pid), "all threads sleep")
+        found = assert_same_as_clrmd(app, clrmd, has_dropped_arguments=True)
     # Each way has its own sessions. Those of the weak reference are garbage.
-    assert counts(ours)[SESSION] == theirs[SESSION][0] == 1000 * (len(PATHS) - 1)
-    mine = {row["name"]: [row["count"], row["bytes"]] for row in ours["types"]}
-    # A stale word on Main's stack keeps one Action, with its closure and arguments.
-    alike = (theirs.keys() & mine.keys()) - {"System.Action"}
-    assert len(alike) > 50
-    assert {name: mine[name] for name in alike} == {name: theirs[name] for name in alike}
-    # ClrMD also misses the arrays in which .NET 9 and later keep each thread's statics.
-    assert 0 <= ours["objects"] - sum(count for count, _ in theirs.values()) <= 24
+    assert found[SESSION] == 1000 * (len(PATHS) - 1)
+
+
+HELD = "Local Interior InStruct BesideStackalloc InFinally AboveConstructor InLongLoop InLibrary"
+PARKED = {f"Held.{name}": 1 for name in [*HELD.split(), "Waited"]} | {"Held.Recursive": 100}
+CODE = {
+    "tiered": {},
+    "optimized": {"DOTNET_TieredCompilation": "0"},
+    "all jitted": {"DOTNET_TieredCompilation": "0", "DOTNET_ReadyToRun": "0"},
+}
+
+
+def running_threads(pid):
+    count = 0
+    for path in Path(f"/proc/{pid}/task").glob("*/status"):
+        with contextlib.suppress(OSError):
+            count += "(sleeping)" not in path.read_text()
+    return count
+
+
+def held(found):
+    return {name: count for name, count in found.items() if re.match(r"Held\.|Dead$", name)}
+
+
+@pytest.mark.parametrize("code", CODE)
+def test_stack_roots_equal_those_of_clrmd(readable, clrmd, code):
+    with harness.start(readable, "Frames", env=CODE[code]) as app:
+        tell(app, "", "alive")
+        wait_until(lambda: not running_threads(app.pid), "all threads sleep")
+        assert held(assert_same_as_clrmd(app, clrmd)) == PARKED
+
+
+@pytest.mark.parametrize("code", CODE)
+def test_a_stale_slot_keeps_nothing_while_handlers_and_running_code_do(readable, code):
+    others = {f"Held.{name}": 1 for name in ("InCatch", "AboveFilter", "Running")}
+    with harness.start(readable, "Frames", "handlers", "running", env=CODE[code]) as app:
+        tell(app, "", "alive")
+        wait_until(lambda: running_threads(app.pid) <= 1, "the other threads sleep")
+        for _ in range(5):
+            found = heap(app, "--max-pause", "30s", "--type", "*")
+            assert held(counts(found)) == PARKED | others
+            doubted = {row["name"] for row in found["holders"] if "stale" in row["path"][0]}
+            assert not doubted & (PARKED.keys() | {"Held.InCatch", "Held.AboveFilter"})
 
 
 @pytest.mark.parametrize("gc", GCS)

@@ -10,7 +10,6 @@
 #define MAX_SECTIONS 16
 #define METADATA_HEADERS_SIZE (4 * KIB)
 #define NO_FRAME UINT64_MAX
-#define FRAME_CALL_SITE 24 /* in that of a P/Invoke: the stack pointer of its managed caller */
 #define MAX_FRAME_SIZE (64 * KIB)
 
 /* The table of globals for the debugger, g_dacTable, and the places that .NET 8 has in it. */
@@ -54,6 +53,8 @@ static const struct {
 	ROW(module_allocator, "Module.LoaderAllocator", 248),
 	ROW(module_statics, "", 1224),
 	ROW(allocator_handle, "LoaderAllocator.ObjectHandle", 0),
+	ROW(pinvoke_sp, "InlinedCallFrame.CallSiteSP", 32, 24),
+	ROW(helper_classes, "", 128 * 8, 131 * 8),
 };
 
 /* What has been the same in every version, so that the code has it built in. */
@@ -84,7 +85,6 @@ static const struct {
 	{ "RuntimeThreadLocals.AllocContext", 0 },
 	{ "GCAllocContext.Pointer", 0 },
 	{ "GCAllocContext.Limit", 8 },
-	{ "InlinedCallFrame.CallSiteSP", 24 },
 	{ "ArrayListBase.FirstBlock", 8 },
 	{ "ArrayListBlock.ArrayStart", 16 },
 	{ "ModuleLookupMap.TableData", 8 },
@@ -125,7 +125,7 @@ uint64_t coreclr_managed_low(const struct coreclr *clr, uint64_t thread, uint64_
 		return 0;
 	if (frame == NO_FRAME)
 		return stack_high;
-	uint64_t call_site = peek_word(clr->memory, frame + FRAME_CALL_SITE);
+	uint64_t call_site = peek_word(clr->memory, frame + clr->layout.pinvoke_sp);
 
 	return frame - call_site < MAX_FRAME_SIZE ? call_site : frame;
 }

@@ -20,6 +20,8 @@ struct coreclr_layout {
 	uint64_t domain_assemblies, assembly_module;
 	uint64_t module_base, module_types, module_instances, module_allocator, module_statics;
 	uint64_t allocator_handle;
+	uint64_t pinvoke_sp; /* in the Frame of a P/Invoke: the stack pointer of its caller */
+	uint64_t helper_classes; /* in ->dac_table: the vtables of HelperMethodFrame and its kin */
 };
 
 struct coreclr_module {

@@ -1,5 +1,6 @@
 /* CoreCLR, as the heap walker sees it. */
 #include "runtime/clr/peek.h"
+#include "runtime/clr/stack_roots.h"
 #include "runtime/clr/statics.h"
 #include "runtime/clr/types.h"
 
@@ -10,6 +11,7 @@ struct coreclr_runtime {
 	struct clr_runtime base;
 	struct coreclr clr;
 	struct coreclr_statics statics;
+	struct stack_roots stacks;
 };
 
 static struct coreclr_runtime *self(struct clr_runtime *runtime)
@@ -52,8 +54,9 @@ static uint64_t loader_of(struct clr_runtime *runtime, uint64_t address)
 	return loader_behind(clr->memory, allocator, clr->layout.allocator_handle);
 }
 
-static struct clr_thread read_thread(const struct coreclr *clr, uint64_t address)
+static struct clr_thread read_thread(const struct coreclr_runtime *r, uint64_t address)
 {
+	const struct coreclr *clr = &r->clr;
 	const struct coreclr_layout *l = &clr->layout;
 	uint64_t allocation = coreclr_allocation_context(clr, address);
 	struct clr_thread thread = {
@@ -62,8 +65,12 @@ static struct clr_thread read_thread(const struct coreclr *clr, uint64_t address
 		.stack_low = peek_word(clr->memory, address + l->thread_stack_high + 8),
 		.next_object = peek_word(clr->memory, allocation),
 		.allocation_limit = peek_word(clr->memory, allocation + 8),
+		.address = address,
+		.first_frame = peek_word(clr->memory, address + l->thread_frame),
 	};
 
+	if (r->stacks.protected_offset)
+		thread.first_protected = peek_word(clr->memory, address + r->stacks.protected_offset);
 	thread.managed_low = coreclr_managed_low(clr, address, thread.stack_high);
 	return thread;
 }
@@ -76,7 +83,7 @@ static void read_roots(struct clr_runtime *runtime, struct clr_roots *roots)
 	coreclr_statics_locate(&r->statics, &r->clr, roots);
 	coreclr_list_threads(&r->clr, &threads);
 	VEC_EACH (address, &threads) {
-		struct clr_thread thread = read_thread(&r->clr, *address);
+		struct clr_thread thread = read_thread(r, *address);
 
 		/* One that has ended, or not begun, has no id. */
 		if (!thread.id || thread.id > INT32_MAX)
@@ -84,6 +91,12 @@ static void read_roots(struct clr_runtime *runtime, struct clr_roots *roots)
 		VEC_PUSH(&roots->threads, thread);
 		coreclr_statics_locate_thread(&r->statics, &r->clr, *address, roots);
 	}
+}
+
+static void scan_stack(struct clr_runtime *runtime, const struct clr_stack *stack,
+		       clr_root_visitor *visit, void *context)
+{
+	stack_roots_scan(&self(runtime)->stacks, stack, visit, context);
 }
 
 static void name_type(struct clr_runtime *runtime, uint64_t type, struct buffer *out)
@@ -128,6 +141,7 @@ static void each_field(struct clr_runtime *runtime, uint64_t address,
 
 static void close_runtime(struct clr_runtime *runtime)
 {
+	stack_roots_deinit(&self(runtime)->stacks);
 	coreclr_statics_deinit(&self(runtime)->statics);
 	coreclr_deinit(&self(runtime)->clr);
 	free(runtime);
@@ -155,6 +169,10 @@ struct error *coreclr_runtime_open(const struct clr_image *image, unsigned major
 		.each_field = each_field,
 		.close = close_runtime,
 	};
+	if (CPU_MACHINE == EM_X86_64) {
+		stack_roots_init(&r->stacks, &r->clr);
+		r->base.scan_stack = scan_stack;
+	}
 	coreclr_statics_find(&r->statics, &r->clr, NULL);
 	*runtime_out = &r->base;
 	return NULL;

@@ -15,7 +15,29 @@ struct clr_thread {
 	uint64_t managed_low; /* its managed frames lie from here up; 0 if unknown */
 	uint64_t last_frame; /* within the last of them, if it has left managed code; or anything */
 	uint64_t next_object, allocation_limit; /* the part of the heap that it allocates from */
+	uint64_t address, first_frame, first_protected; /* CoreCLR's Thread, Frame and GCFrame */
 };
+
+#define CLR_MAX_REGISTERS 34
+#define USUAL_FRAME_SIZE 128
+
+/** The registers of a stopped thread, as ptrace gives them. */
+struct clr_registers {
+	uint64_t stack_pointer;
+	uint64_t values[CLR_MAX_REGISTERS];
+	size_t count;
+};
+
+/** A copy of a thread's stack. */
+struct clr_stack {
+	const struct clr_thread *thread;
+	struct clr_registers registers; /* none, unless it was stopped in managed code */
+	uint64_t low, size;
+	uint64_t *words;
+};
+
+/** @value may point into an object. Unless it @is_certain, it may be stale, or just a number. */
+typedef void clr_root_visitor(void *context, uint64_t value, bool is_certain);
 
 /** A static field, which lies in an object that the runtime keeps for the purpose. */
 struct clr_static {
@@ -44,6 +66,10 @@ struct clr_runtime {
 
 	/** Append to @roots. It is quick, so that it can be done in a pause. */
 	void (*read_roots)(struct clr_runtime *runtime, struct clr_roots *roots);
+
+	/** Visit the references in @stack, after the pause. If it is NULL, any word may be one. */
+	void (*scan_stack)(struct clr_runtime *runtime, const struct clr_stack *stack,
+			   clr_root_visitor *visit, void *context);
 
 	/** Append the name as C# reads, or nothing. */
 	void (*name_type)(struct clr_runtime *runtime, uint64_t type, struct buffer *out);

@@ -22,8 +22,17 @@ struct pass {
 	const struct clr_static *next_static, *statics_end;
 };
 
+static void forget_stacks(struct heap_walker *w)
+{
+	VEC_EACH (stack, &w->stacks)
+		free(stack->words);
+	w->stacks.count = 0;
+}
+
 void heap_walker_deinit(struct heap_walker *w)
 {
+	forget_stacks(w);
+	free(w->stacks.items);
 	free(w->regions.list.items);
 	free(w->roots.threads.items);
 	free(w->roots.statics.items);
@@ -46,6 +55,7 @@ bool heap_walker_begin(struct heap_walker *w)
 {
 	idmap_deinit(&w->by_type);
 	w->by_type = (struct idmap){ 0 };
+	forget_stacks(w);
 	w->shapes.count = w->offsets.count = 0;
 	w->roots.threads.count = w->roots.statics.count = w->roots.thread_locals.count = 0;
 	w->window = w->window ?: mem_alloc(MAX_COPY_SIZE, 1);
@@ -333,6 +343,7 @@ void heap_walker_finish(struct heap_walker *w)
 	SCOPED(buffer_deinit) struct buffer name = { 0 };
 	struct field_list list = { w->graph };
 
+	heap_walker_scan_stacks(w);
 	for (uint32_t type = FREE_TYPE + 1; type < w->shapes.count; type++) {
 		name.size = 0;
 		w->runtime->name_type(w->runtime, w->by_type.keys.items[type], &name);

@@ -9,13 +9,6 @@
 #include "model/heap/graph.h"
 #include "runtime/clr/shape.h"
 
-/** The registers of a stopped thread. */
-struct walker_registers {
-	uint64_t stack_pointer;
-	const uint64_t *values;
-	size_t count;
-};
-
 struct region_copy {
 	const struct process_access *memory;
 	uint64_t *words;
@@ -29,6 +22,7 @@ struct heap_walker {
 
 	struct gc_regions regions;
 	struct clr_roots roots; /* statics by address, threads by ->next_object */
+	VEC(struct clr_stack) stacks;
 	uint64_t problem_address; /* where a walk failed */
 	size_t unread_stacks; /* of threads that were running managed code */
 
@@ -47,8 +41,8 @@ void heap_walker_deinit(struct heap_walker *walker);
 /** List the regions, for a graph that is empty. Fails if the GC is rearranging them. */
 bool heap_walker_begin(struct heap_walker *walker);
 
-/** Add the roots. @registers are those of the threads that are stopped. */
-bool heap_walker_add_roots(struct heap_walker *walker, const struct walker_registers *registers,
+/** Add the roots, but only copy the stacks. @registers are those of the threads that are stopped. */
+bool heap_walker_add_roots(struct heap_walker *walker, const struct clr_registers *registers,
 			   size_t count);
 
 /** Add the objects of @region. @next, which may be NULL, is read ahead. */
@@ -62,5 +56,8 @@ uint64_t heap_walker_sample(struct heap_walker *walker, const struct gc_region *
 /** Whether no GC has moved anything since heap_walker_begin(). */
 bool heap_walker_is_current(const struct heap_walker *walker);
 
-/** Name the types and their fields, and account for the spaces. It needs no pause. */
+/** Add the roots in the copies of the stacks. heap_walker_finish() does it. */
+void heap_walker_scan_stacks(struct heap_walker *walker);
+
+/** Scan the stacks, name the types and their fields, and account for the spaces, after the pause. */
 void heap_walker_finish(struct heap_walker *walker);

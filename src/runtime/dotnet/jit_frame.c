@@ -5,21 +5,33 @@
  */
 #include "runtime/dotnet/jit_frame.h"
 
-#define MAX_FRAME_SIZE (1 << 28)
-#define UNWIND_VERSION 1
+enum { PUSH, ALLOC_LARGE, ALLOC_SMALL, SET_FRAME, SAVE, SAVE_FAR, SET_FRAME_FAR = 11 };
 
-/* It has four pointers first, and then the method's body and each of its exception handlers. */
-struct code_header {
-	uint64_t pointers[4];
-	uint32_t function_count;
-	uint32_t begin, end, unwind_info; /* of the body, from the start of the code heap */
-};
+struct unwind_code unwind_code_next(const uint16_t *slots, size_t *index)
+{
+	const uint16_t *slot = slots + (*index)++;
+	unsigned operation = *slot >> 8 & 0xf, argument = *slot >> 12;
+	struct unwind_code code = { UNWIND_UNKNOWN, *slot & 0xff, argument };
 
-struct unwind_header {
-	uint8_t version_and_flags, prologue_size, slot_count, frame_register;
-};
-
-enum unwind_operation { PUSH = 0, ALLOC_LARGE, ALLOC_SMALL, SAVE = 4, SAVE_FAR };
+	if (operation == PUSH || operation == ALLOC_SMALL) {
+		code.bytes = operation == PUSH ? 8 : 8 * (argument + 1ULL);
+	} else if (operation == SAVE || (operation == ALLOC_LARGE && !argument)) {
+		code.bytes = 8ULL * slot[1];
+		*index += 1;
+	} else if (operation == SAVE_FAR || operation == ALLOC_LARGE || operation == SET_FRAME_FAR) {
+		code.bytes = (slot[1] | (uint64_t)slot[2] << 16) * (operation == SET_FRAME_FAR ? 16 : 1);
+		*index += 2;
+	}
+	if (operation == PUSH)
+		code.operation = UNWIND_PUSH;
+	else if (operation == ALLOC_SMALL || operation == ALLOC_LARGE)
+		code.operation = UNWIND_ALLOCATE;
+	else if (operation == SAVE || operation == SAVE_FAR)
+		code.operation = UNWIND_SAVE;
+	else if (operation == SET_FRAME || operation == SET_FRAME_FAR)
+		code.operation = UNWIND_SET_FRAME;
+	return code;
+}
 
 /* The length of the code that copies the saved frame pointer; 0 if the method has none. */
 static size_t copy_length(const struct walk *walk, uint64_t start)
@@ -45,31 +57,17 @@ static uint64_t frame_size(const uint16_t *slots, size_t count, uint64_t length)
 {
 	uint64_t size = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		bool has_run = (slots[i] & 0xff) <= length;
-		unsigned operation = slots[i] >> 8 & 0xf, argument = slots[i] >> 12;
-		uint64_t bytes = 0;
+	for (size_t i = 0; i < count;) {
+		struct unwind_code code = unwind_code_next(slots, &i);
 
-		if (operation == PUSH) {
-			bytes = 8;
-		} else if (operation == ALLOC_SMALL) {
-			bytes = 8 * (argument + 1ULL);
-		} else if (operation == ALLOC_LARGE && !argument && i + 1 < count) {
-			bytes = 8ULL * slots[++i];
-		} else if (operation == ALLOC_LARGE && i + 2 < count) {
-			bytes = slots[i + 1] | (uint64_t)slots[i + 2] << 16;
-			i += 2;
-		} else if (operation == SAVE || operation == SAVE_FAR) {
-			i += operation == SAVE ? 1 : 2;
-		} else {
-			return MAX_FRAME_SIZE;
-		}
-		size += has_run ? bytes : 0;
+		if (code.operation == UNWIND_UNKNOWN || code.operation == UNWIND_SET_FRAME)
+			return JIT_MAX_FRAME_SIZE;
+		size += code.end <= length && code.operation != UNWIND_SAVE ? code.bytes : 0;
 	}
 	return size;
 }
 
-static bool read_header(const struct walk *walk, uint64_t start, struct code_header *header)
+static bool read_header(const struct walk *walk, uint64_t start, struct jit_header *header)
 {
 	uint64_t at;
 
@@ -80,7 +78,7 @@ static bool read_header(const struct walk *walk, uint64_t start, struct code_hea
 
 bool jit_frame_is_in_handler(const struct walk *walk, uint64_t start)
 {
-	struct code_header header;
+	struct jit_header header;
 
 	return read_header(walk, start, &header) && header.function_count > 1 &&
 	       walk_address(walk) - start >= header.end - header.begin;
@@ -106,9 +104,9 @@ struct frame_rule jit_frame_replacement_rule(const struct walk *walk, uint64_t s
 {
 	const struct process_access *process = walk->process;
 	struct frame_rule none = { RULE_NONE }, rule = frame_pointer_rule;
-	struct code_header header;
+	struct jit_header header;
 	struct unwind_header unwind;
-	uint16_t slots[UINT8_MAX];
+	uint16_t slots[UINT8_MAX + 2] = { 0 };
 
 	if (!read_header(walk, start, &header))
 		return none;
@@ -125,5 +123,5 @@ struct frame_rule jit_frame_replacement_rule(const struct walk *walk, uint64_t s
 
 	rule.base = is_in_handler ? CPU_FP : CPU_SP;
 	rule.offset = (int32_t)(size + CPU_CALL_PUSHES);
-	return size && size < MAX_FRAME_SIZE ? rule : none;
+	return size && size < JIT_MAX_FRAME_SIZE ? rule : none;
 }

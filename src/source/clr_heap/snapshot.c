@@ -120,12 +120,14 @@ static bool add_roots(struct snapshot *s)
 	size_t count;
 	const struct paused_thread *threads = pause_threads(&s->pause, &count);
 	SCOPED(mem_drop)
-	struct walker_registers *registers = mem_alloc(count + 1, sizeof(*registers));
+	struct clr_registers *registers = mem_alloc(count + 1, sizeof(*registers));
 
-	for (size_t i = 0; i < count; i++)
-		registers[i] = (struct walker_registers){ threads[i].stack_pointer,
-							  threads[i].registers,
-							  PAUSE_MAX_REGISTERS };
+	_Static_assert(sizeof(registers->values) == sizeof(threads->registers), "");
+	for (size_t i = 0; i < count; i++) {
+		registers[i].stack_pointer = threads[i].stack_pointer;
+		registers[i].count = PAUSE_MAX_REGISTERS;
+		memcpy(registers[i].values, threads[i].registers, sizeof(registers->values));
+	}
 	return heap_walker_add_roots(&s->walker, registers, count);
 }
 
