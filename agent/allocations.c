@@ -217,8 +217,8 @@ static __attribute__((noinline, cold)) void sample(enum agent_function function,
 // NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): a size of 0 is the caller's business
 
 /*
- * A hook ends in a jump, to the real function or to one that samples the call. So it needs no frame,
- * and the latter's caller is the program.
+ * A hook ends in a jump, to the real function or to one that samples the call. So it needs no
+ * frame, and the latter's caller is the program.
  */
 #define SAMPLING_HOOK(hook, name, function, size, arguments, ...) \
 	static __attribute__((noinline)) void *sample_##name(__VA_ARGS__, uint64_t weight) \
@@ -382,7 +382,8 @@ uint64_t allocations_work(uint64_t now_ns)
 			!capture_is_crowded();
 	uint64_t cpu_ns = kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 
-	STORE(budget, MAX(MIN((cpu_ns - process_cpu_ns) / CPU_NS_PER_COST, MAX_BUDGET), MIN_BUDGET));
+	STORE(budget,
+	      MAX(MIN((cpu_ns - process_cpu_ns) / CPU_NS_PER_COST, MAX_BUDGET), MIN_BUDGET));
 	process_cpu_ns = cpu_ns;
 	change_shift(bits, MAX(bits - is_quiet, least));
 	if (now_ns >= scan_due_ns)

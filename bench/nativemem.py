@@ -13,17 +13,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import java_apps
-from dotnet_apps import Runtime, UnavailableError, start
+import profilers
+from profilers import Contender
 from recordings import SIDEFLAME
 from results import Verdict, verdict_table
-from slowdown import JVM_DEFAULTS, Contender, Workload, slowdowns
+from slowdown import Slowdown, slowdowns
 
 MAX_SLOWDOWN_PERCENT = 3
 PEER = "JVM, async-profiler"
 
 
-def workloads() -> Iterator[Workload]:
+def measure(rounds: int, seconds: float) -> Iterator[tuple[str, Slowdown]]:
     """Each profiler gets a process of its own, since async-profiler leaves its hooks behind."""
     asprof = os.environ.get("ASPROF") or shutil.which("asprof")
 
@@ -34,17 +34,10 @@ def workloads() -> Iterator[Workload]:
         return [asprof, "--nativemem", "2m", "-d", 3600, "-o", "jfr", "-f", folder / "a.jfr", pid]
 
     ours = Contender("sideflame", own_command, is_ours=True)
-    yield Workload(".NET", lambda: start(Runtime.of_sdk(), "Malloc"), [ours])
-    try:
-        jdk = java_apps.Jdk.of_machine()
-    except UnavailableError as error:
-        print(f"Leaving out the JVM: {error}", file=sys.stderr)
-        return
-    contenders = {"JVM": ours} | ({PEER: Contender("asprof", peer_command)} if asprof else {})
-    for name, contender in contenders.items():
-        yield Workload(
-            name, lambda: java_apps.start(jdk, "Malloc", options=JVM_DEFAULTS), [contender]
-        )
+    for workload in profilers.workloads("Malloc", None):
+        yield workload.name, slowdowns(workload, [ours], rounds, seconds)[0]
+        if asprof and workload.name == "JVM":
+            yield PEER, slowdowns(workload, [Contender("asprof", peer_command)], rounds, seconds)[0]
 
 
 def main() -> int:
@@ -55,7 +48,7 @@ def main() -> int:
     if arguments.rounds < 4 or arguments.seconds <= 0:
         parser.error("it takes at least 4 rounds, and windows of some length")
 
-    found = {w.name: slowdowns(w, arguments.rounds, arguments.seconds)[0] for w in workloads()}
+    found = dict(measure(arguments.rounds, arguments.seconds))
     peer = found.pop(PEER, None)
     verdicts = [
         Verdict(

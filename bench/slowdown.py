@@ -49,9 +49,10 @@ def throughput(app: App, seconds: float) -> float:
     return (later_work - work) / (later_clock - clock)
 
 
-def slowdowns(workload: Workload, rounds: int, seconds: float) -> list[Slowdown]:
+def slowdowns(
+    workload: Workload, contenders: Sequence[Contender], rounds: int, seconds: float
+) -> list[Slowdown]:
     """Each window under a profiler is compared with the two plain windows around it."""
-    contenders = contenders_for(workload)
     losses: dict[str, list[float]] = {contender.name: [] for contender in contenders}
     dice = random.Random(0)
     with workload.start() as app:
@@ -93,7 +94,7 @@ def main() -> int:
     rows: list[list[str]] = []
     verdicts: list[Verdict] = []
     for workload in profilers.workloads("Throughput", arguments.only):
-        results = slowdowns(workload, arguments.rounds, arguments.seconds)
+        results = slowdowns(workload, contenders_for(workload), arguments.rounds, arguments.seconds)
         rows += [[workload.name, f"`{r.contender.name}`", str(r)] for r in results]
         verdicts += slowdown_verdicts(workload.name, results)
     print(f"{table(['Workload', 'Profiler', 'Slowdown'], rows, 2)}\n\n{verdict_table(verdicts)}")

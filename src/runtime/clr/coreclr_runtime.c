@@ -70,7 +70,8 @@ static struct clr_thread read_thread(const struct coreclr_runtime *r, uint64_t a
 	};
 
 	if (r->stacks.protected_offset)
-		thread.first_protected = peek_word(clr->memory, address + r->stacks.protected_offset);
+		thread.first_protected =
+			peek_word(clr->memory, address + r->stacks.protected_offset);
 	thread.managed_low = coreclr_managed_low(clr, address, thread.stack_high);
 	return thread;
 }

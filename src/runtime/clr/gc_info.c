@@ -132,10 +132,9 @@ static void read_header(struct decoder *d)
 		number(d, BASE_STACK_SLOT);
 	if (flags & HAS_GENERIC_CONTEXT)
 		number(d, BASE_STACK_SLOT);
-	d->header.frame_register =
-		RBP ^ (is_fat && flags & HAS_FRAME_REGISTER ?
-			       count_up_to(d, BASE_REGISTER, REGISTERS - 1) :
-			       0);
+	d->header.frame_register = RBP ^ (is_fat && flags & HAS_FRAME_REGISTER ?
+						  count_up_to(d, BASE_REGISTER, REGISTERS - 1) :
+						  0);
 	if (flags & HAS_EDIT_AND_CONTINUE)
 		number(d, BASE_EDIT_AND_CONTINUE);
 	if ((d->header.has_native_caller = flags & IS_REVERSE_PINVOKE))
@@ -283,7 +282,8 @@ static void read_chunk_set(struct decoder *d, struct range_place place)
 	}
 	if (!pointer)
 		return;
-	d->position = after_table(table, ((place.total - 1) >> CHUNK_BITS) + 1, width) + pointer - 1;
+	d->position =
+		after_table(table, ((place.total - 1) >> CHUNK_BITS) + 1, width) + pointer - 1;
 	read_set(d, true);
 	SCOPED(mem_drop) uint32_t *slots = mem_alloc(d->tracked_count, sizeof(*slots));
 
@@ -294,8 +294,8 @@ static void read_chunk_set(struct decoder *d, struct range_place place)
 		}
 	for (uint32_t i = 0; i < concerned && chunk == own; i++)
 		while (bit(d))
-			d->is_live[slots[i]] ^=
-				bits(d, CHUNK_BITS) > place.offset % (1 << CHUNK_BITS);
+			d->is_live[slots[i]] ^= bits(d, CHUNK_BITS) >
+						place.offset % (1 << CHUNK_BITS);
 }
 
 bool gc_info_live_slots(const struct gc_info *info, uint32_t offset, bool is_interrupted,

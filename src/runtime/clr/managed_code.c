@@ -44,12 +44,11 @@ static void add_image(struct managed_code *code, uint64_t base)
 	uint64_t optional = base + peek_u32(memory, base + 0x3c) + 24, directories = optional + 112;
 	uint64_t cli = base + peek_u32(memory, directories + 8ULL * PE_CLI_HEADER);
 	uint64_t header = base + peek_u32(memory, cli + 64);
-	struct precompiled_image image = {
-		base, peek_u32(memory, optional + 56),
-		peek_u32(memory, directories + 8ULL * PE_EXCEPTIONS),
-		peek_u32(memory, directories + 8ULL * PE_EXCEPTIONS + 4) /
-			sizeof(struct r2r_function)
-	};
+	struct precompiled_image image = { base, peek_u32(memory, optional + 56),
+					   peek_u32(memory, directories + 8ULL * PE_EXCEPTIONS),
+					   peek_u32(memory,
+						    directories + 8ULL * PE_EXCEPTIONS + 4) /
+						   sizeof(struct r2r_function) };
 
 	if (peek_u32(memory, header) != R2R_SIGNATURE)
 		return;

@@ -1,8 +1,8 @@
 /*
- * A thread links a Frame (frames.h in dotnet/runtime) wherever it leaves managed code. A walk starts
- * at the last one, or at the registers of a thread that runs managed code. It steps through managed
- * frames by their unwind codes and through the runtime's by its call frame information. Other native
- * code is passed by going on at the next Frame.
+ * A thread links a Frame (frames.h in dotnet/runtime) wherever it leaves managed code. A walk
+ * starts at the last one, or at the registers of a thread that runs managed code. It steps through
+ * managed frames by their unwind codes and through the runtime's by its call frame information.
+ * Other native code is passed by going on at the next Frame.
  *
  * Frames do not say of what class they are before .NET 10, so they are known by what they hold.
  */
@@ -211,7 +211,7 @@ static void scan_helper(const struct scan *s, uint64_t frame, size_t *count)
 	size_t class = 0;
 
 	while (class <= HELPER_WITH_ARRAY && s->roots->helper_classes[class] != word_at(s, frame))
-		class++;
+		class ++;
 	if (class == HELPER_WITH_ARRAY) {
 		visit_protected(s, frame + HELPER_SIZE, count);
 		return;

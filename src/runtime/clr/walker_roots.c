@@ -26,7 +26,8 @@ struct stack_owner {
 	char name[32], doubtful_name[80];
 };
 
-/* Other roots come last, so a path starts at a doubtful one only if nothing else holds the object. */
+/* Other roots come last, so a path starts at a doubtful one only if nothing else holds the object.
+ */
 static void add_stack_root(void *context, uint64_t value, bool is_certain)
 {
 	const struct stack_owner *owner = context;
@@ -72,8 +73,8 @@ static void copy_stack(struct heap_walker *w, const struct clr_thread *thread,
 		if (thread->first_protected > thread->stack_low)
 			at = MIN(at, thread->first_protected);
 		at = MAX(at - RUNTIME_FRAME_SIZE, thread->stack_low);
-	} else if (!at &&
-		   thread->last_frame - thread->stack_low < thread->stack_high - thread->stack_low) {
+	} else if (!at && thread->last_frame - thread->stack_low <
+				  thread->stack_high - thread->stack_low) {
 		uint64_t lowest = registers ? registers->stack_pointer : thread->stack_low;
 
 		at = MAX(thread->last_frame - USUAL_FRAME_SIZE, lowest);

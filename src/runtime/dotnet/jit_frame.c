@@ -18,8 +18,10 @@ struct unwind_code unwind_code_next(const uint16_t *slots, size_t *index)
 	} else if (operation == SAVE || (operation == ALLOC_LARGE && !argument)) {
 		code.bytes = 8ULL * slot[1];
 		*index += 1;
-	} else if (operation == SAVE_FAR || operation == ALLOC_LARGE || operation == SET_FRAME_FAR) {
-		code.bytes = (slot[1] | (uint64_t)slot[2] << 16) * (operation == SET_FRAME_FAR ? 16 : 1);
+	} else if (operation == SAVE_FAR || operation == ALLOC_LARGE ||
+		   operation == SET_FRAME_FAR) {
+		code.bytes =
+			(slot[1] | (uint64_t)slot[2] << 16) * (operation == SET_FRAME_FAR ? 16 : 1);
 		*index += 2;
 	}
 	if (operation == PUSH)

@@ -27,7 +27,13 @@ struct unwind_header {
 };
 
 struct unwind_code {
-	enum { UNWIND_UNKNOWN, UNWIND_PUSH, UNWIND_ALLOCATE, UNWIND_SAVE, UNWIND_SET_FRAME } operation;
+	enum {
+		UNWIND_UNKNOWN,
+		UNWIND_PUSH,
+		UNWIND_ALLOCATE,
+		UNWIND_SAVE,
+		UNWIND_SET_FRAME
+	} operation;
 	unsigned end; /* of its instruction, in the function */
 	unsigned encoding; /* of the register that is pushed or saved */
 	uint64_t bytes; /* taken from the stack; or the offset from the stack pointer */
