@@ -51,7 +51,7 @@ namespace Shop
 
         public static void Keep(Order order)
         {
-            var receipt = new Receipt { Order = order, Pdf = new byte[200_000] };
+            var receipt = new Receipt { Order = order, Pdf = System.Linq.Enumerable.Repeat((byte)'%', 200_000).ToArray() };
             lock (Recent)
                 if (Recent.Count < 5_000)
                     Recent.Add(receipt);

@@ -42,6 +42,9 @@ static struct error *record_metrics(struct live *live, struct error *refusal)
 		return refusal;
 	message_warning("only metrics are read, since no stacks can be had: %s", refusal->message);
 	message_block(refusal->details ?: "");
+	if (format && live->session.subject.process->runtime.has_jvm_attach)
+		message_note("Flight Recorder was not tried, since it cannot write a .%s file.",
+			     format);
 	error_destroy(refusal);
 	live->only_metrics = true;
 	return live_record(live);

@@ -238,7 +238,7 @@ static struct trend find_heap_trend(const struct figures *f, bool *is_by_full_ou
 
 	survivors_init(&s, f);
 	struct trend full = trend_find(&s.full), all = trend_find(&s.all);
-	struct trend rss = trend_of(f, METRIC_RSS_ANON);
+	struct trend rss = trend_of(f, METRIC_RSS); /* ZGC's heap is shared memory */
 
 	*is_by_full_out = full.is_known && full.duration_ns >= all.duration_ns / 3 * 2 &&
 			  (full.is_steady || full.growth < MIN_GROWTH);
@@ -250,12 +250,15 @@ static struct trend find_heap_trend(const struct figures *f, bool *is_by_full_ou
 	all.is_steady &= rss.is_steady || figures_share(f, all.duration_ns) >= MIN_SPAN;
 	if (!all.is_known) {
 		all = since_start(&s);
-		all.is_steady = rss.is_steady && is_large(&rss);
 		/* A heap that was not collected may be all garbage, but one that stays put is no
 		 * leak. */
 		struct trend used = trend_of(f, METRIC_HEAP);
 
+		all.is_steady = (rss.is_steady && is_large(&rss)) ||
+				(used.is_steady && is_large(&used));
 		all.is_known = (rss.is_known && !all.is_steady) || is_large(&all) ||
+			       (rss.is_known && sees_allocations(f) &&
+				allocated_per_second(f) < MIN_GROWTH_PER_SECOND) ||
 			       (used.is_known && !(used.is_steady && is_large(&used)));
 	}
 	all.is_steady &= is_large(&all) &&
@@ -310,13 +313,15 @@ bool find_heap_growth(struct finding *finding, const struct evidence *e)
 
 char *note_uncollected_heap(const struct figures *f)
 {
-	struct trend used = trend_of(f, METRIC_HEAP);
+	bool has_heap = trend_of(f, METRIC_HEAP).is_known;
+	struct trend used = trend_of(f, has_heap ? METRIC_HEAP : METRIC_RSS);
 
 	if (!used.is_steady || !is_large(&used) || sees_heap_growth(f))
 		return NULL;
-	return mem_printf("the heap grew from %s to %s, but too few collections ran to tell a leak "
+	return mem_printf("the %s grew from %s to %s, but too few collections ran to tell a leak "
 			  "from garbage; a longer -d can",
-			  size_label(used.first).text, size_label(used.last).text);
+			  has_heap ? "heap" : "RSS", size_label(used.first).text,
+			  size_label(used.last).text);
 }
 
 /* The most that @metric had risen above its first value by @time_ns. */

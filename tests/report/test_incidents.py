@@ -102,7 +102,8 @@ def healthy(request, name, is_busy):
     elif name == "web":
         app = node.app(harness.Runtime.with_aspnet(), "", name="Web")
         del app.namespaces["network"]
-        with web_load(app.start().popen, 0.2) if is_busy else contextlib.nullcontext():
+        app.start()
+        with web_load(app.popen, 0.2) if is_busy else contextlib.nullcontext():
             yield app.pid
     else:
         with serve(request, name) as shop:
