@@ -13,9 +13,10 @@
 #define STAT_MAJOR_FAULTS 12
 #define MAX_PROCESSORS 8192
 
-/* While the number of descriptors stays the same, sockets are counted seldom, once they have a
+/* While the number of descriptors hardly changes, sockets are counted seldom, once they have a
  * trend. */
 #define FIRST_COUNTS 4
+#define RECOUNT_CHANGE 5
 #define RECOUNT_NS (30 * NS_PER_S)
 
 enum slow_part { PART_DESCRIPTORS, PART_WAITS, PART_RUNTIME, SLOW_PARTS };
@@ -39,6 +40,7 @@ struct metric_source {
 	uint64_t first_oom_kills;
 	DIR *descriptors; /* NULL if we may not list them */
 	uint64_t descriptor_reads;
+	double listed_descriptors; /* when sockets were last counted */
 	struct thread_waits waits, new_waits;
 	double queued_ns;
 	struct runtime_totals runtime;
@@ -118,7 +120,7 @@ static void read_descriptors(struct metric_source *s, double *totals)
 	double total = (double)descriptors_total(s->descriptors);
 
 	if (s->effort != METRICS_THOROUGH && ++s->descriptor_reads > FIRST_COUNTS && total &&
-	    total == s->last[METRIC_DESCRIPTORS].total &&
+	    fabs(total - s->listed_descriptors) < RECOUNT_CHANGE &&
 	    wait_now_ns() - s->last[METRIC_SOCKETS].time_ns < RECOUNT_NS) {
 		totals[METRIC_DESCRIPTORS] = total;
 		return;
@@ -128,7 +130,7 @@ static void read_descriptors(struct metric_source *s, double *totals)
 	/* A process that is ending has closed them all. */
 	if (!counts.all)
 		return;
-	totals[METRIC_DESCRIPTORS] = (double)counts.all;
+	totals[METRIC_DESCRIPTORS] = s->listed_descriptors = (double)counts.all;
 	totals[METRIC_SOCKETS] = counts.knows_sockets ? (double)counts.sockets : NAN;
 }
 
