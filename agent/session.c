@@ -34,7 +34,8 @@ static long map_ring(int fd, size_t size)
 	if (KERNEL(fstat, fd, &status) || (size_t)status.st_size != size)
 		return -EINVAL;
 	/* Or samples would fault, which is slow and makes the collector look for new code. */
-	long address = KERNEL(mmap, NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+	long address = KERNEL(mmap, NULL, sizeof(*ring), PROT_READ | PROT_WRITE,
+			      MAP_SHARED | MAP_POPULATE, fd, 0);
 
 	if (address < 0)
 		return address;

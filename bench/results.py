@@ -57,6 +57,13 @@ def verdict_table(verdicts: Sequence[Verdict]) -> str:
     return table(["Target", "Measured", "Outcome"], rows, 3)
 
 
+def verdicts_in(text: str) -> list[Verdict]:
+    """Read back what verdict_table() made."""
+    met = {outcome: value for value, outcome in OUTCOMES.items()}
+    rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines())
+    return [Verdict(row[0], row[1], met[row[2]]) for row in rows if len(row) == 3 and row[2] in met]
+
+
 def row_table(rows: Sequence[tuple[str, Row]]) -> str:
     head = ["Row", "Work", "sideflame", "Peer", "Measured", "Target", "Outcome"]
     cells = [

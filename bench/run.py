@@ -24,9 +24,9 @@ from dotnet_apps import BUILD, UnavailableError
 from measure import output_of
 from peers import Bench, Race, Target
 from recordings import SIDEFLAME, converted, scattered
-from results import Row, row_table
+from results import Row, row_table, verdicts_in
 
-Measurement = Callable[[Bench], Row]
+Measurement = Callable[[Bench], Row | list[Row]]
 
 SERVER, WEB = "Sleeping server", "Busy ASP.NET"
 ASPROF, JDK = "async-profiler's JFR", "The JDK's JFR"
@@ -107,11 +107,19 @@ GROWTH: dict[str, Measurement] = {
 def script(path: Path, arguments: Sequence[str]) -> Measurement:
     """A benchmark that prints its own details, and exits with 1 if it misses a target."""
 
-    def measure(_: Bench) -> Row:
+    def measure(_: Bench) -> list[Row]:
         command = [sys.executable, str(path), *arguments]
-        status = subprocess.run(command, stdout=sys.stderr, check=False).returncode
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        print(done.stdout, file=sys.stderr)
+        verdicts = verdicts_in(done.stdout)
+        rows = [Row("", measured=v.measured, target=v.target, met=v.met) for v in verdicts]
+        if rows and bool(done.returncode) == any(row.met is False for row in rows):
+            return rows
         about = (ast.get_docstring(ast.parse(path.read_text())) or "").partition("\n")[0]
-        return Row(about.rstrip("."), measured="see its own table", met=status == 0)
+        return [
+            *rows,
+            Row(about.rstrip("."), measured="see its own table", met=not done.returncode),
+        ]
 
     return measure
 
@@ -195,7 +203,7 @@ def main() -> int:
             except RuntimeError as error:  # The other rows may have taken an hour.
                 print(error, file=sys.stderr)
                 row = Row("", measured="a command failed", met=False)
-        rows.append((name, row))
+        rows += [(name, each) for each in (row if isinstance(row, list) else [row])]
     print(f"{describe_setup()}\n\n{row_table(rows)}")
     return int(any(row.met is False for _, row in rows))
 
