@@ -51,10 +51,10 @@ namespace Shop
 
         public static void Keep(Order order)
         {
-            var receipt = new Receipt { Order = order, Pdf = System.Linq.Enumerable.Repeat((byte)'%', 200_000).ToArray() };
+            var receipt = new Receipt { Order = order, Pdf = new byte[200_000] };
+            Array.Fill(receipt.Pdf, (byte)'%');
             lock (Recent)
-                if (Recent.Count < 5_000)
-                    Recent.Add(receipt);
+                if (Recent.Count < 5_000) Recent.Add(receipt);
         }
     }
 

@@ -72,6 +72,20 @@ def test_and_from_a_sidecar(plant, node, platform, mode):
     assert_named_first(incidents.from_sidecar(node, plant(platform, mode)), platform, mode)
 
 
+@pytest.mark.parametrize(
+    ("incident", "duration", "kind"),
+    [
+        ("hang", "1s", "deadlock"),
+        pytest.param("leak", "10s", "heap_growing", marks=pytest.mark.thorough),
+        pytest.param("slow", "10s", "slow_dependency", marks=pytest.mark.thorough),
+    ],
+)
+def test_the_sample_shop(newest_runtime, incident, duration, kind):
+    dll = newest_runtime.app("Shop", "-debug:portable")
+    with harness.start(newest_runtime, dll, incident) as shop:
+        assert verdict(shop.pid, "-d", duration)["problems"][0]["kind"] == kind
+
+
 def serve(request, name):
     node, behind = request.getfixturevalue("node"), request.getfixturevalue("backends")
     if name == "tomcat":
