@@ -499,9 +499,13 @@ core_sources += files(
   'runtime/hotspot' / cpu / 'instruction.c',
   'runtime/hotspot' / cpu / 'shape.c',
   'runtime/mono' / cpu / 'layout.c',
+  'symbols' / cpu / 'code_scan.c',
   'symbols' / cpu / 'frames.c',
   'symbols' / cpu / 'prologue.c',
 )
+if cpu == 'x86_64'
+  core_sources += files('symbols/x86_64/instruction.c')
+endif
 if babeltrace.found()
   core_sources += files('format/ctf/decoder.c', 'format/ctf/fields.c')
 endif

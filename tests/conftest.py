@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import musl
 from dotnet_apps import ROOT, Runtime, UnavailableError, fetch
 
 pytest_plugins = [
@@ -42,7 +43,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--runtimes",
         metavar="VERSIONS",
-        help='.NET versions to test on, as in "8.0,10.0", or "all" (default: that of the SDK)',
+        help='.NET versions to test on, as in "8.0,10.0-musl", or "all" (default: that of the SDK)',
     )
     parser.addoption(
         "--few-live",
@@ -83,6 +84,9 @@ def pytest_generate_tests(metafunc):
     wanted = metafunc.config.getoption("runtimes") or Runtime.of_sdk().version
     # pytest keeps a fixture only while its parameter is the very same object.
     versions = MATRIX if wanted == "all" else list(map(sys.intern, wanted.split(",")))
+    name = f"{metafunc.module.__name__.rpartition('.')[2]}::{metafunc.function.__name__}"
+    if wanted == "all" and name in musl.SHARED_TESTS:
+        versions = [*versions, "10.0-musl"]
     metafunc.parametrize("runtime", versions, indirect=True, scope="session", ids="net{}".format)
 
 
@@ -110,6 +114,8 @@ def working_program(names, probe):
 
 @pytest.fixture(scope="session")
 def runtime(request):
+    if request.param.endswith("-musl"):
+        return musl.runtime(request.param.removesuffix("-musl"))
     return Runtime(request.param, fetch_or_skip("runtime", request.param))
 
 

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "symbols/code_scan.h"
 #include "symbols/debug_file.h"
 #include "symbols/demangle.h"
 #include "symbols/extents.h"
@@ -15,6 +16,9 @@
 
 #define RECENT_FUNCTIONS 1024
 
+/* musl's _start on x86-64, up to the end of its call. Every other is longer. */
+#define MUSL_START_SIZE 22
+
 struct binary {
 	struct elf_file *file, *debug;
 	char *path, *reason;
@@ -25,6 +29,8 @@ struct binary {
 	bool is_loaded;
 	struct symbol_table full, exported;
 	struct line_table *lines;
+	struct code_scan *scan;
+	bool has_tried_scan;
 	struct extent *recent; /* functions with no name, by a part of an address in each */
 	struct buffer symbol, name; /* of the last frame */
 };
@@ -58,6 +64,7 @@ void binary_close(struct binary *binary)
 		return;
 	elf_end(binary->elf);
 	line_table_close(binary->lines);
+	code_scan_close(binary->scan);
 	symbol_table_deinit(&binary->full);
 	symbol_table_deinit(&binary->exported);
 	elf_file_close(binary->file);
@@ -200,6 +207,20 @@ bool binary_line(struct binary *binary, uint64_t address, const char **file_out,
 	return line_table_find(binary->lines, address, file_out, line_out);
 }
 
+struct code_scan *binary_scan(struct binary *binary)
+{
+	uint64_t address;
+
+	/* Only musl exports this stage of its loader. Its file's name differs among systems. */
+	if (!binary->has_tried_scan &&
+	    symbol_find_named(binary->file, SHT_DYNSYM, "__dls3", &address)) {
+		load(binary);
+		binary->scan = code_scan_open(binary->file, &binary->exported);
+	}
+	binary->has_tried_scan = true;
+	return binary->scan;
+}
+
 /* If it is unknown, it starts at @address and its ->end is 0. */
 static struct extent function_at(struct binary *binary, uint64_t address)
 {
@@ -207,9 +228,21 @@ static struct extent function_at(struct binary *binary, uint64_t address)
 	struct extent *recent = &binary->recent[(address >> 9) % RECENT_FUNCTIONS];
 
 	if ((address < recent->start || address >= recent->end) &&
-	    !extent_find(binary->file, address, recent))
+	    !extent_find(binary->file, address, recent) &&
+	    !code_scan_extent(binary_scan(binary), address, recent))
 		*recent = (struct extent){ address };
 	return *recent;
+}
+
+static bool is_program(const struct elf_file *file)
+{
+	return file->header.e_type == ET_EXEC || elf_file_segment(file, PT_INTERP);
+}
+
+bool binary_is_bare_start(const struct binary *binary, uint64_t address)
+{
+	return address - binary->file->header.e_entry < MUSL_START_SIZE &&
+	       binary->file->header.e_machine == EM_X86_64 && is_program(binary->file);
 }
 
 /* Without a symbol, a program's entry point can still be told: it is every main thread's root. */
@@ -218,8 +251,8 @@ static void describe_unnamed(struct binary *binary, uint64_t address, struct fra
 	const struct elf_file *file = binary->file;
 	struct extent function = function_at(binary, address);
 
-	if (function.end && function.start == file->header.e_entry &&
-	    (file->header.e_type == ET_EXEC || elf_file_segment(file, PT_INTERP))) {
+	if (function.end ? function.start == file->header.e_entry && is_program(file) :
+			   binary_is_bare_start(binary, address)) {
 		buffer_add_text(&binary->name, "_start");
 		return;
 	}

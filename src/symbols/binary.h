@@ -11,6 +11,7 @@
 #include "symbols/options.h"
 
 struct binary;
+struct code_scan;
 struct elf_file;
 struct Elf;
 struct symbol_table;
@@ -36,6 +37,12 @@ const char *binary_path(const struct binary *binary);
 
 /** Its own full table, or its debug file's; empty if there is neither. */
 const struct symbol_table *binary_symbols(struct binary *binary);
+
+/** For musl, which has no call frame information; NULL for other files. */
+struct code_scan *binary_scan(struct binary *binary);
+
+/** Whether @address, which no call frame information covers, is in a program's entry point. */
+bool binary_is_bare_start(const struct binary *binary, uint64_t address);
 
 /** The address at which the byte at @file_offset is loaded. */
 bool binary_address(const struct binary *binary, uint64_t file_offset, uint64_t *address_out);

@@ -1,6 +1,7 @@
 #include "symbols/module.h"
 
 #include "base/text.h"
+#include "symbols/code_scan.h"
 #include "symbols/frame_table.h"
 
 #include <inttypes.h>
@@ -52,6 +53,10 @@ static struct site examine(struct module *module, uint64_t offset, struct frame_
 	module->has_tried_cfi = true;
 	site.rule = frame_rule_amend(cfi_rule(module->cfi, site.address),
 				     binary_file(module->binary), site.address);
+	if (site.rule.kind == RULE_NONE)
+		site.rule = binary_is_bare_start(module->binary, site.address) ?
+				    (struct frame_rule){ RULE_ROOT } :
+				    code_scan_rule(binary_scan(module->binary), site.address);
 	if (!module->namer || !module->namer->frame(module->namer, site.address, &frame))
 		binary_frame(module->binary, site.address, &frame);
 	if (site.rule.kind == RULE_SIGNAL)

@@ -179,7 +179,7 @@ static void learn_root(struct unwinder *u)
 		if (idmap_find(&u->root_addresses, u->addresses.items[first]) != IDMAP_NONE)
 			continue;
 		if (path.count > 1 && !text_starts_with(module, "libc.so") &&
-		    !text_starts_with(module, "libpthread"))
+		    !text_starts_with(module, "libpthread") && !text_starts_with(module, "ld-musl"))
 			break;
 		memcpy(path.frames, frames->items + first, path.count * sizeof(*path.frames));
 		*IDMAP_ITEM(&u->root_addresses, &u->root_paths, u->addresses.items[first]) = path;

@@ -1,6 +1,7 @@
 foreach name : [
   'cgroup',
   'code_map',
+  'code_scan',
   'command',
   'csharp',
   'event',

@@ -69,7 +69,7 @@ bool frame_rule_leave_handler(const struct frame_rule *rule, struct walk *walk)
 	const uint64_t *r = walk->registers.value;
 	uint8_t code[sizeof(sigreturn)];
 
-	return rule->kind == RULE_NONE &&
+	return (rule->kind == RULE_NONE || rule->kind == RULE_SIGNAL) &&
 	       process_read(walk->process, r[CPU_IP], code, sizeof(code)) &&
 	       !memcmp(code, sigreturn, sizeof(code)) &&
 	       walk_leave_handler(walk, r[CPU_SP] + sizeof(*r) * CONTEXT_REGISTERS, context_slots);
