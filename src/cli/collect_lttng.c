@@ -3,10 +3,13 @@
 #include "base/folder.h"
 #include "base/scratch.h"
 #include "base/text.h"
+#include "base/wait.h"
 #include "cli/message.h"
+#include "format/ctf/writer.h"
 #include "format/zip/writer.h"
 #include "runtime/dotnet/events.h"
 #include "source/lttng/lttng.h"
+#include "source/lttng/sampler.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -221,18 +224,60 @@ static struct error *keep_both(struct error *first, struct error *second)
 	return error_first(first, second);
 }
 
+static bool has_only_eventpipe(const struct live *live)
+{
+	const struct process *process = live->session.subject.process;
+
+	return process && process->runtime.has_eventpipe && !process->runtime.has_tracepoints &&
+	       !live_means_engine(live, "lttng");
+}
+
+static void show_warning(void *context, bool is_warning, const char *text)
+{
+	(void)context, (void)is_warning;
+	message_warning("%s", text);
+}
+
+/* The same zip with no LTTng, for a runtime that has no tracepoints: we write its CTF ourselves. */
+static struct error *zip_from_eventpipe(struct live *live, struct plan *plan)
+{
+	struct lttng_sampler sampler = { 0 };
+
+	TRY(outputs_add(&live->outputs, plan->trace, &ctf_format));
+	live->outputs.is_part_of_another = true;
+	TRY(outputs_start(&live->outputs, &live->analysis, false));
+	message_note("%s has no tracepoints, so PerfView will show the zip's CPU samples alone; "
+		     "its events are for babeltrace and 'sideflame events'.",
+		     live->session.subject.process->runtime.name);
+	wait_catch_interrupts(); /* by one of which the sampler is stopped */
+	lttng_sampler_start(&sampler, live->session.subject.process,
+			    &(struct recording){ .symbols = &live->analysis.symbols,
+						 .timeout_ns = live->recording.timeout_ns,
+						 .notice = show_warning },
+			    plan->samples);
+	struct error *err = live_record(live);
+
+	lttng_sampler_stop(&sampler);
+	plan->options.totals.event_bytes = !folder_is_empty(plan->trace);
+	return live->session.has_begun ? keep_both(err, keep_result(plan)) : err;
+}
+
 struct error *collect_lttng(struct live *live, const struct lttng_request *request, int *status_out)
 {
 	const struct write_format naming = { .extensions = { wants_zip(request) ? ZIP_EXTENSION :
 										  ".ctf" } };
 	SCOPED(plan_deinit) struct plan plan = { .options.buffer_mb = live->eventpipe.buffer_mb };
+	bool uses_eventpipe = !request->tracepoints && has_only_eventpipe(live);
 
 	TRY(check_request(live, request));
-	TRY(choose_tracepoints(live, request, &plan.options));
+	if (!uses_eventpipe)
+		TRY(choose_tracepoints(live, request, &plan.options));
 	plan.path = request->path ? mem_strdup(request->path) :
 				    live_default_path(live, true, &naming);
 	TRY(wants_zip(request) ? plan_zip(&plan, !request->path) :
 				 plan_folder(&plan, !request->path));
+	if (uses_eventpipe)
+		return zip_from_eventpipe(live, &plan);
 	TRY(analysis_start(&live->analysis, false, 0));
 	plan.options.folder = plan.trace;
 	plan.options.samples = plan.samples;

@@ -102,12 +102,27 @@ static struct error *start(struct events *e)
 	return NULL;
 }
 
+/* Whoever chooses one by its name alone has not heard the warning that goes with its keyword. */
+static void explain_silence(const struct events *e)
+{
+	message_warning("no event came that the options ask for");
+	VEC_EACH (name, &e->filter.names) {
+		if (e->is_jvm || !strcasestr(*name, "SampledObjectAllocation"))
+			continue;
+		message_note(
+			"GCSampledObjectAllocationHigh and Low come only if their --clrevents were on when "
+			"the runtime started. GCAllocationTick (--clrevents gc --clreventlevel verbose) "
+			"gives the same types and stacks at any time.");
+		break;
+	}
+}
+
 static void report_totals(const struct events *e, const char *name)
 {
 	struct event_queue_totals totals = event_queue_totals(e->queue);
 
 	if (!totals.passed && e->is_live)
-		message_warning("no event came that the options ask for");
+		explain_silence(e);
 	else if (!totals.passed)
 		message_warning(
 			"%s: none of its %s events is one that the options ask for; 'sideflame info' lists them",

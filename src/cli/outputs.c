@@ -210,7 +210,8 @@ static struct error *write_ctf(const struct outputs *outputs)
 		message_warning(
 			"%s: %s events came too late for their place, and have a later time",
 			outputs->ctf_path, units_count(late).text);
-	message_note("Wrote %s (%s)", outputs->ctf_path, units_size(size).text);
+	if (!outputs->is_part_of_another)
+		message_note("Wrote %s (%s)", outputs->ctf_path, units_size(size).text);
 	return NULL;
 }
 

@@ -24,6 +24,7 @@ struct outputs {
 	VEC(struct planned_output) list;
 
 	/* CTF is a folder, and takes events as they are read. */
+	bool is_part_of_another; /* so the CTF folder is not announced */
 	char *ctf_path;
 	struct ctf_writer *ctf;
 	struct event_queue *events;

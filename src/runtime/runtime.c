@@ -16,6 +16,7 @@
 #include "runtime/mono/metrics.h"
 #include "runtime/mono/walker.h"
 #include "symbols/module.h"
+#include "symbols/symbol_table.h"
 #include "target/access.h"
 #include "target/mappings.h"
 #include "target/threads.h"
@@ -25,6 +26,13 @@
 #define FIRST_WITH_DOTNET_PREFIX 6
 #define MAX_SECTIONS 256
 #define MAX_NAMES_SIZE MIB
+
+/*
+ * All that .NET's own Mono has events for: the loader, the JIT, threads, contention, exceptions,
+ * types, heap dumps and waits. It tells of a GC only within a heap dump, and never of allocations.
+ * See gen-eventing-event-inc.lst and ep-rt-mono-runtime-provider.c in src/mono/mono/eventpipe.
+ */
+#define MONOVM_KEYWORDS 0x4c0819fc8f8ULL
 
 static const struct runtime native = { .name = "native" };
 
@@ -45,11 +53,25 @@ static const struct runtime runtimes[] = {
 		.create_namer = aot_names_namer,
 	},
 	{
+		.name = "MonoVM",
+		.product = ".NET",
+		.variant = " MonoVM",
+		.is_managed = true,
+		.has_eventpipe = true,
+		.reports_jit_code = true,
+		.absent_keywords = ~MONOVM_KEYWORDS,
+		.libraries = { "libcoreclr.so" },
+		.export = "monovm_initialize",
+		.find_version = version_of_coreclr,
+		.create_walker = dotnet_walker_create,
+	},
+	{
 		.name = "CoreCLR",
 		.product = ".NET",
 		.is_managed = true,
 		.has_eventpipe = true,
 		.reports_jit_code = true,
+		.has_tracepoints = true,
 		.loads_agent = true,
 		.open_clr = coreclr_runtime_open,
 		.open_metrics = coreclr_metrics_open,
@@ -99,12 +121,21 @@ static bool starts_with_either(const char *text, const char *const prefixes[2])
 	       (prefixes[1] && text_starts_with(text, prefixes[1]));
 }
 
+/* @file is one of the row's libraries by its name, or NULL if that cannot be read. */
+static bool has_export(const struct runtime *row, const struct elf_file *file)
+{
+	uint64_t address;
+
+	return !row->export || (file && symbol_find_named(file, SHT_DYNSYM, row->export, &address));
+}
+
 const struct runtime *runtime_of_mapping(const char *path, struct module *module)
 {
 	bool has_binary = module && module->binary;
 
 	EACH_RUNTIME (row) {
-		bool is_library = starts_with_either(text_basename(path), row->libraries);
+		bool is_library = starts_with_either(text_basename(path), row->libraries) &&
+				  has_export(row, has_binary ? binary_file(module->binary) : NULL);
 
 		if (is_library && row->create_library_namer && has_binary && !module->namer)
 			module->namer = row->create_library_namer(module->binary);
@@ -118,13 +149,25 @@ const struct runtime *runtime_of_mapping(const char *path, struct module *module
 	return NULL;
 }
 
-static const struct runtime *detect_by_library(const struct mappings *mappings,
+static bool is_library_of(const struct runtime *row, const struct target *target,
+			  const struct mapping *mapping)
+{
+	if (!mapping->is_executable ||
+	    !starts_with_either(text_basename(mapping->path), row->libraries))
+		return false;
+	SCOPED(elf_file_drop)
+	struct elf_file *file = row->export ? elf_file_open(mapping_open(target, mapping)) : NULL;
+
+	return has_export(row, file);
+}
+
+static const struct runtime *detect_by_library(const struct target *target,
+					       const struct mappings *mappings,
 					       const struct mapping **library_out)
 {
 	EACH_RUNTIME (row)
 		VEC_EACH (mapping, &mappings->list)
-			if (mapping->is_executable &&
-			    starts_with_either(text_basename(mapping->path), row->libraries)) {
+			if (is_library_of(row, target, mapping)) {
 				*library_out = mapping;
 				return row;
 			}
@@ -193,7 +236,7 @@ struct runtime runtime_identify(const struct target *target, bool with_version)
 		runtime.is_guess = true;
 		return runtime;
 	}
-	const struct runtime *row = detect_by_library(&mappings, &library);
+	const struct runtime *row = detect_by_library(target, &mappings, &library);
 	SCOPED(fd_close)
 	int fd = row || !mappings.list.count ? -1 : target_open_proc(target, "exe");
 

@@ -23,11 +23,13 @@ struct runtime {
 	bool is_managed;
 	bool has_eventpipe; /* and the .NET diagnostics socket */
 	bool may_omit_eventpipe; /* a program has it only if it was published with it */
-	bool reports_jit_code; /* EventPipe names its methods, and LTTng can have the same events */
+	bool reports_jit_code; /* EventPipe names its methods */
+	bool has_tracepoints; /* LTTng can have the same events */
 	bool has_jvm_attach; /* and so diagnostic commands, Flight Recorder and JVMTI */
 	bool loads_agent; /* while it runs */
 	bool takes_mono_module; /* which names its methods and fires LTTng events */
 	unsigned first_with_sampler; /* the major version from which EventPipe samples stacks */
+	uint64_t absent_keywords; /* of the runtime's provider: it has no such events */
 
 	/** For the walker of .NET's heap; see runtime/clr/runtime.h. NULL for other heaps. */
 	struct error *(*open_clr)(const struct clr_image *image, unsigned major,
@@ -42,6 +44,7 @@ struct runtime {
 
 	/* How it is detected. All are optional. */
 	const char *libraries[2]; /* prefixes of file names */
+	const char *export; /* which they must have, where another runtime's have the same name */
 	const char *marker; /* part of the path of another file that only it maps */
 	const char *section, *symbol; /* of a program that has it linked in */
 	const char *threads[2]; /* prefixes of thread names; a newline ends a whole name */

@@ -75,7 +75,9 @@ def test_stacks_go_through_the_library(libc_calls, perf_events, tmp_path):
     assert len({stack[: stack.index("work")] for stack in whole}) == 2
     assert any(stack[0] == "_start" and holds(stack, "main", "work") for stack in whole)
     assert all("qsort" in str(stack) for stack in with_frame(trace, "compare", "--raw"))
-    assert all({"raise", "[signal]"} <= set(stack) for stack in with_frame(trace, "handle", "--raw"))
+    assert all(
+        {"raise", "[signal]"} <= set(stack) for stack in with_frame(trace, "handle", "--raw")
+    )
     for caller, callees in LIBRARY_CALLS.items():
         callers = with_frame(trace, caller, "--raw")
         assert all(holds(stack, "work", caller) for stack in callers if is_whole(stack))

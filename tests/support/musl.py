@@ -19,7 +19,7 @@ from dotnet_apps import BUILD, ROOT, Runtime, UnavailableError, fetch
 LOADER = "ld-musl-x86_64.so.1"
 GLIBC_LOADER = "/lib64/ld-linux-x86-64.so.2"
 SOURCES = ROOT / "tests/workloads/musl"
-# Tests of other files that --runtimes=all runs on musl too. Those in containers would need an image.
+# Tests of other files that --runtimes=all runs on musl too. None of them needs a container.
 SHARED_TESTS = {
     "test_call_graph::test_coreclr",
     "test_perf_dotnet::test_a_throw_passes_through_native_code",

@@ -36,7 +36,8 @@ TEST(scanned_frames_are_those_of_the_compiler)
 		wrong += found.kind != RULE_OFFSETS || found.offset != right.offset ||
 			 (found.saved[0] && found.saved[0] != right.saved[0]);
 	}
-	print_message("%d of %d bytes compared, %d wrong\n", (int)compared, (int)text->sh_size, (int)wrong);
+	print_message("%d of %d bytes compared, %d wrong\n", (int)compared, (int)text->sh_size,
+		      (int)wrong);
 	assert_true(compared > text->sh_size * 8 / 10);
 	assert_true(wrong < compared / 200);
 	code_scan_close(scan);

@@ -33,7 +33,7 @@ struct dump {
 
 static bool fits(const struct process *process)
 {
-	return process->runtime.has_eventpipe;
+	return process->runtime.has_eventpipe && process->runtime.open_clr;
 }
 
 static void take_block(void *context, struct eventpipe_session *session,

@@ -111,6 +111,8 @@ static struct error *start(struct event_feed *feed)
 	feed->state = FEED_LIVE;
 	TRY(feed->choice->plan(feed->endpoint.target, feed->recording, feed->client.greeting.major,
 			       &first, &second));
+	keywords_drop_absent(&first, feed->endpoint.target, feed->recording);
+	keywords_drop_absent(&second, feed->endpoint.target, feed->recording);
 	TRY(start_lane(feed, SESSION_MAIN, &first));
 	TRY(start_lane(feed, SESSION_NAMES, &second));
 	feed->begin_ns = wait_now_ns();

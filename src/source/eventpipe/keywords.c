@@ -7,8 +7,12 @@
 #define KEYWORD_CONTENTION 0x4000ULL
 #define KEYWORD_EXCEPTION 0x8000ULL
 #define KEYWORD_THREADING 0x10000ULL
+#define KEYWORD_SAMPLED_OBJECTS 0x2200000ULL /* often, and seldom */
+#define KEYWORD_HEAP_COLLECT 0x800000ULL
 #define KEYWORD_WAIT_HANDLE 0x40000000000ULL
 #define KEYWORD_ALLOCATION_SAMPLING 0x80000000000ULL
+
+#define MONO_PROFILER_PROVIDER "Microsoft-DotNETRuntimeMonoProfiler"
 
 #define FIRST_WITH_WAITS 9
 #define FIRST_WITH_ALLOCATION_SAMPLING 10
@@ -58,6 +62,52 @@ void keywords_plan_session(struct providers *providers, const struct recording *
 	names_add_provider(providers);
 	providers_find(providers, DOTNET_RUNTIME_PROVIDER)->keywords |= keywords.informational |
 									keywords.verbose;
+}
+
+void keywords_drop_absent(struct providers *providers, const struct target *target,
+			  const struct recording *recording)
+{
+	struct provider *provider = providers_find(providers, DOTNET_RUNTIME_PROVIDER);
+
+	if (!provider || !target)
+		return;
+	struct runtime runtime = runtime_identify(target, false);
+	uint64_t absent = provider->keywords & runtime.absent_keywords;
+
+	/* A heap dump is asked for with both. */
+	if (provider->keywords & KEYWORD_HEAP_COLLECT)
+		absent &= ~KEYWORD_GC;
+	if (absent & (KEYWORD_GC | KEYWORD_SAMPLED_OBJECTS | KEYWORD_ALLOCATION_SAMPLING))
+		recording_notice(
+			recording, true,
+			"%s has no events for GCs or allocations, so they are not recorded; "
+			"'sideflame stats' counts them",
+			runtime.name);
+	provider->keywords &= ~absent;
+}
+
+/* CoreCLR picks its slow, reporting allocator once; see PostRegistrationInit in eventtrace.cpp. */
+void keywords_warn_of_late(const struct providers *providers, const struct recording *recording,
+			   unsigned runtime_major)
+{
+	const struct provider *provider = providers_find(providers, DOTNET_RUNTIME_PROVIDER);
+
+	if (provider && provider->keywords & KEYWORD_SAMPLED_OBJECTS)
+		recording_notice(
+			recording, true,
+			"the runtime sends GCSampledObjectAllocationHigh and Low only if they were on "
+			"when it started. %s gives the same types and stacks at any time, and "
+			"'sideflame profile -e alloc' adds them up",
+			runtime_major >= FIRST_WITH_ALLOCATION_SAMPLING ?
+				"AllocationSampled (--clrevents allocationsampling)" :
+				"GCAllocationTick (--clrevents gc --clreventlevel verbose)");
+	if (providers_find(providers, MONO_PROFILER_PROVIDER))
+		recording_notice(
+			recording, true,
+			"only MonoVM has " MONO_PROFILER_PROVIDER
+			", and only if it was started with "
+			"MONO_DIAGNOSTICS=--diagnostic-mono-profiler=enable. " DOTNET_RUNTIME_PROVIDER
+			" tells of loads, compilations, exceptions and contention at any time");
 }
 
 unsigned keywords_records(const struct providers *providers)

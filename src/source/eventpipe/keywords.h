@@ -17,5 +17,13 @@ struct profile_keywords keywords_for_profile(const struct recording *recording,
 void keywords_plan_session(struct providers *providers, const struct recording *recording,
 			   unsigned runtime_major);
 
+/** Take from @providers what the runtime of @target, which may be NULL, has no events for. */
+void keywords_drop_absent(struct providers *providers, const struct target *target,
+			  const struct recording *recording);
+
+/** Warn of the events in @providers that a runtime sends only if they were on when it started. */
+void keywords_warn_of_late(const struct providers *providers, const struct recording *recording,
+			   unsigned runtime_major);
+
 /** 1 << kind for each kind of record that a session with @providers tells of. */
 unsigned keywords_records(const struct providers *providers);

@@ -380,17 +380,21 @@ static struct error *start_main(struct recorder *r)
 	return NULL;
 }
 
+/* A launched runtime that waits at start-up has loaded nothing yet. */
+static bool is_suspended(const struct subject *subject)
+{
+	return subject->command && subject->endpoint.has_runtime;
+}
+
 static struct error *start_names(struct recorder *r)
 {
 	const struct eventpipe_options *options = r->options;
-	/* A launched runtime that waits at start-up has loaded nothing yet. */
-	bool is_suspended = r->subject->command && r->subject->endpoint.has_runtime;
 	SCOPED(providers_deinit) struct providers loads = { 0 };
 
 	if (!(options->rundown_keywords & KEYWORD_JIT))
 		return NULL;
 	names_add_provider(&loads);
-	if (options->resume && !is_suspended)
+	if (options->resume && !is_suspended(r->subject))
 		TRY(client_start(&r->client, SESSION_EARLY_RUNDOWN, &loads, RUNDOWN_DEFAULT));
 	if (names_are_covered(&options->providers))
 		return NULL;
@@ -438,6 +442,9 @@ struct error *eventpipe_open(const struct request *request, const struct runtime
 		options->rundown_keywords = RUNDOWN_DEFAULT & ~KEYWORD_IL_MAPS;
 		options->resume = true;
 	}
+	keywords_drop_absent(&options->providers, subject_target(subject), recording);
+	if (!is_suspended(subject))
+		keywords_warn_of_late(&options->providers, recording, greeting->major);
 	annotator_init(&r->annotator, &r->splice, subject, r->client.greeting.version,
 		       providers_find(&options->providers, DOTNET_SAMPLER_PROVIDER));
 	r->annotator.with_arguments = recording->with_arguments;

@@ -49,7 +49,7 @@ static bool open_runtime(struct type_namer *namer)
 	struct process process = { (struct target *)namer->target,
 				   runtime_identify(namer->target, true) };
 
-	if (!runtime_file_init(&namer->file, &process))
+	if (!process.runtime.open_clr || !runtime_file_init(&namer->file, &process))
 		return false;
 	namer->image = (struct clr_image){ namer->memory, namer->memory, namer->file.file,
 					   namer->file.path, namer->file.bias };

@@ -76,7 +76,7 @@ static enum engine_fit fit(const struct subject *subject, const struct recording
 		return ENGINE_UNFIT;
 	if (process ? process->runtime.takes_mono_module : mono_is_command(subject->command))
 		return ENGINE_FIT;
-	return !process || process->runtime.reports_jit_code ? ENGINE_ON_REQUEST : ENGINE_UNFIT;
+	return !process || process->runtime.has_tracepoints ? ENGINE_ON_REQUEST : ENGINE_UNFIT;
 }
 
 static struct error *no_events(void)

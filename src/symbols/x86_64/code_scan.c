@@ -80,10 +80,9 @@ static struct extent function_around(const struct code_scan *scan, uint64_t at)
 {
 	const uint8_t *next = memchr(scan->starts + at + 1, true, scan->code.size - at);
 
-	return (struct extent){
-		(uint64_t)((const uint8_t *)memrchr(scan->starts, true, at + 1) - scan->starts),
-		(uint64_t)(next - scan->starts)
-	};
+	return (struct extent){ (uint64_t)((const uint8_t *)memrchr(scan->starts, true, at + 1) -
+					   scan->starts),
+				(uint64_t)(next - scan->starts) };
 }
 
 static void mark_calls(struct code_scan *scan)

@@ -30,7 +30,8 @@ ALONE static void format(void)
 	char text[400];
 
 	for (int i = 0; i < 50; i++) {
-		snprintf(text, sizeof(text), "%.30f %s %x %g", 1e10 / (i + 3), "word", i, 1e-90 * i);
+		snprintf(text, sizeof(text), "%.30f %s %x %g", 1e10 / (i + 3), "word", i,
+			 1e-90 * i);
 		sink += (long)strtod(text, NULL);
 	}
 }
