@@ -16,6 +16,9 @@
 #define LASTING_AWAITS 5
 #define PILED_AWAITS 20
 
+/* Only the largest are judged, since each is looked up among all the earlier ones. */
+#define MAX_AWAIT_GROUPS 200
+
 bool sees_end(const struct figures *f)
 {
 	return f->profile->info.tells_end;
@@ -317,7 +320,10 @@ uint64_t rules_awaiting_before(struct figures *f, const struct await_group *grou
 {
 	uint64_t count = 0;
 
-	if (!sees_awaits(f) || filter_stack(f->profile, group->stack) == STACK_DROPPED ||
+	if (!sees_awaits(f) ||
+	    group - waits_last(&f->profile->waits, WAITS_AWAITS)->awaiting.items >=
+		    MAX_AWAIT_GROUPS ||
+	    filter_stack(f->profile, group->stack) == STACK_DROPPED ||
 	    !sites_find(&f->sites, group->stack).has_application)
 		return UINT64_MAX;
 	VEC_EACH (earlier, &waits_first(&f->profile->waits, WAITS_AWAITS)->awaiting)
@@ -339,10 +345,11 @@ bool find_awaits(struct finding *finding, const struct evidence *e)
 	VEC_EACH (group, &last->awaiting) {
 		const char *awaited = figures_text(f, group->awaited);
 		uint64_t before = rules_awaiting_before(f, group), lasting = group->lasting;
-		uint32_t frame = rules_frame_of(f, group->stack);
 
 		if (before == UINT64_MAX)
 			continue;
+		uint32_t frame = rules_frame_of(f, group->stack);
+
 		if (may_last(awaited))
 			lasting = is_in_call(f->profile, group->stack) &&
 						  has_no_calls_from(f, frame) ?

@@ -36,7 +36,7 @@ static struct doing doing_of_frame(const struct profile *profile, uint32_t frame
 	struct frame_owner of = owners_of(&profile->owners, frame);
 
 	/* A thread that was preempted is in the kernel's scheduler too. */
-	if (of.owner == OWNER_KERNEL)
+	if (of.owner == OWNER_KERNEL || !profile->series[SAMPLE_WALL].weight)
 		return (struct doing){ 0 };
 	enum blocker blocker = runtime_blocker_of(name);
 
