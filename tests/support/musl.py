@@ -79,7 +79,7 @@ def runtime(version):
         except UnavailableError as error:
             pytest.skip(str(error))
         hostfxr = next(root.glob("host/fxr/*/libhostfxr.so"))
-        command = ["musl-gcc", "-O2", f'-DHOSTFXR="{hostfxr}"', *link_options()]
+        command = ["musl-gcc", "-O2", f"-Wl,-rpath={hostfxr.parent}", *link_options()]
         command += ["-Wl,--no-as-needed", libraries() / Path(GLIBC_LOADER).name]
         subprocess.run([*command, "-o", root / "dotnet", SOURCES / "dotnet.c"], check=True)
 

@@ -4,7 +4,7 @@
 
 int main(int argc, char **argv)
 {
-	void *library = dlopen(HOSTFXR, RTLD_LAZY);
+	void *library = dlopen("libhostfxr.so", RTLD_LAZY);
 	int (*run)(int argc, char **argv) = library ? dlsym(library, "hostfxr_main") : NULL;
 
 	if (!run) {

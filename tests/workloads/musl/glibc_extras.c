@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#ifndef __GLIBC__
 char __libc_single_threaded;
 
 /* libgcc has these only in old versions, which musl does not look at. */
@@ -78,4 +78,4 @@ void __sched_cpufree(void *set)
 {
 	free(set);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#endif
