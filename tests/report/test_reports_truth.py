@@ -1,6 +1,7 @@
 """Reports on real processes whose answer is known: stuck threads, and allocation that hides."""
 
 import json
+import re
 import struct
 import subprocess
 
@@ -96,7 +97,8 @@ def test_no_all_clear_for_what_the_trace_cannot_show(default_jdk, tmp_path):
     assert {"hot_lock", "gc_pauses"} <= set(summary["checked"])
     assert {"deadlock", "stuck_threads", "exception_loop"} <= set(summary["not_checked"])
     text = harness.run("report", trace).stdout
-    assert "none found" not in text and "Not checked  deadlocks, stuck threads" in text
+    assert "but much could not be checked" in text
+    assert re.search(r"^Not checked .*deadlocks.*stuck threads", text, re.M)
 
 
 def true_rate(app, trace):

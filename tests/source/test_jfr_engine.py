@@ -162,6 +162,9 @@ def test_collect_keeps_the_applications_own_events(jdk, app, tmp_path):
         ask(app, "order 1"), ask(app, "order 2")
     lines = run("events", trace, "--json", "--stacks").stdout.splitlines()
     assert len(lines) == info(trace)["events"] > 1000
+    times = [json.loads(line)["elapsed_ns"] for line in lines]
+    assert times == sorted(times)
+    assert any(json.loads(line)["fields"].get("rss_bytes") for line in lines)
     orders = [e for e in map(json.loads, lines) if "customer" in e["fields"]]
     assert [order["fields"].pop("number") for order in orders] == [1, 2]
     for order in orders:
@@ -194,7 +197,7 @@ def test_collect_takes_a_settings_file_and_a_size_limit(app, tmp_path):
     run("collect", app.pid, "--settings", settings, "--max-size", "150kB", cwd=tmp_path)
     (trace,) = tmp_path.glob("Flight_*.jfr")
     assert trace.stat().st_size <= 150_000 and not info(trace)["truncated"]
-    assert set(event_counts(trace)) == {("jdk", "CPULoad")}
+    assert set(event_counts(trace)) == {("jdk", "CPULoad"), ("sideflame", "Metrics")}
 
     settings.write_text("<configuration>")
     done = run("collect", app.pid, "--settings", settings, cwd=tmp_path, check=False)

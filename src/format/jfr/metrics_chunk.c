@@ -149,8 +149,33 @@ bool jfr_metrics_chunk_is(const struct jfr_chunk *chunk)
 	return chunk->header.metadata_pos == JFR_HEADER_SIZE && jfr_integer(&c) == METADATA_ID;
 }
 
-void jfr_metrics_chunk_read(const struct jfr_chunk *chunk, struct profile *profile,
-			    uint64_t *last_ns)
+static void take_event(struct jfr_metrics_reader *r, struct profile *profile,
+		       const struct metric_reading *reading)
+{
+	if (!r->schema.count++) {
+		for (enum metric metric = 0; metric < METRICS; metric++)
+			r->fields[metric] = (struct field){ metric_table[metric].name, FIELD_FLOAT,
+							    sizeof(double) };
+		r->schema = (struct event_schema){
+			"sideflame",
+			"Metrics",
+			.id = EVENT_TYPE,
+			.payload = { "", FIELD_STRUCT, 0, METRICS, r->fields },
+			.pointer_size = 8,
+			.count = 1,
+			.label = "sideflame.Metrics",
+		};
+	}
+	profile->events->take(profile->events,
+			      &(struct event){ .schema = &r->schema,
+					       .time_ns = reading->time_ns,
+					       .payload = (const uint8_t *)reading->values,
+					       .payload_size = sizeof(reading->values),
+					       .pid = profile->info.pid });
+}
+
+void jfr_metrics_chunk_read(struct jfr_metrics_reader *reader, const struct jfr_chunk *chunk,
+			    struct profile *profile)
 {
 	uint64_t count = 0;
 
@@ -165,14 +190,16 @@ void jfr_metrics_chunk_read(const struct jfr_chunk *chunk, struct profile *profi
 		reading.window_ns = jfr_integer(c);
 		unix_ns += reading.window_ns;
 		reading.time_ns = unix_ns - MIN(chunk->trace_start_unix_ns, unix_ns);
-		if (c->problem || record.type_id != EVENT_TYPE || unix_ns <= *last_ns)
+		if (c->problem || record.type_id != EVENT_TYPE || unix_ns <= reader->last_unix_ns)
 			continue;
 		metric_values_clear(reading.values);
 		for (enum metric metric = 0; metric < METRICS && cursor_left(c) >= 8; metric++)
 			memcpy(&reading.values[metric],
 			       &(uint64_t){ __builtin_bswap64(cursor_u64(c)) }, sizeof(double));
-		*last_ns = unix_ns;
+		reader->last_unix_ns = unix_ns;
 		profile_add_metrics(profile, &reading);
+		if (profile->events)
+			take_event(reader, profile, &reading);
 		count++;
 	}
 	profile->info.events += count;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "model/event.h"
 #include "model/profile_metrics.h"
 
 /** Append a chunk of @count readings, in order, whose times are since 1970. There must be one. */
@@ -18,6 +19,13 @@ struct jfr_chunk;
 /** Whether @chunk, which may be cut short, is such a one. It needs no types. */
 bool jfr_metrics_chunk_is(const struct jfr_chunk *chunk);
 
-/** Add its readings that are later than *@last_ns, and advance that. */
-void jfr_metrics_chunk_read(const struct jfr_chunk *chunk, struct profile *profile,
-			    uint64_t *last_ns);
+/** All zeroes at the start of a file. */
+struct jfr_metrics_reader {
+	uint64_t last_unix_ns;
+	struct event_schema schema;
+	struct field fields[METRICS];
+};
+
+/** Add its readings that are later than those so far, and hand them over as events too. */
+void jfr_metrics_chunk_read(struct jfr_metrics_reader *reader, const struct jfr_chunk *chunk,
+			    struct profile *profile);

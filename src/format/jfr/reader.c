@@ -35,7 +35,7 @@ struct jfr_reader {
 	struct jfr_store deferred;
 	uint64_t start_unix_ns, end_unix_ns; /* of all chunks */
 	uint64_t last_end_ns; /* of the last chunk that had new events, since the trace began */
-	uint64_t last_reading_unix_ns; /* of our own metrics */
+	struct jfr_metrics_reader metrics;
 	uint64_t unreadable_pos; /* of the first event that does not fit its type; or 0 */
 };
 
@@ -210,7 +210,7 @@ static struct error *read_chunk(struct jfr_reader *r, size_t size)
 	bool has_metrics = jfr_metrics_chunk_is(chunk);
 
 	if (has_metrics)
-		jfr_metrics_chunk_read(chunk, r->profile, &r->last_reading_unix_ns);
+		jfr_metrics_chunk_read(&r->metrics, chunk, r->profile);
 	else
 		note_time(r);
 	if (!has_metrics && jfr_chunk_load_types(chunk)) {
