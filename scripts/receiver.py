@@ -56,7 +56,7 @@ class Pushed:
     headers: dict[str, str]
 
 
-def _check_profile(name: str, pprof: bytes) -> None:
+def _check_profile(name: str, pprof: bytes, max_age: float) -> None:
     profile = fields(gzip.decompress(pprof))
     strings = [string.decode() for string in profile[6]]
     types = [
@@ -64,11 +64,11 @@ def _check_profile(name: str, pprof: bytes) -> None:
     ]
     count, weight, period = types
     assert count[1] == "count" and ":".join((name, *weight, *period)) in PROFILE_TYPES, types
-    assert -600 < time.time() - profile[9][0] / 1e9 < 3600, "outside of the ingestion window"
+    assert -600 < time.time() - profile[9][0] / 1e9 < max_age, "outside of the ingestion window"
     assert all(fields(entry)[1][0] for entry in profile[4] + profile[5]), "an id is 0"
 
 
-def _read_request(body: bytes, headers: dict[str, str]) -> Pushed:
+def _read_request(body: bytes, headers: dict[str, str], max_age: float) -> Pushed:
     assert headers["Content-Type"] == "application/proto"
     (series,) = map(fields, fields(body)[1])
     pairs = [(pair[1][0].decode(), pair[2][0].decode()) for pair in map(fields, series[1])]
@@ -79,7 +79,7 @@ def _read_request(body: bytes, headers: dict[str, str]) -> Pushed:
         assert re.fullmatch(r"[a-zA-Z_]\w*", name) and len(value.encode()) <= 2048
     (sample,) = map(fields, series[2])
     uuid.UUID(sample[2][0].decode())
-    _check_profile(labels["__name__"], sample[1][0])
+    _check_profile(labels["__name__"], sample[1][0], max_age)
     return Pushed(labels, sample[1][0], headers)
 
 
@@ -103,6 +103,8 @@ class Receiver:
     exports: list[Export] = field(default_factory=list)
     reply: bytes = b""
     retry_after: int = 0
+    max_age: float = 3600
+    """In seconds, as Pyroscope's reject_older_than."""
     faults: list[str] = field(default_factory=list)
 
 
@@ -133,7 +135,7 @@ def receive(tls: ssl.SSLContext | None = None, address: str = "127.0.0.1") -> It
         def take_push(self, body: bytes, status: int) -> int:
             try:
                 assert self.path == ROUTE, self.path
-                pushed = _read_request(body, dict(self.headers))
+                pushed = _read_request(body, dict(self.headers), receiver.max_age)
             except Exception as error:
                 receiver.faults.append(repr(error))
                 return 400

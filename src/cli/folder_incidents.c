@@ -86,7 +86,7 @@ static struct error *take_firing(struct incident_finder *finder, struct folder_f
 	struct metric_point all = metric_summarize(firing);
 	struct period held = { file->period.from_ns + all.start_ns,
 			       file->period.from_ns + all.end_ns };
-	bool is_below = strchr(rule, '<'), lasts = held.to_ns + 2 * NS_PER_S > file->period.to_ns;
+	bool is_below = strchr(rule, '<'), lasts = held.to_ns + NS_PER_S > file->period.to_ns;
 	struct buffer text = { 0 };
 
 	if (!is_in_range(finder, held))

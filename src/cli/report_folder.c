@@ -31,7 +31,9 @@ struct folder_reading {
 	VEC(struct recording_use) uses;
 	bool has_several_services;
 
-	uint64_t merged;
+	uint64_t merged, pid;
+	char *command; /* those of the first that was merged */
+	bool lacks_threads;
 	struct idmap pids;
 	struct strtab wordings;
 	VEC(struct caveat) caveats; /* by wording, less one */
@@ -42,6 +44,7 @@ static void folder_reading_deinit(struct folder_reading *f)
 	f->reader.analysis->filter.from = f->reader.analysis->filter.to = NULL;
 	free(f->reader.first_damage);
 	incident_finder_deinit(&f->finder);
+	free(f->command);
 	free(f->files.items);
 	free(f->uses.items);
 	idmap_deinit(&f->pids);
@@ -164,7 +167,11 @@ static struct error *merge(struct folder_reading *f, struct folder_file *file, s
 		part->info.process_cpu_ns = 0;
 	}
 	part->info.limits = (struct resource_limits){ 0 };
-	f->merged++;
+	f->lacks_threads |= part->info.lacks_threads;
+	if (!f->merged++) {
+		trace_info_set(&f->command, part->info.command ?: file->service);
+		f->pid = file->pid;
+	}
 	return error_wrap(merge_profile(analysis->profile, part, file->name,
 					f->has_several_services ? root : NULL),
 			  "%s", file->name);
@@ -294,7 +301,13 @@ static void describe_whole(struct folder_reading *f, struct trace_info *info)
 {
 	info->start_unix_ns = f->incidents->from_unix_ns;
 	info->duration_ns = f->incidents->to_unix_ns - f->incidents->from_unix_ns;
+	info->has_only_cpu = true;
+	info->lacks_threads = f->lacks_threads;
 	mem_replace(&info->inputs, NULL);
+	if (f->incidents->processes == 1 && f->merged) {
+		info->pid = f->pid;
+		trace_info_set(&info->command, f->command);
+	}
 	VEC_EACH (caveat, &f->caveats) {
 		SCOPED(mem_drop)
 		char *text = caveat->count > 1 ?

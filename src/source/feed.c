@@ -77,7 +77,7 @@ static struct error *follow(struct feed *feed, uint64_t end_ns)
 		now_ns = wait_now_ns();
 		if (is_over || wait_interrupts() || now_ns >= end_ns)
 			return NULL;
-		if (feed->target && now_ns - checked_ns >= feed->life_check_ns) {
+		if (feed->target && end_fd < 0 && now_ns - checked_ns >= feed->life_check_ns) {
 			checked_ns = now_ns;
 			if (!target_is_alive(feed->target))
 				return NULL;

@@ -12,6 +12,12 @@ struct monitor {
 	struct metric_reading last;
 	struct exit_watch exit_watch;
 
+	bool has_triggers;
+	clockid_t cpu_clock;
+	uint64_t glance_ns,
+		glance_cpu_ns; /* when it last looked, and the process's CPU time then */
+	struct buffer text;
+
 	uint64_t end_ns; /* 0 until the process has ended */
 	struct exit_cause cause;
 };

@@ -134,7 +134,8 @@ static void take_series(struct replay *r, const struct series *series)
 {
 	struct series *all = &r->all->series[series->kind];
 
-	all->estimate = all->estimate ?: profile_keep(r->all, series->estimate);
+	if (series->weight && !all->estimate)
+		all->estimate = profile_keep(r->all, series->estimate);
 	for (uint32_t i = 0; series->timeline && i < r->part->threads.count; i++) {
 		const struct thread *thread = &r->part->threads.items[i];
 
@@ -196,15 +197,16 @@ static void take_trace(struct replay *r, const struct kept_trace *trace)
 static void add_caveats(struct replay *r)
 {
 	struct trace_info *info = &r->all->info;
-	SCOPED(mem_drop)
-	char *rate = mem_printf("before the trigger, CPU time was sampled at only %.0f Hz",
-				(double)NS_PER_S / (double)r->options->interval_ns);
 
+	/* A recording's own events have no place for it. */
+	SCOPED(mem_drop)
+	char *estimate = mem_printf("its CPU time is an estimate %s", r->all->series[SAMPLE_CPU].estimate ?: "");
+
+	if (r->all->series[SAMPLE_CPU].estimate)
+		trace_info_add_caveat(info, estimate);
 	if (r->has_bursts)
 		trace_info_add_caveat(
 			info, "except after a trigger, it has samples only of short bursts");
-	else if (r->detail_to_ns && r->options->interval_ns > 2 * info->interval_ns)
-		trace_info_add_caveat(info, rate);
 	if (r->history->dropped_ns > r->from_ns)
 		trace_info_add_caveat(info,
 				      "the ring was full, so its first seconds have no samples");
@@ -216,6 +218,18 @@ static void add_number(struct replay *r, const char *key, uint64_t number)
 
 	if (number)
 		sample_file_property(&r->file, key, text);
+}
+
+/* The parts before and after a trigger were sampled at different rates. */
+static uint64_t mean_interval_ns(const struct replay *r, uint64_t interval_ns)
+{
+	uint64_t cpu_ns = 0, count = 0;
+
+	VEC_EACH (sample, &r->samples) {
+		cpu_ns += sample->kind == SAMPLE_CPU ? sample->weight : 0;
+		count += sample->kind == SAMPLE_CPU;
+	}
+	return r->detail_to_ns && count ? MAX(cpu_ns / count, interval_ns) : 0;
 }
 
 static void write_properties(struct replay *r)
@@ -236,7 +250,7 @@ static void write_properties(struct replay *r)
 		SCOPED(mem_drop)
 		char *key = mem_printf(OWN_KEY_ESTIMATE "%s", sample_kinds[kind].name);
 
-		if (r->all->series[kind].estimate)
+		if (kind != SAMPLE_CPU && r->all->series[kind].estimate)
 			sample_file_property(file, key, r->all->series[kind].estimate);
 	}
 	sample_file_property(file, OWN_KEY_ENDED,
@@ -406,6 +420,7 @@ struct error *replay_history(const struct history *history, const struct watch_o
 					      r.all->info.engine ? interval_ns : 0 },
 			 &r.table, 0);
 	write_properties(&r);
+	add_number(&r, OWN_KEY_INTERVAL, mean_interval_ns(&r, interval_ns));
 	write_records(&r);
 	r.unwritten_cpu_ns = interval_ns / 2;
 	VEC_EACH (sample, &r.samples) {

@@ -15,6 +15,7 @@
 
 #define TIMEOUT_NS (10 * NS_PER_S)
 #define MAX_MEMORY (1024 * MIB)
+#define MMAP_THRESHOLD (128 << 10)
 #define MAX_PROPERTY (8 * KIB)
 
 #define DETAILED_INTERVAL_NS (NS_PER_S / 99)
@@ -148,8 +149,11 @@ static enum note_kind examine(struct worker *w)
 /* Takes @value, which may be NULL. */
 static void add_property(struct buffer *properties, const char *key, char *value)
 {
-	if (value)
-		buffer_printf(properties, "%s%c%.*s%c", key, 0, (int)MAX_PROPERTY, value, 0);
+	if (!value)
+		return;
+	buffer_add(properties, key, strlen(key) + 1);
+	buffer_add(properties, value, strnlen(value, MAX_PROPERTY));
+	buffer_add_byte(properties, 0);
 	free(value);
 }
 
@@ -199,6 +203,7 @@ static void sample(struct worker *w)
 	if (w->options->folder)
 		describe(w);
 	choose_kinds(w);
+	malloc_trim(0); /* a guard would keep the pages that are free now */
 	struct error *err = record(w);
 
 	monitor_tend(&w->monitor, !target_is_alive(w->process.target));
@@ -267,6 +272,9 @@ struct error *worker_start(const struct assignment *assignment, struct child *ch
 	free(kept.items);
 	if (err || child_out->pid)
 		return err;
+	/* Or it would rise, and large tables that are mostly unused would be cleared and resident.
+	 */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 #ifndef __SANITIZE_ADDRESS__
 	/* A heap's graph has a bound of its own. */
 	if (assignment->job != JOB_HEAP)

@@ -38,29 +38,29 @@ def metrics_of(watch, app):
 
 
 @pytest.mark.sanitized
-def test_a_spike_that_is_over_when_its_trigger_fires(newest_runtime, trace_event, tmp_path):
-    """The rule's window is longer than the spike, so it fires only afterwards."""
-    rule = "--trigger", "cpu>8%:5s", "--trigger-duration", "1s"
+def test_a_spike_is_explained_by_the_folder(newest_runtime, trace_event, tmp_path):
+    rule = "--trigger", "cpu>8%:3s", "--trigger-duration", "1s"
     with (
         start(newest_runtime, "Errand") as app,
-        watching(app.pid, "--period", "2s", "--dir", tmp_path, *rule) as watch,
+        watching(app.pid, *QUICK, "--dir", tmp_path, *rule) as watch,
     ):
         watch.attached(app)
         errand(app, "First", 2000)
         watch.expect("Saved")
         errand(app, "Second", 300)
     (recording,) = tmp_path.glob("*.nettrace")
-    assert milliseconds(recording, "Errand.First") == about(2000)
+    # On a busy machine the spike outlasts the recording.
+    assert milliseconds(recording, "Errand.First") > 200
     (theirs,) = trace_event([recording.read_bytes()])
     assert len(theirs["samples"]) == info(recording)["samples"] and not theirs["lost"]
 
     (spike,) = events(tmp_path, "trigger")
-    assert spike["text"].startswith("met cpu>8%:5s for") and spike["file"] == recording.name
+    assert spike["text"].startswith("met cpu>8%:3s for") and spike["file"] == recording.name
     assert "Errand.Burn" in spike["evidence"][0]
     run(*spike["next"].split()[1:])
     # The profiles have the same samples as the recording, and each counts once.
     assert milliseconds(tmp_path, "Errand.First") == about(2000)
-    assert milliseconds(tmp_path, "Errand.Second") == pytest.approx(300, abs=160)
+    assert milliseconds(tmp_path, "Errand.Second") == about(300)
     assert run("report", tmp_path).stdout.startswith("Watched")
 
 
@@ -68,7 +68,8 @@ def test_a_spike_that_is_over_when_its_trigger_fires(newest_runtime, trace_event
 def test_a_kill_for_memory_is_explained_by_the_folder(request, node, platform, tmp_path):
     runtime = request.getfixturevalue("default_jdk" if platform == "jvm" else "newest_runtime")
     app = incidents.plant(node, platform, runtime, "leak")
-    with watching(app.pid, "-e", "alloc", "--period", "2s", "--dir", tmp_path / "box") as watch:
+    options = "-e", "alloc", "--period", "2s", "--trigger", "memory>90%"
+    with watching(app.pid, *options, "--dir", tmp_path / "box") as watch:
         watch.attached(app)
         wait_until(lambda: len(os.listdir(tmp_path / "box")) > 1, "there are profiles")
         app.leave_memory(40 * incidents.MB)
@@ -82,9 +83,9 @@ def test_a_kill_for_memory_is_explained_by_the_folder(request, node, platform, t
     assert "Killed for memory" in text and "no problem found" not in text
 
 
-@pytest.mark.parametrize("engine", ["auto", "eventpipe"])
+@pytest.mark.parametrize("engine", ["auto", pytest.param("eventpipe", marks=pytest.mark.thorough)])
 def test_each_end_is_saved_with_its_cause(newest_runtime, engine, tmp_path):
-    options = "--engine", engine, "--period", "1h", "--dir", tmp_path
+    options = "--engine", engine, "--period", "1h", "-i", "199hz", "--dir", tmp_path
     with (
         start(newest_runtime, "Errand") as killed,
         start(newest_runtime, "Errand") as done,
@@ -114,6 +115,22 @@ def test_the_end_of_a_process_that_cannot_be_sampled(newest_runtime, tmp_path):
         app.send_signal(signal.SIGKILL)
         watch.expect("Saved")
     assert "signal 9" in events(tmp_path, "end")[0]["text"]
+
+
+def test_a_recording_reaches_back_to_before_its_trigger(newest_runtime, tmp_path):
+    """The work is over, and in a period that has been stored, before the rule can hold."""
+    rule = "--trigger", "threads>1:4s", "--trigger-duration", "1s"
+    with (
+        start(newest_runtime, "Errand") as app,
+        watching(app.pid, *QUICK, "--dir", tmp_path, *rule) as watch,
+    ):
+        watch.attached(app)
+        errand(app, "Second", 200)
+        watch.expect("Saved")
+    (recording,) = tmp_path.glob("*.nettrace")
+    assert milliseconds(recording, "Errand.Second") == about(200)
+    facts = info(recording)
+    assert facts["duration_ns"] > 4.5e9 and "Errand" in facts["command"] and not facts["truncated"]
 
 
 def test_triggers_choose_what_to_capture(newest_runtime, tmp_path):

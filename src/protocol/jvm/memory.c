@@ -8,37 +8,48 @@
 #define LINE_BITS 12
 
 struct memory_line {
-	uint64_t address, since_ns;
+	uint64_t address;
 	uint8_t bytes[LINE_SIZE];
+};
+
+/* Lines are used from the front, so only as many take memory as one batch of reads has needed. */
+struct line_cache {
+	uint32_t used;
+	uint16_t index[1 << LINE_BITS]; /* by a hash of the address */
+	struct memory_line lines[1 << LINE_BITS];
 };
 
 void jvm_memory_deinit(struct jvm_memory *memory)
 {
-	free(memory->lines);
+	free(MOVE(memory->cache));
 }
 
 void jvm_memory_refresh(struct jvm_memory *memory)
 {
 	memory->since_ns = MAX(wait_now_ns(), memory->since_ns + 1);
+	if (memory->cache)
+		memory->cache->used = 0;
 }
 
 static const struct memory_line *line_at(struct jvm_memory *memory, uint64_t address)
 {
 	if (!address)
 		return NULL; /* a field of a null pointer */
-	if (!memory->lines)
-		memory->lines = mem_alloc(1 << LINE_BITS, sizeof(*memory->lines));
+	struct line_cache *cache = memory->cache = memory->cache ?: NEW(struct line_cache);
+	uint16_t *index = &cache->index[address / LINE_SIZE * FIBONACCI_FACTOR >> (64 - LINE_BITS)];
 
-	struct memory_line *line =
-		&memory->lines[address / LINE_SIZE * FIBONACCI_FACTOR >> (64 - LINE_BITS)];
+	if (*index < cache->used && cache->lines[*index].address == address)
+		return &cache->lines[*index];
+	/* Once all are in use, a line takes the place of the one with the same hash. */
+	uint16_t place = cache->used < ARRAY_SIZE(cache->lines) ? (uint16_t)cache->used : *index;
+	struct memory_line *line = &cache->lines[place];
 
-	if (line->address == address && line->since_ns == memory->since_ns)
-		return line;
 	line->address = 0;
 	if (!process_read(memory->process, address, line->bytes, LINE_SIZE))
 		return NULL;
 	line->address = address;
-	line->since_ns = memory->since_ns;
+	cache->used += place == cache->used;
+	*index = place;
 	return line;
 }
 

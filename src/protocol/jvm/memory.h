@@ -13,9 +13,10 @@
 struct jvm_memory {
 	const struct process_access *process;
 	uint64_t since_ns; /* nothing in the cache is older */
-	struct memory_line *lines;
+	struct line_cache *cache;
 };
 
+/** Release the cache. @memory may still be used. */
 void jvm_memory_deinit(struct jvm_memory *memory);
 
 /** Forget what was read. */

@@ -85,6 +85,7 @@ void vmstructs_read(struct vmstructs *tables, struct jvm_memory *memory,
 	jvm_memory_refresh(memory);
 	read_fields(tables, memory, libjvm);
 	read_types(tables, memory, libjvm);
+	jvm_memory_deinit(memory); /* the names lie far apart, and later reads need less cache */
 }
 
 uint64_t vmstructs_find(struct vmstructs *tables, const char *names)

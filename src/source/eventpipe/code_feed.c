@@ -24,6 +24,9 @@
 /* Older runtimes are not trusted with a stream that closes while they stop its session. */
 #define FIRST_TO_LEAVE_EARLY 8
 
+/* After so long a silence, the buffer of the stream is given back. */
+#define RELEASE_NS (2 * NS_PER_S)
+
 /* Limits on method-load events. */
 #define MAX_SIGHTINGS 8000000
 #define MAX_NAME_BYTES (1024 * MIB)
@@ -149,12 +152,37 @@ void code_feed_watch(const struct code_feed *feed, poll_list *fds)
 		client_watch(&feed->client, fds);
 }
 
+static void release_input(struct nettrace_framer *framer)
+{
+	buffer_deinit(&framer->input);
+	framer->input = (struct buffer){ 0 };
+	framer->pos = 0;
+}
+
+/* watch keeps a feed for each process, for days, and most are quiet. */
+static void release_memory(struct code_feed *feed)
+{
+	struct eventpipe_session *rundown = &feed->client.sessions[SESSION_EARLY_RUNDOWN];
+	struct eventpipe_session *names = &feed->client.sessions[SESSION_NAMES];
+
+	type_namer_rest(feed->types);
+	if (!rundown->is_open && rundown->framer.ended)
+		release_input(&rundown->framer);
+	if (names->framer.input.size || feed->released_ns > names->heard_ns ||
+	    wait_now_ns() - names->heard_ns < RELEASE_NS)
+		return;
+	release_input(&names->framer);
+	feed->released_ns = wait_now_ns();
+}
+
 void code_feed_advance(struct code_feed *feed)
 {
 	if (feed->state == FEED_ENDED)
 		return;
 	struct error *err = advance(feed);
 
+	if (feed->state == FEED_LIVE)
+		release_memory(feed);
 	/* After a stall, a new rundown tells of the code that came meanwhile. */
 	if (err && (feed->client.guard.takeover || client_is_too_early(&feed->client, err))) {
 		error_destroy(err);

@@ -13,6 +13,7 @@ enum feed_state { FEED_CONNECTING, FEED_RUNDOWN, FEED_LIVE, FEED_ENDED };
 struct code_feed {
 	enum feed_state state;
 	struct dotnet_code code;
+	uint64_t released_ns; /* when the stream's buffer was last given back */
 	char *problem; /* why names are missing, or NULL */
 
 	bool is_momentary; /* set it to end after the rundown: each session takes 100 ms to stop */

@@ -53,6 +53,7 @@ static bool open_runtime(struct type_namer *namer)
 		return false;
 	namer->image = (struct clr_image){ namer->memory, namer->memory, namer->file.file,
 					   namer->file.path, namer->file.bias };
+	namer->image.wants_only_types = true;
 	return !error_ignore(coreclr_init(&namer->clr, &namer->image,
 					  (unsigned)strtoul(process.runtime.version, NULL, 10)));
 }
@@ -74,6 +75,15 @@ static void name_type(struct type_namer *namer, uint64_t address)
 	name.size = strcspn(buffer_text(&name), "[");
 	if (!type.is_array && name.size <= MAX_NAME_SIZE)
 		namer->visit(namer->context, address, buffer_text(&name));
+}
+
+void type_namer_rest(struct type_namer *namer)
+{
+	if (!namer || !namer->is_readable)
+		return;
+	coreclr_deinit(&namer->clr);
+	memset(&namer->clr.modules, 0, sizeof(namer->clr.modules));
+	namer->clr.metadata_size = 0;
 }
 
 void type_namer_take(struct type_namer *namer, const struct event *event)

@@ -23,3 +23,6 @@ void type_namer_destroy(struct type_namer *namer);
 
 /** If @event is of a dynamic method, visit those of its types that are new and can be named. */
 void type_namer_take(struct type_namer *namer, const struct event *event);
+
+/** Release the megabytes of metadata that naming has read. Accepts NULL. */
+void type_namer_rest(struct type_namer *namer);

@@ -37,6 +37,9 @@ static void open_reader(struct runtime_totals *r)
 	r->input.image = has_file && r->memory_fd >= 0 ? &r->opened.image : NULL;
 	r->input.major = r->opened.major;
 	r->reader = process.runtime.open_metrics(&r->input);
+	/* The list takes hundreds of kilobytes, and the few later reads can do without it. */
+	mappings_deinit(&r->opened.view.mappings);
+	r->opened.view.mappings = (struct mappings){ 0 };
 	if (!r->reader)
 		runtime_totals_deinit(r);
 }

@@ -17,6 +17,7 @@
 
 /* What a process misses after the last look cannot be known once it has ended. */
 #define MISSED_REVIEW_NS (250 * NS_PER_MS)
+#define SEGMENTS_MISSED_REVIEW_NS (3 * NS_PER_S)
 
 /* A wait this long is worth reading its stack from /proc, if none was captured. */
 #define LONG_WAIT_NS (100 * NS_PER_MS)
@@ -152,7 +153,7 @@ static void review(struct sampler *s)
 
 static void review_missed_time(struct sampler *s, uint64_t now_ns)
 {
-	s->missed_due_ns = now_ns + MISSED_REVIEW_NS;
+	s->missed_due_ns = now_ns + (s->recording->segments ? SEGMENTS_MISSED_REVIEW_NS : MISSED_REVIEW_NS);
 	if (s->recording->is_snapshot || !sample_kind_is_timed(s->recording->kind))
 		return;
 	VEC_EACH (process, &s->thread_table.processes)
