@@ -62,16 +62,25 @@ static int wait_status(const struct exit_watch *watch)
 	}
 }
 
+/* The first level is its own. Those above it, such as a pod's, stay and may have limits too. */
+static bool is_memory_cgroup_gone(const struct cgroup *cgroup)
+{
+	VEC_EACH (level, &cgroup->levels)
+		if (level->controller == CGROUP_MEMORY)
+			return faccessat(level->fd, "memory.stat", F_OK, 0);
+	return false;
+}
+
 struct exit_cause exit_watch_read(const struct exit_watch *watch)
 {
 	/* First, since a container's cgroup is removed soon after its end. */
 	struct cgroup_state now = cgroup_read(&watch->cgroup);
+	bool is_gone = !now.limits.memory_limit || is_memory_cgroup_gone(&watch->cgroup);
 	int status = wait_status(watch);
 	bool was_killed = status < 0 || WTERMSIG(status) == SIGKILL;
 
 	return (struct exit_cause){ status, was_killed && now.oom_kills > watch->first.oom_kills,
-				    was_killed && watch->first.limits.memory_limit &&
-					    !now.limits.memory_limit };
+				    was_killed && watch->first.limits.memory_limit && is_gone };
 }
 
 char *exit_cause_describe(const struct exit_watch *watch, struct exit_cause cause)

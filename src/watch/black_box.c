@@ -7,6 +7,16 @@
 
 #define CHECK_NS (250 * NS_PER_MS)
 
+/* With less, a second sampler would hasten the kill, or be refused the methods' names. */
+#define ROOM_FOR_DETAIL (32 * MIB)
+
+static bool is_short_of_memory(const struct history *history)
+{
+	return readings_recent(history->readings, METRIC_MEMORY_LIMIT, 0) -
+		       readings_recent(history->readings, METRIC_MEMORY, 0) <
+	       ROOM_FOR_DETAIL;
+}
+
 static bool take_wish(struct history *history, enum capture_kind kind)
 {
 	bool is_wanted = history->wanted & 1U << kind;
@@ -17,7 +27,7 @@ static bool take_wish(struct history *history, enum capture_kind kind)
 
 static void begin_captures(struct worker_pool *pool, struct history *history)
 {
-	if (take_wish(history, CAPTURE_RECORDING))
+	if (take_wish(history, CAPTURE_RECORDING) && !is_short_of_memory(history))
 		worker_pool_enlist(pool, history, JOB_DETAIL);
 	if (!worker_pool_find(pool, history->pid, JOB_STACKS) && take_wish(history, CAPTURE_STACKS))
 		worker_pool_enlist(pool, history, JOB_STACKS);

@@ -71,6 +71,10 @@ uint64_t monitor_tend(struct monitor *monitor, bool has_ended)
 	if (monitor->has_triggers || !is_quiet(monitor, now_ns)) {
 		metric_source_read(monitor->source, &monitor->last);
 		readings_add(monitor->readings, &monitor->last);
+		/* A pod can be resized while it runs. */
+		if (monitor->last.values[METRIC_MEMORY_LIMIT] > 0)
+			monitor->exit_watch.first.limits =
+				metric_source_cgroup(monitor->source)->limits;
 	}
 	monitor->glance_ns = now_ns;
 	return now_ns + READING_PERIOD_NS;
@@ -84,7 +88,8 @@ void monitor_wait(struct monitor *monitor, int fd, uint64_t due_ns)
 	if (monitor->end_ns)
 		return;
 	wait_poll(fds, ARRAY_SIZE(fds), MIN(due_ns, reading_ns));
-	monitor_tend(monitor, fds[1].fd < 0 ? !target_is_alive(monitor->exit_watch.target) : fds[1].revents);
+	monitor_tend(monitor,
+		     fds[1].fd < 0 ? !target_is_alive(monitor->exit_watch.target) : fds[1].revents);
 }
 
 void monitor_tell_end(const struct monitor *monitor, int channel)

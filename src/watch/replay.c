@@ -11,6 +11,8 @@
 #include <inttypes.h>
 
 #define WRITE_SIZE (256 * KIB)
+#define DETAILS (DETAIL_THREADS | DETAIL_TIMELINE | DETAIL_RECORDS)
+#define DYING_NS (3 * NS_PER_S)
 
 struct timed_sample {
 	uint64_t time_ns, weight; /* when a CPU sample ends, and when any other begins */
@@ -170,11 +172,14 @@ static void take_trace(struct replay *r, const struct kept_trace *trace)
 {
 	unsigned kinds = trace->is_detailed ? 1U << SAMPLE_CPU : r->options->kinds;
 	SCOPED(profile_drop)
-	struct profile *part =
-		sum_create_profile(kinds, DETAIL_THREADS | DETAIL_TIMELINE | DETAIL_RECORDS);
+	struct profile *part = sum_create_profile(kinds, DETAILS);
 	SCOPED(mem_drop) char *path = mem_printf("/proc/self/fd/%d", trace->fd);
 
 	part->symbols = &r->options->symbols;
+	/* An engine may record more than was asked for, and its records then say so. */
+	for (enum sample_kind kind = 0; kinds != 1U << SAMPLE_CPU && kind < SAMPLE_KINDS; kind++)
+		if (sample_kind_is_from_runtime(kind) && !part->series[kind].wanted)
+			profile_want(part, kind, DETAILS);
 	if (error_ignore(input_read(path, &(struct input_options){ 0 }, part))) {
 		trace_info_add_caveat(&r->all->info,
 				      "a part of it could not be read, and is missing");
@@ -188,7 +193,7 @@ static void take_trace(struct replay *r, const struct kept_trace *trace)
 	r->origin_ns = wait_now_ns() + part->info.start_unix_ns - wait_unix_ns();
 	take_info(r, &part->info);
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (kinds & 1U << kind)
+		if (part->series[kind].wanted)
 			take_series(r, &part->series[kind]);
 	if (kinds != 1U << SAMPLE_CPU)
 		take_records(r);
@@ -200,7 +205,8 @@ static void add_caveats(struct replay *r)
 
 	/* A recording's own events have no place for it. */
 	SCOPED(mem_drop)
-	char *estimate = mem_printf("its CPU time is an estimate %s", r->all->series[SAMPLE_CPU].estimate ?: "");
+	char *estimate = mem_printf("its CPU time is an estimate %s",
+				    r->all->series[SAMPLE_CPU].estimate ?: "");
 
 	if (r->all->series[SAMPLE_CPU].estimate)
 		trace_info_add_caveat(info, estimate);
@@ -330,6 +336,9 @@ static void write_reading(struct replay *r, uint64_t number, struct reading_rang
 	struct metric_reading reading = *reading_at(r, number);
 	uint64_t time_ns = reading.time_ns;
 
+	/* Its own kill is counted a little before it ends, and would pass for another's. */
+	if (r->history->cause.is_oom_kill && time_ns + DYING_NS > r->to_ns)
+		reading.values[METRIC_OOM_KILLS] = NAN;
 	reading.time_ns -= r->file.start_ns;
 	own_event_metrics(&r->file.payload, &reading);
 	sample_file_own_event(&r->file, OWN_METRICS, time_ns, &r->file.payload);

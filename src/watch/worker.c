@@ -176,10 +176,15 @@ static void choose_kinds(struct worker *w)
 
 	if (w->options->kinds == 1U << SAMPLE_CPU)
 		return;
-	if (runtime->has_eventpipe || runtime->has_jvm_attach)
-		recording_set_kinds(&w->recording, w->options->kinds);
-	else
+	if (!runtime->has_eventpipe && !runtime->has_jvm_attach) {
 		take_notice(w, true, "its runtime tells of no allocations, locks or exceptions");
+		return;
+	}
+	recording_set_kinds(&w->recording, w->options->kinds);
+	/* The process pays for days, and so only for what was asked. */
+	w->recording.wants_summary_events = recording_wants(&w->recording, SAMPLE_LOCK) &&
+					    recording_wants(&w->recording, SAMPLE_EXCEPTION);
+	w->recording.wants_gc_pauses = true;
 }
 
 /*

@@ -68,15 +68,17 @@ def test_a_spike_is_explained_by_the_folder(newest_runtime, trace_event, tmp_pat
 def test_a_kill_for_memory_is_explained_by_the_folder(request, node, platform, tmp_path):
     runtime = request.getfixturevalue("default_jdk" if platform == "jvm" else "newest_runtime")
     app = incidents.plant(node, platform, runtime, "leak")
-    options = "-e", "alloc", "--period", "2s", "--trigger", "memory>90%"
+    options = "-e", "alloc", "--period", "2s", "--trigger", "memory>75%"
     with watching(app.pid, *options, "--dir", tmp_path / "box") as watch:
         watch.attached(app)
         wait_until(lambda: len(os.listdir(tmp_path / "box")) > 1, "there are profiles")
-        app.leave_memory(40 * incidents.MB)
-        watch.expect("Saved")
+        app.leave_memory(60 * incidents.MB)
+        watch.expect("No longer watching")
     found = report(tmp_path / "box")
     (end,) = events(tmp_path / "box", "end")
     assert found["problems"][0]["kind"] == end["problems"][0]["kind"] == "oom_kill"
+    (warning,) = events(tmp_path / "box", "trigger")
+    assert warning["text"].startswith("met memory>75%") and "another process" not in str(warning)
     assert any(line.startswith("RSS went from") for line in end["evidence"])
     assert any("allocated" in line and "remember" in line.lower() for line in end["evidence"])
     text = run("report", tmp_path / "box").stdout

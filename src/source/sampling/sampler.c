@@ -153,7 +153,8 @@ static void review(struct sampler *s)
 
 static void review_missed_time(struct sampler *s, uint64_t now_ns)
 {
-	s->missed_due_ns = now_ns + (s->recording->segments ? SEGMENTS_MISSED_REVIEW_NS : MISSED_REVIEW_NS);
+	s->missed_due_ns =
+		now_ns + (s->recording->segments ? SEGMENTS_MISSED_REVIEW_NS : MISSED_REVIEW_NS);
 	if (s->recording->is_snapshot || !sample_kind_is_timed(s->recording->kind))
 		return;
 	VEC_EACH (process, &s->thread_table.processes)
