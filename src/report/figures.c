@@ -5,6 +5,7 @@
 #include "report/figures.h"
 
 #include "model/filter.h"
+#include "model/metrics.h"
 
 /* What was counted in less of the time range than this gives no rate for it. */
 #define MIN_COUNTED_SHARE 0.5
@@ -223,6 +224,12 @@ static void add_up_allocations(struct figures *f)
 
 	blame_samples(f, alloc, SAMPLE_ALLOC, RECORD_ALLOCATION);
 	blame_sort(alloc);
+	double counted = metric_summarize(metrics_get(profile->metrics, METRIC_ALLOC)).mean;
+
+	if (alloc->total && alloc->duration_ns && counted > 2 * blame_per_second(alloc) &&
+	    !filter_has_threads(profile) && !filter_has_range(profile) &&
+	    !filter_drops_records(profile))
+		f->counted_alloc_rate = counted;
 	if (has_samples(&profile->series[SAMPLE_ALLOC]) || filter_has_threads(profile) ||
 	    filter_drops_records(profile))
 		return;
@@ -234,6 +241,18 @@ static void add_up_allocations(struct figures *f)
 	}
 	if (alloc->total)
 		alloc->coverage = COVERAGE_RECORDED;
+}
+
+struct blame figures_all_allocations(const struct figures *f)
+{
+	struct blame all = { f->alloc.coverage, f->alloc.count, f->alloc.total,
+			     f->alloc.duration_ns, f->alloc.estimate };
+
+	if (f->counted_alloc_rate > 0) {
+		all.total = (uint64_t)(f->counted_alloc_rate * (double)all.duration_ns / NS_PER_S);
+		all.estimate = "from the runtime's counter, since the samples miss most of it";
+	}
+	return all;
 }
 
 static void take_wait(void *context, const struct record *record)

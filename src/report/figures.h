@@ -58,6 +58,7 @@ struct figures {
 	uint64_t duration_ns; /* of the time range */
 	struct gc_figures gc;
 	struct blame alloc, locks, exceptions, rethrows;
+	double counted_alloc_rate; /* by the runtime, if samples show under half of it; else 0 */
 	struct idmap message_index; /* by an exception's type */
 	id_list messages;
 	struct jit_figures jit;
@@ -103,3 +104,6 @@ static inline double blame_per_second(const struct blame *blame)
 		       (double)blame->total / (double)blame->duration_ns * (double)NS_PER_S :
 		       0;
 }
+
+/** The total of ->alloc, with no tables; or the runtime's own count, if the samples miss most. */
+struct blame figures_all_allocations(const struct figures *figures);

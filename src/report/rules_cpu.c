@@ -158,8 +158,9 @@ static double paused_share(const struct figures *f)
 bool find_storm(struct finding *finding, const struct evidence *e)
 {
 	const struct figures *f = e->figures;
-	double rate = f->alloc.total || f->profile->filter ? blame_per_second(&f->alloc) :
-							     rules_metric(f, METRIC_ALLOC).mean;
+	struct blame alloc = figures_all_allocations(f);
+	double rate = alloc.total || f->profile->filter ? blame_per_second(&alloc) :
+							  rules_metric(f, METRIC_ALLOC).mean;
 	double processors = figures_share(f, f->profile->series[SAMPLE_CPU].weight);
 	bool is_cheap = paused_share(f) / e->stretch < CHEAP_PAUSED_SHARE;
 

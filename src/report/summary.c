@@ -33,12 +33,13 @@ static void say_gc(struct buffer *out, const struct figures *f)
 
 static void say_alloc(struct buffer *out, const struct figures *f)
 {
-	buffer_printf(out, "%s%s", f->alloc.estimate ? "about " : "",
-		      units_size(f->alloc.total).text);
-	if (f->alloc.duration_ns)
+	struct blame alloc = figures_all_allocations(f);
+
+	buffer_printf(out, "%s%s", alloc.estimate ? "about " : "", units_size(alloc.total).text);
+	if (alloc.duration_ns)
 		buffer_printf(
 			out, ", %s",
-			cell_label(SIZE_RATE_CELL(NULL, NULL, blame_per_second(&f->alloc))).text);
+			cell_label(SIZE_RATE_CELL(NULL, NULL, blame_per_second(&alloc))).text);
 	if (f->gc.heap_peak)
 		buffer_printf(out, "; the heap reached %s", units_size(f->gc.heap_peak).text);
 }

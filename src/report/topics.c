@@ -41,14 +41,14 @@ static void print_threshold(struct sheet *s, const struct figures *f, enum recor
 
 static void print_allocation(struct sheet *s, const struct figures *f)
 {
-	bool is_known = f->alloc.coverage == COVERAGE_RECORDED;
+	struct blame alloc = figures_all_allocations(f);
+	bool is_known = alloc.coverage == COVERAGE_RECORDED;
 
+	sheet_figure(s, cell_if(is_known, SIZE_CELL("allocated_bytes", "Allocated", alloc.total)));
 	sheet_figure(s,
-		     cell_if(is_known, SIZE_CELL("allocated_bytes", "Allocated", f->alloc.total)));
-	sheet_figure(s, cell_if(is_known && f->alloc.duration_ns,
-				SIZE_RATE_CELL("bytes_per_second", "Rate",
-					       blame_per_second(&f->alloc))));
-	sheet_figure(s, TEXT_CELL("estimate", "An estimate", f->alloc.estimate));
+		     cell_if(is_known && alloc.duration_ns,
+			     SIZE_RATE_CELL("bytes_per_second", "Rate", blame_per_second(&alloc))));
+	sheet_figure(s, TEXT_CELL("estimate", "An estimate", alloc.estimate));
 }
 
 static enum coverage gc_coverage(const struct figures *f)

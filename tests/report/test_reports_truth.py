@@ -125,6 +125,16 @@ def test_allocation_under_a_concurrent_collector(jdk, collector, tmp_path):
     assert gc["bytes_per_second"] is None
 
 
+def test_allocation_that_jdk_8_leaves_out_of_its_events(tmp_path):
+    options = ["-XX:TieredStopAtLevel=1", "-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]
+    trace = tmp_path / "app.jfr"
+    with jvm.start(jvm.jdk_or_skip("8"), "Steady", options=[*options, "-Xmx64m"]) as app:
+        harness.run("profile", app.pid, "-e", "alloc", "-d", "4s", "-o", trace)
+        rate = report(trace, "alloc")["bytes_per_second"]
+        assert rate == pytest.approx(true_rate(app, trace), rel=0.25)
+    assert "JDK 8" in harness.run("report", trace, "-e", "alloc").stderr
+
+
 @pytest.fixture(params=["21", pytest.param("25", marks=pytest.mark.thorough)])
 def virtual_jdk(request):
     return jvm.jdk_or_skip(request.param)

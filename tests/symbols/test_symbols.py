@@ -217,12 +217,12 @@ def test_frames_that_differ_in_line_or_kind_are_one_box():
 
     page = convert(trace, "html").decode()
     frames = json.loads(re.search(r'"frames":(\[.*?\]\])', page, re.DOTALL)[1])
-    assert [(name, kind) for name, _, kind, _ in frames] == [
-        ("Main()", MANAGED),
-        ("Add()", INTERPRETED),
-        ("Other()", MANAGED),
-        ("Add()", INLINED),
-    ]
+    # A frame has its shade, colour and line; then its name, or the place of its box's first frame.
+    names = [name if isinstance(name, str) else frames[name][3] for _, _, _, name, *_ in frames]
+    assert [frame[3] for frame in frames if len(frame) == 5] == ["Main()", "Add()", "Other()"]
+    of_add = [frame for frame, name in zip(frames, names, strict=True) if name == "Add()"]
+    assert {shade for shade, *_ in of_add} == {INTERPRETED, INLINED}
+    assert {line for _, _, line, *_ in of_add} == {f"Cart.java:{n}" for n in (10, 11, 12)}
     assert convert(trace, "svg").count(b"<title>Add()") == 2
     events = json.loads(convert(trace, "chromium"))["traceEvents"]
     assert Counter(e["name"] for e in events if e["ph"] == "B")["Add()"] == 2

@@ -497,7 +497,12 @@ static void describe_series(struct jfr_samples *samples)
 				units_time(settings->lock_threshold_ns).text);
 
 	series[SAMPLE_CPU].estimate = cpu_estimate(samples);
-	series[SAMPLE_ALLOC].estimate = "from a sample of the allocations";
+	/* Until JDK 9, C1's code took a new TLAB by itself, with no event (FastTLABRefill). */
+	series[SAMPLE_ALLOC].estimate =
+		strstr(profile->info.runtime ?: "", " 1.8.") ?
+			"that may be far too low: JDK 8 records little of what code from its first "
+			"compiler allocates" :
+			"from a sample of the allocations";
 	if (settings->lock_threshold_ns)
 		series[SAMPLE_LOCK].estimate = profile_keep(profile, lock);
 	else if (settings->is_async_profiler)
