@@ -18,8 +18,8 @@ from pathlib import Path
 import profilers
 from profilers import DEFAULT_HZ, App, Contender, Workload, ask, margin_of, measure_under, ours
 from results import Verdict, table, verdict_table
+from slowdown import Slowdown, slowdown_verdicts
 
-MAX_DOTNET_PERCENT = 0.25
 HIGH_HZ = 4000
 WINDOW_NS = 500_000_000
 WINDOWS, PLAIN_WINDOWS = 8, 4
@@ -54,9 +54,12 @@ class SampleCost:
     even: Figure
 
     @property
-    def percent(self) -> float:
+    def slowdown(self) -> Slowdown:
         """Of the CPU time that was sampled."""
-        return (self.target.mean + self.profiler.mean) * self.contender.hz / 10**4
+        scale = self.contender.hz / 10**4
+        margin = math.hypot(self.target.margin, self.profiler.margin)
+        mean = self.target.mean + self.profiler.mean
+        return Slowdown(self.contender, mean * scale, margin * scale)
 
 
 def thread_clocks(pid: int) -> dict[str, int]:
@@ -122,19 +125,6 @@ def costs(workload: Workload, rates: str) -> Iterator[SampleCost]:
             before = after
 
 
-def verdicts_of(name: str, results: Sequence[SampleCost]) -> Iterator[Verdict]:
-    usual = [r for r in results if r.contender.hz == DEFAULT_HZ]
-    peer = next((r for r in usual if r.contender.name == "asprof -e itimer"), None)
-    for result in (r for r in usual if r.contender.is_ours):
-        label, measured = f"{name}, {result.contender.name.split()[-1]}", f"{result.percent:.2f}%"
-        if name == "JVM":
-            met = result.percent <= peer.percent if peer else None
-            yield Verdict(f"{label}: at most async-profiler's", measured, met)
-        else:
-            met = result.percent <= MAX_DOTNET_PERCENT
-            yield Verdict(f"{label}: at most {MAX_DOTNET_PERCENT}%", measured, met)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=[".NET", "JVM"], help="measure only this workload")
@@ -146,9 +136,10 @@ def main() -> int:
     for workload in profilers.workloads("Pieces", arguments.only):
         results = list(costs(workload, arguments.rates))
         for r in results:
-            figures = r.contender.hz, r.target, r.profiler, f"{r.percent:.2f}%", r.even
+            figures = r.contender.hz, r.target, r.profiler, r.slowdown, r.even
             rows.append([workload.name, f"`{r.contender.name}`", *map(str, figures)])
-        verdicts += verdicts_of(workload.name, results)
+        usual = [r.slowdown for r in results if r.contender.hz == DEFAULT_HZ]
+        verdicts += slowdown_verdicts(workload.name, usual)
     head = ["Workload", "Profiler", "Hz", "Target, µs", "Profiler, µs", "Both", "Slower work, µs"]
     print(f"{table(head, rows, 2)}\n\n{verdict_table(verdicts)}")
     return int(any(verdict.met is False for verdict in verdicts))

@@ -19,6 +19,7 @@ from profilers import App, Contender, Workload, ask, margin_of, measure_under, o
 from results import Verdict, table, verdict_table
 
 MAX_DOTNET_PERCENT = 0.25
+MAX_MARGIN = 0.25
 WARM_UP_S = 5
 STEP_S = 0.25  # each answer takes the processor's speed anew
 
@@ -71,15 +72,18 @@ def slowdowns(
 
 
 def slowdown_verdicts(name: str, results: Sequence[Slowdown]) -> Iterator[Verdict]:
-    peer = next((r for r in results if r.contender.name.startswith("asprof")), None)
+    """A mean that is under its limit does not count if noise may have put it there."""
+    peer = next((r for r in results if r.contender.name == "asprof -e itimer"), None)
+    limit: float | None = MAX_DOTNET_PERCENT
+    target = f"{limit}%"
+    if name == "JVM":
+        limit, target = peer.percent if peer else None, f"async-profiler's {peer or ''}".strip()
     for result in (r for r in results if r.contender.is_ours):
+        met = None if limit is None else result.percent <= limit
+        if met and result.margin > MAX_MARGIN:
+            met = None
         label = f"{name}, {result.contender.name.split()[-1]}"
-        if name == "JVM":
-            met = result.percent <= peer.percent if peer else None
-            yield Verdict(f"{label}: at most async-profiler's", str(result), met)
-        else:
-            met = result.percent <= MAX_DOTNET_PERCENT
-            yield Verdict(f"{label}: at most {MAX_DOTNET_PERCENT}%", str(result), met)
+        yield Verdict(f"{label}: at most {target}", str(result), met)
 
 
 def main() -> int:
