@@ -1,12 +1,13 @@
 /*
  * A real .NET process's memory, with changes. FUZZ_DOTNET is the pid of an idle one, CoreCLR or
- * NativeAOT. The input is also given to the reader of EventPipe's heap events.
+ * NativeAOT. The input is also given to the readers of EventPipe's heap events and of GC info.
  */
 #include "awaits.h"
 #include "base/wait.h"
 #include "fuzz.h"
 #include "patches.h"
 #include "runtime/clr/awaits.h"
+#include "runtime/clr/gc_info.h"
 #include "runtime/clr/locks.h"
 #include "runtime/clr/walker.h"
 #include "runtime/dotnet/walker.h"
@@ -141,6 +142,29 @@ static void read_events(struct cursor c)
 		error_destroy(heap_seal(graph));
 }
 
+/* The input lies at address 0, and zeroes follow it. */
+static bool read_input(void *context, uint64_t address, void *data, size_t size)
+{
+	const struct cursor *input = context;
+
+	memset(data, 0, size);
+	if (address < input->size)
+		memcpy(data, input->data + address, MIN(size, input->size - address));
+	return address < input->size;
+}
+
+static void read_gc_info(struct cursor input)
+{
+	const struct process_access memory = { .read = read_input, .context = &input };
+	gc_slot_list live = { 0 };
+
+	for (unsigned version = CLR_OLDEST_VERSION; version <= CLR_NEWEST_VERSION; version++)
+		for (uint32_t offset = 0; offset < 256; offset += 65)
+			gc_info_live_slots(&(struct gc_info){ &memory, 0, version }, offset,
+					   offset % 2, &live);
+	free(live.items);
+}
+
 static void attach(void)
 {
 	struct target *target;
@@ -161,5 +185,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	reads = 0;
 	walk();
 	read_events(patches);
+	read_gc_info(patches);
 	return 0;
 }

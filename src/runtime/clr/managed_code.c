@@ -15,7 +15,7 @@
 #define MAX_SLOTS 4000000 /* in all */
 #define MAX_SECTIONS 64
 #define MAX_EPILOGUE 32
-#define LOWEST_POINTER (1ULL << 32)
+#define MAX_HEADER_DISTANCE (1ULL << 44) /* from its method; it spares a read for most words */
 #define HIGHEST_POINTER (1ULL << 47)
 
 #define R2R_SIGNATURE 0x525452
@@ -150,7 +150,7 @@ static bool read_jit_header(uint64_t pointer, struct jit_header *header, struct 
 	const struct process_access *memory = f->gc_info.memory;
 	struct r2r_function last;
 
-	if (pointer % 8 || pointer < LOWEST_POINTER || pointer >= HIGHEST_POINTER ||
+	if (pointer % 8 || pointer - f->method + MAX_HEADER_DISTANCE > 2 * MAX_HEADER_DISTANCE ||
 	    !process_read(memory, pointer, header, sizeof(*header)) ||
 	    header->function_count - 1 >= MAX_FUNCTIONS || header->begin >= header->end)
 		return false;
