@@ -10,7 +10,7 @@
 /* zlib is built by the same compiler as musl, but has call frame information to compare with. */
 TEST(scanned_frames_are_those_of_the_compiler)
 {
-	Dl_info zlib;
+	Dl_info zlib = { "" };
 
 	if (CPU_MACHINE != EM_X86_64 || !dladdr(zlibVersion(), &zlib) ||
 	    !strstr(zlib.dli_fname, "libz.so"))
