@@ -1,6 +1,7 @@
 """Routes and calls of real servers, beside what the load generator saw."""
 
 import contextlib
+import http.client
 import json
 import math
 import os
@@ -214,6 +215,22 @@ def test_calls_are_told_apart_and_no_secret_is_kept(shop, engine, tmp_path, trac
     assert theirs["events"] >= sum(
         n for (who, _), n in event_counts(trace).items() if who == "Sideflame"
     )
+
+
+def test_a_wrong_method_does_not_turn_a_secret_into_a_route(shop, tmp_path):
+    trace = tmp_path / "shop.nettrace"
+    server = http.client.HTTPConnection(shop.url.removeprefix("http://"))
+    with collecting(shop.pid, trace), contextlib.closing(server):
+        for method in "POST", "OPTIONS":
+            server.request(method, "/orders/hush1")
+            answer = server.getresponse()
+            assert (answer.status, answer.read()) == (405, b"")
+        store.send(shop.url, ["/fail"])
+        settle(shop.url)
+
+    routes = by("route", report(trace)["routes"])
+    assert set(routes) >= {"POST [no route]", "OPTIONS /orders/...", "GET /fail"}
+    assert_has_no_secret(trace.read_bytes())
 
 
 @ENGINES

@@ -42,6 +42,8 @@
 
 #define FIRST_ERROR_STATUS 500
 #define STATUS_NOT_FOUND 404
+#define STATUS_WRONG_METHOD 405
+#define STATUS_WRONG_MEDIA_TYPE 415
 #define MAX_HOST_SIZE 255
 
 // clang-format off
@@ -170,13 +172,22 @@ static void fail_request(struct reading *r)
 		request->event.outcome = OUTCOME_ERROR;
 }
 
+static bool has_found_no_endpoint(const struct open_request *request)
+{
+	uint64_t status = request->event.status;
+
+	return request->presumed_route ?
+		       status == STATUS_WRONG_METHOD || status == STATUS_WRONG_MEDIA_TYPE :
+		       status == STATUS_NOT_FOUND;
+}
+
 static void end_request(struct reading *r)
 {
 	struct open_request *request = request_of(r);
 
 	if (!request || request->key != activity_path_key(&r->path))
 		return;
-	if (request->event.status == STATUS_NOT_FOUND)
+	if (has_found_no_endpoint(request))
 		tracker_set_route(r->tracker, request, route_of_unknown(request->event.route));
 	tracker_end_request(r->tracker, request, r->event->time_ns);
 }
@@ -188,19 +199,35 @@ static char *read_bridged_name(struct reading *r)
 	return read_string(&r->c);
 }
 
+/*
+ * Routing also matches endpoints of its own, which refuse a wrong method or media type. They have
+ * no values, so the path's secrets would pass for literals. Only the status tells them from the
+ * application's, and not even that for a CORS preflight, which middleware answers.
+ */
+static void match_endpoint(const struct reading *r, struct open_request *request)
+{
+	SCOPED(mem_drop) char *method = find_argument(r, "Method");
+	SCOPED(mem_drop) char *path = find_argument(r, "Path");
+	SCOPED(mem_drop) char *values = find_argument(r, "Values");
+
+	/* An error page is matched after the route that failed. */
+	if (request->has_route || request->presumed_route)
+		return;
+	if (!method || !path || !values || (!*values && !strcasecmp(method, "OPTIONS")))
+		tracker_set_route(r->tracker, request, NULL);
+	else if (*values)
+		tracker_set_route(r->tracker, request, route_of_endpoint(method, path, values));
+	else
+		request->presumed_route = route_of_endpoint(method, path, values);
+}
+
 static void describe_request(struct reading *r)
 {
 	SCOPED(mem_drop) char *name = read_bridged_name(r);
 	struct open_request *request = request_of(r);
 
 	if (request && text_ends_with(name, ".EndpointMatched")) {
-		SCOPED(mem_drop) char *method = find_argument(r, "Method");
-		SCOPED(mem_drop) char *path = find_argument(r, "Path");
-		SCOPED(mem_drop) char *values = find_argument(r, "Values");
-
-		tracker_set_route(
-			r->tracker, request,
-			method && path && values ? route_of_endpoint(method, path, values) : NULL);
+		match_endpoint(r, request);
 	} else if (request && text_ends_with(name, ".EndRequest")) {
 		SCOPED(mem_drop) char *status = find_argument(r, "StatusCode");
 

@@ -72,6 +72,7 @@ static void release(struct open_request *request)
 	if (!request || --request->users)
 		return;
 	free((char *)request->event.route);
+	free(request->presumed_route);
 	free((char *)request->event.longest_call);
 	free(request->held_runs.items);
 	free(request->held_calls.items);
@@ -120,6 +121,7 @@ void tracker_set_route(struct request_tracker *tracker, struct open_request *req
 		free(route);
 		return;
 	}
+	route = route ?: MOVE(request->presumed_route);
 	if (route)
 		mem_replace((char **)&request->event.route, route);
 	request->has_route = true;

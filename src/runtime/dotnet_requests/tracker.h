@@ -43,6 +43,7 @@ struct open_request {
 	struct request_event event; /* it owns the strings */
 	uint64_t key;
 	bool has_route; /* else its route is by its path, and may change */
+	char *presumed_route; /* the one that it gets unless it is given another; or NULL */
 	uint64_t end_ns; /* 0 while it is open */
 	unsigned users; /* the table, its calls and its threads */
 	unsigned calls, threads; /* under way */
@@ -75,7 +76,7 @@ struct open_call *tracker_call(const struct request_tracker *tracker, uint64_t k
 struct open_request *tracker_begin_request(struct request_tracker *tracker, uint64_t key,
 					   uint64_t time_ns, char *route);
 
-/** It takes @route. Only the first call counts. */
+/** It takes @route, which is NULL for the best that is known. Only the first call counts. */
 void tracker_set_route(struct request_tracker *tracker, struct open_request *request, char *route);
 void tracker_end_request(struct request_tracker *tracker, struct open_request *request,
 			 uint64_t time_ns);
