@@ -7,15 +7,11 @@
 void event_filter_deinit(struct event_filter *filter)
 {
 	string_list_deinit(&filter->names);
-	VEC_EACH (pattern, &filter->name_patterns)
-		free(*pattern);
-	VEC_EACH (pattern, &filter->provider_patterns)
-		free(*pattern);
-	free(filter->name_patterns.items);
-	free(filter->provider_patterns.items);
+	text_list_deinit(&filter->name_patterns);
+	text_list_deinit(&filter->provider_patterns);
 }
 
-static void split_patterns(const string_list *lists, pattern_list *patterns)
+static void split_patterns(const string_list *lists, text_list *patterns)
 {
 	VEC_EACH (list, lists) {
 		SCOPED(mem_drop) char *copy = mem_strdup(*list);
@@ -38,7 +34,7 @@ struct error *event_filter_init(struct event_filter *filter, const string_list *
 	return NULL;
 }
 
-static bool matches(const pattern_list *patterns, const char *const *names, size_t count)
+static bool matches(const text_list *patterns, const char *const *names, size_t count)
 {
 	VEC_EACH (pattern, patterns)
 		for (size_t i = 0; i < count; i++)

@@ -1,16 +1,15 @@
 /* event_filter.h: which types of event the command line asks for. */
 #pragma once
 
+#include "base/text_list.h"
 #include "cli/args.h"
 #include "model/profile.h"
-
-typedef VEC(char *) pattern_list;
 
 struct event_filter {
 	/* Options. */
 	string_list names;
 
-	pattern_list name_patterns, provider_patterns;
+	text_list name_patterns, provider_patterns;
 };
 
 #define EVENT_FILTER_OPTIONS(f) \

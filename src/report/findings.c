@@ -6,29 +6,13 @@
 
 #define MAX_ROWS 200
 
-static void add_checks(struct json *json, const char *key, const struct figures *f,
-		       const problem_list *problems, bool is_checked)
-{
-	json_open(json, key, '[');
-	for (const struct check *check = problem_checks; check->kind; check++)
-		if (problems_checked(problems, check, f) == is_checked)
-			json_string(json, NULL, check->subject);
-	json_close(json, ']');
-}
-
 static void add_problems(struct sheet *sheet, struct figures *f)
 {
 	SCOPED(problems_deinit) problem_list problems = problems_find(f);
 	SCOPED(note_list_deinit) note_list notes = problems_notes(f);
-	struct json *json = sheet->json;
 
 	verdict_print_problems(sheet, f, &problems);
-	json_open(json, "notes", '[');
-	VEC_EACH (note, &notes)
-		json_string(json, NULL, *note);
-	json_close(json, ']');
-	add_checks(json, "checked", f, &problems, true);
-	add_checks(json, "not_checked", f, &problems, false);
+	verdict_print_checks_json(sheet->json, f, &problems, &notes, true);
 }
 
 char *findings_of_profile(struct profile *profile, purpose_finder purpose_of)

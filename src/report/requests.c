@@ -1,5 +1,6 @@
 /* requests.c: the report on routes, outgoing calls and the slowest requests. */
 #include "base/text.h"
+#include "base/text_list.h"
 #include "report/topics.h"
 
 #define SLOWEST_TEXT_ROWS 5
@@ -8,15 +9,6 @@
 /* Below this width, what would be a row's last cell gets a line of its own. */
 #define WIDE_TERMINAL 150
 #define INDENT "\n       "
-
-typedef VEC(char *) text_list;
-
-static void text_list_deinit(text_list *texts)
-{
-	VEC_EACH (text, texts)
-		free(*text);
-	free(texts->items);
-}
 
 static const char *keep(text_list *texts, char *text)
 {

@@ -1,13 +1,24 @@
 #include "report/verdict.h"
 
 static void print_checks_json(struct json *json, const struct figures *f,
-			      const problem_list *problems, const char *key, bool is_checked)
+			      const problem_list *problems, bool is_checked, bool in_words)
 {
-	json_open(json, key, '[');
+	json_open(json, is_checked ? "checked" : "not_checked", '[');
 	for (const struct check *check = problem_checks; check->kind; check++)
 		if (problems_checked(problems, check, f) == is_checked)
-			json_string(json, NULL, check->kind);
+			json_string(json, NULL, in_words ? check->subject : check->kind);
 	json_close(json, ']');
+}
+
+void verdict_print_checks_json(struct json *json, const struct figures *f,
+			       const problem_list *problems, const note_list *notes, bool in_words)
+{
+	json_open(json, "notes", '[');
+	VEC_EACH (note, notes)
+		json_string(json, NULL, *note);
+	json_close(json, ']');
+	print_checks_json(json, f, problems, true, in_words);
+	print_checks_json(json, f, problems, false, in_words);
 }
 
 void verdict_print_problems(struct sheet *s, const struct figures *f, const problem_list *problems)
@@ -68,15 +79,9 @@ bool verdict_print(struct sheet *s, struct figures *f, const problem_list *probl
 		buffer_printf(list, "%s%s", list->size ? ", " : "", check->subject);
 	}
 	verdict_print_problems(s, f, problems);
-	if (s->json) {
-		json_open(s->json, "notes", '[');
-		VEC_EACH (note, &notes)
-			json_string(s->json, NULL, *note);
-		json_close(s->json, ']');
-		print_checks_json(s->json, f, problems, "checked", true);
-		print_checks_json(s->json, f, problems, "not_checked", false);
-	} else if (checked.size) {
+	if (s->json)
+		verdict_print_checks_json(s->json, f, problems, &notes, false);
+	else if (checked.size)
 		print_checks(s, problems, &notes, &checked, &unchecked);
-	}
 	return checked.size;
 }

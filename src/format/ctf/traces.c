@@ -17,9 +17,7 @@
 
 void ctf_traces_deinit(struct ctf_traces *traces)
 {
-	VEC_EACH (folder, &traces->folders)
-		free(*folder);
-	free(traces->folders.items);
+	text_list_deinit(&traces->folders);
 	scratch_close(&traces->scratch);
 	strtab_deinit(&traces->unpacked);
 	free(traces->damage);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "base/scratch.h"
+#include "base/text_list.h"
 #include "format/stream.h"
 #include "model/profile.h"
 
 struct ctf_traces {
-	VEC(char *) folders; /* each with a metadata file */
+	text_list folders; /* each with a metadata file */
 	struct scratch scratch; /* for what is unpacked or mended */
 	struct strtab unpacked; /* the archive's folders */
 	uint32_t files;

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "target/access.h"
+#include "target/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -111,24 +112,17 @@ int diagnostics_socket_connect(const struct target *target)
 	return fd;
 }
 
-static int descriptors_opener(const struct target *target, const void *unused)
-{
-	(void)unused;
-	return openat(target->proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 /* In a pod's network namespace, the sockets of all its containers are listed together. */
 static bool may_own_socket(const struct target *target, const char *inode)
 {
-	SCOPED(fd_close) int fd = target_acquire(target, descriptors_opener, NULL);
-	SCOPED(fd_close_folder) DIR *entries = fd < 0 ? NULL : fd_open_folder(fd, ".");
+	SCOPED(fd_close_folder) DIR *entries = descriptors_open(target);
 	SCOPED(mem_drop) char *wanted = mem_printf("socket:[%s]", inode);
 	bool could_look = false;
 
 	for (const struct dirent *entry; entries && (entry = readdir(entries));) {
 		char link[64] = "";
 
-		could_look |= readlinkat(fd, entry->d_name, link, sizeof(link) - 1) > 0;
+		could_look |= readlinkat(dirfd(entries), entry->d_name, link, sizeof(link) - 1) > 0;
 		if (!strcmp(link, wanted))
 			return true;
 	}

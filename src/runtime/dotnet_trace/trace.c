@@ -267,27 +267,20 @@ void dotnet_trace_settle(struct dotnet_trace *trace, uint64_t time_ns)
 	VEC_SHIFT(&trace->markers, markers);
 }
 
-static const char *read_text(struct cursor *c, struct buffer *text)
-{
-	text->size = 0;
-	text_from_utf16(text, cursor_utf16z(c));
-	return buffer_text(text);
-}
-
 static void read_own_event(struct dotnet_trace *t, const struct event *event, struct cursor c)
 {
 	struct profile *profile = t->profile;
 
 	if (event->schema->id == OWN_PROPERTY) {
-		const char *key = read_text(&c, &t->text);
+		const char *key = text_read_utf16z(&c, &t->text);
 
-		own_property_apply(profile, key, read_text(&c, &t->other_text));
+		own_property_apply(profile, key, text_read_utf16z(&c, &t->other_text));
 		t->time.expects_cpu_times |= !strcmp(key, OWN_KEY_THREAD_CPU);
 	} else if (event->schema->id == OWN_THREAD_NAME) {
 		uint32_t thread = profile_thread(profile, cursor_u64(&c));
 
 		profile->threads.items[thread].name =
-			profile_string(profile, read_text(&c, &t->text));
+			profile_string(profile, text_read_utf16z(&c, &t->text));
 	} else if (event->schema->id == OWN_RECORD) {
 		struct record record;
 
@@ -301,7 +294,7 @@ static void read_own_event(struct dotnet_trace *t, const struct event *event, st
 		uint64_t type = cursor_u64(&c);
 
 		occurrences_note_type(&t->occurrences, event);
-		dotnet_methods_name_type(&t->methods, type, read_text(&c, &t->text));
+		dotnet_methods_name_type(&t->methods, type, text_read_utf16z(&c, &t->text));
 	} else if (event->schema->id == OWN_LINE) {
 		late_lines_read_own(&t->late_lines, profile, c, &t->methods);
 	} else if (event->schema->id == OWN_METRICS || event->schema->id == OWN_COUNTER ||
@@ -336,7 +329,7 @@ static void read_runtime_info(struct dotnet_trace *t, struct cursor c)
 	cursor_bytes(&c, 9); /* build, fix, start-up flags and mode */
 	cursor_utf16z(&c); /* command line */
 	cursor_bytes(&c, 16);
-	const char *path = strstr(read_text(&c, &t->text), folder);
+	const char *path = strstr(text_read_utf16z(&c, &t->text), folder);
 	const char *version = path && path[strlen(folder)] ? path + strlen(folder) + 1 : "";
 
 	if (t->profile->info.runtime || c.problem)
@@ -398,9 +391,9 @@ void dotnet_trace_event(struct dotnet_trace *trace, const struct event *event)
 		read_runtime_info(trace, c);
 		break;
 	case DOTNET_PROCESS_INFO:
-		trace_info_set(&info->command, read_text(&c, &trace->text));
-		trace_info_set(&info->os, read_text(&c, &trace->text));
-		trace_info_set(&info->architecture, read_text(&c, &trace->text));
+		trace_info_set(&info->command, text_read_utf16z(&c, &trace->text));
+		trace_info_set(&info->os, text_read_utf16z(&c, &trace->text));
+		trace_info_set(&info->architecture, text_read_utf16z(&c, &trace->text));
 		break;
 	case DOTNET_GC_START:
 		read_record(trace, event, c, RECORD_GC);

@@ -2,6 +2,7 @@
  */
 #include "runtime/hotspot/chunks.h"
 
+#include "runtime/clr/peek.h"
 #include "runtime/heap_copies.h"
 #include "runtime/hotspot/codelet.h"
 #include "runtime/hotspot/nmethod.h"
@@ -103,25 +104,18 @@ struct chunk_walk {
 	uint64_t sp, unextended_sp, end;
 };
 
-static uint64_t word_at(const struct process_access *copies, uint64_t address, size_t width)
-{
-	uint64_t value = 0;
-
-	return process_read(copies, address, &value, width) ? value : 0;
-}
-
 static uint64_t relative(const struct chunk_walk *w, uint64_t base, uint64_t slot)
 {
-	return base + 8 * word_at(w->copies, slot, 8);
+	return base + 8 * peek_number(w->copies, slot, 8);
 }
 
 static bool step_interpreted(struct chunk_walk *w)
 {
 	struct code_sites *sites = w->sites;
 	uint64_t fp = relative(w, w->sp - 16, w->sp - 16), slot = bytecode_slot(&sites->jvm);
-	uint64_t bytecode = word_at(w->copies, fp - slot, 8);
+	uint64_t bytecode = peek_number(w->copies, fp - slot, 8);
 	const struct java_method *method = java_method_at(&sites->methods, &sites->jvm,
-							  word_at(w->copies, fp - METHOD_SLOT, 8),
+							  peek_number(w->copies, fp - METHOD_SLOT, 8),
 							  w->walk->capture->time_ns);
 
 	/* From JDK 24, Object.wait() unmounts a thread inside a native method. */
@@ -149,7 +143,7 @@ static bool step_compiled(struct chunk_walk *w, struct code_site *site)
 	if (site->is_deopt_handler) {
 		uint64_t slot = w->unextended_sp + nmethod_original_pc_offset(&sites->jvm, &blob);
 
-		if (!code_site_at(sites, w->walk, word_at(w->copies, slot, 8), false, site))
+		if (!code_site_at(sites, w->walk, peek_number(w->copies, slot, 8), false, site))
 			return false;
 	}
 	if ((blob.kind == BLOB_COMPILED && !site->is_exact) || site->blob != index)
@@ -166,15 +160,15 @@ static bool push_chunk(const struct stack_chunks *c, struct chunk_walk *w, uint6
 {
 	uint64_t stack = chunk + c->stack_at;
 	uint64_t bottom = c->bottom.offset ?
-				  word_at(w->copies, chunk + c->bottom.offset, 4) :
-				  word_at(w->copies, chunk + c->size.offset, 4) -
-					  word_at(w->copies, chunk + c->argsize.offset, 4);
+				  peek_number(w->copies, chunk + c->bottom.offset, 4) :
+				  peek_number(w->copies, chunk + c->size.offset, 4) -
+					  peek_number(w->copies, chunk + c->argsize.offset, 4);
 	struct code_site site;
 
-	w->sp = w->unextended_sp = stack + 8 * word_at(w->copies, chunk + c->sp.offset, 4);
+	w->sp = w->unextended_sp = stack + 8 * peek_number(w->copies, chunk + c->sp.offset, 4);
 	w->end = stack + 8 * bottom;
 	while (w->sp < w->end) {
-		uint64_t sp = w->sp, ip = cpu_code_address(word_at(w->copies, sp - 8, 8));
+		uint64_t sp = w->sp, ip = cpu_code_address(peek_number(w->copies, sp - 8, 8));
 
 		if (w->walk->frames.count >= STACK_MAX_DEPTH / 2 ||
 		    !code_site_at(w->sites, w->walk, ip, false, &site) ||

@@ -1,6 +1,9 @@
 #include "runtime/hotspot/jvm.h"
 
 #include "base/wait.h"
+#include "runtime/clr/descriptor.h"
+
+#include <unistd.h>
 
 #define MAX_COUNTERS 4096
 #define MAX_LOADING_NS NS_PER_S /* from mapping the library to running its initializers */
@@ -89,6 +92,18 @@ enum jvm_state jvm_open(struct jvm *jvm, const struct loaded_binary *libjvm, cha
 		jvm->gc_start_counters[i] = find_counter(jvm, name);
 	}
 	return JVM_READY;
+}
+
+enum jvm_state jvm_open_image(struct jvm *jvm, const struct clr_image *image, char **problem_out)
+{
+	struct loaded_binary libjvm = { binary_open(dup(image->file->fd), image->path, NULL, NULL),
+					image->bias };
+
+	jvm->memory.process = image->memory;
+	enum jvm_state state = libjvm.binary ? jvm_open(jvm, &libjvm, problem_out) : JVM_UNREADABLE;
+
+	binary_close(libjvm.binary);
+	return state;
 }
 
 bool jvm_has_freed_nothing_since(struct jvm *jvm, uint64_t time_ns)

@@ -23,10 +23,15 @@ struct jvm {
 	uint64_t started_ns; /* the JVM's clock was zero no later than this; 0 until a GC is seen */
 };
 
+struct clr_image;
+
 enum jvm_state { JVM_READY, JVM_STARTING, JVM_UNREADABLE };
 
 /** Learn the layout. If that cannot be done, *@problem_out is a heap string that says why. */
 enum jvm_state jvm_open(struct jvm *jvm, const struct loaded_binary *libjvm, char **problem_out);
+
+/** The same, in the memory of @image, whose file is libjvm. *@problem_out may stay unset. */
+enum jvm_state jvm_open_image(struct jvm *jvm, const struct clr_image *image, char **problem_out);
 void jvm_deinit(struct jvm *jvm);
 
 /** Forget what was read. */

@@ -3,10 +3,7 @@
 #include "base/fd.h"
 #include "base/wait.h"
 #include "protocol/jvm/counters.h"
-#include "runtime/clr/descriptor.h"
 #include "runtime/hotspot/allocated.h"
-
-#include <unistd.h>
 
 #define COLLECTORS 3
 #define HEAP_WORD 8
@@ -191,29 +188,16 @@ static void close_reader(struct metric_reader *reader)
 	free(m);
 }
 
-static enum jvm_state open_jvm(struct jvm *jvm, const struct metric_input *input)
-{
-	const struct clr_image *image = input->image;
-	struct loaded_binary libjvm = { binary_open(dup(image->file->fd), image->path, NULL, NULL),
-					image->bias };
-	SCOPED(mem_drop) char *problem = NULL;
-
-	jvm->memory.process = image->memory;
-	enum jvm_state state = libjvm.binary ? jvm_open(jvm, &libjvm, &problem) : JVM_UNREADABLE;
-
-	binary_close(libjvm.binary);
-	return state;
-}
-
 struct metric_reader *hotspot_metrics_open(const struct metric_input *input)
 {
 	struct hotspot_metrics *m = NEW(struct hotspot_metrics);
 	enum jvm_state state = JVM_UNREADABLE;
+	SCOPED(mem_drop) char *problem = NULL;
 
 	m->base = (struct metric_reader){ read_metrics, NULL, close_reader };
 	m->fd = jvm_counters_open(input->target, input->mappings);
 	if (input->image && (input->is_thorough || m->fd < 0))
-		state = open_jvm(&m->jvm, input);
+		state = jvm_open_image(&m->jvm, input->image, &problem);
 	m->has_jvm = state == JVM_READY;
 	if (state == JVM_STARTING || (!m->has_jvm && m->fd < 0)) {
 		close_reader(&m->base);

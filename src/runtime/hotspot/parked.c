@@ -12,8 +12,6 @@
 #include "symbols/frame_table.h"
 #include "target/memory_window.h"
 
-#include <unistd.h>
-
 #define FIRST_VERSION 21
 #define CHUNK_WINDOW (8 * KIB) /* most chunks are copied at once, and so cannot be torn */
 #define BUCKET_WINDOW 512
@@ -228,17 +226,12 @@ static void close_reader(struct await_reader *reader)
 static struct error *open_jvm(struct parked *p, const struct clr_image *image)
 {
 	struct jvm *jvm = &p->sites.jvm;
-	struct loaded_binary libjvm = { binary_open(dup(image->file->fd), image->path, NULL, NULL),
-					image->bias };
 	SCOPED(mem_drop) char *problem = NULL;
-
-	jvm->memory.process = image->memory;
 	bool is_ready =
-		libjvm.binary && jvm_open(jvm, &libjvm, &problem) == JVM_READY &&
+		jvm_open_image(jvm, image, &problem) == JVM_READY &&
 		blobs_init(&p->sites.blobs, jvm) &&
 		jvm_u32(&jvm->memory, vmstructs_find(&jvm->tables, "Threads::_number_of_threads"));
 
-	binary_close(libjvm.binary);
 	if (!is_ready)
 		return error_create(ERROR_UNSUPPORTED, "the JVM cannot be read: %s",
 				    problem ?: "it is still starting");

@@ -69,7 +69,7 @@ int agent_image_open(const char *name, const char *socket_path, mode_t mode)
 	return fd_take(&fd);
 }
 
-bool agent_image_find(const struct target *target, name_list *names)
+bool agent_image_find(const struct target *target, text_list *names)
 {
 	SCOPED(mappings_deinit) struct mappings mappings = { 0 };
 	SCOPED(mem_drop) char *prefix = build_prefix();
@@ -90,10 +90,3 @@ bool agent_image_find(const struct target *target, name_list *names)
 	return true;
 }
 
-void name_list_deinit(name_list *names)
-{
-	VEC_EACH (name, names)
-		free(*name);
-	free(names->items);
-	*names = (name_list){ 0 };
-}

@@ -2,10 +2,8 @@
  */
 #pragma once
 
-#include "base/mem.h"
+#include "base/text_list.h"
 #include "target/target.h"
-
-typedef VEC(char *) name_list;
 
 /** Whether this build has an agent: there is one only for x86-64 and arm64. */
 bool agent_image_exists(void);
@@ -17,5 +15,4 @@ char *agent_image_new_name(void);
 int agent_image_open(const char *name, const char *socket_path, mode_t mode);
 
 /** Append the names of this build's copies in @target. Fails if its mappings cannot be read. */
-bool agent_image_find(const struct target *target, name_list *names);
-void name_list_deinit(name_list *names);
+bool agent_image_find(const struct target *target, text_list *names);

@@ -133,7 +133,7 @@ static struct error *refusal(void)
 }
 
 /* Append the names of the copies that are there. */
-static struct error *look(const struct process *process, name_list *copies, struct diagnosis *d)
+static struct error *look(const struct process *process, text_list *copies, struct diagnosis *d)
 {
 	if (!agent_image_exists()) {
 		diagnosis_blame(d, "architecture", "there is an agent only for x86-64 and arm64");
@@ -153,7 +153,7 @@ static struct error *look(const struct process *process, name_list *copies, stru
 
 /* Fails with ->os_errno ENOENT if none of the @copies listens. */
 static struct error *reconnect(struct agent_channel *channel, const struct process *process,
-			       const name_list *copies, struct diagnosis *d)
+			       const text_list *copies, struct diagnosis *d)
 {
 	for (uint64_t start_ns = wait_now_ns(); copies->count;) {
 		struct error *err = NULL;
@@ -180,7 +180,7 @@ static struct error *reconnect(struct agent_channel *channel, const struct proce
 	return error_os(ENOENT, "it has no agent");
 }
 
-static struct error *check_loading(const struct process *process, const name_list *copies,
+static struct error *check_loading(const struct process *process, const text_list *copies,
 				   struct diagnosis *d)
 {
 	if (copies->count >= MAX_COPIES)
@@ -336,7 +336,7 @@ static int await_turn(const struct process *process, uint64_t timeout_ns)
 struct error *agent_reach(struct agent_channel *channel, const struct process *process,
 			  const struct recording *recording, struct diagnosis *diagnosis)
 {
-	SCOPED(name_list_deinit) name_list copies = { 0 };
+	SCOPED(text_list_deinit) text_list copies = { 0 };
 
 	channel->timeout_ns = recording->timeout_ns;
 	TRY(look(process, &copies, diagnosis));
@@ -349,7 +349,7 @@ struct error *agent_reach(struct agent_channel *channel, const struct process *p
 	__attribute__((unused)) int lock = await_turn(process, recording->timeout_ns);
 	size_t known = copies.count;
 
-	name_list_deinit(&copies);
+	text_list_deinit(&copies);
 	TRY(look(process, &copies, diagnosis));
 	if (copies.count > known) {
 		err = reconnect(channel, process, &copies, diagnosis);
@@ -363,7 +363,7 @@ struct error *agent_reach(struct agent_channel *channel, const struct process *p
 
 void agent_diagnose(const struct process *process, uint64_t timeout_ns, struct diagnosis *d)
 {
-	SCOPED(name_list_deinit) name_list copies = { 0 };
+	SCOPED(text_list_deinit) text_list copies = { 0 };
 	SCOPED(agent_channel_deinit) struct agent_channel channel = AGENT_CHANNEL_INIT;
 	SCOPED(holder_deinit) struct holder holder = HOLDER_INIT;
 

@@ -47,13 +47,6 @@ static uint32_t type_of(struct heap_events *e, uint64_t id)
 	return idmap_add(&e->by_type, id);
 }
 
-static const char *read_text(struct cursor *c, struct buffer *text)
-{
-	text->size = 0;
-	text_from_utf16(text, cursor_utf16z(c));
-	return buffer_text(text);
-}
-
 static void add_types(struct heap_events *e, struct cursor *c)
 {
 	SCOPED(buffer_deinit) struct buffer text = { 0 }, name = { 0 };
@@ -67,7 +60,7 @@ static void add_types(struct heap_events *e, struct cursor *c)
 
 		cursor_u8(c); /* kind */
 		name.size = 0;
-		if (*read_text(c, &text)) {
+		if (*text_read_utf16z(c, &text)) {
 			csharp_type(&name, text.data);
 			heap_name_type(e->graph, type, buffer_text(&name));
 			e->types.items[type].has_name = true;
@@ -91,7 +84,7 @@ static void add_statics(struct heap_events *e, struct cursor *c)
 
 		cursor_u64(c); /* the object's type */
 		bool is_per_thread = cursor_u32(c) & STATIC_IS_PER_THREAD;
-		struct slice field = csharp_field(slice_of(read_text(c, &text)));
+		struct slice field = csharp_field(slice_of(text_read_utf16z(c, &text)));
 		SCOPED(mem_drop) char *name = mem_strndup(field.text, field.size);
 
 		heap_add_root(e->graph, is_per_thread ? HEAP_ROOT_THREAD_STATIC : HEAP_ROOT_STATIC,
