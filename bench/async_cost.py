@@ -15,7 +15,7 @@ from dotnet_apps import Runtime
 from profilers import Contender
 from recordings import SIDEFLAME
 from requests_cost import judge, on_own_processor, warm_up
-from results import verdict_table
+from results import conclude
 
 MAX_SLOWDOWN_PERCENT = 2
 
@@ -45,8 +45,7 @@ def main() -> int:
             judge(app, url, path, ours, rounds=rounds, limit=MAX_SLOWDOWN_PERCENT)
             for ours in contenders
         ]
-    print(verdict_table(verdicts))
-    return 0 if all(verdict.met for verdict in verdicts) else 1
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pathlib import Path
 import profilers
 from profilers import Contender
 from recordings import SIDEFLAME
-from results import Verdict, verdict_table
+from results import Verdict, conclude
 from slowdown import Slowdown, slowdowns
 
 MAX_SLOWDOWN_PERCENT = 3
@@ -65,8 +65,7 @@ def main() -> int:
         verdicts.append(Verdict(target, f"that has {peer}", is_met))
     else:
         verdicts.append(Verdict(target, "it needs a JDK, and ASPROF", None))
-    print(verdict_table(verdicts))
-    return int(any(verdict.met is False for verdict in verdicts))
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pathlib import Path
 import measure
 from dotnet_apps import Runtime, start
 from recordings import SIDEFLAME
-from results import MIB, Verdict, verdict_table
+from results import MIB, Verdict, conclude
 from web_load import web_load
 
 MAX_CPU_PERCENT = 0.5
@@ -59,9 +59,7 @@ def small_app_verdict() -> Verdict:
 
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    verdicts = [*busy_app_verdicts(), small_app_verdict()]
-    print(verdict_table(verdicts))
-    return int(not all(verdict.met for verdict in verdicts))
+    return conclude([*busy_app_verdicts(), small_app_verdict()])
 
 
 if __name__ == "__main__":

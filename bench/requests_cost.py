@@ -22,7 +22,7 @@ import store
 from dotnet_apps import Runtime
 from profilers import Contender, margin_of, recording
 from recordings import SIDEFLAME
-from results import Verdict, verdict_table
+from results import Verdict, conclude
 
 MAX_SLOWDOWN_PERCENT = 5
 RATE = 1000
@@ -116,8 +116,7 @@ def main() -> int:
                 verdicts.append(
                     judge(app, url, path, ours, rounds=rounds, limit=MAX_SLOWDOWN_PERCENT)
                 )
-    print(verdict_table(verdicts))
-    return 0 if all(verdict.met for verdict in verdicts) else 1
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,12 @@ def verdict_table(verdicts: Sequence[Verdict]) -> str:
     return table(["Target", "Measured", "Outcome"], rows, 3)
 
 
+def conclude(verdicts: Sequence[Verdict]) -> int:
+    """Print their table, and return the exit status: 1 if a target was missed."""
+    print(verdict_table(verdicts))
+    return int(any(verdict.met is False for verdict in verdicts))
+
+
 def verdicts_in(text: str) -> list[Verdict]:
     """Read back what verdict_table() made."""
     met = {outcome: value for value, outcome in OUTCOMES.items()}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import dotnet_apps
 import java_apps
-from results import MIB, Verdict, verdict_table
+from results import MIB, Verdict, conclude
 
 # The program that goes into containers. In the other, shared libraries alone count for 3 MiB.
 STATIC = dotnet_apps.BUILD / "static/sideflame"
@@ -87,8 +87,7 @@ def main() -> int:
         verdicts = [first_figures(".NET", app.pid), first_figures("JVM", jvm.pid)]
         verdicts.append(memory(runtime, app.pid, folder))
         jvm.communicate()  # It then ends by itself, and removes its file of counters.
-    print(verdict_table(verdicts))
-    return int(any(verdict.met is False for verdict in verdicts))
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

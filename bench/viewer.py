@@ -17,7 +17,7 @@ from pathlib import Path
 
 from dotnet_apps import BUILD, ROOT, UnavailableError, fetch
 from recordings import SIDEFLAME, cached
-from results import Verdict, table, verdict_table
+from results import Verdict, conclude, table
 
 STACKS, SAMPLES = 100_000, 300_000
 MAX_BYTES, MAX_OPEN_MS, MAX_ZOOM_MS = 5 * 10**6, 2000, 100
@@ -95,8 +95,7 @@ def main() -> int:
     ]
     print(f"{count_stacks(trace):,} distinct stacks\n")
     print(table(["Action", "Times", "Median", "Slowest"], rows, 1), end="\n\n")
-    print(verdict_table(verdicts))
-    return int(any(verdict.met is False for verdict in verdicts))
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

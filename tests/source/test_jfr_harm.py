@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import json
 import os
 import re
 import resource
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from containers import tmpfs
+from containers import leave_descriptors, tmpfs
 from harness import run
 from live import info, shares, spawn, wait_until
 from test_jfr_engine import JFR, SMALL, ask, dumps_of, ending_in, finding, flight, recording
@@ -43,25 +42,6 @@ def fill(folder):
                 filler.write(bytes(4096))
 
 
-def leave_memory(app, room):
-    """Lower the container's limit to that much more than it uses."""
-    stats = json.loads(app_control(app, "events", "--stats"))["data"]["memory"]
-    used = stats["usage"]["usage"] - stats["raw"].get("inactive_file", 0)
-    app_control(app, "update", f"--memory={used + room}", f"--memory-swap={used + room}")
-
-
-def app_control(app, *words):
-    command = [*app.node.runc, *words, app.id]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def leave_descriptors(pid, count):
-    taken = {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
-    free = [fd for fd in range(len(taken) + count + 1) if fd not in taken]
-    hard = resource.prlimit(pid, resource.RLIMIT_NOFILE)[1]
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (free[count], hard))
-
-
 def has_flight_recorder(pid):
     names = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/comm")]
     return any(name.startswith("JFR") for name in names)
@@ -84,7 +64,7 @@ def assert_refused(pid, cause, text, tmp_path):
 
 def test_a_jvm_near_its_memory_limit_is_refused_with_the_figures(node, jdk, tmp_path):
     app = contained(node, jdk, "spin", 0, memory=512 * MIB)
-    leave_memory(app, 20 * MIB)
+    app.leave_memory(20 * MIB)
     assert_refused(app.pid, "low-memory", r"needs \S+ MB of memory.* has \S+ MB left", tmp_path)
     done = run("profile", app.pid, "-e", "cpu,alloc", "-d", 1, cwd=tmp_path)
     assert "Flight Recorder needs" in done.stderr and "Flight.seventy()" in done.stdout
@@ -95,9 +75,9 @@ def test_the_room_that_is_asked_for_is_enough(node, jdk, tmp_path):
     options = ["-Xmx1g", "-Xms1g"]  # No garbage is collected, so all of it takes new pages.
     app = contained(node, jdk, options=options, memory=512 * MIB)
     ask(app.popen, "idle 500")
-    leave_memory(app, 20 * MIB)
+    app.leave_memory(20 * MIB)
     limit = (int(re.search(r"(\d+) MiB or more", doctor(app.pid)["fix"])[1]) + 2) * MIB
-    app_control(app, "update", f"--memory={limit}", f"--memory-swap={limit}")
+    app.control("update", f"--memory={limit}", f"--memory-swap={limit}")
     done = run("collect", app.pid, "-d", 1, cwd=tmp_path)
     assert "ended early" not in done.stderr and ask(app.popen, "idle 1") == 1
 
@@ -107,7 +87,7 @@ def test_a_recording_ends_when_memory_gets_short(node, default_jdk, tmp_path):
     with spawn("profile", app.pid, "-e", "exception", "-d", 0, "-o", trace) as recorder:
         wait_until(lambda: trace.exists() and trace.stat().st_size, "some has come")
         ask(app.popen, "raise 4")
-        leave_memory(app, 12 * MIB)
+        app.leave_memory(12 * MIB)
         assert "of memory left" in recorder.finish()
     assert "Flight.decline()" in shares(trace, "-e", "exception")
     assert ask(app.popen, "idle 1") == 1
@@ -191,7 +171,7 @@ def test_too_few_descriptors_leave_flight_recorder_whole(jdk, tmp_path):
 
 def test_a_jvm_that_cannot_start_a_thread_is_not_asked_to_listen(node, default_jdk, tmp_path):
     app = contained(node, default_jdk)
-    app_control(app, "update", f"--pids-limit={len(os.listdir(f'/proc/{app.pid}/task'))}")
+    app.control("update", f"--pids-limit={len(os.listdir(f'/proc/{app.pid}/task'))}")
     assert_refused(app.pid, "low-threads", "attaching needs 1 more thread", tmp_path)
     assert ask(app.popen, "idle 1") == 1
 

@@ -51,6 +51,14 @@ PROC = {"destination": "/proc", "type": "proc", "source": "proc"}
 CGROUPS = {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup", "options": ["ro"]}
 
 
+def leave_descriptors(pid, room, **as_user):
+    """Lower the soft limit of a process, so that it can open only so many more."""
+    taken = {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
+    free = (number for number in itertools.count() if number not in taken)
+    limit = next(itertools.islice(free, room, None))
+    subprocess.run(["prlimit", f"--pid={pid}", f"--nofile={limit}:"], check=True, **as_user)
+
+
 class Container:
     """A bundle with an empty, read-only root and namespaces of its own. Adjust it, then run it."""
 
@@ -140,12 +148,8 @@ class Container:
         self.control("update", f"--memory={limit}", f"--memory-swap={limit}")
 
     def leave_descriptors(self, room):
-        taken = {int(name) for name in os.listdir(f"/proc/{self.pid}/fd")}
-        free = (number for number in itertools.count() if number not in taken)
-        limit = next(itertools.islice(free, room, None))
-        as_user = {"user": self.process["user"]["uid"], "group": self.process["user"]["gid"]}
-        command = ["prlimit", f"--pid={self.pid}", f"--nofile={limit}:"]
-        subprocess.run(command, check=True, **as_user)
+        user = self.process["user"]
+        leave_descriptors(self.pid, room, user=user["uid"], group=user["gid"])
 
     def path(self, inside):
         """For a test to plant things with. This follows links as the host would."""

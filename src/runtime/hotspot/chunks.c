@@ -114,9 +114,9 @@ static bool step_interpreted(struct chunk_walk *w)
 	struct code_sites *sites = w->sites;
 	uint64_t fp = relative(w, w->sp - 16, w->sp - 16), slot = bytecode_slot(&sites->jvm);
 	uint64_t bytecode = peek_number(w->copies, fp - slot, 8);
-	const struct java_method *method = java_method_at(&sites->methods, &sites->jvm,
-							  peek_number(w->copies, fp - METHOD_SLOT, 8),
-							  w->walk->capture->time_ns);
+	const struct java_method *method = java_method_at(
+		&sites->methods, &sites->jvm, peek_number(w->copies, fp - METHOD_SLOT, 8),
+		w->walk->capture->time_ns);
 
 	/* From JDK 24, Object.wait() unmounts a thread inside a native method. */
 	if (fp < w->sp || !method ||

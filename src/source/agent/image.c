@@ -89,4 +89,3 @@ bool agent_image_find(const struct target *target, text_list *names)
 	}
 	return true;
 }
-
