@@ -26,6 +26,11 @@ struct error *folder_reader_read(struct folder_reader *reader, struct folder_fil
 	*profile_out = NULL;
 	struct error *err = analysis_read_apart(analysis, path, profile_out);
 
+	/* Such a file would seem to tell of a time in which nothing happened. */
+	if (!err && (*profile_out)->info.damage && !(*profile_out)->info.duration_ns) {
+		err = error_create(ERROR_BAD_INPUT, "%s: %s", path, (*profile_out)->info.damage);
+		profile_destroy(MOVE(*profile_out));
+	}
 	if (!err) {
 		const struct trace_info *info = &(*profile_out)->info;
 

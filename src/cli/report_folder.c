@@ -78,12 +78,13 @@ static struct error *find_extent(struct folder_reading *f, struct period *all_ou
 {
 	unsigned seen = 0;
 
-	*all_out = (struct period){ f->files.items[0]->period.from_ns };
+	*all_out = (struct period){ UINT64_MAX };
 	for (size_t i = f->files.count; i--;) {
 		struct folder_file last = *f->files.items[i];
 		struct folder_reader reader = { f->reader.analysis, f->reader.path };
 		SCOPED(profile_drop) struct profile *profile = NULL;
 
+		all_out->from_ns = MIN(all_out->from_ns, last.period.from_ns);
 		if (seen & 1U << last.kind)
 			continue;
 		seen |= 1U << last.kind;

@@ -37,11 +37,10 @@ void incident_explain(struct incident *incident, struct figures *figures, struct
 void incidents_sort(struct incidents *incidents);
 
 /** As text, or as the members "from_unix_ns", "to_unix_ns" and "events". */
-void incidents_print(struct sheet *sheet, const struct incidents *incidents);
+void incidents_print(struct sheet *sheet, const struct incidents *all);
 
 /** For JSON, add the last of each kind to @problems; for text, remove those that were printed. */
-void incidents_join_problems(const struct incidents *incidents, bool is_json,
-			     problem_list *problems);
+void incidents_join_problems(const struct incidents *all, bool is_json, problem_list *problems);
 
 /** Whether any has a problem, or is one. */
 bool incidents_are_troubling(const struct incidents *incidents);

@@ -41,16 +41,21 @@ static void begin_captures(struct worker_pool *pool, struct history *history)
 static void advance_recording(struct worker_pool *pool, struct history *history, uint64_t now_ns)
 {
 	struct member *sampler = worker_pool_find(pool, history->pid, JOB_SAMPLE);
+	const struct member *detail = worker_pool_find(pool, history->pid, JOB_DETAIL);
 
-	if (worker_pool_find(pool, history->pid, JOB_DETAIL) ||
-	    (!pool->is_stopping && now_ns < history->fired_ns + pool->options->trigger_duration_ns))
+	if (detail && history->is_full && !history->until_ns)
+		kill(detail->worker, SIGTERM);
+	if (!history->is_full &&
+	    (detail || (!pool->is_stopping &&
+			now_ns < history->fired_ns + pool->options->trigger_duration_ns)))
 		return;
 	if (!history->until_ns) {
 		history->until_ns = wait_now_ns();
 		if (sampler)
 			member_cut(sampler, (struct cut){ history->until_ns });
 	}
-	if (sampler && member_takes_cuts(sampler) && sampler->reached_ns < history->until_ns)
+	if (detail ||
+	    (sampler && member_takes_cuts(sampler) && sampler->reached_ns < history->until_ns))
 		return;
 	worker_pool_enlist(pool, history, JOB_RECORDING);
 	history_end_recording(history);

@@ -75,11 +75,12 @@ void history_keep(struct history *history, struct kept_trace trace, uint64_t max
 		size += older->size;
 		if (older->end_ns < start_ns) {
 			fd_close(&older->fd);
-		} else if (size > max_size && !trace.is_detailed) {
+		} else if (size > max_size && !trace.is_detailed && !history->fired) {
 			history->dropped_ns = MAX(history->dropped_ns, older->end_ns);
 			fd_close(&older->fd);
 		}
 	}
+	history->is_full |= history->fired && size > 2 * max_size;
 	VEC_PUSH(&history->ring, trace);
 	sweep_ring(history);
 }
@@ -91,6 +92,7 @@ void history_end_recording(struct history *history)
 			fd_close(&trace->fd);
 	sweep_ring(history);
 	history->fired = NULL;
+	history->is_full = false;
 	history->until_ns = 0;
 }
 

@@ -34,6 +34,7 @@ struct history {
 	unsigned wanted; /* 1 << kind for each capture that is yet to be begun */
 	const struct trigger *fired; /* whose recording is under way; or NULL */
 	uint64_t fired_ns;
+	bool is_full; /* that recording must end, or lose the time before its trigger */
 	uint64_t until_ns; /* where that recording ends; 0 until it has */
 
 	uint64_t end_ns; /* 0 until the process has ended */
@@ -51,7 +52,8 @@ const char *history_service(const struct history *history);
 /** Where a recording of it would begin. */
 uint64_t history_start_ns(const struct history *history, uint64_t now_ns);
 
-/** Take @trace, and drop the segments that are too old, or that pass @max_size. */
+/** Take @trace, and drop the segments that are too old, or that pass @max_size. While a trigger's
+ * recording is under way, twice that is allowed. */
 void history_keep(struct history *history, struct kept_trace trace, uint64_t max_size);
 
 /** Show the new readings to the triggers. Returns how many have fired. */

@@ -213,9 +213,8 @@ static void add_caveats(struct replay *r)
 	if (r->has_bursts)
 		trace_info_add_caveat(
 			info, "except after a trigger, it has samples only of short bursts");
-	if (r->history->dropped_ns > r->from_ns)
-		trace_info_add_caveat(info,
-				      "the ring was full, so its first seconds have no samples");
+	if (r->history->dropped_ns >= r->from_ns || r->history->is_full)
+		trace_info_add_caveat(info, "it is shorter than usual, since the ring was full");
 }
 
 static void add_number(struct replay *r, const char *key, uint64_t number)
@@ -276,6 +275,9 @@ static void write_record(void *context, const struct record *record)
 	r->file.payload.size = 0;
 	own_event_record(&r->file.payload, &dated, &r->all->strings);
 	sample_file_own_event(&r->file, OWN_RECORD, 0, &r->file.payload);
+	/* A block has a limit, and only samples end one by themselves. */
+	if (r->file.writer.rows.bytes.size > WRITE_SIZE)
+		v6_flush(&r->file.writer);
 }
 
 static void write_records(struct replay *r)
@@ -412,7 +414,8 @@ struct error *replay_history(const struct history *history, const struct watch_o
 {
 	/* Only the end of a process makes a recording begin a minute back. */
 	SCOPED(replay_deinit)
-	struct replay r = { history, options, history_start_ns(history, WAIT_FOREVER),
+	struct replay r = { history, options,
+			    MAX(history_start_ns(history, WAIT_FOREVER), history->dropped_ns),
 			    history->end_ns ?: history->until_ns, WAIT_FOREVER };
 	struct buffer *out = &r.file.writer.out;
 

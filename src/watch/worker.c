@@ -15,7 +15,7 @@
 
 #define TIMEOUT_NS (10 * NS_PER_S)
 #define MAX_MEMORY (1024 * MIB)
-#define MMAP_THRESHOLD (128 << 10)
+#define MMAP_THRESHOLD (32 << 10)
 #define MAX_PROPERTY (8 * KIB)
 
 #define DETAILED_INTERVAL_NS (NS_PER_S / 99)
@@ -277,7 +277,7 @@ struct error *worker_start(const struct assignment *assignment, struct child *ch
 	free(kept.items);
 	if (err || child_out->pid)
 		return err;
-	/* Or it would rise, and large tables that are mostly unused would be cleared and resident.
+	/* On the heap, arenas and tables that are mostly unused would be cleared, and so resident.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 #ifndef __SANITIZE_ADDRESS__

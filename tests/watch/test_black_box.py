@@ -10,7 +10,7 @@ import pytest
 import incidents
 import jvm
 from harness import run, start
-from live import info, shares, top, wait_until
+from live import info, shares, top, wait_for_cpu, wait_until
 from receiver import receive
 from watching import NOBODY_AT_ALL, QUICK, about, errand, need_feature, pprof, watching
 
@@ -133,6 +133,27 @@ def test_a_recording_reaches_back_to_before_its_trigger(newest_runtime, tmp_path
     assert milliseconds(recording, "Errand.Second") == about(200)
     facts = info(recording)
     assert facts["duration_ns"] > 4.5e9 and "Errand" in facts["command"] and not facts["truncated"]
+
+
+@pytest.mark.thorough
+def test_a_flood_of_exceptions_leaves_a_whole_recording(newest_runtime, tmp_path):
+    """Segments end early by their size, and the records alone fill more than one block."""
+    options = "-e", "exception", "--period", "1h", "--dir", tmp_path
+    with (
+        start(newest_runtime, "Trouble", "exceptions") as app,
+        watching(app.pid, *options) as watch,
+    ):
+        watch.attached(app)
+        wait_for_cpu(app.pid, 8)
+        app.kill()
+        watch.expect("Saved")
+    (recording,), (profile,) = tmp_path.glob("*.nettrace"), tmp_path.glob("*.pb.gz")
+    assert not info(recording)["truncated"] and "signal 9" in events(tmp_path, "end")[0]["text"]
+    assert (
+        10000
+        < top(recording, "-e", "exception")["total"]
+        <= top(profile, "-e", "exception")["total"]
+    )
 
 
 def test_triggers_choose_what_to_capture(newest_runtime, tmp_path):

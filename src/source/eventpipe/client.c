@@ -46,7 +46,7 @@ struct error *client_start_guard(struct eventpipe_client *client, const struct t
 {
 	return guard_start(&client->guard,
 			   &(struct guard_duty){ client->endpoint, target, client->timeout_ns,
-						 watches_memory });
+						 watches_memory, client->has_patient_guard });
 }
 
 struct error *client_connect(struct eventpipe_client *client, uint32_t buffer_mb,
@@ -279,6 +279,8 @@ void client_deinit(struct eventpipe_client *client)
 		nettrace_framer_deinit(&client->sessions[i].framer);
 		nettrace_metadata_deinit(&client->sessions[i].metadata);
 	}
-	*client = (struct eventpipe_client){ client->endpoint, client->timeout_ns, client->take,
-					     client->context, client->greeting };
+	*client = (struct eventpipe_client){
+		client->endpoint, client->timeout_ns, client->take,
+		client->context,  client->greeting,   .has_patient_guard = client->has_patient_guard
+	};
 }

@@ -31,6 +31,7 @@ struct eventpipe_client {
 
 	struct runtime_greeting greeting;
 	uint32_t buffer_mb; /* of each session */
+	bool has_patient_guard;
 	struct guard guard;
 	struct eventpipe_session sessions[SESSION_SLOTS];
 };

@@ -14,6 +14,7 @@
 
 /* Checks are counted, and not time, so that a pause of the whole machine is no stall. */
 #define CHECK_NS (375 * NS_PER_MS)
+#define PATIENT_CHECK_NS (1500 * NS_PER_MS)
 #define STALLED_CHECKS 4
 
 enum order { ORDER_EXPECT, ORDER_WATCH, ORDER_STOPPING, ORDER_FORGET, ORDER_RELEASE };
@@ -175,7 +176,9 @@ static bool take_orders(int channel, struct guarded_sessions *held, struct monit
 	int fd;
 
 	for (;;) {
-		if (wait_for(channel, POLLIN, wait_now_ns() + CHECK_NS) == WAIT_TIMEOUT) {
+		if (wait_for(channel, POLLIN,
+			     wait_now_ns() + (duty->is_patient ? PATIENT_CHECK_NS : CHECK_NS)) ==
+		    WAIT_TIMEOUT) {
 			enum guard_takeover reason = check(monitor, held);
 
 			if (reason)

@@ -29,6 +29,7 @@ struct guard_duty {
 	const struct target *target; /* NULL if we cannot see the process */
 	uint64_t timeout_ns;
 	bool watches_memory;
+	bool is_patient; /* the sessions cost so little that a stall may last 6 s */
 };
 
 MUST_CHECK struct error *guard_start(struct guard *guard, const struct guard_duty *duty);
