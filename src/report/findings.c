@@ -9,7 +9,7 @@
 static void add_problems(struct sheet *sheet, struct figures *f)
 {
 	SCOPED(problems_deinit) problem_list problems = problems_find(f);
-	SCOPED(note_list_deinit) note_list notes = problems_notes(f);
+	SCOPED(text_list_deinit) text_list notes = problems_notes(f);
 
 	verdict_print_problems(sheet, f, &problems);
 	verdict_print_checks_json(sheet->json, f, &problems, &notes, true);

@@ -21,7 +21,7 @@ void incidents_deinit(struct incidents *incidents)
 		free(incident->file);
 		free(incident->next);
 		problems_deinit(&incident->problems);
-		note_list_deinit(&incident->evidence);
+		text_list_deinit(&incident->evidence);
 	}
 	free(incidents->list.items);
 }

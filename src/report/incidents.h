@@ -20,7 +20,7 @@ struct incident {
 	char *next; /* the command that digs deeper; or NULL */
 	bool is_ordinary; /* and so the first to be left out of a long list */
 	problem_list problems;
-	note_list evidence;
+	text_list evidence;
 };
 
 struct incidents {

@@ -138,22 +138,15 @@ void problems_deinit(problem_list *problems)
 	free(problems->items);
 }
 
-note_list problems_notes(struct figures *f)
+text_list problems_notes(struct figures *f)
 {
 	char *texts[] = { note_busy_machine(f), note_uncollected_heap(f) };
-	note_list notes = { 0 };
+	text_list notes = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		if (texts[i])
 			VEC_PUSH(&notes, texts[i]);
 	return notes;
-}
-
-void note_list_deinit(note_list *notes)
-{
-	VEC_EACH (note, notes)
-		free(*note);
-	free(notes->items);
 }
 
 char *problem_command(const struct problem *problem, const struct command_words *words)

@@ -1,6 +1,7 @@
 /* problems.h: the verdict: what in a trace's figures makes a service slow, stuck or growing. */
 #pragma once
 
+#include "base/text_list.h"
 #include "report/figures.h"
 
 struct problem {
@@ -45,11 +46,8 @@ bool problems_checked(const problem_list *problems, const struct check *check,
 void problems_sort(problem_list *problems);
 void problems_deinit(problem_list *problems);
 
-typedef VEC(char *) note_list;
-
 /** Remarks on what is no fault of the process, or cannot be told from health. */
-note_list problems_notes(struct figures *figures);
-void note_list_deinit(note_list *notes);
+text_list problems_notes(struct figures *figures);
 
 struct command_words;
 

@@ -11,7 +11,7 @@ static void print_checks_json(struct json *json, const struct figures *f,
 }
 
 void verdict_print_checks_json(struct json *json, const struct figures *f,
-			       const problem_list *problems, const note_list *notes, bool in_words)
+			       const problem_list *problems, const text_list *notes, bool in_words)
 {
 	json_open(json, "notes", '[');
 	VEC_EACH (note, notes)
@@ -52,7 +52,7 @@ void verdict_print_problems(struct sheet *s, const struct figures *f, const prob
 		json_close(s->json, ']');
 }
 
-static void print_checks(struct sheet *s, const problem_list *problems, const note_list *notes,
+static void print_checks(struct sheet *s, const problem_list *problems, const text_list *notes,
 			 struct buffer *checked, struct buffer *unchecked)
 {
 	if (!problems->count)
@@ -69,7 +69,7 @@ static void print_checks(struct sheet *s, const problem_list *problems, const no
 
 bool verdict_print(struct sheet *s, struct figures *f, const problem_list *problems)
 {
-	SCOPED(note_list_deinit) note_list notes = problems_notes(f);
+	SCOPED(text_list_deinit) text_list notes = problems_notes(f);
 	SCOPED(buffer_deinit) struct buffer checked = { 0 };
 	SCOPED(buffer_deinit) struct buffer unchecked = { 0 };
 

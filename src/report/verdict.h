@@ -10,7 +10,7 @@ void verdict_print_problems(struct sheet *sheet, const struct figures *figures,
 
 /** The members "notes", "checked" and "not_checked". A check is named by kind, or @in_words. */
 void verdict_print_checks_json(struct json *json, const struct figures *figures,
-			       const problem_list *problems, const note_list *notes, bool in_words);
+			       const problem_list *problems, const text_list *notes, bool in_words);
 
 /** Problems, notes and checks. Returns whether any could be made; if not, text has nothing. */
 bool verdict_print(struct sheet *sheet, struct figures *figures, const problem_list *problems);
