@@ -64,6 +64,7 @@ def test_perf_names_its_methods(monovm, perf_events, tmp_path):
     with monovm("Lab", "split") as app:
         sample(app.pid, tmp_path / "a.nettrace", 30, *PERF)
     assert "Seventy" in str(stacks(tmp_path / "a.nettrace"))
+    assert info(tmp_path / "a.nettrace")["runtime"].endswith(" MonoVM")
 
 
 def test_its_events_become_ctf(monovm, tmp_path):
