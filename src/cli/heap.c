@@ -35,10 +35,12 @@ static void heap_call_deinit(struct heap_call *call)
 static struct error *plan_output(struct heap_call *call, const char *path)
 {
 	const struct write_format *format = write_format_by_path(path);
+	bool is_snapshot = text_ends_with(path, ".gcdump") ||
+			   (call->is_only_saved && !strcmp(path, "-"));
 
-	if (text_ends_with(path, ".gcdump") && call->snapshot)
+	if (is_snapshot && call->snapshot)
 		return usage_error("only one output can be the snapshot");
-	if (text_ends_with(path, ".gcdump"))
+	if (is_snapshot)
 		return output_open(path, &call->snapshot);
 	if (!format || !format->write)
 		return usage_error("the name '%s' does not tell what to write; end it in .gcdump "
@@ -99,7 +101,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		  "Do not shorten names to fit the terminal" },
 		{ "--json", NULL, OPTION_FLAG, &view.is_json, "Print JSON" },
 		{ "--no-report", NULL, OPTION_FLAG, &call.is_only_saved,
-		  "Only write the snapshot, to be analyzed on another machine" },
+		  "Only write the snapshot, to be analyzed on another machine; -o - pipes it" },
 		{ "--title", "TEXT", OPTION_TEXT, &call.drawings.title, "The title to show" },
 		{ "--no-agent", NULL, OPTION_FLAG, &call.request.forbids_agent,
 		  "Load nothing into the process" },
@@ -124,7 +126,7 @@ static struct error *run(const struct verb *verb, char **argv, int *status_out)
 		TRY(plan_output(&call, *path));
 	}
 	if (call.is_only_saved && (is_file || !call.snapshot || call.drawings.list.count))
-		return usage_error("--no-report takes a process, and one output: FILE.gcdump");
+		return usage_error("--no-report takes a process, and one output: FILE.gcdump or -");
 	TRY(is_file ? heap_load(&call.heap, word) : take_snapshot(&call));
 	struct error *err = call.snapshot ? save_snapshot(&call) : NULL;
 

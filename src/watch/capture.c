@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -74,22 +73,21 @@ static struct error *save_recording(struct saving *s)
 	return output_publish(s->output);
 }
 
-/* The agent serves one recording at a time. */
-static struct error *run_verb(const struct saving *s, const char *verb, const char *path)
+/* Its output goes to @file. The agent serves one recording at a time. */
+static struct error *run_verb(const struct saving *s, int file, const char *verb, const char *flag)
 {
 	const struct history *history = s->assignment->history;
 	const struct watch_options *options = s->assignment->options;
 	SCOPED(mem_drop) char *pid = mem_printf("%d", history->pid);
-	const char *argv[8] = { verb, "-p", pid }, **next = argv + 3;
+	const char *argv[8] = { verb, "-p", pid, flag }, **next = argv + 4;
 
+	if (file < 0 || dup2(file, STDOUT_FILENO) < 0)
+		return error_os(errno, "cannot make a temporary file");
 	if (options->forbids_agent || (history->engine && history->engine->loads_agent))
 		*next++ = "--no-agent";
-	if (path) {
-		*next++ = "--no-report";
+	if (s->assignment->job == JOB_HEAP) {
 		*next++ = "-o";
-		*next = path;
-	} else {
-		*next = "--all"; /* nobody can ask again */
+		*next = "-";
 	}
 	return options->run_verb((char **)argv);
 }
@@ -99,9 +97,7 @@ static struct error *save_stacks(struct saving *s)
 	SCOPED(fd_close) int file = fd_scratch();
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 
-	if (file < 0 || dup2(file, STDOUT_FILENO) < 0)
-		return error_os(errno, "cannot make a temporary file");
-	TRY(run_verb(s, "stacks", NULL));
+	TRY(run_verb(s, file, "stacks", "--all")); /* nobody can ask again */
 	if (lseek(file, 0, SEEK_SET) || !fd_read_all(file, s->folder.max_size, &text))
 		return error_os(errno, "cannot read a temporary file");
 	s->extension = RETENTION_STACKS;
@@ -109,26 +105,17 @@ static struct error *save_stacks(struct saving *s)
 	return output_publish(s->output);
 }
 
-/* It is made aside, so that it counts against the folder's limit only if it is kept. */
 static struct error *save_heap(struct saving *s)
 {
-	SCOPED(mem_drop) char *aside = mem_printf("%s/.heap-XXXXXX", s->folder.path);
 	struct stat status;
 
-	if (!mkdtemp(aside))
-		return error_os(errno, "cannot write in %s", s->folder.path);
-	SCOPED(mem_drop) char *path = mem_printf("%s/heap" RETENTION_HEAP, aside);
-	struct error *err = run_verb(s, "heap", path);
-
 	s->extension = RETENTION_HEAP;
-	s->size = stat(path, &status) ? 0 : (uint64_t)status.st_size;
 	choose_path(s);
-	err = err ?: check_size(s);
-	if (!err && rename(path, s->path))
-		err = error_os(errno, "cannot write in %s", s->folder.path);
-	unlink(path);
-	rmdir(aside);
-	return err;
+	TRY(output_open_unfollowed(s->path, &s->output));
+	TRY(run_verb(s, s->output->fd, "heap", "--no-report"));
+	s->size = fstat(s->output->fd, &status) ? 0 : (uint64_t)status.st_size;
+	TRY(check_size(s));
+	return output_publish(s->output);
 }
 
 void capture_run(const struct assignment *assignment, int channel)
