@@ -21,6 +21,7 @@ from live import (
     stacks,
     tell,
     top,
+    wait_for_cpu,
     wait_for_samples,
     wait_until,
 )
@@ -265,6 +266,22 @@ def test_a_stalled_recorder_does_not_get_its_target_killed(node, newest_runtime,
     assert info(trace)["lost_events"] > 0 and app.popen.poll() is None
     done = run("collect", "-p", app.pid, "--buffersize", 256, "-d", 0.1, "-o", trace)
     assert "--buffersize 256 is more than" in done.stderr
+
+
+def test_the_sessions_of_a_verdict_share_the_room_for_buffers(node, newest_runtime, tmp_path):
+    """With its guards stopped too, only the size of a buffer bounds what a flood takes."""
+    app = node.app(newest_runtime, "exceptions", name="Trouble", env=["DOTNET_GCgen0size=100000"])
+    app.start().leave_memory(140 * MB)
+    trace = tmp_path / "verdict.nettrace"
+    with spawn("report", app.pid, "-d", 0, "-o", trace) as recorder:
+        wait_until(lambda: "Exception" in run("events", trace, check=False).stdout, "events come")
+        before = app.memory_used()
+        with recorder.frozen():
+            wait_for_cpu(app.pid, 4)
+            growth = app.memory_used() - before
+        recorder.send_signal(signal.SIGINT)
+        recorder.finish()
+    assert info(trace)["lost_events"] > 0 and growth < 140 * MB / 8
 
 
 def test_a_target_killed_for_memory_still_gives_a_named_profile(node, newest_runtime, tmp_path):

@@ -19,7 +19,7 @@
 #define FIRST_WITH_FREE_IL_MAPS 10
 #define ROOM_FOR_IL_MAPS (128 * MIB)
 
-/* Two sessions can be full at once, and the application needs room too. */
+/* The buffers of names and of events can be full at once, and the application needs room too. */
 #define BUFFER_SHARE_OF_ROOM 4
 
 /*

@@ -6,6 +6,7 @@
 
 /* Half a second of the heaviest traffic, in the target. It is taken only as it is needed. */
 #define BUFFER_MB 32
+#define SESSIONS 2
 #define MAX_QUEUED_BYTES (16 * MIB)
 #define MAX_STACK_BYTES (64 * MIB)
 #define MAX_PAYLOAD_SIZE (64 * KIB)
@@ -106,8 +107,11 @@ static struct error *start_lane(struct event_feed *feed, enum session_slot slot,
 static struct error *start(struct event_feed *feed)
 {
 	SCOPED(providers_deinit) struct providers first = { 0 }, second = { 0 };
+	/* Requests have a feed of their own. All feeds' sessions share the room of one buffer. */
+	uint32_t sessions = feed->recording->wants_requests ? 2 * SESSIONS : SESSIONS;
 
-	TRY(client_connect(&feed->client, BUFFER_MB, true));
+	TRY(client_connect(&feed->client, sessions * BUFFER_MB, true));
+	feed->client.buffer_mb = MAX(feed->client.buffer_mb / sessions, 1);
 	feed->state = FEED_LIVE;
 	TRY(feed->choice->plan(feed->endpoint.target, feed->recording, feed->client.greeting.major,
 			       &first, &second));
