@@ -5,8 +5,8 @@
 #include "source/sampling/run.h"
 
 #define DEFAULT_INTERVAL_NS (20 * NS_PER_MS)
-#define LOOK_REST 64 /* looks take 1.5% of a processor at most, which may be one of the target's \
-		      */
+/* Looks take 1.5% of a processor at most, which may be one of the target's. */
+#define LOOK_REST 64
 #define GC_RETRY_NS (2 * NS_PER_MS)
 #define LAST_LOOK_NS NS_PER_S /* it may wait so long for a GC to end */
 #define START_RETRY_NS (20 * NS_PER_MS)
