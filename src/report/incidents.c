@@ -70,6 +70,20 @@ static void add_course(struct incident *incident, const struct figures *f, enum 
 						 units_time(last->end_ns - first->end_ns).text));
 }
 
+static struct problem *find_kind(const problem_list *problems, const char *kind)
+{
+	VEC_EACH (problem, problems)
+		if (!strcmp(problem->kind, kind))
+			return problem;
+	return NULL;
+}
+
+static bool is_short_of_memory(const problem_list *problems)
+{
+	return find_kind(problems, "heap_growing") || find_kind(problems, "oom_kill") ||
+	       find_kind(problems, "memory_near_limit");
+}
+
 void incident_explain(struct incident *incident, struct figures *figures, struct profile *whole)
 {
 	incident->problems = problems_find(figures);
@@ -85,7 +99,9 @@ void incident_explain(struct incident *incident, struct figures *figures, struct
 		add_course(incident, figures, METRIC_HEAP);
 	}
 	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
-		if (kind == SAMPLE_CPU || sample_kind_is_from_runtime(kind))
+		if ((kind == SAMPLE_CPU || sample_kind_is_from_runtime(kind)) &&
+		    !(kind == SAMPLE_ALLOC && is_short_of_memory(&incident->problems) &&
+		      rules_is_mostly_garbage(figures)))
 			add_heaviest(incident, figures, kind);
 }
 
@@ -188,14 +204,6 @@ void incidents_print(struct sheet *s, const struct incidents *all)
 		   units_count(all->recordings).text, plural(all->recordings, "s"));
 	print_list(s, all);
 	buffer_add_byte(s->out, '\n');
-}
-
-static struct problem *find_kind(const problem_list *problems, const char *kind)
-{
-	VEC_EACH (problem, problems)
-		if (problem->kind == kind)
-			return problem;
-	return NULL;
 }
 
 void incidents_join_problems(const struct incidents *all, bool is_json, problem_list *problems)

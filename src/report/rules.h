@@ -57,6 +57,9 @@ rule_test sees_deadlocks, sees_stuck, sees_awaits, sees_end;
 rule find_oom_kill, find_end, find_stop, find_deadlock, find_finalizer, find_stuck, find_awaits;
 bool rules_saw_oom_kill(const struct figures *figures);
 
+/** If so, whoever allocated the most need not be who holds the memory, and is not blamed. */
+bool rules_is_mostly_garbage(const struct figures *figures);
+
 /** How many awaits like @group the first snapshot had; UINT64_MAX if it is not the application's.
  */
 uint64_t rules_awaiting_before(struct figures *figures, const struct await_group *group);

@@ -61,6 +61,11 @@ bool rules_saw_oom_kill(const struct figures *f)
 	       (info->was_oom_killed || (info->may_be_oom_killed && was_filling_up(f)));
 }
 
+bool rules_is_mostly_garbage(const struct figures *f)
+{
+	return (double)f->alloc.total > 2 * rules_metric(f, METRIC_RSS).max;
+}
+
 bool find_oom_kill(struct finding *finding, const struct evidence *e)
 {
 	const struct figures *f = e->figures;
@@ -81,7 +86,8 @@ bool find_oom_kill(struct finding *finding, const struct evidence *e)
 		    units_size((uint64_t)rss).text);
 	if (heap > 0)
 		SAY(finding, ", and its heap at %s", units_size((uint64_t)heap).text);
-	if (f->alloc.sites.sums.count && (double)f->alloc.total > rss / 10) {
+	if (f->alloc.sites.sums.count && (double)f->alloc.total > rss / 10 &&
+	    !rules_is_mostly_garbage(f)) {
 		SAY(finding, "; it allocated %s", units_size(f->alloc.total).text);
 		finding_blame(finding, f, &f->alloc, SAMPLE_ALLOC);
 	}

@@ -85,6 +85,21 @@ def test_a_kill_for_memory_is_explained_by_the_folder(request, node, platform, t
     assert "Killed for memory" in text and "no problem found" not in text
 
 
+@pytest.mark.thorough
+def test_garbage_is_no_evidence_of_a_shortage_of_memory(node, newest_runtime, tmp_path):
+    app = incidents.plant(node, "dotnet", newest_runtime, "surge")
+    with watching(app.pid, "-e", "alloc", "--dir", tmp_path) as watch:
+        watch.attached(app)
+        wait_for_cpu(app.pid, 3)
+        app.leave_memory(60 * incidents.MB)
+        app.popen.stdin.close()
+        watch.expect("No longer watching")
+    (end,) = events(tmp_path, "end")
+    # Which of the two depends on how soon runc removes the cgroup that counts the kill.
+    (shortage,) = (p for p in end["problems"] if p["kind"] in ("oom_kill", "memory_near_limit"))
+    assert end["evidence"] and "allocated" not in str([end["evidence"], shortage])
+
+
 @pytest.mark.parametrize("engine", ["auto", pytest.param("eventpipe", marks=pytest.mark.thorough)])
 def test_each_end_is_saved_with_its_cause(newest_runtime, engine, tmp_path):
     options = "--engine", engine, "--period", "1h", "-i", "199hz", "--dir", tmp_path

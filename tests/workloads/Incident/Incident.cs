@@ -237,6 +237,10 @@ static class Incident
             case "native":
                 Every(20, () => Decode(200000));
                 break;
+            case "surge":
+                Every(0, () => Churn(100));
+                Every(20, () => { Console.ReadLine(); Decode(200000); });
+                break;
             case "crash":
                 Every(1, () => { Console.ReadLine(); Environment.Exit(3); });
                 break;
