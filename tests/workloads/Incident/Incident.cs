@@ -239,7 +239,7 @@ static class Incident
                 break;
             case "surge":
                 Every(0, () => Churn(100));
-                Every(20, () => { Console.ReadLine(); Decode(200000); });
+                Every(20, () => { Console.ReadLine(); Decode(100000); });
                 break;
             case "crash":
                 Every(1, () => { Console.ReadLine(); Environment.Exit(3); });
