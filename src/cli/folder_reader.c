@@ -30,8 +30,7 @@ struct error *folder_reader_read(struct folder_reader *reader, struct folder_fil
 	if (!err && (*profile_out)->info.damage && !(*profile_out)->info.duration_ns) {
 		err = error_create(ERROR_BAD_INPUT, "%s: %s", path, (*profile_out)->info.damage);
 		profile_destroy(MOVE(*profile_out));
-	}
-	if (!err) {
+	} else if (!err) {
 		const struct trace_info *info = &(*profile_out)->info;
 
 		file->period.from_ns = MIN(info->start_unix_ns, INT64_MAX) ?: file->period.from_ns;

@@ -205,8 +205,7 @@ static bool take_reply(void *context, const char *data, size_t size)
 	return true;
 }
 
-/* Replace an OTLP @reply with the text in it. Returns whether it says that profiles were rejected.
- */
+/* Replace an OTLP @reply with its text. Returns whether it says that profiles were rejected. */
 static bool unwrap_reply(struct buffer *reply, bool is_success)
 {
 	struct cursor c = cursor_over(reply->data, reply->size);
@@ -217,7 +216,7 @@ static bool unwrap_reply(struct buffer *reply, bool is_success)
 		c = field.bytes;
 	while (protobuf_next(&c, &field)) {
 		has_rejected |= is_success && field.number == REPLY_REJECTED && field.value;
-		if (field.number == REPLY_MESSAGE && field.type == WIRE_BYTES) {
+		if (field.number == REPLY_MESSAGE && field.bytes.data) {
 			reply->size = cursor_left(&field.bytes);
 			memmove(reply->data, field.bytes.data + field.bytes.pos, reply->size);
 			return has_rejected;

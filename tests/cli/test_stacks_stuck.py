@@ -145,11 +145,12 @@ def test_the_first_screen_has_the_causes_and_idle_threads_are_one_line(stuck):
         f"137 async calls waiting for SemaphoreSlim at Knot.TakeSlot (Knot.cs:{line_of('slot')})",
     ):
         assert any(wanted in line for line in screen), wanted
-    order = ["Knot.Reserve()", "Finalize()", "Knot.Refresh()", "Knot.Browse()", "Knot.Main("]
+    order = ["Knot.Reserve()", "Finalize()", "Knot.Refresh()", "Knot.Browse()"]
     assert sorted(order, key=text.index) == order
     assert re.search(r"\n\d+ idle threads: .*\.NET .*\n\Z", text)
-    assert "TimerQueue.TimerThread" not in text
-    assert "TimerQueue.TimerThread" in run("stacks", stuck.pid, "--all").stdout
+    everything = run("stacks", stuck.pid, "--all").stdout
+    for idle in "TimerQueue.TimerThread", "Console.ReadLine":
+        assert idle not in text and idle in everything
 
 
 def test_a_writer_waits_for_every_reader_and_an_upgrader_not_for_itself(newest_runtime):

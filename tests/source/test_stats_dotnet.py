@@ -15,7 +15,7 @@ from pytest import approx
 import published
 from conftest import fetch_or_skip
 from harness import run, start
-from live import open_sockets, wait_until
+from live import open_sockets, socket_of, wait_until
 from metrics import MB, command, following, parse, recorded, total
 
 FAST = ["--passive", "-i", "200ms"]
@@ -104,10 +104,10 @@ def test_it_agrees_with_dotnet_counters(runtime, newest_runtime, tmp_path):
         rows = csv.reader(io.StringIO(theirs.read_text() if theirs.exists() else ""))
         return [float(row[-1]) for row in rows if len(row) == 5 and row[2].startswith(name)]
 
-    with start(runtime, "Gauges", env={"TMPDIR": str(tmp_path)}) as app:
+    with start(runtime, "Gauges") as app:
         arguments = [tool, "collect", "-p", str(app.pid), "-o", theirs]
         arguments += ["--counters", "EventCounters\\System.Runtime"]
-        env = {**os.environ, **newest_runtime.tool_env, "TMPDIR": str(tmp_path)}
+        env = {**os.environ, **newest_runtime.tool_env, "TMPDIR": str(socket_of(app.pid).parent)}
         quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
         with subprocess.Popen(arguments, env=env, **quiet) as peer:
             try:
@@ -238,10 +238,10 @@ def test_event_counters_in_another_tools_trace(newest_runtime, dotnet_trace, tmp
     providers = ",".join(
         f"{name}:0:4:EventCounterIntervalSec=1" for name in ("System.Runtime", "Shop-Events")
     )
-    with start(newest_runtime, "Gauges", env={"TMPDIR": str(tmp_path)}) as app:
+    with start(newest_runtime, "Gauges") as app:
         heap, _, _ = command(app, "keep 30", "queue 123")
         arguments = ["collect", "-p", str(app.pid), "--providers", providers, "-o", trace]
-        env = {**os.environ, "TMPDIR": str(tmp_path)}
+        env = {**os.environ, "TMPDIR": str(socket_of(app.pid).parent)}
         subprocess.run(
             [dotnet_trace, *arguments, "--duration", "00:00:00:03"],
             env=env,

@@ -15,6 +15,7 @@ from containers import APP_UID
 from harness import run, start
 from live import shares, wait_until
 from published import bare_aot, publish, running
+from sampling import sample
 
 
 def listed(pid):
@@ -86,7 +87,7 @@ def test_a_self_contained_app_whose_files_are_deleted(newest_runtime, properties
             (tmp_path / "app" / name).unlink(missing_ok=True)
         if properties or not os.geteuid():
             assert listed(app.pid) == process
-        run("profile", app.pid, "-d", 1, "-o", tmp_path / "deleted.nettrace")
+        sample(app.pid, tmp_path / "deleted.nettrace", 100)
     assert shares(tmp_path / "deleted.nettrace")["Lab.Split.Seventy()"] > 40
 
 

@@ -27,7 +27,8 @@ static void outline_init(struct outline *o, const struct profile *profile,
 			 const struct series *series)
 {
 	SCOPED(idmap_deinit) struct idmap index = { 0 };
-	SCOPED(id_list_deinit) id_list firsts = { 0 };
+	SCOPED(mem_drop) uint32_t *firsts = mem_alloc(profile->frames.count, sizeof(*firsts));
+	uint32_t line_count = 0;
 
 	boxes_init(&o->boxes, profile);
 	o->kinds = boxes_weigh_kinds(&o->boxes, profile, series);
@@ -41,9 +42,9 @@ static void outline_init(struct outline *o, const struct profile *profile,
 		const struct frame *frame = &profile->frames.items[id];
 		uint32_t line = idmap_intern(&index, idmap_pair(frame->box, frame->line));
 
-		if (line == firsts.count)
-			VEC_PUSH(&firsts, id);
-		o->lines[id] = firsts.items[line];
+		if (line == line_count)
+			firsts[line_count++] = id;
+		o->lines[id] = firsts[line];
 	}
 }
 

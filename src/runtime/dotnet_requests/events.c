@@ -289,7 +289,7 @@ static void leave_queue(struct reading *r)
 	double ms;
 
 	memcpy(&ms, &bits, sizeof(ms));
-	if (call && call->event.kind == CALL_HTTP && ms > 0 && ms < RECORD_MAX_VALUE / NS_PER_MS)
+	if (call && call->event.kind == CALL_HTTP && ms > 0 && ms * NS_PER_MS < RECORD_MAX_VALUE)
 		tracker_count_queue(call, (uint64_t)(ms * NS_PER_MS), r->event->time_ns);
 }
 
