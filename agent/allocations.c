@@ -73,7 +73,8 @@ static _Alignas(64) unsigned spent, budget;
 static uint64_t process_cpu_ns, tick_due_ns, scan_due_ns;
 static uint32_t left_out; /* at the last scan */
 
-/* Thread-local storage is not free to a late library. Threads that share one of these do no harm.
+/*
+ * Thread-local storage is not free to a late library. Threads that share one of these do no harm.
  */
 static struct {
 	_Alignas(64) uint64_t state;

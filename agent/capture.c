@@ -160,7 +160,8 @@ void capture_begin(struct agent_ring *new_ring, int new_memory_fd, uint64_t new_
 
 void capture_take_signal(void)
 {
-	/* Not SA_ONSTACK: .NET leaves live frames on its alternate stack while it runs elsewhere.
+	/*
+	 * Not SA_ONSTACK: .NET leaves live frames on its alternate stack while it runs elsewhere.
 	 */
 	struct sigaction action = { .sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART };
 

@@ -8,7 +8,8 @@
  */
 #pragma once
 
-/** Until faults_end(), a thread that faults has that page opened before the runtime's handler runs.
+/**
+ * Until faults_end(), a thread that faults has that page opened before the runtime's handler runs.
  */
 void faults_begin(void);
 void faults_end(void);

@@ -152,7 +152,8 @@ static void survey(struct pass *pass, struct library *library, const struct slot
 {
 	uint64_t real = (uint64_t)slot->import->real;
 
-	/* A program that is not position-independent may stand in for a function that it imports.
+	/*
+	 * A program that is not position-independent may stand in for a function that it imports.
 	 */
 	if (contains(library, real) && slot->symbol->st_shndx == SHN_UNDEF)
 		pass->left_out = IMPORTS_UNHOOKABLE;

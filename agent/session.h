@@ -1,4 +1,5 @@
-/* session.h: sampling for one collector, from its start to its stop. Only the agent's thread calls.
+/*
+ * session.h: sampling for one collector, from its start to its stop. Only the agent's thread calls.
  */
 #pragma once
 

@@ -26,7 +26,8 @@ long timers_init(struct timers *timers, uint64_t interval_ns)
 
 	if (table < 0)
 		return table;
-	/* Each timer holds a queued signal, and .NET needs those to stop threads for a collection.
+	/*
+	 * Each timer holds a queued signal, and .NET needs those to stop threads for a collection.
 	 */
 	KERNEL(prlimit64, 0, RLIMIT_SIGPENDING, NULL, &signals);
 	*timers = (struct timers){ .interval_ns = interval_ns,

@@ -146,7 +146,8 @@ static void on_free(MonoProfiler *profiler, MonoMethod *method)
 static void on_stub(MonoProfiler *profiler, const mono_byte *code, uint64_t size,
 		    MonoProfilerCodeBufferType type, const void *data)
 {
-	/* Not the trampoline that each method has for its first call, which lasts two instructions.
+	/*
+	 * Not the trampoline that each method has for its first call, which lasts two instructions.
 	 */
 	static const char *const names[] = {
 		[MONO_PROFILER_CODE_BUFFER_UNBOX_TRAMPOLINE] = "unbox trampoline",

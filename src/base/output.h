@@ -31,7 +31,8 @@ struct output {
 	void (*filter)(void *context, struct buffer *bytes);
 	void *filter_context;
 
-	/* If this is set and a write fails, the file moves to a new temporary folder, and goes on.
+	/*
+	 * If this is set and a write fails, the file moves to a new temporary folder, and goes on.
 	 */
 	bool is_irreplaceable;
 	struct output *sibling; /* a file that must be in the same folder; or NULL */

@@ -35,7 +35,8 @@ struct heartbeat {
 	volatile bool is_waiting;
 };
 
-/** This process's, in memory that it shares with the children that it forks from now on; or NULL.
+/**
+ * This process's, in memory that it shares with the children that it forks from now on; or NULL.
  */
 const struct heartbeat *wait_share_heartbeat(void);
 

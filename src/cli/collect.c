@@ -62,7 +62,8 @@ static struct error *choose_providers(struct collect *c, struct eventpipe_option
 	return NULL;
 }
 
-/* -o is the trace, with another format beside it; or, if it is named as that format, the reverse.
+/*
+ * -o is the trace, with another format beside it; or, if it is named as that format, the reverse.
  */
 static struct error *plan_outputs(struct live *live, const struct collect *c,
 				  const struct write_format *copy)

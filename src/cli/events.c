@@ -13,7 +13,8 @@
 
 #define DEFAULT_CLR_EVENTS "gc+threading+exception+contention"
 
-/* A runtime sends all it has every 100 ms, but says that events are settled only with later ones.
+/*
+ * A runtime sends all it has every 100 ms, but says that events are settled only with later ones.
  */
 #define SILENCE_NS (150 * NS_PER_MS)
 

@@ -166,7 +166,8 @@ void incident_finder_take_profile(struct incident_finder *finder, struct folder_
 	load->is_peak_recorded = is_recorded;
 }
 
-/* A period in which a process did not run has no file, so one with a single file was mostly idle.
+/*
+ * A period in which a process did not run has no file, so one with a single file was mostly idle.
  */
 static bool has_peak(const struct incident_finder *finder, const struct process_load *load)
 {

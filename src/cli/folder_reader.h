@@ -1,4 +1,5 @@
-/* folder_reader.h: reading single files of a folder of watch's, whole or for a part of their time.
+/*
+ * folder_reader.h: reading single files of a folder of watch's, whole or for a part of their time.
  */
 #pragma once
 

@@ -14,7 +14,8 @@
 #define FIRST_WINDOW_NS (100 * NS_PER_MS)
 #define SCREEN_CHECK_NS (250 * NS_PER_MS) /* for a new size, or a return from the background */
 
-/* The runtime holds events back for up to 100 ms. Rows are timed to come just after its counters.
+/*
+ * The runtime holds events back for up to 100 ms. Rows are timed to come just after its counters.
  */
 #define COUNTER_DELAY_NS (200 * NS_PER_MS)
 #define MAX_PROBLEMS 8

@@ -1,4 +1,5 @@
-/* trace_copy.h: take the arguments, environment and properties out of a trace that is being copied.
+/*
+ * trace_copy.h: take the arguments, environment and properties out of a trace that is being copied.
  */
 #pragma once
 

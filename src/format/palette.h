@@ -14,7 +14,8 @@ struct palette_entry {
 
 extern const struct palette_entry palette[SHADES];
 
-/** The shade of @frame where its code ran as @kind. Whose code it is comes first, if that is known.
+/**
+ * The shade of @frame where its code ran as @kind. Whose code it is comes first, if that is known.
  */
 enum shade palette_shade(const struct profile *profile, uint32_t frame, enum frame_kind kind);
 

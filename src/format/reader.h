@@ -14,7 +14,8 @@ struct reader {
 	/** Use what has arrived. Sets ->done at the trace's end, and at damage. */
 	struct error *(*advance)(struct reader *reader);
 
-	/** End of input: complete the profile. @cause is why it ended early, or NULL.
+	/**
+	 * End of input: complete the profile. @cause is why it ended early, or NULL.
 	 */
 	struct error *(*finish)(struct reader *reader, const char *cause);
 	void (*destroy)(struct reader *reader);

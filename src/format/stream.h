@@ -56,7 +56,8 @@ PRINTF_LIKE(2, 3) size_t stream_fail(struct stream *stream, const char *format, 
 /** For producers: end @stream, and refuse its whole file. @limit is static. Returns 0. */
 size_t stream_pass_limit(struct stream *stream, const char *limit);
 
-/** Fail if any layer of @stream passed a limit. Unlike damage, that refuses the file.
+/**
+ * Fail if any layer of @stream passed a limit. Unlike damage, that refuses the file.
  */
 MUST_CHECK struct error *stream_check_limits(const struct stream *stream);
 

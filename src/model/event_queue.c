@@ -111,7 +111,8 @@ static size_t end_of_ascent(const struct entry *entries, size_t start, size_t co
 	return MIN(start, count);
 }
 
-/* Events come in long ascending stretches, a thread's or a block's, so merge those. It is stable.
+/*
+ * Events come in long ascending stretches, a thread's or a block's, so merge those. It is stable.
  */
 static void sort(struct event_queue *q)
 {

@@ -68,7 +68,8 @@ static void describe_series(struct facts *facts, const struct profile *profile,
 	double cut = units_percent(facts->cut_weight, series->weight);
 	double leaves = units_percent(facts->unnamed_leaf_weight, series->weight);
 
-	/* Nearly every native stack starts in a stripped libc, so only leaves count here.
+	/*
+	 * Nearly every native stack starts in a stripped libc, so only leaves count here.
 	 */
 	if (facts->unnamed_leaf_weight && info->told_unnamed_reason)
 		add_gap(facts, "Unnamed", leaves,

@@ -87,7 +87,8 @@ static void coarsen(struct filler *f)
 	grid->shift += halves;
 	grid->by_pool |= !halves;
 	number_lanes(f);
-	/* The weights are merged in place: they only get fewer, so writing never overtakes reading.
+	/*
+	 * The weights are merged in place: they only get fewer, so writing never overtakes reading.
 	 */
 	idmap_deinit(&f->index);
 	f->weights.count = 0;

@@ -75,7 +75,8 @@ static inline const struct metric_series *metrics_get(const struct metrics *metr
 /** Whether any series has a point. */
 bool metrics_exist(const struct metrics *metrics);
 
-/** The points of @series from @first to before @end as one. Its values are NAN if there are none.
+/**
+ * The points of @series from @first to before @end as one. Its values are NAN if there are none.
  */
 struct metric_point metric_join(const struct metric_series *series, size_t first, size_t end);
 

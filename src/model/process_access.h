@@ -4,7 +4,8 @@
 #include "base/util.h"
 
 struct process_access {
-	/** Copy @size bytes of its memory, which may be changing. A partial read fails.
+	/**
+	 * Copy @size bytes of its memory, which may be changing. A partial read fails.
 	 */
 	bool (*read)(void *context, uint64_t address, void *data, size_t size);
 

@@ -81,7 +81,8 @@ static inline void profile_drop(struct profile **profile)
 	profile_destroy(*profile);
 }
 
-/** What to keep of samples beyond their sum for each stack; each costs memory or a temporary file.
+/**
+ * What to keep of samples beyond their sum for each stack; each costs memory or a temporary file.
  */
 enum sample_detail {
 	DETAIL_THREADS = 1 << 0,
@@ -146,6 +147,7 @@ static inline const char *profile_frame_module(const struct profile *profile, ui
 /** "Thread 17 (.NET TP Worker)". It lasts until the next call on @profile. */
 const char *profile_thread_label(struct profile *profile, uint32_t thread);
 
-/** Put each added-up sample of @series under a frame that names its thread. Needs DETAIL_THREADS.
+/**
+ * Put each added-up sample of @series under a frame that names its thread. Needs DETAIL_THREADS.
  */
 MUST_CHECK struct error *profile_split_by_thread(struct profile *profile, struct series *series);

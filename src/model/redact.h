@@ -1,4 +1,5 @@
-/* redact.h: remove arguments, the environment and system properties from events.
+/*
+ * redact.h: remove arguments, the environment and system properties from events.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* sites.h: the application method that a stack is attributed to, and what that is doing.
+/*
+ * sites.h: the application method that a stack is attributed to, and what that is doing.
  */
 #pragma once
 

@@ -127,7 +127,8 @@ static void take_word(struct scrubber *s)
 	struct slice word = { s->at, (size_t)(end - s->at) };
 	bool is_column = s->out->size > s->start && s->out->data[s->out->size - 1] == '.';
 
-	/* Oracle's q'[text]' has other ends. Any other letter before a quote is part of a literal.
+	/*
+	 * Oracle's q'[text]' has other ends. Any other letter before a quote is part of a literal.
 	 */
 	if (*end == '\'' && (is_word(word, "q") || is_word(word, "nq"))) {
 		hide_up_to(s, NULL);

@@ -17,7 +17,8 @@ enum wait_flag {
 		1 << 3, /* only the stacks tell who owns its lock: no deadlock either */
 };
 
-/** A thread that waits for a lock, or owns one that another waits for, or is a blocked finalizer.
+/**
+ * A thread that waits for a lock, or owns one that another waits for, or is a blocked finalizer.
  */
 struct wait_thread {
 	uint64_t tid; /* as the process knows it */

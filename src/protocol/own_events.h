@@ -107,7 +107,8 @@ struct slice own_event_text(struct cursor *c);
 /** The same, as a string of @profile. */
 uint32_t own_event_string(struct cursor *c, struct profile *profile);
 
-/** Read an OWN_FRAME, whose strings are put in @strings. Returns its address; 0 if it is damaged.
+/**
+ * Read an OWN_FRAME, whose strings are put in @strings. Returns its address; 0 if it is damaged.
  */
 uint64_t own_event_read_frame(struct cursor *c, struct buffer *strings,
 			      struct frame_text *frame_out);

@@ -1,4 +1,5 @@
-/* request_events.h: the Sideflame provider's events for requests and calls; see model/requests.h.
+/*
+ * request_events.h: the Sideflame provider's events for requests and calls; see model/requests.h.
  */
 #pragma once
 

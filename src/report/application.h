@@ -1,4 +1,5 @@
-/* application.h: the first screen: the application's methods, each with its line and its main call.
+/*
+ * application.h: the first screen: the application's methods, each with its line and its main call.
  */
 #pragma once
 

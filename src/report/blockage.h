@@ -22,7 +22,8 @@ const struct wait_thread *blockage_waiter(const struct blockage *blockage, uint6
 /** The finalizer thread if it is blocked; or NULL. */
 const struct wait_thread *blockage_finalizer(const struct blockage *blockage);
 
-/** What comes first: each deadlock, the finalizer, the most wanted locks and most frequent awaits.
+/**
+ * What comes first: each deadlock, the finalizer, the most wanted locks and most frequent awaits.
  */
 void blockage_print_findings(struct buffer *out, const struct blockage *blockage);
 
@@ -30,7 +31,8 @@ void blockage_print_findings(struct buffer *out, const struct blockage *blockage
 void blockage_print_wait(struct buffer *out, const struct blockage *blockage,
 			 const struct wait_thread *waiter);
 
-/** The chains that have a method of the application's, and a line for the rest unless @shows_all.
+/**
+ * The chains that have a method of the application's, and a line for the rest unless @shows_all.
  */
 void blockage_print_awaiting(struct buffer *out, const struct blockage *blockage, bool shows_all);
 

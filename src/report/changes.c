@@ -125,7 +125,8 @@ void changes_deinit(struct changes *changes)
 	free(changes->list.items);
 }
 
-/* The row of the list of those that grew, for a @sign of 1, or shrank, for -1. NULL past its end.
+/*
+ * The row of the list of those that grew, for a @sign of 1, or shrank, for -1. NULL past its end.
  */
 static const struct change *row_at(const struct changes *changes, int sign, size_t row)
 {

@@ -1,4 +1,5 @@
-/* findings.h: what the HTML page says beside its graphs, as the JSON that viewer/summary.js reads.
+/*
+ * findings.h: what the HTML page says beside its graphs, as the JSON that viewer/summary.js reads.
  */
 #pragma once
 

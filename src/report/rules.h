@@ -25,7 +25,8 @@ struct finding {
 
 #define SAY(finding, ...) buffer_printf(&(finding)->text, __VA_ARGS__)
 
-/** Append "Cart.Add() (Cart.cs:12)" for the frame @id. The first that is named is the one to blame.
+/**
+ * Append "Cart.Add() (Cart.cs:12)" for the frame @id. The first that is named is the one to blame.
  */
 void finding_name_frame(struct finding *finding, const struct figures *figures, uint32_t id);
 
@@ -60,7 +61,8 @@ bool rules_saw_oom_kill(const struct figures *figures);
 /** If so, whoever allocated the most need not be who holds the memory, and is not blamed. */
 bool rules_is_mostly_garbage(const struct figures *figures);
 
-/** How many awaits like @group the first snapshot had; UINT64_MAX if it is not the application's.
+/**
+ * How many awaits like @group the first snapshot had; UINT64_MAX if it is not the application's.
  */
 uint64_t rules_awaiting_before(struct figures *figures, const struct await_group *group);
 

@@ -182,7 +182,8 @@ static bool says_pauses(struct finding *finding, const struct evidence *e)
 	const struct figures *f = e->figures;
 	const struct gc_figures *gc = &f->gc;
 	double share = paused_share(f);
-	/* Of the time in which it had a processor; a collector that takes half of that is to blame.
+	/*
+	 * Of the time in which it had a processor; a collector that takes half of that is to blame.
 	 */
 	bool is_most = share >= PAUSED_SHARE &&
 		       weigh_owner(f, OWNER_GC) > f->profile->series[SAMPLE_CPU].weight / 2;

@@ -308,7 +308,8 @@ static bool is_in_call(const struct profile *profile, uint32_t stack)
 	return false;
 }
 
-/* A socket's await cannot be seen to last. But its calls did, if the recording has none that began.
+/*
+ * A socket's await cannot be seen to last. But its calls did, if the recording has none that began.
  */
 static bool has_no_calls_from(const struct figures *f, uint32_t frame)
 {

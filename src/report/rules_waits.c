@@ -348,7 +348,8 @@ bool sees_locks(const struct figures *f)
 	return f->locks.coverage == COVERAGE_RECORDED && !f->locks.unrecorded;
 }
 
-/* Stuck threads are a problem of their own, and one that rests on a semaphore waits for a signal.
+/*
+ * Stuck threads are a problem of their own, and one that rests on a semaphore waits for a signal.
  */
 static uint64_t endless_ns(const struct evidence *e)
 {

@@ -157,7 +157,8 @@ void stack_print_call(struct buffer *out, const struct profile *profile, uint32_
 	uint32_t charged = charge_of(profile, stack).frame, found = charged;
 	bool has_method = false;
 
-	/* The outermost method that is known to wait; else the innermost; else a native function.
+	/*
+	 * The outermost method that is known to wait; else the innermost; else a native function.
 	 */
 	for (; stack && stacks_frame(&profile->stacks, stack) != charged;
 	     stack = stacks_parent(&profile->stacks, stack)) {

@@ -206,7 +206,8 @@ static bool stands_out(const struct figures *f, const struct series *series, uin
 	return false;
 }
 
-/* Unless -e has chosen, a process that mostly waits has its table of what shows the worst problem.
+/*
+ * Unless -e has chosen, a process that mostly waits has its table of what shows the worst problem.
  */
 static const struct series *series_to_show(const struct figures *f, const struct series *series,
 					   const problem_list *problems)

@@ -117,7 +117,8 @@ static void add_wall(struct waiting *waiting, struct pass *pass, const struct sa
 	if (doing.is_resting || site_is_in(site, PURPOSE_LOCK) || site_is_in(site, PURPOSE_AWAIT))
 		thread->resting_ns += sample->weight;
 	weigh_stack(thread, sample, doing.blocker);
-	/* Old runtimes give all threads one name, so a pool may share its group with other threads.
+	/*
+	 * Old runtimes give all threads one name, so a pool may share its group with other threads.
 	 */
 	if (doing.blocker == BLOCKER_SLEEP && !site.is_in_pool)
 		return;

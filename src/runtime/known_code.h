@@ -3,7 +3,8 @@
 
 #include "model/owner.h"
 
-/** OWNER_PLATFORM or OWNER_PACKAGE for a method or class of a well-known library; else OWNER_NONE.
+/**
+ * OWNER_PLATFORM or OWNER_PACKAGE for a method or class of a well-known library; else OWNER_NONE.
  */
 enum owner known_library(const char *name);
 

@@ -73,7 +73,8 @@ struct recording {
 	void *context;
 };
 
-/** Ask for a profile of @kinds, which has 1 << kind for each. Several bring the summary events too.
+/**
+ * Ask for a profile of @kinds, which has 1 << kind for each. Several bring the summary events too.
  */
 void recording_set_kinds(struct recording *recording, unsigned kinds);
 
@@ -144,7 +145,8 @@ struct engine {
 extern const struct engine procmem_engine, perf_engine, agent_engine, jfr_engine, eventpipe_engine,
 	lttng_engine;
 
-/** It takes no samples and costs the target nothing, so no table lists it and nothing is checked.
+/**
+ * It takes no samples and costs the target nothing, so no table lists it and nothing is checked.
  */
 extern const struct engine metrics_engine;
 

@@ -25,7 +25,8 @@ struct feed_ops {
 	/** Append the descriptors to wait for. Returns the time at which to advance regardless. */
 	uint64_t (*watch)(struct feed *feed, poll_list *fds);
 
-	/** Write what has arrived by @now_ns. It may wait only for commands that have a deadline.
+	/**
+	 * Write what has arrived by @now_ns. It may wait only for commands that have a deadline.
 	 */
 	struct error *(*advance)(struct feed *feed, uint64_t now_ns);
 

@@ -1,4 +1,5 @@
-/* address_lines.h: where the addresses in a trace's stacks are in the source. All zeroes is none.
+/*
+ * address_lines.h: where the addresses in a trace's stacks are in the source. All zeroes is none.
  */
 #pragma once
 

@@ -102,7 +102,8 @@ struct Elf *binary_elf(struct binary *binary)
 		elf_version(EV_CURRENT);
 		binary->elf =
 			elf_begin(binary->file->fd, maps ? ELF_C_READ_MMAP : ELF_C_READ, NULL);
-		/* libelf leaks the sections' names if it reads them as strings first, then as data.
+		/*
+		 * libelf leaks the sections' names if it reads them as strings first, then as data.
 		 */
 		size_t names;
 

@@ -36,7 +36,8 @@ static bool attempt(struct buffer *out, const char *symbol, demangler *run, int 
 	return false;
 }
 
-/* libiberty searches a parameter pack before it prints, and each reference may double the search.
+/*
+ * libiberty searches a parameter pack before it prints, and each reference may double the search.
  */
 static bool may_take_forever(const char *symbol)
 {

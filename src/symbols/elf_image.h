@@ -1,4 +1,5 @@
-/* elf_image.h: an ELF file made again from what a process has loaded of it, once the file is gone.
+/*
+ * elf_image.h: an ELF file made again from what a process has loaded of it, once the file is gone.
  */
 #pragma once
 

@@ -42,7 +42,8 @@ static inline bool frame_rule_may_chain(const struct frame_rule *rule)
 /** Move to the caller. Unless that gives an address in code, nothing is changed. */
 bool frame_rule_apply(const struct frame_rule *rule, struct walk *walk);
 
-/** Move to the caller of code that nothing describes: a stub, or a function with a frame pointer.
+/**
+ * Move to the caller of code that nothing describes: a stub, or a function with a frame pointer.
  */
 bool frame_rule_guess(struct walk *walk);
 

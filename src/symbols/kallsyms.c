@@ -9,7 +9,8 @@
 /* The list has no sizes, and unlisted code, such as BPF's, may follow a module's last function. */
 #define MAX_FUNCTION_SIZE (64 * KIB)
 
-/* If this many addresses in a row are zero, they all are. Per-CPU data comes first, and is small.
+/*
+ * If this many addresses in a row are zero, they all are. Per-CPU data comes first, and is small.
  */
 #define MAX_HIDDEN 16
 

@@ -16,7 +16,8 @@ static inline bool machine_is_known(unsigned machine)
 /** Whether a call ends just before the last byte of @code. */
 bool machine_ends_in_call(unsigned machine, const uint8_t code[LONGEST_CALL + 1]);
 
-/** Where a direct call or jump in the @size bytes at @code goes from @address; 0 if none is there.
+/**
+ * Where a direct call or jump in the @size bytes at @code goes from @address; 0 if none is there.
  */
 uint64_t machine_branch_target(unsigned machine, const uint8_t *code, size_t size,
 			       uint64_t address);

@@ -9,14 +9,16 @@
 /** The rule that holds once the @size bytes at @code, the start of a function, have run. */
 struct frame_rule prologue_rule(const uint8_t *code, size_t size);
 
-/** If the @size bytes at @code are the rest of an epilogue, the rule before them; else RULE_NONE.
+/**
+ * If the @size bytes at @code are the rest of an epilogue, the rule before them; else RULE_NONE.
  */
 struct frame_rule epilogue_rule(const uint8_t *code, size_t size);
 
 /** That rule for the walk's frame. */
 struct frame_rule epilogue_rule_at(const struct walk *walk);
 
-/** The rule for the walk's frame, whose function begins at @start; RULE_NONE if it cannot be read.
+/**
+ * The rule for the walk's frame, whose function begins at @start; RULE_NONE if it cannot be read.
  */
 struct frame_rule prologue_rule_at(const struct walk *walk, uint64_t start);
 

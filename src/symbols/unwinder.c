@@ -186,7 +186,8 @@ static void learn_root(struct unwinder *u)
 	}
 }
 
-/* The index in the kernel's chain of the return address that lies beside the walk's frame pointer.
+/*
+ * The index in the kernel's chain of the return address that lies beside the walk's frame pointer.
  */
 static size_t find_in_chain(struct walk *walk)
 {

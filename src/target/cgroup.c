@@ -332,7 +332,8 @@ bool cgroup_shares_limit(const struct target *target)
 	return ours && theirs && (!strcmp(ours, theirs) || cgroup_paths_share_pod(ours, theirs));
 }
 
-/* The target may have mounted another cgroup there, so it must be listed in the one that is found.
+/*
+ * The target may have mounted another cgroup there, so it must be listed in the one that is found.
  */
 int cgroup_open_for_perf(const struct target *target)
 {

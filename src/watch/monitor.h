@@ -25,7 +25,8 @@ struct monitor {
 void monitor_init(struct monitor *monitor, const struct target *target, struct readings *readings,
 		  const struct watch_options *options);
 
-/** Take a reading if one is due, or note that the process @has_ended. Returns when it is next due.
+/**
+ * Take a reading if one is due, or note that the process @has_ended. Returns when it is next due.
  */
 uint64_t monitor_tend(struct monitor *monitor, bool has_ended);
 

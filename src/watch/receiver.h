@@ -9,7 +9,8 @@ struct receiver;
 /** Fail if @options could never work. */
 MUST_CHECK struct error *receiver_check(const struct push_options *options);
 
-/** OTEL_EXPORTER_OTLP_PROFILES_@name, else OTEL_EXPORTER_OTLP_@name; NULL if neither has a value.
+/**
+ * OTEL_EXPORTER_OTLP_PROFILES_@name, else OTEL_EXPORTER_OTLP_@name; NULL if neither has a value.
  */
 const char *receiver_otlp_setting(const char *name);
 

@@ -44,7 +44,8 @@ struct trigger_state {
 
 void trigger_state_deinit(struct trigger_state *state);
 
-/** Take the next @reading. Returns the mean over the trigger's window, or NAN if it has none yet.
+/**
+ * Take the next @reading. Returns the mean over the trigger's window, or NAN if it has none yet.
  */
 double trigger_follow(const struct trigger *trigger, struct trigger_state *state,
 		      const struct metric_reading *reading);

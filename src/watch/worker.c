@@ -107,7 +107,8 @@ static struct error *record(struct worker *w)
 				     .forbids_agent = w->options->forbids_agent, .run = record_with,
 				     .refused = note_refusal };
 	session->subject.process = &w->process;
-	/* The agent is busy with the continuous recording, so a detailed one takes another engine.
+	/*
+	 * The agent is busy with the continuous recording, so a detailed one takes another engine.
 	 */
 	session->named = named && named->loads_agent && is_detailed(w) ? NULL : named;
 	/* Each engine would otherwise wait out its timeout. */
@@ -267,7 +268,8 @@ struct error *worker_start(const struct assignment *assignment, struct child *ch
 			VEC_PUSH(&kept, trace->fd);
 	/* The child would keep each page that we have now, once we write to it. */
 	malloc_trim(0);
-	/* A second interrupt would cut its last profile short, so the terminal's must not reach it.
+	/*
+	 * A second interrupt would cut its last profile short, so the terminal's must not reach it.
 	 */
 	struct error *err =
 		child_start(&(struct child_policy){ "sf-worker", CHILD_OWN_GROUP, SIGTERM,
@@ -277,7 +279,8 @@ struct error *worker_start(const struct assignment *assignment, struct child *ch
 	free(kept.items);
 	if (err || child_out->pid)
 		return err;
-	/* On the heap, arenas and tables that are mostly unused would be cleared, and so resident.
+	/*
+	 * On the heap, arenas and tables that are mostly unused would be cleared, and so resident.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 #ifndef __SANITIZE_ADDRESS__

@@ -241,7 +241,8 @@ static void take_segment(struct worker_pool *pool, struct member *member, const 
 	pool->overhear(pool->context, member->pid, &segment, note->cut.time_ns);
 	if (!sinks_are_given(pool->sinks))
 		return;
-	/* Unless the period was cut in parts, or is to be split by kind, the file is the profile.
+	/*
+	 * Unless the period was cut in parts, or is to be split by kind, the file is the profile.
 	 */
 	if (!note->cut.ends_period || member->period.profile ||
 	    (pool->sinks->push.options && pool->options->kinds != 1U << SAMPLE_CPU))

@@ -103,7 +103,8 @@ TEST(any_bytes_give_a_rule_that_moves_up_the_stack_or_none)
 	}
 }
 #else
-/* A machine that runs a prologue as it is generated. Depths are below the caller's stack pointer.
+/*
+ * A machine that runs a prologue as it is generated. Depths are below the caller's stack pointer.
  */
 struct machine {
 	struct buffer code;

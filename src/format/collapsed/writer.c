@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-/* How far a share may lie from that of the weights: half of the tenth of a point that we promise.
+/*
+ * How far a share may lie from that of the weights: half of the tenth of a point that we promise.
  */
 #define MAX_SHARE_ERROR 0.0005
 #define COUNT_BYTES 8

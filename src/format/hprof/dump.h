@@ -36,7 +36,8 @@ struct hprof_class {
 	size_t first_field;
 	struct hprof_extent statics, own;
 
-	/* With ->instance_type. Slot n is the nth reference of an instance, its own class's first.
+	/*
+	 * With ->instance_type. Slot n is the nth reference of an instance, its own class's first.
 	 */
 	struct hprof_extent all;
 	size_t first_offset; /* in the dump's ->offsets */

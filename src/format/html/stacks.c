@@ -6,7 +6,8 @@
 #include "model/boxes.h"
 #include "model/charges.h"
 
-/* Lines may add this many nodes to the tree. Past that, only the application keeps them; then none.
+/*
+ * Lines may add this many nodes to the tree. Past that, only the application keeps them; then none.
  */
 #define MAX_LINE_NODES 200000
 

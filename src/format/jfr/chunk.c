@@ -64,7 +64,8 @@ bool jfr_chunk_load_types(struct jfr_chunk *chunk)
 {
 	size_t pos = find_metadata(chunk);
 
-	/* Only a chunk that is cut has reason to lack it. The one before is likely to be the same.
+	/*
+	 * Only a chunk that is cut has reason to lack it. The one before is likely to be the same.
 	 */
 	if (!pos && chunk->metadata.size && chunk->size < chunk->header.size)
 		return true;

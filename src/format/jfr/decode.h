@@ -1,4 +1,5 @@
-/* decode.h: JFR's values as they are stored. Cursors count their position from the chunk's start.
+/*
+ * decode.h: JFR's values as they are stored. Cursors count their position from the chunk's start.
  */
 #pragma once
 

@@ -44,7 +44,8 @@ struct jfr_names {
 	uint32_t virtual_thread; /* the one that stands for all, plus one; 0 before the first */
 	size_t carriers; /* the most that a chunk has named; see jfr_names_count_carriers() */
 
-	/* Of earlier chunks, by key. They are in a tree apart, since the profile's may be emptied.
+	/*
+	 * Of earlier chunks, by key. They are in a tree apart, since the profile's may be emptied.
 	 */
 	struct idmap kept_index;
 	id_list kept, kept_frames;

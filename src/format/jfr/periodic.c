@@ -64,7 +64,8 @@ static void add_total(const struct periodic_event *e, enum metric metric, double
 	*last = (struct jfr_total){ e->time_ns, total, true };
 }
 
-/* Each is for the time since the one before. The number of processors may come later in the chunk.
+/*
+ * Each is for the time since the one before. The number of processors may come later in the chunk.
  */
 static void take_load(struct periodic_event *e)
 {

@@ -1,4 +1,5 @@
-/* records.h: what events say of collections, compilations, waits, calls and exceptions, one by one.
+/*
+ * records.h: what events say of collections, compilations, waits, calls and exceptions, one by one.
  */
 #pragma once
 

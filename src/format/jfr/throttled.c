@@ -80,7 +80,8 @@ void jfr_throttled_flush(struct jfr_throttled *t, uint64_t carrier_bytes)
 	VEC_EACH (first, &t->firsts)
 		add_held(t, &first->held, t->usual_limit);
 
-	/* The heaviest may share whatever the carriers allocated that no other sample stands for.
+	/*
+	 * The heaviest may share whatever the carriers allocated that no other sample stands for.
 	 */
 	size_t left = t->heaviest.count;
 

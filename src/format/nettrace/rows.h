@@ -145,7 +145,8 @@ static inline uint32_t nettrace_row_context(const struct nettrace_row *row,
 	return memcmp(context + 16, none, 16) ? 32 : memcmp(context, none, 16) ? 16 : 0;
 }
 
-/* A varint of up to five bytes, which are known to be there. Returns its end; NULL if it is longer.
+/*
+ * A varint of up to five bytes, which are known to be there. Returns its end; NULL if it is longer.
  */
 static ALWAYS_INLINE const uint8_t *nettrace_short_varint(const uint8_t *at, uint64_t *value_out)
 {

@@ -104,7 +104,8 @@ static bool is_period(const struct words *w, size_t i, bool has_event)
 		       is_id_or_cpu(w->list[i - 1]))));
 }
 
-/* A command can have blanks and numbers in it, so the fields before word @end are read backwards.
+/*
+ * A command can have blanks and numbers in it, so the fields before word @end are read backwards.
  */
 static bool parse_start(const struct words *w, size_t end, struct perf_heading *h)
 {

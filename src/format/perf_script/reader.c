@@ -394,7 +394,8 @@ static bool is_tabbed_frame(struct slice line)
 	       !frame.symbol.size && perf_parse_frame(line, &frame);
 }
 
-/* A heading with a frame in or below it. perf's warnings may come first, if they were redirected.
+/*
+ * A heading with a frame in or below it. perf's warnings may come first, if they were redirected.
  */
 static bool recognize(struct bytes head)
 {

@@ -1,4 +1,5 @@
-/* frames.h: a speedscope file's stacks as the profile's, following the conventions of its writer.
+/*
+ * frames.h: a speedscope file's stacks as the profile's, following the conventions of its writer.
  */
 #pragma once
 

@@ -26,7 +26,8 @@
 /* libxml2, which many viewers of pictures use, refuses a text of over 10 MB. */
 #define MAX_DATA_BYTES 9900000
 
-/* UTF-8 from this first byte on, U+2000 and up, has the scripts and symbols that take two columns.
+/*
+ * UTF-8 from this first byte on, U+2000 and up, has the scripts and symbols that take two columns.
  */
 #define FIRST_WIDE_BYTE 0xe2
 

@@ -17,7 +17,8 @@ struct slice text_take_line(struct slice *text)
 {
 	struct slice line = *text;
 
-	/* In steps, or a file with only one kind of line end would be searched whole for each line.
+	/*
+	 * In steps, or a file with only one kind of line end would be searched whole for each line.
 	 */
 	for (size_t pos = 0; pos < line.size; pos += LINE_SEARCH_SIZE) {
 		struct slice part = slice_to(slice_from(line, pos), LINE_SEARCH_SIZE);

@@ -111,7 +111,8 @@ static void take_frame(struct dump_reader *r, struct slice line)
 		add_cut(r);
 }
 
-/* "- locked <0x69dc06d68> (a java.lang.Object)". A thread in wait() has let go of what it locked.
+/*
+ * "- locked <0x69dc06d68> (a java.lang.Object)". A thread in wait() has let go of what it locked.
  */
 static void take_lock(struct dump_reader *r, struct dumped_thread *thread, struct slice line)
 {

@@ -54,7 +54,8 @@ static int connect_to_target(const struct target *target, int path_fd)
 	return -1;
 }
 
-/* Takes @folder_fd. The start time in the name is the target's own idea of it, so try others too.
+/*
+ * Takes @folder_fd. The start time in the name is the target's own idea of it, so try others too.
  */
 static int search_folder(const struct target *target, int folder_fd)
 {

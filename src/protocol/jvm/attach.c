@@ -88,7 +88,8 @@ static struct error *start_listener(const struct target *target, uint64_t timeou
 							     error_os(errno, "cannot signal it");
 
 	while (!err && target_is_alive(target) && !may_listen(target)) {
-		/* The file stays, or the JVM would write a thread dump when it gets to the signal.
+		/*
+		 * The file stays, or the JVM would write a thread dump when it gets to the signal.
 		 */
 		if (wait_now_ns() >= deadline_ns || wait_interrupts() > 1)
 			return error_create(ERROR_TIMEOUT,
@@ -149,7 +150,8 @@ static struct error *converse(const struct target *target, uint64_t timeout_ns, 
 		TRY(wait_on(-1, deadline_ns, timeout_ns, command));
 	if (fd < 0)
 		return error_os(errno, "cannot reach its attach socket");
-	/* The protocol's version, an operation and always three arguments, each ending in a zero.
+	/*
+	 * The protocol's version, an operation and always three arguments, each ending in a zero.
 	 */
 	const char *words[] = { "1", operation[0], operation[1], operation[2], "" };
 

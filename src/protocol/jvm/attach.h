@@ -3,7 +3,8 @@
 
 #include "target/diagnosis.h"
 
-/** A connection to the listener of @target itself; or -1 with errno set, to ENOENT if it has none.
+/**
+ * A connection to the listener of @target itself; or -1 with errno set, to ENOENT if it has none.
  */
 int jvm_connect(const struct target *target);
 

@@ -27,7 +27,8 @@ void jvm_counters_read(const struct target *target, const struct mappings *mappi
 		out->size = 0;
 }
 
-/* An entry starts with its size, the place of its name, two more words, and the place of its data.
+/*
+ * An entry starts with its size, the place of its name, two more words, and the place of its data.
  */
 struct cursor jvm_counter(const struct buffer *counters, const char *name)
 {

@@ -204,7 +204,8 @@ static bool read_layout(struct aot_runtime *r, const struct clr_image *image,
 				      clr_descriptor_get(d, "g_gcDacGlobals"));
 }
 
-/* The stack's bounds lie after the fields that the descriptor leaves out, so they vouch for them.
+/*
+ * The stack's bounds lie after the fields that the descriptor leaves out, so they vouch for them.
  */
 static bool prove_threads(const struct aot_runtime *r)
 {

@@ -145,7 +145,8 @@ static struct elf_file *search(struct matcher *m, const struct symbol_options *o
 	m->wants_code = true;
 	struct elf_file *file = debug_file_search(&search, &(struct symbol_options){ beside });
 
-	/* With no build id, a debug file cannot be checked as well as the binary that just failed.
+	/*
+	 * With no build id, a debug file cannot be checked as well as the binary that just failed.
 	 */
 	if (file || (m->refusal && !*m->evidence->build_id))
 		return file;

@@ -53,7 +53,8 @@ static void read_invoke_map(struct aot_method_map *map, const struct aot_image *
 		entry.start = aot_fixup(image, aot_unsigned(&c));
 		if (!(flags & HAS_ENTRY_POINT) || c.problem)
 			continue;
-		/* A struct's methods are listed by their stubs, and a generic one's take a search.
+		/*
+		 * A struct's methods are listed by their stubs, and a generic one's take a search.
 		 */
 		if (file && !aot_image_follow_stub(file, entry.start, &entry.start, &stub) &&
 		    !aot_types_definition(&map->types, aot_fixup(image, entry.owner - 1)))

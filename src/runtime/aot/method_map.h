@@ -19,7 +19,8 @@ struct aot_method_map {
 	bool has_stack_trace_data;
 };
 
-/** Both must outlive @map. Without @file, methods of generic types that reflection sees are lost.
+/**
+ * Both must outlive @map. Without @file, methods of generic types that reflection sees are lost.
  */
 void aot_method_map_init(struct aot_method_map *map, const struct aot_image *image,
 			 const struct elf_file *file);

@@ -96,7 +96,8 @@ struct clr_counters *clr_counters_create(const struct clr_image *image)
 
 	c->getters = (struct getters){ image->memory, image->constants };
 	find_functions(image, c->functions);
-	/* That call goes to the heap, and so shows where it is and vouches for its methods' order.
+	/*
+	 * That call goes to the heap, and so shows where it is and vouches for its methods' order.
 	 */
 	call(c, c->functions[0], 0, (uint64_t[GETTER_ARGUMENTS]){ 0 });
 	if (heap_method(c, c->getters.last_object, SLOT_PAUSE_DURATION) == c->getters.last_method)

@@ -60,7 +60,8 @@ struct clr_runtime {
 
 	bool (*is_type)(struct clr_runtime *runtime, uint64_t type);
 
-	/** The object that each instance of @type keeps alive, if its code can be unloaded; or 0.
+	/**
+	 * The object that each instance of @type keeps alive, if its code can be unloaded; or 0.
 	 */
 	uint64_t (*loader_of)(struct clr_runtime *runtime, uint64_t type);
 

@@ -41,7 +41,8 @@ void heap_walker_deinit(struct heap_walker *walker);
 /** List the regions, for a graph that is empty. Fails if the GC is rearranging them. */
 bool heap_walker_begin(struct heap_walker *walker);
 
-/** Add the roots, but only copy the stacks. @registers are those of the threads that are stopped.
+/**
+ * Add the roots, but only copy the stacks. @registers are those of the threads that are stopped.
  */
 bool heap_walker_add_roots(struct heap_walker *walker, const struct clr_registers *registers,
 			   size_t count);
@@ -60,6 +61,7 @@ bool heap_walker_is_current(const struct heap_walker *walker);
 /** Add the roots in the copies of the stacks. heap_walker_finish() does it. */
 void heap_walker_scan_stacks(struct heap_walker *walker);
 
-/** Scan the stacks, name the types and their fields, and account for the spaces, after the pause.
+/**
+ * Scan the stacks, name the types and their fields, and account for the spaces, after the pause.
  */
 void heap_walker_finish(struct heap_walker *walker);

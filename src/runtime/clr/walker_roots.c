@@ -26,7 +26,8 @@ struct stack_owner {
 	char name[32], doubtful_name[80];
 };
 
-/* Other roots come last, so a path starts at a doubtful one only if nothing else holds the object.
+/*
+ * Other roots come last, so a path starts at a doubtful one only if nothing else holds the object.
  */
 static void add_stack_root(void *context, uint64_t value, bool is_certain)
 {

@@ -95,7 +95,8 @@ static void read_module(struct dotnet_methods *m, struct cursor c)
 		m->scratch.size -= strlen(extension);
 	if (text_ends_with(buffer_text(&m->scratch), ".ni")) /* a native image */
 		m->scratch.size -= strlen(".ni");
-	/* dotnet-trace tells the IL of an image with native symbols from its native code this way.
+	/*
+	 * dotnet-trace tells the IL of an image with native symbols from its native code this way.
 	 */
 	if (!has_native_path && has_managed_pdb && has_native_pdb)
 		buffer_add_text(&m->scratch, ".il");

@@ -95,7 +95,8 @@ static const struct r2r_image *image_of(struct dotnet_walker *w, const struct wa
 	return image;
 }
 
-/* Returns false for native code. A single-file application has its assemblies after its own code.
+/*
+ * Returns false for native code. A single-file application has its assemblies after its own code.
  */
 static bool locate(struct dotnet_walker *w, const struct walk *walk, struct place *place)
 {

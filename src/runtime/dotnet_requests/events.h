@@ -29,7 +29,8 @@ extern const struct request_provider request_providers[];
 extern const struct request_provider blocking_provider;
 #define FIRST_WITH_BLOCKING_EVENTS 9
 
-/** Whether a process with @mappings may have a library that begins its calls only over the bridge.
+/**
+ * Whether a process with @mappings may have a library that begins its calls only over the bridge.
  */
 bool request_bridge_needs_stacks(const struct mappings *mappings);
 

@@ -66,7 +66,8 @@ void occurrences_add(struct occurrences *all, const struct occurrence *occurrenc
 /** Take note of an event that names code. */
 void occurrences_note_rundown(struct occurrences *all, const struct event *event);
 
-/** Take an OWN_TYPE_NAME, for allocations that have only their type's address. Others are ignored.
+/**
+ * Take an OWN_TYPE_NAME, for allocations that have only their type's address. Others are ignored.
  */
 void occurrences_note_type(struct occurrences *all, const struct event *event);
 

@@ -174,7 +174,8 @@ void dotnet_trace_samples(struct dotnet_trace *trace, const struct dotnet_sample
 	trace->samples.count += count;
 	trace->occurrences.has_timed_samples = true;
 	for (size_t i = 0; i < count; i++) {
-		/* The sampler goes round the threads in one order, in which they were numbered too.
+		/*
+		 * The sampler goes round the threads in one order, in which they were numbered too.
 		 */
 		if (UNLIKELY(++thread >= threads->keys.count ||
 			     threads->keys.items[thread] != samples[i].tid))

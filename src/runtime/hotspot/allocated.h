@@ -16,6 +16,7 @@ struct java_allocated {
 
 void java_allocated_deinit(struct java_allocated *allocated);
 
-/** The bytes since the last call, by the threads that are alive now; NAN if this JVM does not tell.
+/**
+ * The bytes since the last call, by the threads that are alive now; NAN if this JVM does not tell.
  */
 double java_allocated_growth(struct java_allocated *allocated, struct jvm *jvm);

@@ -114,7 +114,8 @@ static bool try_position(const struct search *s, struct position caller)
 	return true;
 }
 
-/* The caller if the stack pointer was @sp just after its call, and the frame pointer is still its.
+/*
+ * The caller if the stack pointer was @sp just after its call, and the frame pointer is still its.
  */
 static bool bare_caller(const struct search *s, uint64_t sp, struct position *caller_out)
 {

@@ -1,4 +1,5 @@
-/* The layouts are those of stackChunkOop.hpp and stackChunkFrameStream.inline.hpp in openjdk/jdk.
+/*
+ * The layouts are those of stackChunkOop.hpp and stackChunkFrameStream.inline.hpp in openjdk/jdk.
  */
 #include "runtime/hotspot/chunks.h"
 

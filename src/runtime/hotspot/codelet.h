@@ -13,7 +13,8 @@ struct hotspot_abi {
 	uint8_t bytecode_slot, bytecode_slot_in_jdk_8;
 	uint8_t call_wrapper_slot; /* of the stub through which the JVM calls Java */
 
-	/* An interpreted method takes over what its interpreted caller has not used of its frame.
+	/*
+	 * An interpreted method takes over what its interpreted caller has not used of its frame.
 	 */
 	bool shrinks_callers;
 };
@@ -31,7 +32,8 @@ struct codelet {
 	bool is_entry; /* of methods of some kind */
 	uint64_t entry_steps[2];
 
-	/* Once the frame is left, the return address is popped into one register; one has the sp.
+	/*
+	 * Once the frame is left, the return address is popped into one register; one has the sp.
 	 */
 	uint64_t left, exit_pop, exit_end;
 	uint8_t ip_register, sp_register;

@@ -67,7 +67,8 @@ static void read_heap(const struct hotspot_metrics *m, double *totals)
 	totals[METRIC_METASPACE] = counter(m, "sun.gc.metaspace.used");
 }
 
-/* A pause is added to the counters when it ends. Until then, the time for which we saw it counts.
+/*
+ * A pause is added to the counters when it ends. Until then, the time for which we saw it counts.
  */
 static double pause_under_way_ns(struct hotspot_metrics *m)
 {

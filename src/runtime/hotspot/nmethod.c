@@ -112,7 +112,8 @@ size_t nmethod_scopes(struct jvm *jvm, const struct blob *blob, uint32_t record,
 	size_t count = 0;
 
 	while (record && count < MAX_SCOPES) {
-		/* Three numbers are wanted. At least three more follow, but memory may end there.
+		/*
+		 * Three numbers are wanted. At least three more follow, but memory may end there.
 		 */
 		uint8_t bytes[3 * MAX_NUMBER_SIZE];
 		size_t size = sizeof(bytes);

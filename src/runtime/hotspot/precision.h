@@ -1,4 +1,5 @@
-/* precision.h: which compiled code does not say where its inlined methods are, and the flag for it.
+/*
+ * precision.h: which compiled code does not say where its inlined methods are, and the flag for it.
  */
 #pragma once
 

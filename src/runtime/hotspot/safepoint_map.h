@@ -15,7 +15,8 @@ struct safepoint_map {
 	size_t size; /* about how many bytes all this takes */
 };
 
-/** Fails if the code or its bytecodes cannot be followed. Call safepoint_map_deinit() either way.
+/**
+ * Fails if the code or its bytecodes cannot be followed. Call safepoint_map_deinit() either way.
  */
 bool safepoint_map_init(struct safepoint_map *map, struct jvm *jvm, struct blobs *blobs,
 			const struct blob *blob, uint64_t time_ns);

@@ -47,7 +47,8 @@ static void examine(struct code_sites *sites, struct walk *walk, struct code_sit
 		site->pushed = (uint8_t)shape_popped(&jvm->memory, address);
 	if (site->is_interrupted) {
 		site->shape = (uint8_t)shape_at(&jvm->memory, address, blob->code, body);
-		/* An interrupt waits for the slow instruction, so the time is the previous one's.
+		/*
+		 * An interrupt waits for the slow instruction, so the time is the previous one's.
 		 */
 		if (blob->kind == BLOB_COMPILED && site->shape == SHAPE_FULL && address > body)
 			site->record = nmethod_find_record(jvm, blob, address, &is_exact);

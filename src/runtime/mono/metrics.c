@@ -1,4 +1,5 @@
-/* The layout is that of MonoSharedArea and MonoPerfCounters, in mono/metadata of Mono 5.4 to 6.12.
+/*
+ * The layout is that of MonoSharedArea and MonoPerfCounters, in mono/metadata of Mono 5.4 to 6.12.
  */
 #include "runtime/mono/metrics.h"
 

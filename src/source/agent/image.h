@@ -1,4 +1,5 @@
-/* image.h: the agent's library, as it is embedded in this program and as targets come to know it.
+/*
+ * image.h: the agent's library, as it is embedded in this program and as targets come to know it.
  */
 #pragma once
 

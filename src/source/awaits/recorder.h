@@ -1,4 +1,5 @@
-/* recorder.h: record the time that async methods and virtual threads wait, by looks from outside.
+/*
+ * recorder.h: record the time that async methods and virtual threads wait, by looks from outside.
  */
 #pragma once
 

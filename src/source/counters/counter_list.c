@@ -13,7 +13,8 @@
 /* Counters come at any level, and at this one next to no other event of their source does. */
 #define LEVEL_CRITICAL 1
 
-/* Tools share the process's one session of Meters only if they agree. These are dotnet-counters'.
+/*
+ * Tools share the process's one session of Meters only if they agree. These are dotnet-counters'.
  */
 #define METER_LIMITS "MaxTimeSeries=1000;MaxHistograms=10"
 

@@ -14,7 +14,8 @@
 /* A step that makes progress may take this many time-outs. */
 #define MAX_TIMEOUTS 12
 
-/* The runtime writes each block in several pieces, and each would wake us. A socket holds 200 KiB.
+/*
+ * The runtime writes each block in several pieces, and each would wake us. A socket holds 200 KiB.
  */
 #define BUSY_BYTES (32 * KIB)
 #define BUSY_NS NS_PER_S
@@ -109,7 +110,8 @@ static struct error *start(struct code_feed *feed)
 {
 	SCOPED(providers_deinit) struct providers loads = { .omits_stacks = true };
 
-	/* Once begun it takes no more memory, and names matter most just before a kill for memory.
+	/*
+	 * Once begun it takes no more memory, and names matter most just before a kill for memory.
 	 */
 	TRY(client_connect(&feed->client, BUFFER_MB, false));
 	names_add_provider(&loads);

@@ -49,7 +49,8 @@ static void obey(struct guarded_sessions *held, const struct message *message, i
 	held->streams[message->slot].fd = fd;
 }
 
-/* Computing is progress too: a sidecar with a small CPU quota can take seconds over a symbol file.
+/*
+ * Computing is progress too: a sidecar with a small CPU quota can take seconds over a symbol file.
  */
 static bool has_stalled(struct monitor *monitor)
 {

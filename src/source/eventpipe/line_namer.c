@@ -188,7 +188,8 @@ void line_namer_take(struct line_namer *namer, const struct eventpipe_session *s
 		return;
 	for (struct nettrace_rows rows = nettrace_rows_begin(block); nettrace_rows_next(&rows);) {
 		const struct nettrace_row *row = &rows.row;
-		/* Two sessions may tell of one thread's methods; their events must not be paired.
+		/*
+		 * Two sessions may tell of one thread's methods; their events must not be paired.
 		 */
 		struct event event = { nettrace_metadata_find(&session->metadata, row->metadata_id),
 				       0, row->tid * SESSION_SLOTS + session->slot, row->payload,

@@ -1,4 +1,5 @@
-/* stop_rule.h: the event that ends a recording, as dotnet-trace's --stopping-event flags give it.
+/*
+ * stop_rule.h: the event that ends a recording, as dotnet-trace's --stopping-event flags give it.
  */
 #pragma once
 

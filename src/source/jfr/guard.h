@@ -16,7 +16,8 @@ struct jfr_session;
 struct jfr_guard {
 	struct child child;
 
-	/** Shared. It is odd from when the guard begins to stop the recordings until we may go on.
+	/**
+	 * Shared. It is odd from when the guard begins to stop the recordings until we may go on.
 	 */
 	_Atomic unsigned *suspensions;
 };

@@ -25,7 +25,8 @@ void jfr_repository_deinit(struct jfr_repository *repository);
 void jfr_repository_open(struct jfr_repository *repository, const struct target *target,
 			 const char *path, uint64_t since_unix_ns, bool is_new);
 
-/** Find new chunks, keep about @headroom bytes allocated beyond each open one, and trim the rest.
+/**
+ * Find new chunks, keep about @headroom bytes allocated beyond each open one, and trim the rest.
  */
 void jfr_repository_tend(struct jfr_repository *repository, uint64_t headroom);
 

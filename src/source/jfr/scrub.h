@@ -1,4 +1,5 @@
-/* scrub.h: take a JVM's environment, properties and arguments out of a chunk that it has written.
+/*
+ * scrub.h: take a JVM's environment, properties and arguments out of a chunk that it has written.
  */
 #pragma once
 

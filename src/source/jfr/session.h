@@ -36,7 +36,8 @@ MUST_CHECK struct error *jfr_session_configure(struct jfr_session *session, cons
 /** Whatever may still run is left to the guard, which is not waited for. */
 void jfr_session_deinit(struct jfr_session *session);
 
-/** Start a recording that ends by itself after @lease_ns, and keeps at most about @max_size bytes.
+/**
+ * Start a recording that ends by itself after @lease_ns, and keeps at most about @max_size bytes.
  */
 MUST_CHECK struct error *jfr_session_start(struct jfr_session *session, size_t slot,
 					   uint64_t lease_ns, uint64_t max_size,

@@ -1,4 +1,5 @@
-/* lttng.c: the engine that records the tracepoints of CoreCLR, or of our Mono module, in a session.
+/*
+ * lttng.c: the engine that records the tracepoints of CoreCLR, or of our Mono module, in a session.
  */
 #include "source/lttng/lttng.h"
 
@@ -199,7 +200,8 @@ static struct error *start_session(struct job *job)
 	TRY(LTTNG_RUN(daemon, NULL, "enable-channel", "--userspace", "--session", job->session,
 		      "--buffers-uid", "--discard", "--subbuf-size", size, "--num-subbuf", count,
 		      "--switch-timer", EVENT_FLUSH_US, LTTNG_CHANNEL));
-	/* Else it is written only at the end, and a trace that is cut short cannot be read at all.
+	/*
+	 * Else it is written only at the end, and a trace that is cut short cannot be read at all.
 	 */
 	TRY(LTTNG_RUN(daemon, NULL, "enable-channel", "--userspace", "--session", job->session,
 		      "--buffers-uid", "--subbuf-size", "4096", "--num-subbuf", "2",

@@ -68,7 +68,8 @@ static _Noreturn void run(int channel, struct lttng_daemon *daemon, const char *
 	struct report report = start_daemon(daemon, &started);
 
 	fd_send(channel, -1, &report, sizeof(report));
-	/* The end comes only once the last lttng command has ended too, as it may make the session.
+	/*
+	 * The end comes only once the last lttng command has ended too, as it may make the session.
 	 */
 	fd_read(channel, &byte, 1);
 	error_ignore(LTTNG_RUN(daemon, NULL, "destroy", session));

@@ -117,7 +117,8 @@ static struct error *start(struct recorder *r)
 	TRY(perf_source_open(&r->sources[SOURCE_CPU]));
 	if (perf_follows_waits(r->run.recording))
 		TRY(perf_source_open(&r->sources[SOURCE_SWITCHES]));
-	/* Later, the rings would fill meanwhile. A target's runtime is asked for its names first.
+	/*
+	 * Later, the rings would fill meanwhile. A target's runtime is asked for its names first.
 	 */
 	if (!r->run.target && r->sources[SOURCE_CPU].with_kernel)
 		kallsyms_load(r->run.sampler.library.unwinding.kernel);

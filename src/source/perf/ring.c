@@ -44,7 +44,8 @@ size_t perf_ring_watermark(size_t size)
 	return size / (size < LARGE_RING ? 4 : 2);
 }
 
-/* The ring belongs to an idle event on ourselves, so that it outlives any of the target's threads.
+/*
+ * The ring belongs to an idle event on ourselves, so that it outlives any of the target's threads.
  */
 bool perf_ring_open(struct perf_ring *ring, int processor, size_t size)
 {

@@ -1,4 +1,5 @@
-/* tuning.h: fit what the kernel captures to what the target's stacks need and the rings can take.
+/*
+ * tuning.h: fit what the kernel captures to what the target's stacks need and the rings can take.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* await_look.h: read a CoreCLR's pending awaits as of one moment, with the least pause that does.
+/*
+ * await_look.h: read a CoreCLR's pending awaits as of one moment, with the least pause that does.
  */
 #pragma once
 

@@ -34,7 +34,8 @@ struct companion_kind {
 	void (*stop)(struct companion *self);
 	void (*destroy)(struct companion *self);
 
-	/** Ask for what happened up to @cut_ns. Returns whether that has been written. May be NULL.
+	/**
+	 * Ask for what happened up to @cut_ns. Returns whether that has been written. May be NULL.
 	 */
 	bool (*catch_up)(struct companion *self, uint64_t cut_ns);
 

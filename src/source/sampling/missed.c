@@ -11,7 +11,8 @@
 #define STAT_USER_TIME 14
 #define FIRST_FREE_TID (1 << 22) /* above any that the kernel gives */
 
-/* Less than these is what unfinished intervals, coarse clocks and the agent's own thread explain.
+/*
+ * Less than these is what unfinished intervals, coarse clocks and the agent's own thread explain.
  */
 #define MIN_INTERVALS 4
 #define MIN_NS (40 * NS_PER_MS)

@@ -33,7 +33,8 @@ void pending_drop_first(struct sampler *s)
 	free(event);
 }
 
-/* CoreCLR starts a thread to stream each session. Those of other tools are the process's own cost.
+/*
+ * CoreCLR starts a thread to stream each session. Those of other tools are the process's own cost.
  */
 static bool serves_us(const struct sampler *s, const struct sampled_thread *thread)
 {

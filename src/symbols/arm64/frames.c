@@ -73,7 +73,8 @@ static bool apply(const struct frame_rule *rule, struct walk *walk)
 	walk->registers.known &= ~REGISTER_BIT(CPU_RETURN);
 	walk->is_sp_vague = is_vague;
 
-	/* .NET's helpers run a handler with its method's frame pointer, whatever their rules say.
+	/*
+	 * .NET's helpers run a handler with its method's frame pointer, whatever their rules say.
 	 */
 	if (rule->base == CPU_FP && own->value[CPU_FP] - slot < top - slot) {
 		walk->registers.value[CPU_SP] = slot + 8;

@@ -213,7 +213,8 @@ static void take_sample(struct universal_trace *trace, const struct event *event
 		VEC_PUSH(&trace->stack_threads, 0);
 	trace->stack_threads.items[sample.stack] = sample.thread + 1;
 
-	/* one-collect stamps a switch with the time at which the wait began, and we with its end.
+	/*
+	 * one-collect stamps a switch with the time at which the wait began, and we with its end.
 	 */
 	bool is_at_end = sample_kinds[kind].unit == UNIT_NANOSECONDS &&
 			 (role != UNIVERSAL_SWITCH || trace->profile->info.recorder);
