@@ -42,15 +42,20 @@ static void say_end(struct finding *finding, const struct figures *f)
 		SAY(finding, "before the recording could begin, %s", info->ended);
 }
 
-/* Whether its memory was at the limit, or at its last pace would have been by the next reading. */
+/*
+ * Whether its memory was at the limit, or at its recent pace would have been by the next reading.
+ * The last reading alone may not show that pace: the end of a recording in it frees some memory.
+ */
 static bool was_filling_up(const struct figures *f)
 {
 	const struct metric_series *used = metrics_get(f->profile->metrics, METRIC_MEMORY_PERCENT);
 	size_t count = used->points.count;
 	double last = count ? used->points.items[count - 1].max : 0;
-	double step = count > 1 ? last - used->points.items[count - 2].max : 0;
+	double step = 0;
 
-	return last + 2 * MAX(step, 0) >= FULL_PERCENT;
+	for (size_t i = MAX(count, 3) - 2; i < count; i++)
+		step = MAX(step, used->points.items[i].max - used->points.items[i - 1].max);
+	return last + 2 * step >= FULL_PERCENT;
 }
 
 bool rules_saw_oom_kill(const struct figures *f)
