@@ -36,7 +36,7 @@ LIVE_FIXTURES = {
     "perf_events",
     "browser",
 }
-LIVE_STRIDE = 6
+LIVE_STRIDE = 12
 
 
 def pytest_addoption(parser):

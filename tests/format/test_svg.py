@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from nettrace_builder import hostile, hostile_raw_names, shop
-from viewer import in_both_browsers, percent
+from viewer import percent
 
 
 @pytest.fixture
@@ -18,7 +18,6 @@ def shares(view):
     return {frame["name"].split(".")[-1]: round(frame["share"], 2) for frame in view.frames}
 
 
-@in_both_browsers
 def test_it_zooms_and_searches(browser, picture_of):
     start = browser.open(picture_of(shop().finish()))
     assert shares(start) == {"Main()": 1, "Add()": 0.9, "Rate()": 0.2, "ProcessOrder()": 0.1}

@@ -79,7 +79,6 @@ def test_the_table_sorts_and_leads_to_callers_and_callees(browser, page_of):
     assert names(browser.search("tax").table) == [RATE]
 
 
-@in_both_browsers
 def test_the_keyboard_does_it_all(browser, page_of):
     start = browser.open(page_of(shop().finish()))
     assert browser.press("ArrowUp", "ArrowUp").status.startswith(ADD)

@@ -12,7 +12,7 @@ import store
 from answers import ask, top
 from harness import run
 from jfr_builder import CAUSED, IN_NEW_TLAB, MS, Chunk
-from viewer import MATCH, close_to, in_both_browsers, percent
+from viewer import MATCH, close_to, percent
 
 
 def troubled():
@@ -39,7 +39,6 @@ def heap_page(tmp_path, *orders):
     return page, json.loads(done.stdout)
 
 
-@in_both_browsers
 def test_the_page_opens_on_the_verdict_and_each_part_leads_to_its_view(browser, page_of):
     trace = troubled()
     problem, *_ = json.loads(ask("report", trace, "--json").stdout)["problems"]

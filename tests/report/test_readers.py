@@ -108,6 +108,7 @@ def speedscope_stacks(document):
     return [(stack, end - start) for timeline in timelines for stack, start, end in timeline]
 
 
+@pytest.mark.thorough
 def test_speedscope_imports_the_same_profile(browse, node, write, profiles):
     files = [write(trace, f"{i}.json", *args) for i, (trace, *args) in enumerate(profiles)]
     assert node("speedscope_schema.cjs", *files) == [[]] * len(files)

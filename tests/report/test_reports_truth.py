@@ -112,7 +112,8 @@ def true_rate(app, trace):
     return (last[1] - first[1]) / (last[0] - first[0]) * 1000
 
 
-@pytest.mark.parametrize("collector", ["Z", pytest.param("Shenandoah", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("collector", ["Z", "Shenandoah"])
 def test_allocation_under_a_concurrent_collector(jdk, collector, tmp_path):
     options = ["-XX:+UnlockExperimentalVMOptions", f"-XX:+Use{collector}GC", "-Xmx256m"]
     if subprocess.run([jdk.tool("java"), *options, "-version"], capture_output=True).returncode:
@@ -125,6 +126,7 @@ def test_allocation_under_a_concurrent_collector(jdk, collector, tmp_path):
     assert gc["bytes_per_second"] is None
 
 
+@pytest.mark.thorough
 def test_allocation_that_jdk_8_leaves_out_of_its_events(tmp_path):
     options = ["-XX:TieredStopAtLevel=1", "-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]
     trace = tmp_path / "app.jfr"
@@ -140,6 +142,7 @@ def virtual_jdk(request):
     return jvm.jdk_or_skip(request.param)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("more", [[], ["ThreadAllocationStatistics"]], ids=["alone", "counters"])
 def test_allocation_on_virtual_threads(virtual_jdk, more, tmp_path):
     options = ["-Xmx64m", "-Djdk.virtualThreadScheduler.parallelism=4"]

@@ -191,6 +191,7 @@ TIERS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("tier", TIERS)
 def test_half_built_frames_have_their_true_callers(profile, trace, tier):
     profile("calls", options=["-XX:-Inline", *TIERS[tier]], samples=1000)
@@ -269,6 +270,7 @@ def test_threads_have_their_java_names(jdk, profile, trace, heap):
     assert {label.partition("(")[2][:-1] for label in labels} >= NAMES
 
 
+@pytest.mark.thorough
 def test_no_thread_gets_anothers_name_while_the_collector_moves_them(jdk, trace):
     options = ["-XX:+UseSerialGC", "-XX:MarkSweepDeadRatio=0"]
     with jvm.start(jdk, "Stacks", "moving", options=options) as app:
@@ -390,6 +392,7 @@ def test_a_jvm_whose_memory_is_closed_is_refused_with_the_remedy(default_jdk, tm
     assert "SYS_PTRACE" in done.stderr
 
 
+@pytest.mark.thorough
 def test_javac_is_walked_whole(jdk, trace, tmp_path):
     (tmp_path / "classes").mkdir()
     try:

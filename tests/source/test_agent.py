@@ -151,6 +151,7 @@ def test_wall_clock_time_adds_up_for_every_thread(newest_runtime, tmp_path):
         assert "Lab.Split.Sleeper(object)" in max(by_thread[name], key=by_thread[name].get)
 
 
+@pytest.mark.thorough
 def test_precise_gives_inlined_methods_their_time(jdk, tmp_path):
     before, after = tmp_path / "before.nettrace", tmp_path / "after.nettrace"
     with jvm.start(jdk, "Guest", "split", options=[*SERIAL, "-XX:-BackgroundCompilation"]) as app:
@@ -160,6 +161,7 @@ def test_precise_gives_inlined_methods_their_time(jdk, tmp_path):
     assert_methods_split(after, JAVA_SPLIT, 8)
 
 
+@pytest.mark.thorough
 def test_precise_does_not_leave_an_endless_loop_to_the_interpreter(jdk, tmp_path):
     trace = tmp_path / "a.nettrace"
     with jvm.start(jdk, "Guest", "loop", options=[*SERIAL, "-XX:-BackgroundCompilation"]) as app:

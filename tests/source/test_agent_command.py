@@ -8,7 +8,7 @@ import pytest
 from containers import NO_PERF_EVENTS, STATIC, bind
 from guests import AGENT, FAST, only_x86
 from harness import SIDEFLAME, run
-from live import info, shares, stacks, wait_for_samples, wait_until
+from live import info, info_so_far, shares, stacks, wait_for_samples, wait_until
 from published import aot
 
 pytestmark = only_x86
@@ -23,11 +23,12 @@ def launch_without_perf(node, container):
     return trace
 
 
-def without_perf_or_privilege(node, container):
+def without_perf_or_privilege(node, container, samples=150):
     """Returns the trace and what sideflame said."""
     trace = launch_without_perf(node, container)
     with container.running() as process:
-        wait_for_samples(trace, 150)
+        assert process.stdout.readline() == "ready\n"
+        wait_for_samples(trace, info_so_far(trace).get("samples", 0) + samples)
         process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
     return trace, said
@@ -49,7 +50,7 @@ def test_auto_uses_it_for_a_jvm_where_perf_is_refused(node, jdk):
 
 def test_the_next_engine_attaches_if_it_cannot_be_loaded(node, newest_runtime):
     app = node.app(newest_runtime, "split", env=["DOTNET_EnableDiagnostics_Profiler=0"])
-    trace, said = without_perf_or_privilege(node, app)
+    trace, said = without_perf_or_privilege(node, app, 2000)  # each thread, every millisecond
     assert "Using the eventpipe engine, since agent is not possible" in said
     assert "Lab.Split.Seventy()" in shares(trace)
 

@@ -248,6 +248,7 @@ def test_a_process_with_no_awaits_is_no_empty_success(newest_runtime, trace):
     assert done.returncode == 1 and "no async method or virtual thread was waiting" in done.stderr
 
 
+@pytest.mark.thorough
 def test_calls_of_a_web_app_from_a_sidecar(node, backends):
     with (
         services.aspnet(backends, node) as shop,

@@ -68,6 +68,7 @@ def test_a_leak_in_dotnet(runtime, tmp_path):
         assert_finds_the_leak(app, "NativeLeak.Leak()", "NativeLeak.Borrow()", tmp_path)
 
 
+@pytest.mark.thorough
 def test_a_leak_in_a_jvm(jdk, tmp_path):
     options = ["-XX:+UseSerialGC", "-Xmx64m", "-XX:TieredStopAtLevel=1"]
     with jvm.start(jdk, "NativeLeak", options=options) as app:

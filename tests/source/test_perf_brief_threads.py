@@ -33,6 +33,7 @@ def test_with_privilege_they_have_their_share(shapes, kernel_events, tmp_path):
     assert "split" not in shares(trace)
 
 
+@pytest.mark.thorough
 def test_so_they_have_in_a_launched_commands_children(shapes, kernel_events, tmp_path):
     trace = tmp_path / "a.nettrace"
     script = f"{shapes} churn 4000; {shapes} odd 300; true"

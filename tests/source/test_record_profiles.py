@@ -118,6 +118,7 @@ def test_the_threads_clock_tells_native_work_from_an_unknown_wait(runtime, tmp_p
     assert shares(trace)["Lab.Native.Compress(byte[])"] > 90
 
 
+@pytest.mark.thorough
 def test_a_servers_socket_thread_is_named_and_is_not_cpu(runtime, dotnet_trace, tmp_path):
     ours, theirs = tmp_path / "ours.nettrace", tmp_path / "theirs.nettrace"
     record(runtime, "sockets", ours, 2000)

@@ -96,6 +96,7 @@ def test_it_agrees_with_proc(newest_runtime):
         assert row["processors"] == len(os.sched_getaffinity(app.pid))
 
 
+@pytest.mark.thorough
 def test_it_agrees_with_dotnet_counters(runtime, newest_runtime, tmp_path):
     needs(runtime, 6)
     tool, theirs = fetch_or_skip("dotnet-counters"), tmp_path / "theirs.csv"

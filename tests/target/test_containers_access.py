@@ -268,6 +268,7 @@ def test_a_stalled_recorder_does_not_get_its_target_killed(node, newest_runtime,
     assert "--buffersize 256 is more than" in done.stderr
 
 
+@pytest.mark.thorough
 def test_the_sessions_of_a_verdict_share_the_room_for_buffers(node, newest_runtime, tmp_path):
     """With its guards stopped too, only the size of a buffer bounds what a flood takes."""
     app = node.app(newest_runtime, "exceptions", name="Trouble", env=["DOTNET_GCgen0size=100000"])

@@ -23,8 +23,9 @@ def scrape(watch, app, method, path):
     return burned
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("engine", ["jfr", "eventpipe"])
-@pytest.mark.parametrize("period", ["1h", pytest.param("2s", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("period", ["1h", "2s"])
 def test_a_fallback_engine_gives_each_scrape_its_own_seconds(
     engine, period, newest_runtime, default_jdk, go, tmp_path
 ):
