@@ -12,8 +12,8 @@
 /* The runtime cuts a longer map, or goes on in another event. */
 #define FULL_MAP 7000
 
-/* At 8 bytes each. Methods that come after that have no lines. */
-#define MAX_BOUNDS 8000000
+/* Methods that come after that have no lines. */
+#define MAX_BOUNDS_SIZE (64 * MIB)
 
 void il_search_add(struct il_search *search, uint32_t code_offset, uint32_t il_offset)
 {
@@ -44,7 +44,7 @@ void il_maps_deinit(struct il_maps *maps)
 	idmap_deinit(&maps->threads);
 	free(maps->bodies.items);
 	free(maps->pairs.items);
-	free(maps->bounds.items);
+	buffer_deinit(&maps->bounds);
 }
 
 static uint64_t body_key(uint64_t start, uint32_t method)
@@ -55,8 +55,8 @@ static uint64_t body_key(uint64_t start, uint32_t method)
 /* Forget a map that was read in vain. */
 static void drop_map(struct il_maps *maps, const struct il_pair *pair)
 {
-	if (pair->count && pair->first + pair->count == maps->bounds.count)
-		maps->bounds.count = pair->first;
+	if (pair->size && pair->first + pair->size == maps->bounds.size)
+		maps->bounds.size = pair->first;
 }
 
 static void read_map(struct il_maps *maps, struct il_pair *pair, struct cursor c, bool is_rundown)
@@ -64,7 +64,7 @@ static void read_map(struct il_maps *maps, struct il_pair *pair, struct cursor c
 	uint64_t method_id = cursor_u64(&c);
 	bool is_paired = pair->method_id == method_id;
 	uint32_t body = is_paired && !is_rundown ? pair->body : 0;
-	bool is_continued = is_paired && is_rundown && pair->count == FULL_MAP;
+	bool is_continued = is_paired && is_rundown && pair->is_cut;
 
 	cursor_bytes(&c, 9); /* version of the code, extent */
 	uint32_t count = cursor_u16(&c);
@@ -77,27 +77,33 @@ static void read_map(struct il_maps *maps, struct il_pair *pair, struct cursor c
 
 	*pair = (struct il_pair){ method_id };
 	if (count >= FULL_MAP || is_continued) {
-		pair->count = FULL_MAP;
+		pair->is_cut = true;
 		return;
 	}
-	if (!is_whole || is_rewritten || (!body && !is_rundown) || maps->bounds.count > MAX_BOUNDS)
+	if (!is_whole || is_rewritten || (!body && !is_rundown) ||
+	    maps->bounds.size > MAX_BOUNDS_SIZE)
 		return;
-	uint32_t first = (uint32_t)maps->bounds.count;
+	uint32_t first = (uint32_t)maps->bounds.size;
 
-	while (cursor_left(&il))
-		VEC_PUSH(&maps->bounds, (struct il_bound){ cursor_u32(&code), cursor_u32(&il) });
+	for (uint32_t last = 0, offset; cursor_left(&il); last = offset) {
+		offset = cursor_u32(&code);
+		buffer_add_varint(&maps->bounds, offset - last);
+		buffer_add_varint(&maps->bounds, cursor_u32(&il) - IL_EPILOGUE);
+	}
+	uint32_t size = (uint32_t)maps->bounds.size - first;
+
 	if (body) {
 		maps->bodies.items[body - 1].first = first;
-		maps->bodies.items[body - 1].count = count;
+		maps->bodies.items[body - 1].size = size;
 	} else {
-		*pair = (struct il_pair){ method_id, 0, first, count };
+		*pair = (struct il_pair){ method_id, 0, first, size };
 	}
 }
 
 static void read_method(struct il_maps *maps, struct il_pair *pair, struct cursor c,
 			const struct code_range *code)
 {
-	struct il_pair map = pair->count < FULL_MAP ? *pair : (struct il_pair){ 0 };
+	struct il_pair map = pair->is_cut ? (struct il_pair){ 0 } : *pair;
 	uint64_t method_id = cursor_u64(&c), module_id = cursor_u64(&c);
 
 	cursor_bytes(&c, 12); /* start, size */
@@ -116,10 +122,10 @@ static void read_method(struct il_maps *maps, struct il_pair *pair, struct curso
 	if (code->sighting == CODE_LOADED) {
 		*body = (struct il_body){ module_id, token & 0xffffff };
 		pair->body = (uint32_t)(body - maps->bodies.items) + 1;
-	} else if (body->count || map.method_id != method_id) {
+	} else if (body->size || map.method_id != method_id) {
 		drop_map(maps, &map);
 	} else {
-		*body = (struct il_body){ module_id, token & 0xffffff, map.first, map.count };
+		*body = (struct il_body){ module_id, token & 0xffffff, map.first, map.size };
 	}
 }
 
@@ -149,10 +155,13 @@ bool il_maps_find(const struct il_maps *maps, const struct il_body *body, uint32
 		  struct il_place *place_out)
 {
 	struct il_search search = { code_offset };
+	struct cursor c = cursor_over(maps->bounds.data, body->first + body->size);
 
-	for (uint32_t i = body->first; i < body->first + body->count; i++)
-		il_search_add(&search, maps->bounds.items[i].code_offset,
-			      maps->bounds.items[i].il_offset);
+	c.pos = body->first;
+	for (uint32_t offset = 0; cursor_left(&c);) {
+		offset += (uint32_t)cursor_varint(&c);
+		il_search_add(&search, offset, (uint32_t)cursor_varint(&c) + IL_EPILOGUE);
+	}
 	place_out->row = body->row;
 	return il_search_result(&search, &place_out->offset);
 }

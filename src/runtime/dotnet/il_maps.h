@@ -1,6 +1,7 @@
 /* il_maps.h: which IL each piece of JIT-compiled code came from, by the runtime's events. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/idmap.h"
 #include "model/event.h"
 #include "symbols/code_map.h"
@@ -35,14 +36,15 @@ bool il_search_result(const struct il_search *search, uint32_t *il_offset_out);
 struct il_body {
 	uint64_t module_id;
 	uint32_t row;
-	uint32_t first, count; /* in ->bounds */
+	uint32_t first, size; /* bytes in ->bounds */
 };
 
 /* What a thread has sent of a pair of events. */
 struct il_pair {
 	uint64_t method_id;
 	uint32_t body; /* the index + 1 of code that waits for its map; or 0 */
-	uint32_t first, count; /* of a map that waits for its code */
+	uint32_t first, size; /* of a map that waits for its code */
+	bool is_cut;
 };
 
 /** All zeroes is none. */
@@ -50,7 +52,7 @@ struct il_maps {
 	struct idmap body_keys, threads;
 	VEC(struct il_body) bodies;
 	VEC(struct il_pair) pairs;
-	VEC(struct il_bound) bounds;
+	struct buffer bounds; /* two varints each: the step in the code, and the IL offset + 3 */
 };
 
 void il_maps_deinit(struct il_maps *maps);

@@ -130,7 +130,7 @@ bool dotnet_lines_jitted(struct dotnet_lines *lines, uint64_t start, uint32_t me
 	if (assembly && assembly->path && wants_offsets(lines, assembly) &&
 	    il_maps_find(&lines->maps, body, (uint32_t)(address - start), &place))
 		describe(lines, assembly, place, frame);
-	return !body || (assembly && body->count);
+	return !body || (assembly && body->size);
 }
 
 static void open_precompiled(struct dotnet_lines *lines, const char *path, uint64_t inode,
