@@ -6,6 +6,7 @@
 /* A line lies within one page, so it can be read whole or not at all. */
 #define LINE_SIZE 1024
 #define LINE_BITS 12
+#define FEW_LINES 128
 
 struct memory_line {
 	uint64_t address;
@@ -14,7 +15,7 @@ struct memory_line {
 
 /* Lines are used from the front, so only as many take memory as one batch of reads has needed. */
 struct line_cache {
-	uint32_t used;
+	uint32_t used, most_used;
 	uint16_t index[1 << LINE_BITS]; /* by a hash of the address */
 	struct memory_line lines[1 << LINE_BITS];
 };
@@ -27,8 +28,16 @@ void jvm_memory_deinit(struct jvm_memory *memory)
 void jvm_memory_refresh(struct jvm_memory *memory)
 {
 	memory->since_ns = MAX(wait_now_ns(), memory->since_ns + 1);
-	if (memory->cache)
-		memory->cache->used = 0;
+	struct line_cache *cache = memory->cache;
+
+	if (!cache)
+		return;
+	cache->most_used = MAX(cache->most_used, cache->used);
+	/* The first batches read far more than later ones, and a worker of watch lives for days. */
+	if (cache->most_used > FEW_LINES && cache->used < cache->most_used / 2)
+		jvm_memory_deinit(memory);
+	else
+		cache->used = 0;
 }
 
 static const struct memory_line *line_at(struct jvm_memory *memory, uint64_t address)
