@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define MAX_RING_SIZE (8 * MIB)
-#define USUAL_RING_SIZE (512 * KIB) /* what kernel.perf_event_mlock_kb gives each user */
+#define SMALL_RING_SIZE (256 * KIB) /* enough for the low rate of watch */
 #define MIN_RING_SIZE (64 * KIB)
 #define MAX_TOTAL_SIZE (16 * MIB)
 
@@ -51,7 +51,7 @@ static uint32_t copy_that_fits(size_t ring_size, uint64_t samples)
 struct error *perf_source_open(struct perf_source *source)
 {
 	SCOPED(id_list_deinit) id_list list = perf_processors();
-	size_t processors = list.count, size = USUAL_RING_SIZE;
+	size_t processors = list.count, size = SMALL_RING_SIZE;
 
 	if (!processors)
 		return error_os(errno, "cannot open perf events");
@@ -73,8 +73,10 @@ struct error *perf_source_open(struct perf_source *source)
 				"no memory may be locked for the buffers of perf events; end other "
 				"profilers of this user, raise 'ulimit -l', or add CAP_IPC_LOCK");
 	}
-	source->copy_size = copy_that_fits(size, MAX(samples / 2, 2 * (uint64_t)MIN_SAMPLES));
-	source->max_copy_size = copy_that_fits(size, MAX(samples / 10, MIN_SAMPLES));
+	uint64_t fewest = samples < MIN_SAMPLES ? MIN_SAMPLES / 2 : MIN_SAMPLES;
+
+	source->copy_size = copy_that_fits(size, MAX(samples / 2, 2 * fewest));
+	source->max_copy_size = copy_that_fits(size, MAX(samples / 10, fewest));
 	return NULL;
 }
 
