@@ -18,6 +18,7 @@ from pathlib import Path
 import dotnet_apps
 from dotnet_apps import BUILD, Runtime, UnavailableError
 from recordings import SIDEFLAME
+from results import Verdict, conclude
 
 MEGABYTES = 1024
 PENDING = 137
@@ -75,10 +76,7 @@ def main() -> int:
             else:
                 measured = f"{large:.2f} s against {theirs:.1f} s"
                 checks.append(("1 GB: 10 times as fast", measured, theirs >= 10 * large))
-    print("| Target | Measured | Met |\n|---|---:|---|")
-    for target, measured, is_met in checks:
-        print(f"| {target} | {measured} | {'yes' if is_met else 'no'} |")
-    return int(not all(is_met for _, _, is_met in checks))
+    return conclude([Verdict(*check) for check in checks])
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ import dotnet_apps
 import measure
 from dotnet_apps import BUILD, Runtime, UnavailableError
 from recordings import SIDEFLAME
+from results import Verdict, conclude
 
 OBJECTS = 8_000_000
 MIB = 1 << 20
@@ -125,10 +126,8 @@ def main() -> int:
             ("4 times as fast", f"{speed:.1f}", speed >= 4),
             ("a quarter of the pause", f"{pause:.2f}", pause <= 0.25),
         ]
-    print("\n| Target | Measured | Met |\n|---|---:|---|")
-    for target, measured, is_met in checks:
-        print(f"| {target} | {measured} | {'yes' if is_met else 'no'} |")
-    return int(not all(is_met for _, _, is_met in checks))
+    print()
+    return conclude([Verdict(*check) for check in checks])
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import java_apps
 import measure
 from dotnet_apps import BUILD
 from recordings import SIDEFLAME
+from results import Verdict, conclude
 
 TARGET = 5
 # A cache of 2.6 million objects, and 9.6 million small ones. None forms a long chain.
@@ -35,8 +36,10 @@ def main() -> int:
             return 0
         theirs = measure.once(java_apps.visualvm_command("retained", dump), Path(folder), {}, None)
     print(f"VisualVM: {theirs.seconds:.1f} s, {theirs.resident_bytes / 1e6:,.0f} MB")
-    print(f"{theirs.seconds / ours.seconds:.1f} times as fast; the target is {TARGET}")
-    return int(theirs.seconds < TARGET * ours.seconds)
+    times = theirs.seconds / ours.seconds
+    return conclude(
+        [Verdict(f"{TARGET} times as fast as VisualVM", f"{times:.1f}", times >= TARGET)]
+    )
 
 
 if __name__ == "__main__":

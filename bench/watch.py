@@ -22,6 +22,7 @@ from pathlib import Path
 import dotnet_apps
 import java_apps
 from receiver import receive
+from results import Verdict, conclude
 from web_load import web_load
 
 SIDEFLAME = Path(os.environ.get("SIDEFLAME", dotnet_apps.BUILD / "sideflame"))
@@ -126,10 +127,10 @@ def print_course(looks: list[Look]) -> None:
         print(f"| {before.seconds / 60:.1f} min | {share:.2%} | {memory} |")
 
 
-def judge(looks: list[Look], cpu_percent: float, missed: set[int]) -> bool:
+def judge(looks: list[Look], cpu_percent: float, missed: set[int]) -> int:
     mibs, third = [look.mib for look in looks], max(len(looks) // 3, 1)
     growth = statistics.mean(mibs[-third:]) / statistics.mean(mibs[-2 * third :][:third])
-    verdicts = [
+    checks = [
         (
             f"under {MAX_CPU_PERCENT}% of a core",
             f"{cpu_percent:.2f}%",
@@ -139,10 +140,8 @@ def judge(looks: list[Look], cpu_percent: float, missed: set[int]) -> bool:
         ("flat: the last third against the middle one", f"{growth - 1:+.1%}", growth < MAX_GROWTH),
         ("profiles of each process were pushed", f"{len(missed)} missed", not missed),
     ]
-    print("\n| Target | Measured | Met |\n|---|---:|---|")
-    for target, measured, met in verdicts:
-        print(f"| {target} | {measured} | {'yes' if met else 'NO'} |")
-    return all(met for _, _, met in verdicts)
+    print()
+    return conclude([Verdict(*check) for check in checks])
 
 
 def main() -> int:
@@ -189,7 +188,7 @@ def main() -> int:
         f"{len(receiver.accepted)} profiles stored and pushed.\n"
     )
     print_course(looks)
-    return 0 if judge(looks, 100 * (usage.ru_utime + usage.ru_stime) / (end - start), missed) else 1
+    return judge(looks, 100 * (usage.ru_utime + usage.ru_stime) / (end - start), missed)
 
 
 if __name__ == "__main__":
