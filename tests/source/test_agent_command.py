@@ -77,11 +77,12 @@ def test_a_scripts_runtime_is_sampled_to_its_end(language, newest_runtime, defau
         said = recorder.communicate("First 750\nSecond 250\n", timeout=60)[1]
     assert "The command exited with status 3" in said
     found = stacks(trace)
-    first, second = (
-        sum(weight for stack, weight in found.items() if f"Errand.{name}(int)" in stack)
-        for name in ("First", "Second")
+    first, second, last = (
+        sum(weight for stack, weight in found.items() if frame in stack)
+        for frame in ("Errand.First(int)", "Errand.Second(int)", "[broken stack]")
     )
-    assert first / (first + second) == pytest.approx(0.75, abs=0.05)
+    assert second > last  # A JVM's code cannot be read once it has ended.
+    assert first / (first + second + last) == pytest.approx(0.75, abs=0.05)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@
 /* A signal handler cannot wake us cheaply, so the ring is emptied well before it can be full. */
 #define MIN_TICK_NS (2 * NS_PER_MS)
 #define MAX_TICK_NS (250 * NS_PER_MS)
-#define MAX_HOOKS_TICK_NS (25 * NS_PER_MS) /* allocations come in bursts */
+/* Allocations come in bursts; and a command may end, after which its memory cannot be read. */
+#define SHORT_TICK_NS (25 * NS_PER_MS)
 #define FREES_NS (100 * NS_PER_MS)
 #define SEGMENTS_SLOWNESS 5 /* see segments.h */
 #define SEGMENTS_TICK_NS (500 * NS_PER_MS)
@@ -352,6 +353,13 @@ static void retry_async_walker(struct recorder *r, uint64_t now_ns)
 	error_destroy(err);
 }
 
+static uint64_t longest_tick_ns(const struct recorder *r)
+{
+	if (r->blocks || r->run.subject->command)
+		return SHORT_TICK_NS;
+	return r->run.recording->segments ? SEGMENTS_TICK_NS : MAX_TICK_NS;
+}
+
 static bool drain(struct sampling_run *run, uint64_t now_ns)
 {
 	struct recorder *r = (struct recorder *)run;
@@ -367,9 +375,7 @@ static bool drain(struct sampling_run *run, uint64_t now_ns)
 	}
 	uint64_t size = take_records(r, now_ns);
 	double fitting_ns = (double)(now_ns - r->drained_ns) / (double)(size + 1) * BYTES_PER_TICK;
-	uint64_t longest_ns = MIN(2 * r->tick_ns, r->blocks		   ? MAX_HOOKS_TICK_NS :
-						  run->recording->segments ? SEGMENTS_TICK_NS :
-									     MAX_TICK_NS);
+	uint64_t longest_ns = MIN(2 * r->tick_ns, longest_tick_ns(r));
 
 	if (r->blocks && now_ns >= r->frees_due_ns)
 		take_frees(r, now_ns);
