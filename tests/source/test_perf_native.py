@@ -26,7 +26,7 @@ from live import (
     wait_for_samples,
     wait_until,
 )
-from sampling import holds, is_whole, native, sample, share_of, with_frame
+from sampling import NOBODY, holds, is_whole, native, sample, share_of, with_frame
 from split import assert_split
 
 pytestmark = pytest.mark.usefixtures("perf_events")
@@ -130,6 +130,8 @@ def test_a_thousand_threads_without_privilege_or_limits_to_spare(
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
 
+    # The memory that may be locked is counted by user, and other tests run meanwhile.
+    unprivileged = [word.replace(str(NOBODY), str(NOBODY - 1)) for word in unprivileged]
     trace = public_folder / "crowd.nettrace"
     with native(*unprivileged, shapes, "crowd") as app:
         command = [*unprivileged, public_folder / "sideflame", "profile", str(app.pid)]
