@@ -384,6 +384,7 @@ core_sources = files(
   'source/lttng/session_guard.c',
   'source/lttng/streams.c',
   'source/lttng/tracepoints.c',
+  'source/metrics/queue_time.c',
   'source/metrics/runtime_totals.c',
   'source/metrics/source.c',
   'source/mono/launch.c',

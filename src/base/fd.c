@@ -100,6 +100,33 @@ bool fd_read_file(int dir, const char *name, struct buffer *out)
 	return fd_read_all(fd, MAX_KERNEL_FILE, out);
 }
 
+void kept_file_close(struct kept_file *file)
+{
+	if (file->is_open)
+		fd_close(&file->fd);
+	file->is_open = false;
+}
+
+/* The kernel makes the whole text anew at each read from the start. */
+bool kept_file_read(struct kept_file *file, int dir, const char *name, struct buffer *out)
+{
+	ssize_t done = -1;
+
+	if (!file->is_open)
+		file->fd = fd_open_regular(openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+	file->is_open = file->fd >= 0;
+	out->size = 0;
+	for (size_t room = 4 * KIB; file->is_open && room <= MAX_KERNEL_FILE; room *= 2)
+		if ((done = pread(file->fd, buffer_reserve(out, room), room, 0)) < (ssize_t)room)
+			break;
+	/* Another file may have its name by the next time. */
+	if (done < 0)
+		kept_file_close(file);
+	out->size = (size_t)MAX(done, 0);
+	buffer_text(out);
+	return done >= 0;
+}
+
 int fd_scratch(void)
 {
 	const char *folders[] = { getenv("TMPDIR"), "/tmp", "/var/tmp", "." };

@@ -35,6 +35,17 @@ bool fd_read_all(int fd, size_t limit, struct buffer *out);
 /** fd_read_all() of a file that the kernel provides, @name being relative to @dir. */
 bool fd_read_file(int dir, const char *name, struct buffer *out);
 
+/** A small file of the kernel's that stays open between readings. All zeroes is a closed one. */
+struct kept_file {
+	int fd;
+	bool is_open;
+};
+
+/** fd_read_file() in one system call. Anything but a regular file is refused, and reads as empty.
+ */
+bool kept_file_read(struct kept_file *file, int dir, const char *name, struct buffer *out);
+void kept_file_close(struct kept_file *file);
+
 /** A new file with no name, in the first temporary folder that takes one, else in memory. */
 int fd_scratch(void);
 

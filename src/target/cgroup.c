@@ -1,6 +1,5 @@
 #include "target/cgroup.h"
 
-#include "base/fd.h"
 #include "base/slice.h"
 #include "base/text.h"
 #include "target/access.h"
@@ -15,6 +14,20 @@
 
 static const char *const controller_names[CGROUP_CONTROLLERS] = { "cpu", "memory", "freezer",
 								  "pids", "perf_event" };
+
+/* In version 1, and in version 2. */
+static const char *const file_names[CGROUP_CONTROLLERS][CGROUP_FILES][2] = {
+	[CGROUP_CPU][CGROUP_LIMIT] = { "cpu.cfs_quota_us", "cpu.max" },
+	[CGROUP_CPU][CGROUP_PERIOD] = { "cpu.cfs_period_us" },
+	[CGROUP_CPU][CGROUP_STAT] = { "cpu.stat", "cpu.stat" },
+	[CGROUP_MEMORY][CGROUP_LIMIT] = { NULL, "memory.max" },
+	[CGROUP_MEMORY][CGROUP_USAGE] = { "memory.usage_in_bytes", "memory.current" },
+	[CGROUP_MEMORY][CGROUP_STAT] = { "memory.stat", "memory.stat" },
+	[CGROUP_MEMORY][CGROUP_EVENTS] = { "memory.oom_control", "memory.events" },
+	[CGROUP_FREEZER][CGROUP_EVENTS] = { "freezer.state", "cgroup.events" },
+	[CGROUP_PIDS][CGROUP_LIMIT] = { "pids.max", "pids.max" },
+	[CGROUP_PIDS][CGROUP_USAGE] = { "pids.current", "pids.current" },
+};
 
 /* Where the target is in one hierarchy. */
 struct place {
@@ -156,38 +169,38 @@ void cgroup_init(struct cgroup *cgroup, const struct target *target)
 
 void cgroup_deinit(struct cgroup *cgroup)
 {
-	VEC_EACH (level, &cgroup->levels)
+	VEC_EACH (level, &cgroup->levels) {
 		fd_close(&level->fd);
+		for (enum cgroup_file file = 0; file < CGROUP_FILES; file++)
+			kept_file_close(&level->files[file]);
+	}
 	free(cgroup->levels.items);
 }
 
-/* The target may have mounted something over the file. */
-static const char *read_setting(const struct cgroup_level *level, const char *name,
+static const char *read_setting(struct cgroup_level *level, enum cgroup_file file,
 				struct buffer *text)
 {
-	SCOPED(fd_close)
-	int fd = fd_open_regular(openat(level->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-
-	fd_read_all(fd, 64 * KIB, text);
+	kept_file_read(&level->files[file], level->fd,
+		       file_names[level->controller][file][level->is_v2], text);
 	return text->data;
 }
 
-static void read_cpu(const struct cgroup_level *level, struct cgroup_state *state,
-		     struct buffer *text)
+static void read_cpu(struct cgroup_level *level, struct cgroup_state *state, struct buffer *text)
 {
 	char *rest;
-	/* "max" and "-1" both mean no quota. */
-	long long quota =
-		strtoll(read_setting(level, level->is_v2 ? "cpu.max" : "cpu.cfs_quota_us", text),
-			&rest, 10);
-	long long period = strtoll(
-		level->is_v2 ? rest : read_setting(level, "cpu.cfs_period_us", text), NULL, 10);
+	long long quota = strtoll(read_setting(level, CGROUP_LIMIT, text), &rest, 10);
 
-	if (quota <= 0 || period <= 0)
+	/* "max" and "-1" both mean no quota. */
+	if (quota <= 0)
+		return;
+	long long period =
+		strtoll(level->is_v2 ? rest : read_setting(level, CGROUP_PERIOD, text), NULL, 10);
+
+	if (period <= 0)
 		return;
 	struct resource_limits *limits = &state->limits;
 	uint64_t milli = MAX((uint64_t)quota * 1000 / (uint64_t)period, 1);
-	const char *stat = read_setting(level, "cpu.stat", text);
+	const char *stat = read_setting(level, CGROUP_STAT, text);
 
 	/* Any level can throttle: a pod's quota is shared among its containers. */
 	limits->cpu_quota_milli = MIN(limits->cpu_quota_milli ?: milli, milli);
@@ -214,25 +227,27 @@ static uint64_t droppable_cache(const struct cgroup_level *level, const char *st
 	return inactive + active - MIN(mapped, active);
 }
 
-static void read_memory(const struct cgroup_level *level, struct cgroup_state *state,
-			struct buffer *text)
+static void read_memory(struct cgroup_level *level, struct cgroup_state *state, struct buffer *text)
 {
 	struct resource_limits own = { 0 };
-	const char *stat = read_setting(level, "memory.stat", text);
+
+	if (level->is_v2)
+		own.memory_limit = strtoull(read_setting(level, CGROUP_LIMIT, text), NULL, 10);
+	/* An ancestor counts only for a limit, and adding up its statistics is slow. */
+	if (state->knows_memory && !(level->is_v2 ? own : state->limits).memory_limit)
+		return;
+	const char *stat = read_setting(level, CGROUP_STAT, text);
 	uint64_t cache = text_find_number(
 		stat, level->is_v2 ? "inactive_file" : "total_inactive_file", 10, 0);
 	uint64_t droppable = droppable_cache(level, stat, cache);
 
-	/* Version 1 also reports the limit of ancestors that we cannot see. */
-	own.memory_limit = level->is_v2 ?
-				   strtoull(read_setting(level, "memory.max", text), NULL, 10) :
-				   text_find_number(stat, "hierarchical_memory_limit", 10, 0);
+	/* Version 1 reports the limit of all ancestors too, even those that we cannot see. */
+	if (!level->is_v2)
+		own.memory_limit = text_find_number(stat, "hierarchical_memory_limit", 10, 0);
 	if (own.memory_limit >= NO_MEMORY_LIMIT)
 		own.memory_limit = 0;
-	uint64_t used = strtoull(
-		read_setting(level, level->is_v2 ? "memory.current" : "memory.usage_in_bytes",
-			     text),
-		NULL, 10);
+	uint64_t used = strtoull(read_setting(level, CGROUP_USAGE, text), NULL, 10);
+
 	own.memory_used = used - MIN(cache, used);
 	if (own.memory_limit) {
 		used -= MIN(droppable, used);
@@ -241,10 +256,8 @@ static void read_memory(const struct cgroup_level *level, struct cgroup_state *s
 	}
 
 	if (!state->knows_memory)
-		state->oom_kills = text_find_number(
-			read_setting(level, level->is_v2 ? "memory.events" : "memory.oom_control",
-				     text),
-			"oom_kill", 10, 0);
+		state->oom_kills = text_find_number(read_setting(level, CGROUP_EVENTS, text),
+						    "oom_kill", 10, 0);
 	if (!state->knows_memory || limits_memory_room(&own) < limits_memory_room(&state->limits)) {
 		state->limits.memory_limit = own.memory_limit;
 		state->limits.memory_used = own.memory_used;
@@ -252,23 +265,23 @@ static void read_memory(const struct cgroup_level *level, struct cgroup_state *s
 	state->knows_memory = true;
 }
 
-static void read_pids(const struct cgroup_level *level, struct cgroup_state *state,
-		      struct buffer *text)
+static void read_pids(struct cgroup_level *level, struct cgroup_state *state, struct buffer *text)
 {
 	/* "max" means no limit. */
-	uint64_t limit = strtoull(read_setting(level, "pids.max", text), NULL, 10);
-	uint64_t count = limit ? strtoull(read_setting(level, "pids.current", text), NULL, 10) : 0;
+	uint64_t limit = strtoull(read_setting(level, CGROUP_LIMIT, text), NULL, 10);
+	uint64_t count = limit ? strtoull(read_setting(level, CGROUP_USAGE, text), NULL, 10) : 0;
 
 	if (limit)
 		state->thread_room = MIN(state->thread_room, limit - MIN(count, limit));
 }
 
-static bool is_frozen(const struct cgroup_level *level, struct buffer *text)
+static bool is_frozen(struct cgroup_level *level, struct buffer *text)
 {
-	if (level->is_v2)
-		return text_find_number(read_setting(level, "cgroup.events", text), "frozen", 10,
-					0);
-	return text_starts_with(read_setting(level, "freezer.state", text), "FR"); /* or FREEZING */
+	const char *events = read_setting(level, CGROUP_EVENTS, text);
+
+	/* Version 1 says FROZEN or FREEZING. */
+	return level->is_v2 ? text_find_number(events, "frozen", 10, 0) :
+			      text_starts_with(events, "FR");
 }
 
 struct cgroup_state cgroup_read(const struct cgroup *cgroup)
@@ -349,8 +362,12 @@ int cgroup_open_for_perf(const struct target *target)
 	free(place.path);
 	if (!cgroup.levels.count)
 		return -1;
-	for (const char *line = read_setting(cgroup.levels.items, "cgroup.procs", &text); *line;
-	     line = text_next_line(line))
+	SCOPED(fd_close)
+	int members = fd_open_regular(
+		openat(cgroup.levels.items->fd, "cgroup.procs", O_PATH | O_NOFOLLOW | O_CLOEXEC));
+
+	fd_read_all(members, 64 * KIB, &text);
+	for (const char *line = text.data; *line; line = text_next_line(line))
 		if (strtol(line, NULL, 10) == target->pid)
 			return openat(cgroup.levels.items->fd, ".",
 				      O_RDONLY | O_DIRECTORY | O_CLOEXEC);

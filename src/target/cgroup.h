@@ -1,6 +1,7 @@
 /* cgroup.h: the limits that a target lives under, from cgroups v1 or v2. */
 #pragma once
 
+#include "base/fd.h"
 #include "base/mem.h"
 #include "base/resources.h"
 #include "target/target.h"
@@ -23,10 +24,21 @@ enum cgroup_controller {
 	CGROUP_CONTROLLERS
 };
 
+/** What a controller's files tell. None has them all. */
+enum cgroup_file {
+	CGROUP_LIMIT,
+	CGROUP_PERIOD,
+	CGROUP_USAGE,
+	CGROUP_STAT,
+	CGROUP_EVENTS,
+	CGROUP_FILES
+};
+
 struct cgroup_level {
 	int fd;
 	enum cgroup_controller controller;
 	bool is_v2;
+	struct kept_file files[CGROUP_FILES];
 };
 
 /** Open folders, so that they can still be read when the target has gone. */

@@ -141,6 +141,15 @@ char target_state(const struct target *target)
 	return state;
 }
 
+/* The folder has two links, and one for each thread. The state takes a pass over them all. */
+bool target_is_alive(const struct target *target)
+{
+	struct stat threads;
+
+	return (!fstatat(target->proc_fd, "task", &threads, 0) && threads.st_nlink > 3) ||
+	       target_state(target) != 'X';
+}
+
 uint64_t target_page_faults(const struct target *target)
 {
 	SCOPED(buffer_deinit) struct buffer stat = { 0 };

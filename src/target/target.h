@@ -43,10 +43,7 @@ static inline void target_drop(struct target **target)
 /** The letter that ps shows; 'X' once the process has ended. */
 char target_state(const struct target *target);
 
-static inline bool target_is_alive(const struct target *target)
-{
-	return target_state(target) != 'X';
-}
+bool target_is_alive(const struct target *target);
 
 /** Whether it is so young that its runtime may not be up, as after "app & sideflame ... $!". */
 bool target_is_starting(const struct target *target);

@@ -12,7 +12,7 @@ struct hotspot_metrics {
 	struct metric_reader base;
 	int fd; /* of hsperfdata; -1 if the JVM shares no file, and ->jvm has the counters */
 	struct buffer counters;
-	bool has_jvm;
+	bool has_jvm, is_thorough;
 	struct jvm jvm;
 	struct java_allocated threads;
 
@@ -121,12 +121,16 @@ static double growth_of_eden(struct hotspot_metrics *m, const double *totals)
 	return fmax(m->eden - before + (count ? fmax(count * emptied, before) : 0), 0);
 }
 
-/* The threads' own counts are exact, but go with a thread that ends. */
+/*
+ * The threads' own counts are exact, but take a read of each, and go with a thread that ends. The
+ * estimate needs a count of collections.
+ */
 static void read_allocated(struct hotspot_metrics *m, double *totals)
 {
 	double ended = counter(m, "java.threads.started") - counter(m, "java.threads.live");
 	double estimate = growth_of_eden(m, totals);
-	double growth = m->has_jvm ? java_allocated_growth(&m->threads, &m->jvm) : NAN;
+	bool asks_threads = m->has_jvm && (m->is_thorough || isnan(totals[METRIC_GC_YOUNG]));
+	double growth = asks_threads ? java_allocated_growth(&m->threads, &m->jvm) : NAN;
 
 	if (isnan(growth) || ended > m->ended_threads)
 		growth = fmax(growth, estimate);
@@ -200,6 +204,7 @@ struct metric_reader *hotspot_metrics_open(const struct metric_input *input)
 	if (input->image && (input->is_thorough || m->fd < 0))
 		state = jvm_open_image(&m->jvm, input->image, &problem);
 	m->has_jvm = state == JVM_READY;
+	m->is_thorough = input->is_thorough;
 	if (state == JVM_STARTING || (!m->has_jvm && m->fd < 0)) {
 		close_reader(&m->base);
 		return NULL;

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "source/metrics/queue_time.h"
 #include "source/metrics/runtime_totals.h"
 #include "target/descriptors.h"
 #include "target/threads.h"
@@ -12,6 +13,7 @@
 
 #define STAT_MAJOR_FAULTS 12
 #define MAX_PROCESSORS 8192
+#define MAX_OPEN_THREADS 128 /* each takes a descriptor, and a page of the kernel's */
 
 /* While the number of descriptors hardly changes, sockets are counted seldom, once they have a
  * trend. */
@@ -20,11 +22,6 @@
 #define RECOUNT_NS (30 * NS_PER_S)
 
 enum slow_part { PART_DESCRIPTORS, PART_WAITS, PART_RUNTIME, SLOW_PARTS };
-
-struct thread_waits {
-	struct idmap tids;
-	VEC(uint64_t) queued_ns;
-};
 
 /*
  * Each part fills in totals, as runtime/metric_reader.h describes them. That of METRIC_THROTTLED is
@@ -41,8 +38,8 @@ struct metric_source {
 	DIR *descriptors; /* NULL if we may not list them */
 	uint64_t descriptor_reads;
 	double listed_descriptors; /* when sockets were last counted */
-	struct thread_waits waits, new_waits;
-	double queued_ns;
+	struct kept_file status, stat, limits;
+	struct queue_time waits;
 	struct runtime_totals runtime;
 	double collections, middle_size, heap_after_gc; /* as of the heap's last reading */
 
@@ -60,6 +57,7 @@ struct metric_source *metric_source_open(const struct target *target, enum metri
 
 	source->target = target;
 	source->effort = effort;
+	source->waits.max_open = effort == METRICS_SPARING ? 0 : MAX_OPEN_THREADS;
 	source->descriptors = descriptors_open(target);
 	cgroup_init(&source->cgroup, target);
 	runtime_totals_init(&source->runtime, target, effort == METRICS_THOROUGH);
@@ -67,18 +65,15 @@ struct metric_source *metric_source_open(const struct target *target, enum metri
 	return source;
 }
 
-static void waits_deinit(struct thread_waits *waits)
-{
-	idmap_deinit(&waits->tids);
-	free(waits->queued_ns.items);
-}
-
 void metric_source_close(struct metric_source *source)
 {
 	if (!source)
 		return;
 	cgroup_deinit(&source->cgroup);
-	waits_deinit(&source->waits);
+	kept_file_close(&source->status);
+	kept_file_close(&source->stat);
+	kept_file_close(&source->limits);
+	queue_time_deinit(&source->waits);
 	runtime_totals_deinit(&source->runtime);
 	fd_close_folder(&source->descriptors);
 	buffer_deinit(&source->text);
@@ -99,15 +94,15 @@ static void read_process(struct metric_source *s, double *totals)
 
 	if (!sched_getaffinity(s->target->pid, sizeof(processors), processors))
 		totals[METRIC_PROCESSORS] = CPU_COUNT_S(sizeof(processors), processors);
-	fd_read_file(folder, "status", &s->text);
+	kept_file_read(&s->status, folder, "status", &s->text);
 	totals[METRIC_RSS] = number_after(s->text.data, "VmRSS:") * KIB;
 	totals[METRIC_RSS_ANON] = number_after(s->text.data, "RssAnon:") * KIB;
 	totals[METRIC_SWAP] = number_after(s->text.data, "VmSwap:") * KIB;
 	totals[METRIC_THREADS] = number_after(s->text.data, "Threads:");
-	if (fd_read_file(folder, "stat", &s->text) && s->text.size)
+	if (kept_file_read(&s->stat, folder, "stat", &s->text) && s->text.size)
 		totals[METRIC_MAJOR_FAULTS] =
 			strtod(stat_field(s->text.data, STAT_MAJOR_FAULTS), NULL);
-	fd_read_file(folder, "limits", &s->text);
+	kept_file_read(&s->limits, folder, "limits", &s->text);
 	double limit = number_after(s->text.data, "Max open files");
 
 	totals[METRIC_DESCRIPTOR_LIMIT] = limit > 0 ? limit : NAN;
@@ -134,28 +129,12 @@ static void read_descriptors(struct metric_source *s, double *totals)
 	totals[METRIC_SOCKETS] = counts.knows_sockets ? (double)counts.sockets : NAN;
 }
 
-static void add_wait(void *context, const struct target *target, pid_t tid)
-{
-	struct metric_source *s = context;
-	struct thread_clock clock;
-
-	if (!thread_read_clock(target, tid, &s->text, &clock))
-		return;
-	const uint64_t *before = IDMAP_LOOKUP(&s->waits.tids, &s->waits.queued_ns, (uint64_t)tid);
-
-	s->queued_ns +=
-		(double)(clock.queued_ns - (before && *before <= clock.queued_ns ? *before : 0));
-	*IDMAP_ITEM(&s->new_waits.tids, &s->new_waits.queued_ns, (uint64_t)tid) = clock.queued_ns;
-}
-
-/* The kernel keeps no sum, so what a thread waited just before it ended is missed. */
 static void read_waits(struct metric_source *s, double *totals)
 {
-	threads_each(s->target, add_wait, s);
-	waits_deinit(&s->waits);
-	s->waits = s->new_waits;
-	s->new_waits = (struct thread_waits){ 0 };
-	totals[METRIC_CPU_WAIT] = s->queued_ns ?: NAN;
+	uint64_t queued_ns =
+		queue_time_read(&s->waits, s->target, (size_t)fmax(totals[METRIC_THREADS], 0));
+
+	totals[METRIC_CPU_WAIT] = queued_ns ? (double)queued_ns : NAN;
 }
 
 static void walk_runtime(struct metric_source *s, double *totals)

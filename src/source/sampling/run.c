@@ -242,7 +242,6 @@ void sampling_run_init(struct sampling_run *run, const struct request *request,
 	run->subject = request->subject;
 	run->recording = request->recording;
 	run->target = subject_target(request->subject);
-	/* Reading a process's state takes the kernel a pass over its threads. */
 	run->feed =
 		(struct feed){ &ops, request, .target = run->target, .life_check_ns = CHECK_NS };
 	sampler_init(&run->sampler, run->recording, home);
