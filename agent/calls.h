@@ -29,6 +29,7 @@
 	X(fcntl, false, -1, F_DUPFD_CLOEXEC, 3) \
 	X(pread64, true, -1) \
 	X(getdents64, true, -1) \
+	X(lseek, false, -1, 0, SEEK_SET) \
 	X(mmap, true, 0, 0, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, -1) \
 	X(munmap, true, 0) \
 	X(madvise, false, 0, 0, MADV_DONTFORK) \

@@ -8,15 +8,15 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #define MAX_THREADS 16384UL
 #define TABLE_SIZE (MAX_THREADS * sizeof(struct timed_thread))
 #define THREADS_FOLDER "/proc/self/task"
 
-/* Threads that have stayed the same for this long are mostly just counted, which is far cheaper. */
+#define DOT_ENTRIES 2
 #define STEADY_NS (2 * NS_PER_S)
-#define STEADY_LISTING_NS (250 * NS_PER_MS)
+
+static uint64_t entries[1024];
 
 long timers_init(struct timers *timers, uint64_t interval_ns)
 {
@@ -152,29 +152,47 @@ static void meet(struct timers *timers, int tid)
 		timers->untimed++;
 }
 
-static void list_threads(struct timers *timers)
+static int id_of(const struct dirent64 *entry)
 {
-	long folder = KERNEL(openat, AT_FDCWD, THREADS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-	     size;
-	int self = (int)KERNEL(gettid);
-	static uint64_t entries[1024];
+	int tid = 0;
 
-	if (folder < 0) {
-		timers->refusal = folder;
-		return;
-	}
-	while ((size = KERNEL(getdents64, folder, entries, sizeof(entries))) > 0)
+	for (const char *c = entry->d_name; *c >= '0' && *c <= '9'; c++)
+		tid = 10 * tid + (*c - '0');
+	return tid;
+}
+
+/* New threads are listed last. So if the list still ends in the same way, it is the same. */
+static bool are_unchanged(const struct timers *timers, long folder)
+{
+	const struct dirent64 *entry = (void *)entries;
+	long last = DOT_ENTRIES + (long)timers->listed_count - 1;
+
+	if (!timers->listed_count || timers->listed_count != timers->count + 1 || timers->untimed ||
+	    KERNEL(lseek, folder, last, SEEK_SET) != last)
+		return false;
+	long size = KERNEL(getdents64, folder, entries, sizeof(entries));
+
+	if (size > 0 && size == entry->d_reclen && id_of(entry) == timers->last_tid)
+		return true;
+	KERNEL(lseek, folder, 0, SEEK_SET);
+	return false;
+}
+
+static void list_threads(struct timers *timers, long folder)
+{
+	int self = (int)KERNEL(gettid);
+
+	timers->untimed = timers->listed_count = 0;
+	for (long size; (size = KERNEL(getdents64, folder, entries, sizeof(entries))) > 0;)
 		for (long at = 0; at < size;) {
 			const struct dirent64 *entry = (void *)((char *)entries + at);
-			int tid = 0;
+			int tid = timers->last_tid = id_of(entry);
 
-			for (const char *c = entry->d_name; *c >= '0' && *c <= '9'; c++)
-				tid = 10 * tid + (*c - '0');
+			timers->listed_count += tid != 0;
 			if (tid && tid != self)
 				meet(timers, tid);
 			at += entry->d_reclen;
 		}
-	KERNEL(close, folder);
 }
 
 static void forget(const struct timed_thread *thread)
@@ -185,17 +203,6 @@ static void forget(const struct timed_thread *thread)
 		capture_commit(record, AGENT_ENDED, thread->tid, thread->untold_ns);
 	if (thread->timer >= 0)
 		KERNEL(timer_delete, thread->timer);
-}
-
-/* The folder has two links, and one for each thread. Our own thread is not in the table. */
-static bool seem_unchanged(const struct timers *timers, uint64_t now_ns)
-{
-	struct stat status = { 0 };
-
-	return now_ns - timers->changed_ns >= STEADY_NS &&
-	       now_ns - timers->listed_ns < STEADY_LISTING_NS &&
-	       !KERNEL(newfstatat, AT_FDCWD, THREADS_FOLDER, &status) &&
-	       status.st_nlink == timers->count + 3;
 }
 
 bool timers_are_settled(const struct timers *timers, uint64_t now_ns)
@@ -214,10 +221,16 @@ void timers_scan(struct timers *timers, uint64_t now_ns)
 		if (timers->threads[i].is_spared)
 			count_spared(timers, &timers->threads[i]);
 	}
-	if (seem_unchanged(timers, now_ns))
+	long folder = KERNEL(openat, AT_FDCWD, THREADS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool is_same = folder >= 0 && are_unchanged(timers, folder);
+
+	if (folder < 0)
+		timers->refusal = folder;
+	else if (!is_same)
+		list_threads(timers, folder);
+	KERNEL(close, folder);
+	if (is_same)
 		return;
-	timers->untimed = 0;
-	list_threads(timers);
 	for (size_t i = 0; i < timers->count; i++) {
 		struct timed_thread thread = timers->threads[i];
 
@@ -230,9 +243,8 @@ void timers_scan(struct timers *timers, uint64_t now_ns)
 		timers->threads[kept++] = thread;
 	}
 	if (timers->count != known || kept != known) {
-		timers->has_changed = timers->listed_ns;
+		timers->has_changed = timers->changed_ns;
 		timers->changed_ns = now_ns;
 	}
-	timers->listed_ns = now_ns;
 	timers->count = kept;
 }

@@ -26,7 +26,9 @@ struct timers {
 	struct timed_thread *threads;
 	size_t count, capacity, cursor;
 	size_t untimed; /* at the last scan */
-	uint64_t listed_ns, changed_ns; /* when threads were last listed, and found to differ */
+	size_t listed_count; /* in the last listing, with the agent's own thread */
+	int last_tid; /* of that listing */
+	uint64_t changed_ns; /* when threads were last found to differ */
 	bool has_changed; /* since the first scan */
 	long refusal; /* the last negated errno of timer_create() */
 	int pace; /* the process-wide timer, or -1 */
