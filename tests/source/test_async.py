@@ -13,7 +13,7 @@ import services
 import store
 from guests import FAST, only_x86
 from harness import run, start
-from live import info, shares, spawn, stacks, wait_for_samples
+from live import info, shares, spawn, stacks, wait_for_cpu, wait_for_samples, wait_until
 
 pytestmark = only_x86
 
@@ -95,6 +95,21 @@ def test_each_way_of_awaiting_gets_its_own_callers_and_no_others(readable, flags
             total += count
     assert all(whole[way] for way in CALLERS), whole
     assert whole.total() > 0.9 * total
+
+
+def test_a_process_that_begins_to_use_tasks_while_it_is_sampled(newest_runtime, trace, tmp_path):
+    with awaits_app(newest_runtime, "late", env={"BEGIN": str(tmp_path / "begin")}) as app:
+        wait_for_cpu(app.pid, 2)  # A younger one is always taken to use them.
+        with spawn("profile", app.pid, "-d", 0, "-o", trace, "--async", *FAST) as recorder:
+            wait_for_samples(trace, 50)
+            (tmp_path / "begin").touch()
+            wait_until(lambda: weight_under(stacks(trace), "Program.Forever") > 100, "awaiters")
+            recorder.send_signal(signal.SIGINT)
+            recorder.finish()
+    assert any(
+        "Program.Forever(Func<Task>)" in stack and "Shapes.BurnTask()" in stack
+        for stack in stacks(trace)
+    )
 
 
 def test_no_async_leaves_stacks_on_their_threads(newest_runtime, trace):

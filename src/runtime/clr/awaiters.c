@@ -53,6 +53,8 @@ struct awaiters {
 	struct idmap seen_types, box_types;
 	id_list box_sizes;
 	bool has_new_box;
+	bool may_use_tasks; /* until then nothing is copied, which more than halves a sample's cost
+			     */
 	uint64_t search_due_ns;
 
 	struct process_access objects, copies; /* the first notes what the second lacks */
@@ -82,7 +84,7 @@ static void add_box_rules(struct awaiters *a, const struct coreclr_type *box,
 	uint32_t in_machine = MAX(type->state, type->consumer);
 
 	*IDMAP_ITEM(&a->box_types, &a->box_sizes, box->address) = box->table.base_size;
-	a->has_new_box = true;
+	a->has_new_box = a->may_use_tasks = true;
 	if (!type->machine) {
 		add_rule(a, box->address, link_at(type->consumer ?: type->next),
 			 MAX(in_box, in_machine), true);
@@ -153,6 +155,8 @@ static void plan_copies(struct runtime_walker *self, struct heap_plan *plan)
 {
 	struct awaiters *a = (struct awaiters *)self;
 
+	if (!a->may_use_tasks)
+		return;
 	if (a->has_new_box && wait_now_ns() >= a->search_due_ns)
 		search_types(a);
 	for (; a->planned < a->rules.count; a->planned++)
@@ -371,6 +375,8 @@ static void finish(struct runtime_walker *self, struct walk *walk, const uint64_
 {
 	struct awaiters *a = (struct awaiters *)self;
 
+	for (size_t i = 0; !a->may_use_tasks && i < count; i++)
+		a->may_use_tasks = class_of(a, walk, i) != CLASS_PLAIN;
 	if (!walk->capture->objects)
 		return;
 	a->copies = heap_copies_access(walk->capture);
@@ -439,6 +445,7 @@ struct error *clr_awaiters_create(const struct async_input *input,
 	a->async = (struct clr_async){ clr, &a->objects, object.module };
 	a->frames = (struct async_frames){ clr, input->target, &input->code->lines.pdbs,
 					   input->table, .running = &input->code->methods };
+	a->may_use_tasks = target_is_starting(input->target);
 	search_types(a);
 	*walker_out = &a->base;
 	return NULL;

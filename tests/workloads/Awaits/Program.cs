@@ -4,6 +4,7 @@ using System.Collections.Generic;
 using System.Diagnostics;
 using System.Net;
 using System.Net.Sockets;
+using System.IO;
 using System.Runtime.CompilerServices;
 using System.Threading;
 using System.Threading.Tasks;
@@ -12,9 +13,15 @@ static class Program
 {
     static void Main(string[] args)
     {
+        if (args[0] == "late")
+        {
+            Console.WriteLine("ready");
+            while (!File.Exists(Environment.GetEnvironmentVariable("BEGIN")))
+                continue;
+        }
         Func<Task>[] loops = args[0] switch
         {
-            "shapes" => Shapes.Loops,
+            "shapes" or "late" => Shapes.Loops,
             "split" => Split.Loops,
             "churn" => Split.WithChurn(),
             _ => Sources.Loops(),
