@@ -73,22 +73,21 @@ static struct error *save_recording(struct saving *s)
 	return output_publish(s->output);
 }
 
-/* Its output goes to @file. The agent serves one recording at a time. */
-static struct error *run_verb(const struct saving *s, int file, const char *verb, const char *flag)
+/* @words are the verb, up to three more, and NULL. Its output goes to @file. The agent serves one
+ * recording at a time. */
+static struct error *run_verb(const struct saving *s, int file, const char *const *words)
 {
 	const struct history *history = s->assignment->history;
 	const struct watch_options *options = s->assignment->options;
 	SCOPED(mem_drop) char *pid = mem_printf("%d", history->pid);
-	const char *argv[8] = { verb, "-p", pid, flag }, **next = argv + 4;
+	const char *argv[8] = { *words, "-p", pid }, **next = argv + 3;
 
 	if (file < 0 || dup2(file, STDOUT_FILENO) < 0)
 		return error_os(errno, "cannot make a temporary file");
 	if (options->forbids_agent || (history->engine && history->engine->loads_agent))
 		*next++ = "--no-agent";
-	if (s->assignment->job == JOB_HEAP) {
-		*next++ = "-o";
-		*next = "-";
-	}
+	while (*++words)
+		*next++ = *words;
 	return options->run_verb((char **)argv);
 }
 
@@ -97,7 +96,8 @@ static struct error *save_stacks(struct saving *s)
 	SCOPED(fd_close) int file = fd_scratch();
 	SCOPED(buffer_deinit) struct buffer text = { 0 };
 
-	TRY(run_verb(s, file, "stacks", "--all")); /* nobody can ask again */
+	/* With the idle threads, since nobody can ask again. */
+	TRY(run_verb(s, file, (const char *[]){ "stacks", "--all", NULL }));
 	if (lseek(file, 0, SEEK_SET) || !fd_read_all(file, s->folder.max_size, &text))
 		return error_os(errno, "cannot read a temporary file");
 	s->extension = RETENTION_STACKS;
@@ -112,7 +112,7 @@ static struct error *save_heap(struct saving *s)
 	s->extension = RETENTION_HEAP;
 	choose_path(s);
 	TRY(output_open_unfollowed(s->path, &s->output));
-	TRY(run_verb(s, s->output->fd, "heap", "--no-report"));
+	TRY(run_verb(s, s->output->fd, (const char *[]){ "heap", "--no-report", "-o", "-", NULL }));
 	s->size = fstat(s->output->fd, &status) ? 0 : (uint64_t)status.st_size;
 	TRY(check_size(s));
 	return output_publish(s->output);

@@ -16,6 +16,7 @@ struct code_feed {
 	uint64_t released_ns; /* when the stream's buffer was last given back */
 	char *problem; /* why names are missing, or NULL */
 
+	const char *variant; /* of the runtime, as in struct runtime */
 	bool is_momentary; /* set it to end after the rundown: each session takes 100 ms to stop */
 
 	struct endpoint endpoint;

@@ -194,6 +194,7 @@ void sampled_process_add_runtime(struct sampled_process *process, const struct r
 						 process->library->recording->symbols,
 						 process->library->recording->timeout_ns);
 		process->feed->client.has_patient_guard = process->library->recording->segments;
+		process->feed->variant = runtime->variant;
 		process->feed->is_momentary = process->library->is_momentary;
 		VEC_PUSH(&process->library->feeds, process->feed);
 	}

@@ -131,10 +131,9 @@ static void tell_runtime(struct sampler *s)
 	VEC_EACH (feed, &s->library.feeds) {
 		if (s->knows_runtime || !*(*feed)->client.greeting.version)
 			continue;
-		struct runtime runtime = runtime_identify((*feed)->endpoint.target, false);
 		SCOPED(mem_drop)
 		char *name = mem_printf(".NET %s%s", (*feed)->client.greeting.version,
-					runtime.variant ?: "");
+					(*feed)->variant ?: "");
 
 		sample_file_property(&s->file, OWN_KEY_RUNTIME, name);
 		s->knows_runtime = true;
