@@ -36,6 +36,15 @@ def assert_profiles(command, runtime, folder):
     assert any("Seventy" in name for name in shares(folder / "lab.nettrace"))
 
 
+def assert_solves_the_leak(command, runtime, folder):
+    """The incident of `make demo ARGS=leak`."""
+    with start(runtime, runtime.app("Shop", "-debug:portable"), "leak") as shop:
+        verdict = output(*command, "report", str(shop.pid), cwd=folder)
+        assert "Growing heap" in verdict and f"sideflame heap {shop.pid}" in verdict
+        suspects = output(*command, "heap", str(shop.pid), cwd=folder)
+    assert "held by static Shop.Receipts.Recent" in suspects
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     stage = tmp_path_factory.mktemp("a stage")
@@ -132,7 +141,7 @@ def test_the_tarball(newest_runtime, tmp_path):
     make("dist", f"DIST={tmp_path}", f"CPUS={CPU}")
     top = unpack(next(tmp_path.glob(f"*-linux-{CPU}.tar.gz")), tmp_path)
     assert "NEEDED" not in output("readelf", "-d", top / "bin/sideflame")
-    assert_profiles([top / "bin/sideflame"], newest_runtime, tmp_path)
+    assert_solves_the_leak([top / "bin/sideflame"], newest_runtime, tmp_path)
     assert_has_notices(top, CPU)
     assert (top / "share/man/man1/sideflame-profile.1").exists()
     if (BUILD / "agent/mono/libmono-profiler-sideflame.so").stat().st_size:
@@ -177,7 +186,7 @@ def test_the_deb(newest_runtime, mono_app, perf_events, tmp_path):
     assert "libc6 (>= " in depends and "libdw1" in depends
 
     installed = privately(INSTALL + 'exec /usr/bin/sideflame "$@"')
-    assert_profiles(installed, newest_runtime, tmp_path)
+    assert_solves_the_leak(installed, newest_runtime, tmp_path)
 
     mono = privately(INSTALL + 'exec mono --profile=sideflame "$@"')
     program = shutil.copy(mono_app / "Tally.exe", tmp_path)
@@ -194,7 +203,7 @@ def test_a_build_from_a_clone(newest_runtime, tmp_path):
     require("git")
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    output("git", "clone", ROOT, tmp_path / "clone")
+    output("git", "clone", ROOT.as_uri(), tmp_path / "clone")
     make("install", f"PREFIX={tmp_path}/local", "CPUS=", folder=tmp_path / "clone")
     shutil.rmtree(tmp_path / "clone")
-    assert_profiles([tmp_path / "local/bin/sideflame"], newest_runtime, tmp_path)
+    assert_solves_the_leak([tmp_path / "local/bin/sideflame"], newest_runtime, tmp_path)
