@@ -17,7 +17,7 @@ import pytest
 import jvm
 from harness import run, start
 from live import info, shares, tell, wait_until
-from lttng import WORK, read_events, variables, with_ust0
+from lttng import WORK, need_tracepoints, read_events, variables, with_ust0
 from published import aot, running
 
 ARGUMENT, PROPERTY, VARIABLE = "hunter2argument", "hunter2property", "hunter2variable"
@@ -199,6 +199,7 @@ def test_mono_under_lttng(room, mono_app):
 
 
 def test_coreclr_under_lttng(room, runtime, ust0):
+    need_tracepoints(runtime)
     command = "env", *variables({**with_ust0(ust0), **ENV}), runtime.dotnet, runtime.app("Lab")
     recorder = room.recorder(
         "--engine", "lttng", "-o", "trace", "--", *command, "dynamic", ARGUMENT

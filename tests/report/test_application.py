@@ -107,7 +107,8 @@ def record(runtime, mode, folder, count, *options, app="Blame"):
 def test_the_method_and_its_call_come_first(runtime, perf_events, tmp_path):
     trace, said = record(runtime, "regex", tmp_path, 300, *PERF, "-i", "2ms")
     first = run("report", trace).stdout.splitlines()[1]
-    assert re.search(r"%  Blame\.BuildRegex\(\) .* in new Regex\(\.\.\.\)$", first)
+    # .NET 5 and 6 inline the constructor.
+    assert re.search(r"%  Blame\.BuildRegex\(\) .* in (new Regex|Regex\.Init)\(\.\.\.\)$", first)
     assert "libcoreclr" not in said
     assert "[runtime stub]" not in {frame for stack in stacks(trace) for frame in stack[1:]}
 
@@ -165,6 +166,11 @@ def test_a_jar_names_its_main_class(default_jdk, perf_events, tmp_path):
     assert row["line"] == 2
 
 
+def need_stripped(runtime):
+    if runtime.major < 5:
+        pytest.skip("the libraries of .NET Core 3.1 name their functions, so nothing is folded")
+
+
 @pytest.mark.parametrize(
     ("mode", "method", "frames"),
     [
@@ -173,6 +179,7 @@ def test_a_jar_names_its_main_class(default_jdk, perf_events, tmp_path):
     ],
 )
 def test_the_runtimes_frames_say_what_they_do(runtime, perf_events, tmp_path, mode, method, frames):
+    need_stripped(runtime)
     trace, _ = record(runtime, mode, tmp_path, 600, *PERF, "-i", "1ms")
     found = {stack: n for stack, n in stacks(trace).items() if method in stack}
     assert frames <= {frame for stack in found for frame in stack}
@@ -181,6 +188,7 @@ def test_the_runtimes_frames_say_what_they_do(runtime, perf_events, tmp_path, mo
 
 
 def test_a_start_up_has_no_bare_addresses_but_pprof_and_raw_do(runtime, perf_events, go, tmp_path):
+    need_stripped(runtime)
     trace, pprof = tmp_path / "a.nettrace", tmp_path / "a.pb.gz"
     command = runtime.dotnet, runtime.app("Lab"), "brief", 0
     run("profile", *PERF, "-i", "500us", "-o", trace, "-o", pprof, "--", *command)

@@ -1,10 +1,14 @@
 """In a trace that the runtime wrote by itself, which has no CPU times, idle threads get none."""
 
+import pytest
+
 from harness import start
 from live import top, wait_for_cpu
 
 
 def test_idle_threads_get_no_cpu_time(runtime, tmp_path):
+    if runtime.major == 5:
+        pytest.skip(".NET 5 takes no samples in a session that its environment starts")
     trace = tmp_path / "a.nettrace"
     env = {
         "COMPlus_EnableEventPipe": "1",

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 from collections import Counter
 
 import pytest
@@ -15,6 +14,8 @@ from lttng import (
     WORK,
     assert_tidy,
     assert_work,
+    has_tracepoints,
+    need_tracepoints,
     read_events,
     require,
     start_mono,
@@ -104,16 +105,6 @@ def test_attach_to_mono_and_not_its_neighbour(room, mono_app):
     stop(recorder)
     ticks = [f for name, f in read_events(room.folder / "again") if name == "GCAllocationTick_V3"]
     assert sum(int(f["AllocationAmount"]) for f in ticks) == pytest.approx(20e6, rel=0.02)
-
-
-def has_tracepoints(runtime):
-    command = ["readelf", "--wide", "--sections", runtime.framework() / "libcoreclr.so"]
-    return b"tracepoints_ptrs" in subprocess.check_output(command)
-
-
-def need_tracepoints(runtime):
-    if not has_tracepoints(runtime):
-        pytest.skip(f"this build of .NET {runtime.version} never registers its tracepoints")
 
 
 def test_launch_coreclr(room, runtime, ust0):

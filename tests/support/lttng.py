@@ -213,6 +213,16 @@ def ust0():
         pytest.skip(str(error))
 
 
+def has_tracepoints(runtime):
+    command = ["readelf", "--wide", "--sections", runtime.framework() / "libcoreclr.so"]
+    return b"tracepoints_ptrs" in subprocess.check_output(command)
+
+
+def need_tracepoints(runtime):
+    if not has_tracepoints(runtime):
+        pytest.skip(f"this build of .NET {runtime.version} never registers its tracepoints")
+
+
 def with_ust0(folder):
     # conda-forge's .NET 8 and later does not name the library that it needs.
     return {"LD_LIBRARY_PATH": str(folder), "LD_PRELOAD": f"{folder}/liblttng-ust.so.0"}
