@@ -49,7 +49,7 @@ bool frame_rule_guess(struct walk *walk);
 
 /** The @rule that call frame information gives for @address, with what that leaves out. */
 struct frame_rule frame_rule_amend(struct frame_rule rule, const struct elf_file *file,
-				   uint64_t address);
+				   uint64_t address, bool is_interrupted);
 
 /** If the frame is a return from a signal handler that cfi_step() cannot leave, leave it. */
 bool frame_rule_leave_handler(const struct frame_rule *rule, struct walk *walk);

@@ -39,8 +39,9 @@ static uint32_t bare_frame(const struct module *module, uint64_t offset, struct 
 							       .offset = offset });
 }
 
-static struct site examine(struct module *module, uint64_t offset, struct frame_table *table)
+static struct site examine(struct module *module, uint64_t offset, const struct walk *walk)
 {
+	struct frame_table *table = walk->table;
 	struct site site = { 0 };
 	struct frame_text frame;
 
@@ -52,7 +53,7 @@ static struct site examine(struct module *module, uint64_t offset, struct frame_
 		module->cfi = cfi_open(binary_elf(module->binary));
 	module->has_tried_cfi = true;
 	site.rule = frame_rule_amend(cfi_rule(module->cfi, site.address),
-				     binary_file(module->binary), site.address);
+				     binary_file(module->binary), site.address, walk->is_interrupted);
 	if (site.rule.kind == RULE_NONE)
 		site.rule = binary_is_bare_start(module->binary, site.address) ?
 				    (struct frame_rule){ RULE_ROOT } :
@@ -70,7 +71,7 @@ const struct site *module_push_frame(struct module *module, uint64_t offset, str
 	uint32_t index = idmap_intern(&module->offsets, offset);
 
 	if (index == module->sites.count) {
-		struct site site = examine(module, offset, walk->table);
+		struct site site = examine(module, offset, walk);
 
 		VEC_PUSH(&module->sites, site);
 	}

@@ -85,6 +85,33 @@ def test_nativeaot(request, runtime, graph, tmp_path):
         assert_calls_are_real(request, graph, app, "perf", tmp_path)
 
 
+# So short that many samples fall in an epilogue: one with a frame pointer, one with saved
+# registers, and one that ends in a tail call.
+BRIEF = """using System.Runtime.CompilerServices;
+static unsafe class Graph {
+    const MethodImplOptions Kept = MethodImplOptions.NoInlining;
+    [MethodImpl(Kept)] static long D(long x) => x * x * 3 ^ 7654321;
+    [MethodImpl(Kept)] static long Tail(long x) => D(D(x) + x);
+    [MethodImpl(Kept)] static long C(long x) => Tail(x) + D(x) + x;
+    [MethodImpl(Kept)] static long B(long x) {
+        long* a = stackalloc long[(int)(x & 1) + 1];
+        return C(*a = x) + *a;
+    }
+    [MethodImpl(Kept)] static long A(long x) => B(x) + x;
+    static void Main() { System.Console.WriteLine("ready"); for (long x = 1;;) x = A(x); }
+}"""
+
+
+def test_nativeaot_in_epilogues(newest_runtime, perf_events, tmp_path):
+    (source := tmp_path / "Graph.cs").write_text(BRIEF)
+    program = publish(source, newest_runtime.version, PublishAot=True, AllowUnsafeBlocks=True)
+    with native(program) as app:
+        sample(app.pid, tmp_path / "a.nettrace", 2000, "--engine", "perf", "-i", "4999hz")
+    found = {" ".join(map(str, own_frames(stack))) for stack in stacks(tmp_path / "a.nettrace")}
+    real = {"main", "main A", "main A B", "main A B C", "main A B C D", "main A B C Tail"}
+    assert real <= found | {"main"} <= real | {"", "main A B C Tail D"}
+
+
 def test_mono(request, mono_app, graph, tmp_path):
     source = write(graph, CSHARP, tmp_path, "Graph.cs")
     subprocess.run(["mcs", "-optimize", "-unsafe", source], check=True)

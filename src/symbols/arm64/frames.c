@@ -139,11 +139,10 @@ static bool is_sigreturn(const uint8_t *code)
  * and of older Clangs also leaves out epilogues; and that of older glibcs, _start.
  */
 struct frame_rule frame_rule_amend(struct frame_rule rule, const struct elf_file *file,
-				   uint64_t address)
+				   uint64_t address, bool is_interrupted)
 {
 	uint8_t window[EPILOGUE_WINDOW];
 	const uint8_t *code = window + EPILOGUE_BEHIND;
-	bool is_interrupted = address % A64_SIZE == 0;
 	size_t size = sizeof(window);
 
 	if (rule.kind == RULE_ROOT || (rule.kind == RULE_NONE && !is_interrupted &&

@@ -1,7 +1,11 @@
 /* A call pushes the return address, and a frame pointer points just below that. */
 #include "symbols/x86_64/cpu.h"
 
+#include "symbols/extents.h"
 #include "symbols/frame_rule.h"
+#include "symbols/x86_64/instruction.h"
+
+#define MAX_EPILOGUE_SIZE 32
 
 /* Where a signal's context holds each register, in words; see ucontext_t. */
 #define CONTEXT_REGISTERS 5
@@ -54,11 +58,42 @@ bool frame_rule_guess(struct walk *walk)
 	return frame_rule_apply(&frame_pointer_rule, walk);
 }
 
-struct frame_rule frame_rule_amend(struct frame_rule rule, const struct elf_file *file,
-				   uint64_t address)
+/* A return or a tail call at @address. .NET marks an indirect tail call with a needless prefix. */
+static bool leaves_function(const struct elf_file *file, uint64_t address,
+			    const struct instruction *in)
 {
-	(void)file;
-	(void)address;
+	uint64_t target = address + in->size + (uint64_t)in->immediate;
+	struct extent function;
+
+	if (in->opcode == 0xe9 || in->opcode == 0xeb)
+		return extent_find(file, address, &function) &&
+		       (target <= function.start || target >= function.end);
+	return in->opcode == 0xc3 || (in->opcode == 0xff && (in->reg & 7) == 4 && in->is_wide);
+}
+
+/* NativeAOT's call frame information leaves out epilogues, which pop registers and then leave. */
+struct frame_rule frame_rule_amend(struct frame_rule rule, const struct elf_file *file,
+				   uint64_t address, bool is_interrupted)
+{
+	const Elf64_Shdr *managed = is_interrupted ? elf_file_section(file, "__managedcode") : NULL;
+
+	if (!managed || address - managed->sh_addr >= managed->sh_size || rule.kind != RULE_OFFSETS)
+		return rule;
+	uint8_t code[MAX_EPILOGUE_SIZE];
+	size_t size = MIN(sizeof(code), managed->sh_addr + managed->sh_size - address);
+	struct frame_rule epilogue = rule;
+
+	if (!elf_file_read_at(file, address, code, size))
+		return rule;
+	epilogue.base = CPU_SP;
+	epilogue.offset = sizeof(uint64_t);
+	for (size_t at = 0; at < size; epilogue.offset += sizeof(uint64_t)) {
+		struct instruction in = instruction_decode(code + at, size - at);
+
+		if ((in.opcode & ~7) != 0x58)
+			return leaves_function(file, address + at, &in) ? epilogue : rule;
+		at += in.size;
+	}
 	return rule;
 }
 
