@@ -55,7 +55,8 @@ def awaits_app(runtime, mode, *flags, env=None):
 
 def record(pid, trace, samples, *options):
     with spawn("profile", pid, "-d", 0, "-o", trace, *options) as recorder:
-        wait_for_samples(trace, samples)
+        for part in samples // 2, samples:  # Looks at awaits are rationed, and so come slowly.
+            wait_for_samples(trace, part)
         recorder.send_signal(signal.SIGINT)
         recorder.finish()
 
@@ -167,7 +168,7 @@ def waited(app):
 
 def assert_eighty_twenty(app, trace, long, short):
     before = waited(app)
-    record(app.pid, trace, 200, "-e", "await")
+    record(app.pid, trace, 400, "-e", "await")
     first, second = (now - then for now, then in zip(waited(app), before, strict=True))
     found = stacks(trace)
     assert percent_of_first(found, long, short) == pytest.approx(100 / (1 + second / first), abs=5)
