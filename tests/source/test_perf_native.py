@@ -123,6 +123,31 @@ def test_a_launched_commands_children_are_followed(shapes, tmp_path):
     assert "exited with status 0" in done.stderr and info(trace)["command"] == "sh"
 
 
+OUTLIVES_MAIN = """#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+void late(void) { for (volatile int i = 0; i < 100000000; i++); }
+static void *load(void *library) {
+    while (!access("/proc/self/root", F_OK)) usleep(1000);
+    ((void (*)(void))dlsym(dlopen(library, RTLD_NOW), "late"))();
+    _exit(0);
+}
+int main(int argc, char **argv) {
+    pthread_create(&(pthread_t){ 0 }, NULL, load, argv[1]);
+    pthread_exit(NULL);
+}"""
+
+
+def test_a_commands_files_are_found_once_its_first_thread_has_gone(tmp_path):
+    """As happens to every process while it exits."""
+    source, program, library = (tmp_path / name for name in ("a.c", "a", "liblate.so"))
+    source.write_text(OUTLIVES_MAIN)
+    subprocess.run(["gcc", "-pthread", source, "-ldl", "-o", program], check=True)
+    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", library], check=True)
+    run("profile", *FAST, "-o", tmp_path / "a.nettrace", "--", program, library)
+    assert shares(tmp_path / "a.nettrace")["late"] > 50
+
+
 def test_a_thousand_threads_without_privilege_or_limits_to_spare(
     shapes, public_folder, unprivileged
 ):

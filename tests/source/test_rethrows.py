@@ -23,7 +23,7 @@ def trace(request, runtime, tmp_path_factory):
     trace = tmp_path_factory.mktemp("rethrows") / "a.nettrace"
     with (
         start(runtime, "Rethrow") as app,
-        recording(app, trace, "exception,cpu", "--engine", request.param),
+        recording(app, trace, "exception,cpu", "--engine", request.param, "-i", "1ms"),
     ):
         tell(app, "go", "done")
     return trace

@@ -35,13 +35,23 @@ static int open_at_home(void *context, const char *path)
 	return target_open_file(library->home, path);
 }
 
+/* A process loses its root with its first thread, which can be well before its end. Keeps errno. */
+static bool has_root(const struct sampled_process *process)
+{
+	int os_errno = errno;
+	bool has_one = process->target && (!faccessat(process->target->proc_fd, "root", F_OK, 0) ||
+					   (errno != ENOENT && errno != ESRCH));
+
+	errno = os_errno;
+	return has_one;
+}
+
 static int open_file(void *context, const char *path)
 {
 	const struct sampled_process *process = context;
+	int fd = process->target ? target_open_file(process->target, path) : -1;
 
-	if (process->target && target_is_alive(process->target))
-		return target_open_file(process->target, path);
-	return open_at_home(process->library, path);
+	return fd >= 0 || has_root(process) ? fd : open_at_home(process->library, path);
 }
 
 static bool read_memory(void *context, uint64_t address, void *data, size_t size)
@@ -114,7 +124,7 @@ static int open_mapped(const struct sampled_process *process, const struct mappi
 
 	if (fd < 0 && mapping->is_deleted)
 		fd = elf_image_copy(&process->access, mapping->start, mapping->offset);
-	if (fd >= 0 || (process->target && target_is_alive(process->target)))
+	if (fd >= 0 || has_root(process))
 		return fd;
 	fd = open_at_home(process->library, mapping->path);
 	if (fd >= 0 && (fstat(fd, &status) || status.st_ino != mapping->inode)) {
