@@ -25,17 +25,15 @@ bool perf_tune_copies(struct perf_tuning *tuning, struct perf_source *source,
 	bool is_wasteful = stats->count >= ENOUGH_SAMPLES && stats->copied / stats->count > ample;
 
 	tuning->lost = source->lost;
-	if (stats->too_short * 1000 > stats->count * MAX_SHORT_PER_THOUSAND) {
-		tuning->has_grown = true;
+	if (stats->too_short * 1000 > stats->count * MAX_SHORT_PER_THOUSAND)
 		size = source->max_copy_size;
-	} else if (!tuning->has_grown && stats->count && (has_lost || is_wasteful) &&
-		   ample <= size / 2) {
+	else if (stats->count && (has_lost || is_wasteful) && ample <= size / 2)
 		size = ample;
-	}
 	if (size == source->copy_size)
 		return false;
 	source->copy_size = (uint32_t)size;
-	*stats = (struct copy_stats){ 0 };
+	/* What was needed once may be again. So the size settles, whatever the stacks do. */
+	*stats = (struct copy_stats){ .most_needed = stats->most_needed };
 	return true;
 }
 

@@ -9,11 +9,10 @@
 /** All zeroes at first. */
 struct perf_tuning {
 	uint64_t lost; /* by the source, when it was last looked at */
-	bool has_grown;
 	unsigned overflows; /* of a ring of switches, since each lowers the rate of stacks */
 };
 
-/** Choose ->copy_size of @source. If that changes, empty @stats and return true. */
+/** Choose ->copy_size of @source. If that changes, restart the counts of @stats and return true. */
 bool perf_tune_copies(struct perf_tuning *tuning, struct perf_source *source,
 		      struct copy_stats *stats);
 

@@ -105,6 +105,8 @@ static bool take_capture(struct sampler *s, const struct pending_event *event, b
 	stats->count++;
 	stats->too_short += result == UNWIND_SHORT;
 	stats->copied += capture->stack_size;
+	if (result == UNWIND_SHORT)
+		stats->most_needed = MAX(stats->most_needed, capture->stack_size);
 	if (walk->highest)
 		stats->most_needed =
 			MAX(stats->most_needed, walk->highest - capture->registers.value[CPU_SP]);
