@@ -1,4 +1,7 @@
-"""Run the fuzzers of build/fuzz. Words choose among them, and options go to libFuzzer."""
+"""Run the fuzzers of build/fuzz. Words choose among them, and options go to libFuzzer.
+
+As many run at once as there are processors, or as FUZZERS_AT_ONCE says.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import contextlib
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dotnet_apps
@@ -13,6 +17,7 @@ import java_apps
 from dotnet_apps import BUILD, ROOT
 
 FOLDER = BUILD / "fuzz"
+REPORT_LINES = 80
 # These differ only in their seeds.
 FORMATS = ["nettrace", "jfr", "text", "pprof", "archive"]
 TARGETS = sorted(path.stem.removeprefix("fuzz_") for path in ROOT.glob("tests/fuzz/fuzz_*.c"))
@@ -46,7 +51,13 @@ def fuzz(name: str, options: list[str]) -> bool:
             ]
             envs = [{**env, "FUZZ_DOTNET": str(apps.enter_context(app).pid)} for app in started]
         command = [program, corpus, *defaults, *options]
-        statuses = [subprocess.run(command, env=each, check=False).returncode for each in envs]
+        log = apps.enter_context((FOLDER / f"{name}.log").open("w+", errors="replace"))
+        runs = [subprocess.Popen(command, env=each, stdout=log, stderr=log) for each in envs]
+        statuses = [run.wait() for run in runs]
+        log.seek(0)
+        lines = log.read().splitlines()
+    ends = lines[-REPORT_LINES:] if any(statuses) else [s for s in lines if s.startswith("Done ")]
+    print("\n".join(f"{name}: {line}" for line in ends), flush=True)
     return not any(statuses)
 
 
@@ -55,7 +66,9 @@ def main() -> None:
     names = [word for word in sys.argv[1:] if word not in options] or FUZZERS
     if not set(names) <= set(FUZZERS):
         sys.exit(f"the fuzzers are {', '.join(FUZZERS)}")
-    failed = [name for name in names if not fuzz(name, options)]
+    with ThreadPoolExecutor(int(os.environ.get("FUZZERS_AT_ONCE") or os.cpu_count() or 1)) as pool:
+        runs = {name: pool.submit(fuzz, name, options) for name in names}
+    failed = [name for name, run in runs.items() if not run.result()]
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")
 
