@@ -53,7 +53,8 @@ static struct site examine(struct module *module, uint64_t offset, const struct 
 		module->cfi = cfi_open(binary_elf(module->binary));
 	module->has_tried_cfi = true;
 	site.rule = frame_rule_amend(cfi_rule(module->cfi, site.address),
-				     binary_file(module->binary), site.address, walk->is_interrupted);
+				     binary_file(module->binary), site.address,
+				     walk->is_interrupted);
 	if (site.rule.kind == RULE_NONE)
 		site.rule = binary_is_bare_start(module->binary, site.address) ?
 				    (struct frame_rule){ RULE_ROOT } :
