@@ -81,6 +81,17 @@ def test_a_launched_command_with_an_embedded_pdb(runtime, engine, tmp_path):
     assert_calls_have_lines(trace, engine)
 
 
+def test_a_replaced_method_gets_no_false_caller_once_the_command_has_ended(
+    runtime, perf_events, tmp_path
+):
+    """Its samples are all walked too late to read its code."""
+    trace, dll = tmp_path / "calls.nettrace", runtime.app("Lines", "-debug:embedded")
+    command = runtime.dotnet, dll, "calls", 200
+    run("profile", "--engine", "perf", "-i", "500us", "-o", trace, "--", *command)
+    stacks = [stack for stack in collapsed(trace) if "Lines.Spin(" in stack]
+    assert stacks and not [stack for stack in stacks if stack.count("Lines.Spin(") > 1]
+
+
 @pytest.mark.parametrize("version", ["10.0", pytest.param("8.0", marks=pytest.mark.thorough)])
 def test_precompiled_code(version, engine, tmp_path, monkeypatch):
     trace = tmp_path / "precompiled.nettrace"

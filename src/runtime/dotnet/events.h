@@ -46,6 +46,8 @@ enum dotnet_runtime_event {
 /** Flags of a method's events. */
 #define DOTNET_METHOD_IS_DYNAMIC 0x1
 #define DOTNET_METHOD_IS_COMPILED 0x8
+#define DOTNET_METHOD_TIER 0x380
+#define DOTNET_TIER_OSR 0x280
 
 /** The values of event_schema's ->role. */
 enum dotnet_role {

@@ -127,6 +127,7 @@ static void read_method(struct il_maps *maps, struct il_pair *pair, struct curso
 	} else {
 		*body = (struct il_body){ module_id, token & 0xffffff, map.first, map.size };
 	}
+	body->is_replacement = (flags & DOTNET_METHOD_TIER) == DOTNET_TIER_OSR;
 }
 
 void il_maps_read(struct il_maps *maps, const struct event *event, const struct code_range *code)

@@ -37,6 +37,7 @@ struct il_body {
 	uint64_t module_id;
 	uint32_t row;
 	uint32_t first, size; /* bytes in ->bounds */
+	bool is_replacement; /* it was compiled for on-stack replacement */
 };
 
 /* What a thread has sent of a pair of events. */

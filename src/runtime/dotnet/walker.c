@@ -46,7 +46,7 @@ struct cached_rule {
 struct dotnet_walker {
 	struct runtime_walker walker;
 	struct dotnet_code *code;
-	struct idmap method_ids, frame_keys, rule_keys, modules, replacements;
+	struct idmap method_ids, frame_keys, rule_keys, modules;
 	struct idmap nameless; /* addresses for which no method event came: mostly stubs */
 	struct idmap addresses; /* those with a method; valid until their page has an unload */
 	VEC(struct known_place) places;
@@ -206,15 +206,15 @@ static bool is_in_handler(struct dotnet_walker *w, const struct walk *walk,
 	return jit_frame_is_in_handler(walk, place->start);
 }
 
-/* The answer is kept for the last samples, which may be walked when the process is gone. */
+/* Its event tells too, for the last samples, which may be walked when the process is gone. */
 static bool is_replacement(struct dotnet_walker *w, const struct walk *walk,
 			   const struct place *place)
 {
-	uint64_t key = place->start ^ (uint64_t)place->method << 48;
+	const struct il_body *body =
+		il_maps_body(&w->code->lines.maps, place->start, place->method);
 
-	if (jit_frame_is_replacement(walk, place->start))
-		idmap_intern(&w->replacements, key);
-	return idmap_find(&w->replacements, key) != IDMAP_NONE;
+	return (CPU_CALL_PUSHES && body && body->is_replacement) ||
+	       jit_frame_is_replacement(walk, place->start);
 }
 
 static const struct cached_rule *rule_of(struct dotnet_walker *w, const struct walk *walk,
@@ -322,7 +322,6 @@ static void destroy(struct runtime_walker *self)
 	free(w->known_frames.items);
 	idmap_deinit(&w->rule_keys);
 	idmap_deinit(&w->modules);
-	idmap_deinit(&w->replacements);
 	idmap_deinit(&w->nameless);
 	idmap_deinit(&w->addresses);
 	free(w->places.items);
