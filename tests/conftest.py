@@ -150,7 +150,11 @@ def chromium():
 
 @pytest.fixture(scope="session")
 def firefox():
-    return working_browser("firefox-esr", "firefox")
+    path = working_browser("firefox-esr", "firefox")
+    version = subprocess.check_output([path, "--version"], text=True).split()[-1]
+    if int(version.split(".")[0]) < 143:
+        pytest.skip(f"Firefox {version} lacks commands that Playwright needs")
+    return path
 
 
 @pytest.fixture(scope="session")

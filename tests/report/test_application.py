@@ -192,6 +192,8 @@ def test_a_start_up_has_no_bare_addresses_but_pprof_and_raw_do(runtime, perf_eve
     trace, pprof = tmp_path / "a.nettrace", tmp_path / "a.pb.gz"
     command = runtime.dotnet, runtime.app("Lab"), "brief", 0
     run("profile", *PERF, "-i", "500us", "-o", trace, "-o", pprof, "--", *command)
+    if "libc.so.6 is stripped" in run("events", trace, "-e", "Property").stdout:
+        pytest.skip("the C library's debug file is not installed, so it has bare addresses")
     for source in trace, pprof:
         rows = top(source)["methods"]
         assert sum(r["exclusive_percent"] for r in rows if ADDRESS.search(r["name"])) < 1

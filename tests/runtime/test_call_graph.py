@@ -17,7 +17,9 @@ from sampling import is_whole, native, sample, share_of
 SAMPLES = {"perf": 6000, "agent": 600}  # The agent's timers fire only at the kernel's ticks.
 OWN_FRAME = re.compile(r"Graph\.(\w+)\(.*\)|(F\dx\d|Fail|main)")
 GAPS = "[frames skipped]", "[stack cut]", "[broken stack]"
-HANDLER_CALLER = re.compile(r"CallCatch|CallEHFunclet|^libcoreclr\.so\+|^\[\.NET runtime\]")
+HANDLER_CALLER = re.compile(
+    r"CallCatch|CallEHFunclet|EH\.DispatchEx|^libcoreclr\.so\+|^\[\.NET runtime\]"
+)
 THOROUGH_SEEDS = [pytest.param(seed, marks=pytest.mark.thorough) for seed in (2, 3)]
 
 

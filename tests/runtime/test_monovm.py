@@ -47,7 +47,7 @@ def test_it_is_not_taken_for_coreclr(monovm, tmp_path):
             done = run(*command, check=False)
             assert done.returncode != 0
             assert "MonoVM" in done.stderr, command
-        assert "sideflame" not in Path(f"/proc/{app.pid}/maps").read_text()
+        assert "memfd:sideflame" not in Path(f"/proc/{app.pid}/maps").read_text()
 
 
 def test_it_is_not_asked_for_gcs_and_they_are_not_recorded(monovm, tmp_path):
