@@ -5,14 +5,17 @@
 
 #include <ctype.h>
 
-/* Any punctuation may be markup at the start of a line, and these are anywhere. */
+/*
+ * Most punctuation is markup at the start of a line, and some is anywhere. A dot stays as it is:
+ * scdoc would pass an escaped one on, and roff take the line for a request.
+ */
 static void add_text(struct buffer *out, struct slice text)
 {
 	for (size_t i = 0; i < text.size; i++) {
 		char c = text.text[i];
 		bool is_first = !out->size || strchr("\n\t", out->data[out->size - 1]);
 
-		if (strchr("\\*_+", c) || (is_first && strchr("#-.|:[];`", c)))
+		if (strchr("\\*_+", c) || (is_first && strchr("#-|:[];`", c)))
 			buffer_add_byte(out, '\\');
 		buffer_add_byte(out, (uint8_t)c);
 	}
