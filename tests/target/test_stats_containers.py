@@ -64,8 +64,9 @@ def test_a_process_near_its_limit_is_asked_for_nothing(node, newest_runtime):
 
 
 def test_flight_recordings_tell_of_throttling(node, default_jdk):
+    # A quota so small that it binds on a busy machine too.
     app = limited(
-        node.java_app(default_jdk, "JavaGauges", options=["-Xmx100m"]), 500 * MB, 0.5
+        node.java_app(default_jdk, "JavaGauges", options=["-Xmx100m"]), 500 * MB, 0.2
     ).start()
     app.popen.stdin.write("allocate 10000000\n")
     trace = node.output / "a.jfr"
@@ -73,6 +74,6 @@ def test_flight_recordings_tell_of_throttling(node, default_jdk):
         "collect", "-p", app.pid, "--duration", "2s", "--timeout", "60s", "-o", trace, timeout=120
     )
     limits = info(trace)["limits"]
-    assert limits["cpu_quota"] == 0.5 and 0 < limits["throttled_periods"] <= limits["periods"]
-    assert all(row["cpu_limit_percent"] == 50 for row in recorded(trace))
-    assert "a quota of 0.5 CPU, throttled" in done.stderr
+    assert limits["cpu_quota"] == 0.2 and 0 < limits["throttled_periods"] <= limits["periods"]
+    assert all(row["cpu_limit_percent"] == 20 for row in recorded(trace))
+    assert "a quota of 0.2 CPU, throttled" in done.stderr
