@@ -41,8 +41,7 @@ struct kept_file {
 	bool is_open;
 };
 
-/** fd_read_file() in one system call. Anything but a regular file is refused, and reads as empty.
- */
+/** fd_read_file() in one system call. Anything but a regular file fails, and reads as empty. */
 bool kept_file_read(struct kept_file *file, int dir, const char *name, struct buffer *out);
 void kept_file_close(struct kept_file *file);
 

@@ -100,7 +100,8 @@ def test_what_a_web_app_waits_for(request, server, path):
     with serve(request, server) as shop, store.load(shop.url, [path], clients=8):
         problems = verdict(shop.pid)["problems"]
     kind, method = SLOW_ROUTES[path]
-    assert problems[0]["kind"] == kind and method in problems[0]["method"].lower(), problems
+    assert problems[0]["kind"] == kind, problems
+    assert method in (problems[0]["method"] or "").lower(), problems
 
 
 @contextlib.contextmanager

@@ -53,8 +53,7 @@ struct awaiters {
 	struct idmap seen_types, box_types;
 	id_list box_sizes;
 	bool has_new_box;
-	bool may_use_tasks; /* until then nothing is copied, which more than halves a sample's cost
-			     */
+	bool may_use_tasks; /* until then, no objects are copied */
 	uint64_t search_due_ns;
 
 	struct process_access objects, copies; /* the first notes what the second lacks */
