@@ -29,15 +29,14 @@ static struct cgroup_state read_levels(bool is_v2, const struct level levels[2])
 
 	for (size_t n = 0; n < 2; n++) {
 		assert_non_null(mkdtemp(folders[n]));
-		for (enum cgroup_controller controller = 0; controller < CGROUP_CONTROLLERS;
-		     controller++)
+		for (enum cgroup_controller controller = 0; controller < CGROUP_PERF; controller++)
 			VEC_PUSH(&cgroup.levels,
 				 (struct cgroup_level){ open(folders[n], O_PATH | O_CLOEXEC),
 							controller, is_v2 });
 		for (size_t i = 0; i < ARRAY_SIZE(levels[n].files) && levels[n].files[i][0]; i++) {
 			const char *const *file = levels[n].files[i];
 			SCOPED(fd_close)
-			int fd = openat(cgroup.levels.items[n * CGROUP_CONTROLLERS].fd, file[0],
+			int fd = openat(cgroup.levels.items[n * CGROUP_PERF].fd, file[0],
 					O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
 
 			assert_true(fd_write_all(fd, file[1], strlen(file[1])));
@@ -46,8 +45,7 @@ static struct cgroup_state read_levels(bool is_v2, const struct level levels[2])
 	struct cgroup_state state = cgroup_read(&cgroup);
 
 	for (size_t n = 0; n < 2; n++)
-		remove_level(folders[n], cgroup.levels.items[n * CGROUP_CONTROLLERS].fd,
-			     &levels[n]);
+		remove_level(folders[n], cgroup.levels.items[n * CGROUP_PERF].fd, &levels[n]);
 	return state;
 }
 
