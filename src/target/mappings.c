@@ -1,5 +1,6 @@
 #include "target/mappings.h"
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "target/access.h"
 
@@ -75,6 +76,28 @@ const struct mapping *mappings_find_data(const struct mappings *mappings, const 
 	return find(mappings, prefix, false);
 }
 
+/* Under chroot, the paths that we are shown start with its root's. */
+static const char *own_path(const struct target *target, const struct mapping *mapping)
+{
+	char root[PATH_MAX];
+	ssize_t size = readlinkat(target->proc_fd, "root", root, sizeof(root));
+	bool is_inside = size > 1 && !strncmp(mapping->path, root, (size_t)size) &&
+			 mapping->path[size] == '/';
+
+	return mapping->path + (is_inside ? size : 0);
+}
+
+bool mapping_has_sibling(const struct target *target, const struct mapping *mapping,
+			 const char *name)
+{
+	const char *own = own_path(target, mapping);
+	SCOPED(mem_drop)
+	char *path = mem_printf("%.*s%s", (int)(text_basename(own) - own), own, name);
+	SCOPED(fd_close) int fd = target_open_path(target, path);
+
+	return fd >= 0;
+}
+
 int mapping_open(const struct target *target, const struct mapping *mapping)
 {
 	SCOPED(mem_drop)
@@ -90,13 +113,7 @@ int mapping_open(const struct target *target, const struct mapping *mapping)
 			       -1 :
 			       target_open_proc(target, "exe");
 	}
-	/* Under chroot, the paths that we are shown start with its root's. */
-	char root[PATH_MAX];
-	ssize_t size = readlinkat(target->proc_fd, "root", root, sizeof(root));
-	bool is_inside = size > 1 && !strncmp(mapping->path, root, (size_t)size) &&
-			 mapping->path[size] == '/';
-
-	return target_open_file(target, mapping->path + (is_inside ? size : 0));
+	return target_open_file(target, own_path(target, mapping));
 }
 
 const struct mapping *mappings_at(const struct mappings *mappings, uint64_t address)

@@ -36,3 +36,7 @@ const struct mapping *mappings_find_data(const struct mappings *mappings, const 
  * it is the program itself, or with CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE.
  */
 int mapping_open(const struct target *target, const struct mapping *mapping);
+
+/** Whether the folder of its file has one called @name. */
+bool mapping_has_sibling(const struct target *target, const struct mapping *mapping,
+			 const char *name);

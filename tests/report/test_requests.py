@@ -144,6 +144,14 @@ def test_each_fault_of_aspnet_is_on_the_first_screen(backends, node):
         assert_names(first_screen(shop, "/legacy?ms=200", 4), "Threads that", "Legacy.Fetch")
 
 
+def test_a_library_that_is_first_used_while_recording_has_its_callers(backends, node, tmp_path):
+    trace = tmp_path / "shop.nettrace"
+    with services.aspnet(backends, node) as shop, collecting(shop.pid, trace):
+        store.send(shop.url, ["/ledger?ms=0"] * 2)
+        settle(shop.url)
+    assert by("kind", report(trace)["calls"])["pool"]["method"] == "Store.Ledger.Balance(int)"
+
+
 def test_each_fault_of_tomcat_is_on_the_first_screen(backends, node, jdk):
     port = backends.downstream.rpartition(":")[2]
     paths = ["/quote?ms=200", "/report?ms=300", "/legacy?ms=200", *["/ledger?ms=200"] * 3]

@@ -4,6 +4,7 @@
 #include "model/statement.h"
 #include "runtime/dotnet/events.h"
 #include "runtime/dotnet_requests/route.h"
+#include "target/mappings.h"
 
 #include <arpa/inet.h>
 #include <xxhash.h>
@@ -86,12 +87,35 @@ static bool has_assembly(const struct mappings *mappings, const char *prefix)
 	return mappings_find(mappings, prefix) || mappings_find_data(mappings, prefix);
 }
 
-/* A program in one file does not show what it has. */
-bool request_bridge_needs_stacks(const struct mappings *mappings)
+/* An assembly is loaded at its first use, so one that lies beside the loaded ones counts too. */
+static bool may_use(const struct target *target, const struct mappings *mappings, const char *file)
 {
-	return !has_assembly(mappings, HOSTING ".dll") || has_assembly(mappings, EF_SOURCE) ||
-	       has_assembly(mappings, "Microsoft.Data.SqlClient") ||
-	       has_assembly(mappings, "System.Data.SqlClient");
+	const char *folder = "";
+	size_t length = 0;
+
+	VEC_EACH (mapping, &mappings->list) {
+		size_t size = (size_t)(text_basename(mapping->path) - mapping->path);
+
+		if (!text_ends_with(mapping->path, ".dll") ||
+		    (size == length && !strncmp(mapping->path, folder, size)))
+			continue;
+		if (mapping_has_sibling(target, mapping, file))
+			return true;
+		folder = mapping->path;
+		length = size;
+	}
+	return has_assembly(mappings, file);
+}
+
+bool request_bridge_needs_stacks(const struct target *target)
+{
+	SCOPED(mappings_deinit) struct mappings mappings = { 0 };
+
+	/* A program in one file does not show what it has. */
+	return !mappings_read(&mappings, target) || !has_assembly(&mappings, HOSTING ".dll") ||
+	       may_use(target, &mappings, EF_SOURCE ".dll") ||
+	       may_use(target, &mappings, "Microsoft.Data.SqlClient.dll") ||
+	       may_use(target, &mappings, "System.Data.SqlClient.dll");
 }
 
 /* One event, being read. */

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "runtime/dotnet_requests/tracker.h"
-#include "target/mappings.h"
+#include "target/target.h"
 
 #define REQUEST_PROVIDER_MAX_IDS 4
 
@@ -29,10 +29,8 @@ extern const struct request_provider request_providers[];
 extern const struct request_provider blocking_provider;
 #define FIRST_WITH_BLOCKING_EVENTS 9
 
-/**
- * Whether a process with @mappings may have a library that begins its calls only over the bridge.
- */
-bool request_bridge_needs_stacks(const struct mappings *mappings);
+/** Whether @target may have a library that begins its calls only over the bridge. */
+bool request_bridge_needs_stacks(const struct target *target);
 
 struct library_event {
 	const struct event_schema *schema;

@@ -59,9 +59,7 @@ static struct error *make_plan(const struct target *target, const struct recordi
 			       struct providers *plain)
 {
 	struct plan plan = { with_stacks, plain, runtime_major >= FIRST_WITH_EVENT_FILTERS };
-	SCOPED(mappings_deinit) struct mappings mappings = { 0 };
-	bool bridges_calls = !mappings_read(&mappings, target) ||
-			     request_bridge_needs_stacks(&mappings);
+	bool bridges_calls = request_bridge_needs_stacks(target);
 
 	if (runtime_major < FIRST_WITH_REQUESTS)
 		return error_create(ERROR_UNSUPPORTED, "that takes .NET %d or later",
