@@ -123,7 +123,7 @@ static void scan_stale(struct box_tracker *t)
 }
 
 /* Regions are listed before the threads' parts, so that no part in them is still being cleared. */
-static bool catch_up(struct box_tracker *t)
+bool box_tracker_catch_up(struct box_tracker *t)
 {
 	__typeof__(t->regions) regions = { 0 };
 
@@ -146,13 +146,12 @@ static bool catch_up(struct box_tracker *t)
 	return true;
 }
 
-/* The second round is quick, so that even brief awaits are still there when they are read. */
 bool box_tracker_update(struct box_tracker *tracker)
 {
-	if (!catch_up(tracker))
+	if (!box_tracker_catch_up(tracker))
 		return false;
 	scan_stale(tracker);
-	return catch_up(tracker);
+	return true;
 }
 
 bool box_tracker_is_current(struct box_tracker *tracker)

@@ -28,7 +28,10 @@ struct box_tracker {
 
 void box_tracker_deinit(struct box_tracker *tracker);
 
-/** Fails if a GC is under way. */
+/** Find the boxes that are new since the last call. Fails if a GC is under way. */
+bool box_tracker_catch_up(struct box_tracker *t);
+
+/** The same, and then read again some of the old regions, into which a GC may have moved boxes. */
 bool box_tracker_update(struct box_tracker *tracker);
 
 /** Whether no GC has begun since the last update. */

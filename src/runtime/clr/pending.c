@@ -1,11 +1,14 @@
 #include "runtime/clr/pending.h"
 
+#include "base/wait.h"
 #include "runtime/clr/async_frames.h"
 #include "runtime/clr/box_tracker.h"
 #include "runtime/clr/peek.h"
 #include "target/memory_window.h"
 
 #define WINDOW_SIZE 512
+#define MAX_DELAY_NS (2 * NS_PER_MS)
+#define MAX_ROUNDS 3
 
 /* A method that waits for something other than another method. */
 struct wait {
@@ -95,13 +98,10 @@ static void look_at_region(struct pending *p, struct pending_waits *look, addres
 	boxes->count = kept;
 }
 
-static bool take_look(struct await_reader *reader, struct pending_waits *look)
+static void look_at_boxes(struct pending *p, struct pending_waits *look)
 {
-	struct pending *p = (struct pending *)reader;
 	__auto_type regions = &p->tracker.regions;
 
-	if (!box_tracker_update(&p->tracker))
-		return false;
 	p->waits.count = 0;
 	idmap_deinit(&p->callers);
 	/* The newest first, since those end soonest. */
@@ -109,6 +109,30 @@ static bool take_look(struct await_reader *reader, struct pending_waits *look)
 		for (size_t i = regions->count; i--;)
 			if (regions->items[i].region.space == space)
 				look_at_region(p, look, &regions->items[i].boxes);
+}
+
+static bool take_look(struct await_reader *reader, struct pending_waits *look)
+{
+	struct pending *p = (struct pending *)reader;
+	bool is_late = true;
+
+	if (!box_tracker_update(&p->tracker))
+		return false;
+	/*
+	 * An await that ends between finding the boxes and reading them is missed, and so is the
+	 * next one. So a round is repeated if finding took long, or if we had to wait for a
+	 * processor.
+	 */
+	for (unsigned round = 0; is_late && round < MAX_ROUNDS; round++) {
+		uint64_t start_ns = wait_now_ns();
+
+		if (!box_tracker_catch_up(&p->tracker))
+			return false;
+		uint64_t cpu_ns = wait_cpu_ns();
+
+		look_at_boxes(p, look);
+		is_late = wait_now_ns() - start_ns > 2 * (wait_cpu_ns() - cpu_ns) + MAX_DELAY_NS;
+	}
 	if (!box_tracker_is_current(&p->tracker))
 		return false;
 	VEC_EACH (wait, &p->waits)
