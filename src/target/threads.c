@@ -33,15 +33,20 @@ bool thread_read_file(const struct target *target, pid_t tid, const char *name, 
 	return fd_read_file(target->proc_fd, path, out);
 }
 
+struct thread_clock thread_parse_schedstat(const char *text)
+{
+	char *second;
+	uint64_t cpu_ns = strtoull(text, &second, 10);
+
+	return (struct thread_clock){ cpu_ns, strtoull(second, NULL, 10) };
+}
+
 bool thread_read_clock(const struct target *target, pid_t tid, struct buffer *scratch,
 		       struct thread_clock *clock_out)
 {
 	/* Kernels without scheduler statistics have no such file, or zeroes in it. */
 	if (thread_read_file(target, tid, "schedstat", scratch)) {
-		char *second;
-
-		clock_out->cpu_ns = strtoull(scratch->data, &second, 10);
-		clock_out->queued_ns = strtoull(second, NULL, 10);
+		*clock_out = thread_parse_schedstat(scratch->data);
 		if (clock_out->cpu_ns)
 			return true;
 	}

@@ -16,6 +16,8 @@ void threads_each(const struct target *target,
 /** Replace @out with the file @name in the thread's /proc folder. */
 bool thread_read_file(const struct target *target, pid_t tid, const char *name, struct buffer *out);
 
+struct thread_clock thread_parse_schedstat(const char *text);
+
 /** Fails if the thread has ended. @scratch is overwritten. */
 bool thread_read_clock(const struct target *target, pid_t tid, struct buffer *scratch,
 		       struct thread_clock *clock_out);

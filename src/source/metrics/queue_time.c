@@ -16,15 +16,14 @@ void queue_time_deinit(struct queue_time *queue)
 static void follow(struct queue_time *queue, const struct target *target,
 		   struct queued_thread thread)
 {
-	char path[64], *second;
+	char path[64];
 
 	snprintf(path, sizeof(path), "task/%d/schedstat", thread.tid);
 	if (thread.schedstat.is_open || queue->threads.count < queue->max_open ?
 		    !kept_file_read(&thread.schedstat, target->proc_fd, path, &queue->text) :
 		    !fd_read_file(target->proc_fd, path, &queue->text))
 		return;
-	strtoull(queue->text.data, &second, 10);
-	uint64_t queued_ns = strtoull(second, NULL, 10);
+	uint64_t queued_ns = thread_parse_schedstat(queue->text.data).queued_ns;
 
 	/* A clock that went back belongs to a new thread with an old id. */
 	queue->total_ns += queued_ns - (thread.queued_ns <= queued_ns ? thread.queued_ns : 0);
