@@ -107,8 +107,9 @@ def record(runtime, mode, folder, count, *options, app="Blame"):
 def test_the_method_and_its_call_come_first(runtime, perf_events, tmp_path):
     trace, said = record(runtime, "regex", tmp_path, 300, *PERF, "-i", "2ms")
     first = run("report", trace).stdout.splitlines()[1]
-    # .NET 5 and 6 inline the constructor.
-    assert re.search(r"%  Blame\.BuildRegex\(\) .* in (new Regex|Regex\.Init)\(\.\.\.\)$", first)
+    # .NET 5 and 6 may inline the constructor.
+    call = r"(new Regex|Regex\.Init)" if runtime.major in (5, 6) else "new Regex"
+    assert re.search(rf"%  Blame\.BuildRegex\(\) .* in {call}\(\.\.\.\)$", first)
     assert "libcoreclr" not in said
     assert "[runtime stub]" not in {frame for stack in stacks(trace) for frame in stack[1:]}
 

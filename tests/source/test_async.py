@@ -55,8 +55,7 @@ def awaits_app(runtime, mode, *flags, env=None):
 
 def record(pid, trace, samples, *options):
     with spawn("profile", pid, "-d", 0, "-o", trace, *options) as recorder:
-        for part in samples // 2, samples:  # Looks at awaits are rationed, and so come slowly.
-            wait_for_samples(trace, part)
+        wait_for_samples(trace, samples)
         recorder.send_signal(signal.SIGINT)
         recorder.finish()
 

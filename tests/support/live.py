@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 import socket
@@ -66,7 +67,9 @@ def info_so_far(trace):
 
 
 def wait_for_samples(trace, count):
-    wait_until(lambda: info_so_far(trace).get("samples", 0) >= count, f"{count} samples have come")
+    """A busy machine gives them slowly, so each quarter has the full patience."""
+    for part in (math.ceil(count * quarters / 4) for quarters in range(1, 5)):
+        wait_until(lambda n=part: info_so_far(trace).get("samples", 0) >= n, f"{part} samples came")
 
 
 def event_counts(trace):
