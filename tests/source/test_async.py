@@ -247,6 +247,16 @@ def test_every_parked_thread_counts_once(loom, options, trace):
     assert found["Parked.enter()", "java.util.concurrent.Semaphore.acquire()"]
 
 
+# Whether a class that was just loaded gets in the way depends on addresses, so it takes many JVMs.
+@pytest.mark.thorough
+def test_parked_threads_are_found_while_classes_are_loaded(loom, trace):
+    for _ in range(10):
+        with jvm.start(loom, "Parked", "loading") as app:
+            for _ in range(8):
+                done = run("profile", app.pid, "-e", "await", "-d", "30ms", "-o", trace)
+                assert "Parked.expect()" in done.stdout and "trackAllThreads" not in done.stderr
+
+
 def test_a_process_with_no_awaits_is_no_empty_success(newest_runtime, trace):
     with start(newest_runtime, "Lab", "split") as app:
         done = run(

@@ -248,6 +248,9 @@ uint64_t java_object_field(struct java_objects *objects, struct jvm *jvm, uint64
 
 uint64_t java_boot_class(struct java_objects *objects, struct jvm *jvm, const char *name)
 {
+	/* The newest class is first in its list, and what was read before it was loaded lacks it.
+	 */
+	jvm_memory_refresh(&jvm->memory);
 	struct vmstructs *tables = &jvm->tables;
 	uint64_t next_loader = vmstructs_find(tables, "ClassLoaderData::_next");
 	uint64_t next_class = vmstructs_find(tables, "Klass::_next_link");

@@ -1,5 +1,10 @@
+import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
+import java.net.URI;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Scanner;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -9,6 +14,7 @@ import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Stream;
 
 /** Virtual threads whose time parked is known. */
 public class Parked {
@@ -79,6 +85,20 @@ public class Parked {
         }
     }
 
+    // A class a millisecond, for some seconds.
+    static void loadClasses() {
+        Path base = FileSystems.getFileSystem(URI.create("jrt:/")).getPath("/modules/java.base/java");
+        try (Stream<Path> files = Files.walk(base)) {
+            for (Path file : files.filter(path -> path.toString().endsWith(".class")).toList()) {
+                String name = base.getParent().relativize(file).toString();
+                Class.forName(name.replace(".class", "").replace('/', '.'), false, null);
+                Thread.sleep(1);
+            }
+        } catch (IOException | ClassNotFoundException | InterruptedException e) {
+            throw new IllegalStateException(e);
+        }
+    }
+
     public static void main(String[] args) throws InterruptedException {
         synchronized (MONITOR) {
             if (args[0].equals("split")) {
@@ -92,6 +112,9 @@ public class Parked {
                     start(5, Parked::lock);
                     start(6, Parked::listen);
                 }
+            }
+            if (args[0].equals("loading")) {
+                new Thread(Parked::loadClasses).start();
             }
             Thread.sleep(500);
             System.out.println("ready");
