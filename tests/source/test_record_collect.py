@@ -81,6 +81,14 @@ def test_the_defaults_and_file_names_are_dotnet_traces(runtime, tmp_path):
     assert done.stdout == ""
 
 
+def by_bare_name(shares):
+    """Without modules and parameters. Of overloads, the one with the largest share stays."""
+    return {
+        name.rpartition("!")[2].partition("(")[0].replace("+", "."): share
+        for name, share in sorted(shares.items(), key=lambda item: item[1])
+    }
+
+
 @pytest.mark.parametrize("ending", ["stopped", "target killed", "max size"])
 def test_dotnet_trace_reads_our_recordings_as_we_do(runtime, dotnet_trace, ending, tmp_path):
     trace = tmp_path / "ours.nettrace"
@@ -93,10 +101,11 @@ def test_dotnet_trace_reads_our_recordings_as_we_do(runtime, dotnet_trace, endin
             wait_for_samples(trace, 21 * 700)
             os.kill(*((recorder.pid, signal.SIGINT) if ending == "stopped" else (app.pid, 9)))
         recorder.finish()
-    theirs = converted_by(dotnet_trace, trace)
-    ours = {m["name"]: m["inclusive_percent"] for m in top(trace, "-e", "wall", "--raw")["methods"]}
+    # Both weigh a sample by the time until the next. --raw has their spelling, but only counts.
+    theirs = by_bare_name(converted_by(dotnet_trace, trace))
+    ours = by_bare_name(shares(trace, "-e", "wall"))
     ours = {name: share for name, share in ours.items() if share > 2 and "PollGC" not in name}
-    assert "Lab!Lab.Split.Seventy()" in ours
+    assert "Lab.Split.Seventy" in ours
     for name, share in ours.items():
         assert theirs[name] == pytest.approx(share, abs=2), name
 

@@ -84,9 +84,12 @@ def test_the_runtimes_own_samplers_serve_too(newest_runtime, default_jdk, go, tm
                 app.pid, "--period", "2s", "--engine", engine, "--dir", tmp_path
             ) as watch:
                 assert watch.attached(app) == engine
+                began = time.monotonic()
                 errand(app, "First", 6000)
+                # Flight Recorder also counts a thread that waits for a processor.
+                most = (time.monotonic() - began) * 1000 if engine == "jfr" else 6000
             assert len(profiles(tmp_path, app)) >= 2
-            assert 3000 < errands(go, *profiles(tmp_path, app))[app.pid, "First"] < 9000
+            assert 3000 < errands(go, *profiles(tmp_path, app))[app.pid, "First"] < 1.5 * most
 
 
 def test_the_log_says_how_a_process_has_ended(newest_runtime, tmp_path):
