@@ -77,7 +77,7 @@ def pytest_collection_modifyitems(config, items):
         live = [item for item in items if LIVE_FIXTURES & set(item.fixturenames)]
         leave_out({item for item in live if not is_among_few(item)})
     # One worker takes a whole file, so the longest must not come last.
-    items.sort(key=lambda item: item.path.name != "test_incidents.py")
+    items.sort(key=lambda item: item.path.name not in ("test_incidents.py", "test_soak.py"))
 
 
 def pytest_generate_tests(metafunc):
