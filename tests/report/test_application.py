@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from harness import run, start
-from live import stacks, top
+from live import shares, stacks, top
 from sampling import PERF, native, sample, share_of
 
 ADDRESS = re.compile(r"\+0x[0-9a-f]+$")
@@ -192,15 +192,15 @@ def test_a_start_up_has_no_bare_addresses_but_pprof_and_raw_do(runtime, perf_eve
     need_stripped(runtime)
     trace, pprof = tmp_path / "a.nettrace", tmp_path / "a.pb.gz"
     command = runtime.dotnet, runtime.app("Lab"), "brief", 0
-    run("profile", *PERF, "-i", "500us", "-o", trace, "-o", pprof, "--", *command)
+    run("profile", *PERF, "-i", "200us", "-o", trace, "-o", pprof, "--", *command)
     if "libc.so.6 is stripped" in run("events", trace, "-e", "Property").stdout:
         pytest.skip("the C library's debug file is not installed, so it has bare addresses")
     for source in trace, pprof:
         rows = top(source)["methods"]
         assert sum(r["exclusive_percent"] for r in rows if ADDRESS.search(r["name"])) < 1
-        assert "[JIT]" in {row["name"] for row in rows}
-    assert "[type loader]" in {row["name"] for row in top(trace)["methods"]}
-    assert any("libclrjit.so+0x" in row["name"] for row in top(trace, "--raw")["methods"])
+        assert "[JIT]" in shares(source)
+    assert "[type loader]" in shares(trace)
+    assert any("libclrjit.so+0x" in name for name in shares(trace, "--raw"))
     run("convert", trace, trace, "-o", merged := tmp_path / "merged.pb.gz")
     for path in pprof, merged:
         command = [go, "tool", "pprof", "-raw", "-symbolize=none", path]

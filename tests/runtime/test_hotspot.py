@@ -113,7 +113,7 @@ def test_frames_have_their_lines(profile, trace, go, options):
 
 @pytest.mark.parametrize("tier", ["-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
 def test_the_split_is_found_in_the_code_of_each_compiler(profile, trace, tier):
-    profile("split", "brief", options=["-Xbatch", "-XX:-Inline", tier], samples=3000)
+    profile("split", "brief", options=["-Xbatch", "-XX:-Inline", tier], samples=4000)
     assert_whole_paths_split(trace)
 
 

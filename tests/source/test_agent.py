@@ -23,8 +23,8 @@ SERIAL = ["-XX:+UseSerialGC", "-Xmx64m"]
 JAVA_SPLIT = [f"Guest.{name}(long, int)" for name in ("seventy", "twenty", "ten")]
 DOTNET_SPLIT = [f"Lab.Split.{name}()" for name in ("Seventy", "Twenty", "Ten")]
 
-# Then 3 points are 3.3 standard deviations of the largest share.
-ENOUGH_SAMPLES = 2500
+# Then 3 points are 4.1 standard deviations of the largest share.
+ENOUGH_SAMPLES = 4000
 
 
 def assert_methods_split(trace, methods, points):
