@@ -39,6 +39,11 @@ def test_known_waits_are_left_out(leaf):
     assert exclusive_ms(data) == {"App.Work()": 10}
 
 
+@pytest.mark.parametrize("leaf", [SLEEP, "System.Threading.WaitSubsystem+ThreadWaitInfo::Wait"])
+def test_a_thread_that_the_sampler_holds_as_it_wakes_is_still_waiting(leaf):
+    assert exclusive_ms(Trace().run(10, WORK, [MAIN, leaf]).finish()) == {"App.Work()": 10}
+
+
 def test_spinning_in_a_wait_and_native_work_in_a_library_count():
     deflate = outside(["System.IO.Compression.Deflater::Deflate"])
     data = Trace().run(10, ["System.Threading.SpinWait::SpinOnce"], deflate).finish()

@@ -15,6 +15,7 @@ static const struct {
 	{ "System.Threading.Thread", "Start", ACTIVITY_SYNCHRONIZATION },
 	{ "System.Threading.Monitor", "Wait", ACTIVITY_WAIT },
 	{ "System.Threading.WaitHandle", "Wait", ACTIVITY_WAIT },
+	{ "System.Threading.WaitSubsystem+ThreadWaitInfo", "Wait Sleep", ACTIVITY_WAIT },
 	{ "System.Threading.LowLevelLifoSemaphore", "WaitNative WaitCore WaitForSignal Block",
 	  ACTIVITY_WAIT },
 	{ "System.Threading.LowLevelThreadBlocker", "Wait", ACTIVITY_WAIT },
