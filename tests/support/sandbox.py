@@ -25,7 +25,12 @@ def machine_settings():
     mounts = Path("/proc/self/mounts").read_text().splitlines()
     settings = {name: Path("/proc/sys", name).read_text() for name in KUBELET_SETTINGS}
     settings["cgroup mounts"] = [line for line in mounts if " /sys/fs/cgroup" in line]
-    settings["cgroups"] = [*Path("/sys/fs/cgroup").glob("**/kubepods")]
+    # Other runs have nodes of their own, whose cgroups come and go during the walk.
+    settings["cgroups"] = sorted(
+        folder
+        for folder, _, _ in os.walk("/sys/fs/cgroup")
+        if folder.endswith("/kubepods") and "/node-" not in folder
+    )
     return settings
 
 
@@ -103,12 +108,7 @@ class Sandbox:
                 (folder / name).write_text((folder.parent / name).read_text())
 
     def assert_unchanged(self, before):
-        after = machine_settings()
-        for settings in before, after:  # Other runs have nodes of their own.
-            settings["cgroups"] = [
-                path for path in settings["cgroups"] if "/node-" not in str(path)
-            ]
-        assert after == before
+        assert machine_settings() == before
 
     def command(self, *args):
         """A command line that runs `args` in all of its namespaces and cgroups."""
