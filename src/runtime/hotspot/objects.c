@@ -248,8 +248,7 @@ uint64_t java_object_field(struct java_objects *objects, struct jvm *jvm, uint64
 
 uint64_t java_boot_class(struct java_objects *objects, struct jvm *jvm, const char *name)
 {
-	/* The newest class is first in its list, and what was read before it was loaded lacks it.
-	 */
+	/* The list begins with the newest class, which memory that was read earlier lacks. */
 	jvm_memory_refresh(&jvm->memory);
 	struct vmstructs *tables = &jvm->tables;
 	uint64_t next_loader = vmstructs_find(tables, "ClassLoaderData::_next");
