@@ -105,7 +105,7 @@ static void sweep(struct watcher *w, bool is_final)
 		idmap_add(&w->tids, (uint64_t)thread->tid);
 }
 
-/* If the process has gone, the samples of its last window are judged as in any other trace. */
+/* If the process has gone, the samples of its last window are judged by their stacks. */
 static void look_at_process(struct watcher *w)
 {
 	uint64_t cpu_ns = threads_total_cpu_ns(w->target);

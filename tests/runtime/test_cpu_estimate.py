@@ -158,6 +158,27 @@ def test_samples_from_before_a_thread_woke_get_nothing():
     assert exclusive_ms(trace.finish()) == pytest.approx({"App.CallNative()": 100}, abs=1.1)
 
 
+@pytest.mark.parametrize("idle_before", [0, 100])
+def test_a_blocked_thread_gets_nothing_from_before_its_clock_was_first_read(idle_before):
+    threads = outside(NATIVE), outside(["App::Blocked"])
+    trace = measured().run(40, *threads)
+    for tid in 1, 2:
+        trace.thread_cpu(tid, window=0, cpu=0)
+    trace.run(100 + idle_before, *threads)
+    trace.thread_cpu(1, window=100 + idle_before, cpu=100 + idle_before)
+    trace.thread_cpu(2, window=100, cpu=0, idle_before=idle_before)
+    expected = {"App.CallNative()": 100 + idle_before}
+    assert exclusive_ms(trace.finish()) == pytest.approx(expected, abs=1.1)
+
+
+def test_a_thread_that_is_still_blocked_as_the_process_ends_gets_nothing():
+    trace = measured().run(280, outside(["App::Blocked"]), outside(["App::Joined"]))
+    trace.run(20, outside(["App::Blocked"]), outside(NATIVE))
+    for tid in 1, 2:
+        trace.thread_cpu(tid, window=100, cpu=None, idle_before=200)
+    assert exclusive_ms(trace.finish()) == pytest.approx({"App.CallNative()": 20}, abs=1.1)
+
+
 def test_a_thread_whose_clock_is_gone_is_judged_by_its_samples():
     trace = measured().run(50, WORK).run(50, outside([SLEEP]))
     trace.thread_cpu(1, window=100, cpu=None)

@@ -69,7 +69,8 @@ static void release_held(struct thread_time *tt, uint32_t thread)
 	struct thread_state *t = &tt->threads.items[thread];
 
 	VEC_EACH (run, &t->held)
-		add_unmeasured(tt, thread, run);
+		if (run->in_managed_code || !t->has_idled || run->stack != t->idle_stack)
+			add_unmeasured(tt, thread, run);
 	t->held.count = 0;
 }
 
@@ -150,22 +151,20 @@ void thread_time_samples(struct thread_time *tt, const struct thread_sample *sam
 		add_sample(tt, &samples[i]);
 }
 
-/* Take from @run the samples before @time_ns, taking them to be evenly spread. */
-static struct thread_run take_before(struct thread_run *run, uint64_t time_ns)
+/* Drop @run's samples before @time_ns, taking them to be evenly spread. Returns how many. */
+static uint32_t drop_before(struct thread_run *run, uint64_t time_ns)
 {
-	struct thread_run part = *run;
+	uint32_t count = run->count;
 
-	if (run->end_ns > time_ns) {
-		double share = time_ns > run->start_ns ?
-				       (double)(time_ns - run->start_ns) / (double)duration(run) :
-				       0;
-
-		part.count = (uint32_t)(run->count * share);
-		part.end_ns = part.count ? time_ns : part.start_ns;
-	}
-	run->start_ns = part.end_ns;
-	run->count -= part.count;
-	return part;
+	if (time_ns <= run->start_ns)
+		return 0;
+	if (time_ns < run->end_ns)
+		count = (uint32_t)(count * (double)(time_ns - run->start_ns) /
+				   (double)duration(run));
+	if (count)
+		run->start_ns = MIN(time_ns, run->end_ns);
+	run->count -= count;
+	return count;
 }
 
 static bool is_waiting(enum dotnet_activity activity, bool in_managed_code)
@@ -174,17 +173,19 @@ static bool is_waiting(enum dotnet_activity activity, bool in_managed_code)
 	       (activity == ACTIVITY_SYNCHRONIZATION && !in_managed_code);
 }
 
-/* Leave only the held runs that lie in the window and may have been running. */
-static void trim_held(struct thread_time *tt, uint32_t thread, uint64_t idle_ns, uint64_t window_ns)
+/* Leave only the held runs that may have been running. The thread was idle until @woke_ns. */
+static void trim_held(struct thread_time *tt, uint32_t thread, uint64_t woke_ns)
 {
 	struct thread_state *t = &tt->threads.items[thread];
 	size_t kept = 0;
 
 	for (size_t i = 0; i < t->held.count; i++) {
-		struct thread_run run = t->held.items[i], early = take_before(&run, idle_ns);
+		struct thread_run run = t->held.items[i];
 
-		add_unmeasured(tt, thread, &early);
-		take_before(&run, window_ns);
+		if (drop_before(&run, woke_ns)) {
+			t->has_idled = true;
+			t->idle_stack = run.stack;
+		}
 		if (!run.count)
 			continue;
 		enum dotnet_activity activity = tt->activity(tt->context, run.stack);
@@ -277,13 +278,11 @@ void thread_time_cpu(struct thread_time *tt, const struct own_thread_cpu *cpu, u
 	/*
 	 * A run starts at the previous sample, and so may overlap a window that is already counted.
 	 */
-	if (t->has_clock)
-		trim_held(tt, thread, 0, cpu->idle_before_ns ? window_ns : 0);
-	else
-		trim_held(tt, thread, window_ns - MIN(cpu->idle_before_ns, window_ns), window_ns);
+	trim_held(tt, thread, cpu->idle_before_ns ? window_ns : 0);
 	t->has_clock = cpu->cpu_ns != OWN_CPU_UNKNOWN;
 	list_if_clockless(tt, thread);
-	if (!t->has_clock)
+	/* The first reading has no window. The samples before it share the next one's time. */
+	if (!t->has_clock || !cpu->window_ns)
 		return;
 
 	double cpu_ns = cpu->cpu_ns ? (double)cpu->cpu_ns + t->spare_cpu_ns : 0;
@@ -313,7 +312,7 @@ void thread_time_process_cpu(struct thread_time *tt, uint64_t cpu_ns)
 		if (tt->threads.items[*thread].has_clock)
 			continue;
 		close_run(tt, *thread);
-		trim_held(tt, *thread, 0, 0);
+		trim_held(tt, *thread, 0);
 		add_runnable_time(&runnable_time, &tt->threads.items[*thread]);
 	}
 	struct cpu_share cpu_share = cpu_share_of(runnable_time, tt->clockless_cpu_ns, 0);

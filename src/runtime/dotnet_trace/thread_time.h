@@ -29,6 +29,8 @@ struct thread_state {
 	VEC(struct thread_run) held; /* until the thread's CPU time for them is known */
 	double owed_samples;
 	double spare_cpu_ns; /* used in earlier windows, and given to no sample yet */
+	uint32_t idle_stack; /* where it last was while its clock stood still, if ->has_idled */
+	bool has_idled;
 	bool has_clock; /* its own CPU time is being told */
 	bool is_listed; /* in ->clockless */
 };
