@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -129,12 +130,15 @@ def test_a_disk_that_fills_at_once_ends_only_the_recording(node, jdk, tmp_path, 
     assert ending_in(trace, "exception", "Flight.decline()", "Flight.Declined") == 3000
 
 
-def test_a_disk_that_fills_as_a_chunk_is_begun_is_survived(node, jdk, tmp_path):
-    """No space can be reserved for a file before the JVM has made it."""
+@pytest.mark.parametrize("writes", [1, 8])
+def test_a_disk_that_fills_as_a_chunk_is_begun_is_survived(node, jdk, tmp_path, writes):
+    """The JVM has yet to make its file, and a writer that goes on takes what is freed for it."""
     app, trace = contained(node, jdk), tmp_path / "a.jfr"
     with spawn("collect", app.pid, "-o", trace) as recorder:
         wait_until(lambda: list(app.path("/tmp").glob("sideflame-*.jfr")), "it is being started")
-        fill(app.path("/temp"))
+        for _ in range(writes):
+            fill(app.path("/temp"))
+            time.sleep(0.003)
         assert "was filling up" in recorder.finish()
     assert ask(app.popen, "idle 1") == 1 and info(trace)["events"]
 

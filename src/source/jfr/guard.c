@@ -53,7 +53,9 @@ static _Noreturn void run(struct jfr_session *session, int channel, struct balla
 
 	session->timeout_ns *= TIMEOUTS;
 	for (;;) {
-		struct pollfd fds[] = { { channel, POLLIN, 0 }, { ballast->news, POLLIN, 0 } };
+		struct pollfd fds[] = { { channel, POLLIN, 0 },
+					{ ballast->parent.news, POLLIN, 0 },
+					{ ballast->repository.news, POLLIN, 0 } };
 		int repository = -1;
 		uint64_t tick_ns = message == EXPOSED && *suspensions % 2 == 0 ? EXPOSED_TICK_NS :
 										 TICK_NS;
@@ -86,7 +88,8 @@ struct error *jfr_guard_start(struct jfr_session *session, struct ballast *balla
 	pid_t self = getpid();
 	const struct child_policy policy = { "sf-guard", CHILD_OWN_SESSION, 0, CHILD_MESSAGES,
 					     CHILD_KEEPS(session->folder, session->target->proc_fd,
-							 ballast->fd) };
+							 ballast->fd, ballast->parent.folder,
+							 ballast->parent.news) };
 
 	if (shared == MAP_FAILED)
 		return error_os(errno, "cannot map memory");

@@ -12,19 +12,25 @@ int reserve_open(const struct target *target, int folder, const char *name);
 /** Allocate the first @size bytes of @fd, or what the disk can spare. Its length stays. */
 void reserve_ahead(int fd, uint64_t size);
 
+/** A folder, and inotify on it; or -1. */
+struct folder_watch {
+	int folder, news;
+};
+
 /** Space that we hold in a file with no name, for chunks that the JVM has yet to make. */
 struct ballast {
 	int fd; /* -1 if there is none, or none left */
-	int repository, news; /* the chunks' folder, and inotify on it; -1 until that is known */
+	struct folder_watch repository; /* the chunks' folder, once that is known */
+	struct folder_watch parent; /* where a JVM that has none will make it */
 };
 
-#define BALLAST_INIT ((struct ballast){ -1, -1, -1 })
+#define BALLAST_INIT ((struct ballast){ -1, { -1, -1 }, { -1, -1 } })
 
 void ballast_create(struct ballast *ballast, const struct target *target, int folder,
 		    const char *name);
 void ballast_deinit(struct ballast *ballast);
 
-/** From now on ->news tells of new chunks in @repository, of which it takes ownership. */
+/** Watch for new chunks in @repository, of which it takes ownership, and no longer its parent. */
 void ballast_watch(struct ballast *ballast, const struct target *target, int repository);
 
 /** Give each new chunk its first space; and free some in any case if the disk is full. */
