@@ -88,23 +88,29 @@ static bool has_assembly(const struct mappings *mappings, const char *prefix)
 }
 
 /* An assembly is loaded at its first use, so one that lies beside the loaded ones counts too. */
-static bool may_use(const struct target *target, const struct mappings *mappings, const char *file)
+static bool may_use_bridged_database(const struct target *target, const struct mappings *mappings)
 {
+	static const char *const files[] = { EF_SOURCE ".dll", "Microsoft.Data.SqlClient.dll",
+					     "System.Data.SqlClient.dll" };
 	const char *folder = "";
 	size_t length = 0;
 
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		if (has_assembly(mappings, files[i]))
+			return true;
 	VEC_EACH (mapping, &mappings->list) {
 		size_t size = (size_t)(text_basename(mapping->path) - mapping->path);
 
 		if (!text_ends_with(mapping->path, ".dll") ||
 		    (size == length && !strncmp(mapping->path, folder, size)))
 			continue;
-		if (mapping_has_sibling(target, mapping, file))
-			return true;
+		for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+			if (mapping_has_sibling(target, mapping, files[i]))
+				return true;
 		folder = mapping->path;
 		length = size;
 	}
-	return has_assembly(mappings, file);
+	return false;
 }
 
 bool request_bridge_needs_stacks(const struct target *target)
@@ -113,9 +119,7 @@ bool request_bridge_needs_stacks(const struct target *target)
 
 	/* A program in one file does not show what it has. */
 	return !mappings_read(&mappings, target) || !has_assembly(&mappings, HOSTING ".dll") ||
-	       may_use(target, &mappings, EF_SOURCE ".dll") ||
-	       may_use(target, &mappings, "Microsoft.Data.SqlClient.dll") ||
-	       may_use(target, &mappings, "System.Data.SqlClient.dll");
+	       may_use_bridged_database(target, &mappings);
 }
 
 /* One event, being read. */
