@@ -24,10 +24,11 @@ from laptop import (
     RESTRICTED,
     SEVENTY,
     USER,
+    await_clean,
     await_recording,
     container,
     is_clean,
-    process_names,
+    processes,
     run_pod,
 )
 from live import info, shares, wait_until
@@ -286,6 +287,20 @@ def test_ctrl_c_gives_the_profile_so_far(kubelet, laptop, newest_runtime, shell)
 
 
 @thorough
+def test_a_second_signal_does_not_cut_the_clean_up_short(kubelet, laptop, newest_runtime):
+    """A lost connection can give the pod's shell both SIGPIPE and SIGTERM."""
+    pod = run_pod(kubelet, dotnet_image(newest_runtime, USER))
+    process = laptop.start(pod, "-d", 0, "-o", "a.html")
+    await_recording(pod)
+    first_named = {name: pid for pid, name in sorted(processes(pod).items(), reverse=True)}
+    script = "kill -STOP $2; kill -PIPE $1; sleep 1; kill $1; sleep 1; kill -CONT $2"
+    command = "sh", "-c", script, "sh", str(first_named["sh"]), str(first_named["sideflame"])
+    kubelet.cluster.kubectl("exec", "-n", pod.namespace, pod.name, "--", *command)
+    laptop.finish(process, status=1)
+    await_clean(pod)
+
+
+@thorough
 def test_a_failure_leaves_nothing_on_either_side(kubelet, laptop, newest_runtime):
     pod = run_pod(kubelet, dotnet_image(newest_runtime, USER))
     (laptop.folder / "old.html").write_text("old")
@@ -293,7 +308,7 @@ def test_a_failure_leaves_nothing_on_either_side(kubelet, laptop, newest_runtime
     def check(said, expected):
         assert expected in said
         assert laptop.files() == ["old.html"] and (laptop.folder / "old.html").read_text() == "old"
-        wait_until(lambda: is_clean(pod), "the pod is clean")
+        await_clean(pod)
 
     outputs = "-o", "new.svg", "-o", "old.html"
     process = laptop.start(pod, "-d", 0, *outputs)
@@ -310,7 +325,7 @@ def test_a_failure_leaves_nothing_on_either_side(kubelet, laptop, newest_runtime
     check(laptop.run(pod, *outputs, "-o", "missing/a.html", status=1), "cannot write missing/a")
 
     process = laptop.start(pod, "-d", 0, *outputs)
-    wait_until(lambda: "sideflame" in process_names(pod), "it runs")
+    wait_until(lambda: "sideflame" in processes(pod).values(), "it runs")
     time.sleep(1)
     pod.containers["shop"].kill()
     assert "ended before the answer came" in laptop.finish(process, status=1)

@@ -16,7 +16,7 @@ import pytest
 import harness
 from cluster import MANIFESTS, fetch_or_skip, new_cluster
 from kubelet import Kubelet
-from laptop import SEVENTY, USER, Laptop, is_clean, run_pod
+from laptop import SEVENTY, USER, Laptop, await_clean, is_clean, run_pod
 from live import info, parse_collapsed, wait_until
 from oci import dotnet_image, java_image
 from source_lines import LINE, copy_of_app
@@ -75,7 +75,8 @@ def test_live_verbs_print_as_they_go(kubelet, laptop, newest_runtime, has_shell)
     process.stdout.close()
     assert process.wait() == 141
     process.stderr.close()
-    wait_until(lambda: not has_shell or is_clean(pod), "the pod is clean")
+    if has_shell:
+        await_clean(pod)
 
 
 @pytest.mark.parametrize("end", ["q", "lost"])
@@ -94,7 +95,7 @@ def test_top_takes_a_terminal(kubelet, laptop, newest_runtime, end):
             os.killpg(process.pid, signal.SIGKILL)
     os.close(terminal)
     assert b"\x1b[?1049h" in screen and process.returncode == (0 if end == "q" else -9)
-    wait_until(lambda: is_clean(pod), "the pod is clean")
+    await_clean(pod)
 
 
 def test_a_pod_that_has_a_verbs_name(kubelet, laptop, newest_runtime):

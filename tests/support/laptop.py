@@ -82,20 +82,30 @@ class Laptop:
         return sorted(path.name for path in self.folder.iterdir())
 
 
-def process_names(pod, name="shop"):
-    names = []
+def processes(pod, name="shop"):
+    """Their names, by the ids that the container sees."""
+    names = {}
     for path in pod.containers[name].path("/proc").glob("[0-9]*/comm"):
         with contextlib.suppress(OSError):
-            names.append(path.read_text().strip())
+            names[int(path.parent.name)] = path.read_text().strip()
     return names
 
 
+def leftovers(pod):
+    """Our files and processes, zombies too, but for the agent's socket."""
+    files = pod.containers["shop"].path("/tmp").glob(".sideflame-*")
+    others = [name for pid, name in processes(pod).items() if pid != 1]
+    return [path.name for path in files if not path.is_socket()] + others
+
+
 def is_clean(pod):
-    """Nothing of ours is left, not even a zombie, but for the agent's socket."""
-    left = [
-        p for p in pod.containers["shop"].path("/tmp").glob(".sideflame-*") if not p.is_socket()
-    ]
-    return not left and process_names(pod) == ["dotnet"]
+    return not leftovers(pod) and processes(pod) == {1: "dotnet"}
+
+
+def await_clean(pod):
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: is_clean(pod), "the pod is clean")
+    assert is_clean(pod), leftovers(pod)
 
 
 def await_recording(pod):
