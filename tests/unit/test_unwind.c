@@ -180,6 +180,39 @@ TEST(the_rule_is_right_after_each_instruction_of_a_prologue_and_an_epilogue)
 	}
 }
 
+#define CODE(bytes) \
+	{ \
+		(const uint8_t *)(bytes), sizeof(bytes) - 1 \
+	}
+
+/* The three ways of .NET's compilers: page by page, in a loop, and by a call. */
+TEST(a_large_frame_is_found_however_its_pages_are_probed)
+{
+	static const struct {
+		const uint8_t *bytes;
+		size_t size;
+	} probes[] = {
+		CODE("\x48\x85\x84\x24\x00\xf0\xff\xff\x48\x85\x84\x24\x00\xe0\xff\xff"
+		     "\x48\x81\xec\x00\x30\x00\x00"),
+		CODE("\x48\x8d\x84\x24\x00\xd0\xff\xff\x48\x8d\xa4\x24\x00\xf0\xff\xff"
+		     "\x48\x85\x04\x24\x48\x3b\xe0\x7d\xef\x48\x8d\xa0\x00\x30\x00\x00"
+		     "\x48\x81\xec\x00\x30\x00\x00"),
+		CODE("\x4c\x8d\x9c\x24\x00\xd0\xff\xff\xe8\x01\x02\x03\x04\x49\x8b\xe3"),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(probes); i++) {
+		struct machine m = { .sp = 16 + 0x3000, .saved_fp = 16 };
+
+		buffer_add_text(&m.code, "\x55"); /* push rbp */
+		buffer_add(&m.code, probes[i].bytes, probes[i].size);
+		check(&m);
+		add_with_number(&m.code, "", "\x48\x8d\xac\x24", 0x3000); /* lea rbp */
+		m.fp = 16;
+		check(&m);
+		buffer_deinit(&m.code);
+	}
+}
+
 TEST(any_bytes_give_a_rule_that_moves_up_the_stack_or_none)
 {
 	static const uint8_t likely[] = { 0x48, 0x83, 0x81, 0xec, 0xc4, 0x55, 0x5d, 0x8d,
@@ -207,6 +240,9 @@ int main(void)
 		cmocka_unit_test(the_last_mapping_of_an_address_counts),
 		cmocka_unit_test(
 			the_rule_is_right_after_each_instruction_of_a_prologue_and_an_epilogue),
+#ifndef __aarch64__
+		cmocka_unit_test(a_large_frame_is_found_however_its_pages_are_probed),
+#endif
 		cmocka_unit_test(any_bytes_give_a_rule_that_moves_up_the_stack_or_none),
 	};
 

@@ -17,6 +17,10 @@ enum opcode {
 };
 #define ENCODED_FP 5
 
+/* .NET Core 3.1 moves rsp down to rax page by page, and then back with lea rsp, [rax + number]. */
+#define PROBING_LOOP \
+	"\x48\x8d\xa4\x24\x00\xf0\xff\xff\x48\x85\x04\x24\x48\x3b\xe0\x7d\xef\x48\x8d\xa0"
+
 #define EAT(c, bytes) cursor_eat(c, bytes, sizeof(bytes) - 1)
 
 /* An instruction in its two forms, with a number of one byte and of four. */
@@ -53,6 +57,11 @@ static bool eat_other(struct cursor *c)
 	if (EAT(c, "\xf3\x0f\x1e\xfa") || EAT(c, "\xc5\xf8\x77") || /* endbr64, vzeroupper */
 	    EAT(c, "\x0f\x1f\x44\x00\x00") || EAT(c, "\x90")) /* nop */
 		return true;
+	/* test [rsp + number], rax, as .NET 5 and older probe a page of a large frame */
+	if (EAT(c, "\x48\x85\x84\x24")) {
+		cursor_u32(c);
+		return true;
+	}
 	struct cursor ahead = *c;
 	uint8_t opcode = cursor_u8(&ahead);
 
@@ -91,6 +100,10 @@ struct frame_rule prologue_rule(const uint8_t *code, size_t size)
 		} else if (probed && EAT(&c, "\x49\x8b\xe3")) { /* mov rsp, r11 */
 			sp = probed;
 			probed = 0;
+		} else if (EAT(&c, "\x48\x8d\x84\x24") && take_number(&c, 4, &number)) {
+			/* lea rax, [rsp + number] */
+			if (number < 0 && !(EAT(&c, PROBING_LOOP) && take_number(&c, 4, &number)))
+				return (struct frame_rule){ RULE_NONE };
 		} else if (!eat_other(&c)) {
 			break;
 		}
