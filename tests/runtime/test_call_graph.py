@@ -42,6 +42,8 @@ def own_frames(stack):
             # The runtime calls a catch block from above the frames that threw.
             if is_handler and name in found:
                 del found[found.index(name) :]
+            elif is_handler and None in found and found[-1] == "Fail":  # Its method is in the gap.
+                del found[found.index(None) + 1 :]
             found.append(name)
         elif frame in GAPS:
             found.append(None)
