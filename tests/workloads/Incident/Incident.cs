@@ -189,8 +189,19 @@ static class Incident
             Task.Run(async () => { for (; ; ) await ChargeAsync(client, address); });
     }
 
+    [DllImport("libc")]
+    static extern unsafe IntPtr write(int descriptor, byte* bytes, IntPtr count);
+
+    // Console would allocate, and the heap may be full. The first call compiles what the second needs.
+    static unsafe void Print(byte[] text, int count)
+    {
+        fixed (byte* bytes = text) write(1, bytes, (IntPtr)count);
+    }
+
     static void Main(string[] args)
     {
+        var ready = System.Text.Encoding.ASCII.GetBytes("ready\n");
+        Print(ready, 0);
         var silent = new TcpListener(IPAddress.Loopback, 0);
         silent.Start(4096);
         switch (args[0])
@@ -292,7 +303,7 @@ static class Incident
             default:
                 throw new ArgumentException(args[0]);
         }
-        Console.WriteLine("ready");
+        Print(ready, ready.Length);
         Thread.Sleep(Timeout.Infinite);
         GC.KeepAlive(silent);
     }
