@@ -48,7 +48,8 @@ def test_page_faults(counted, tmp_path):
 
 def test_context_switches(counted, tmp_path, kernel_events):
     trace = tmp_path / "a.nettrace"
-    truth = record(trace, "cs", counted, "switches", 2, 600)
+    # On a busy machine the kernel lets one sample stand for hundreds of events.
+    truth = record(trace, "cs", counted, "switches", 6, 600)
     assert top(trace)["event"] == "context-switches"
     assert top(trace)["total"] == pytest.approx(truth, rel=0.05)
     assert_three_to_one(trace)
