@@ -21,6 +21,9 @@
 #define RECOUNT_CHANGE 5
 #define RECOUNT_NS (30 * NS_PER_S)
 
+/* A part may spend its share this far ahead, so that one slow reading does not cost the next. */
+#define CREDIT_NS (5 * NS_PER_S)
+
 enum slow_part { PART_DESCRIPTORS, PART_WAITS, PART_RUNTIME, SLOW_PARTS };
 
 /*
@@ -30,7 +33,7 @@ enum slow_part { PART_DESCRIPTORS, PART_WAITS, PART_RUNTIME, SLOW_PARTS };
 struct metric_source {
 	const struct target *target;
 	enum metric_effort effort;
-	uint64_t due_ns[SLOW_PARTS];
+	uint64_t spent_until_ns[SLOW_PARTS];
 
 	struct cgroup cgroup;
 	struct cgroup_state state;
@@ -152,14 +155,16 @@ static void read_slow_parts(struct metric_source *s, uint64_t now_ns, double *to
 	static const uint64_t shares[] = { 20, 500, 10000 };
 
 	for (enum slow_part part = 0; part < SLOW_PARTS; part++) {
-		if (now_ns < s->due_ns[part])
+		uint64_t *until_ns = &s->spent_until_ns[part];
+
+		if (now_ns + CREDIT_NS < *until_ns)
 			continue;
 		uint64_t cpu_ns = wait_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 		parts[part](s, totals);
 		cpu_ns = wait_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 		/* The first time is slower than the rest, and a rate needs a second. */
-		s->due_ns[part] = s->last_ns ? now_ns + cpu_ns * shares[s->effort] : 0;
+		*until_ns = s->last_ns ? MAX(*until_ns, now_ns) + cpu_ns * shares[s->effort] : 0;
 	}
 }
 
