@@ -194,16 +194,17 @@ static void take_allocated(void *context, const struct record *record)
 
 /*
  * The threads' counters lack threads that ended, and the heap's growth lacks the time around the
- * collections, so the larger is the better. A concurrent collector hides most of the growth.
+ * collections, so the larger is the better. A concurrent collector's growth only shows whether the
+ * counters lack much: some of it is hidden, and ZGC counts whole pages.
  */
 static void estimate_allocations(struct figures *f)
 {
 	SCOPED(pass_deinit) struct pass pass = { f };
 	struct blame *alloc = &f->alloc;
+	uint64_t least = f->gc.allocated - (f->gc.misses_allocations ? f->gc.allocated / 4 : 0);
 
 	records_replay(f->profile->records, RECORD_ALLOCATED, take_allocated, &pass);
-	if (figures_share(f, pass.counted_ns) >= MIN_COUNTED_SHARE &&
-	    pass.counted >= f->gc.allocated) {
+	if (figures_share(f, pass.counted_ns) >= MIN_COUNTED_SHARE && pass.counted >= least) {
 		alloc->total = pass.counted;
 		alloc->duration_ns = pass.counted_ns;
 		alloc->estimate = "from the threads' counters";

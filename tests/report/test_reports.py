@@ -19,6 +19,7 @@ JVM_EVENTS = {
         *(f"cause {STRING}", "sumOfPauses long span", "longestPause long span"),
     ],
     "jdk.GCHeapSummary": ["startTime long ticks", "gcId int", f"when {STRING}", "heapUsed long"],
+    "jdk.ThreadAllocationStatistics": ["startTime long ticks", "allocated long", "thread long"],
     "jdk.ExceptionStatistics": ["startTime long ticks", "throwables long"],
     "jdk.ThreadPark": [*CAUSED, f"parkedClass {CLASS}"],
 }
@@ -99,6 +100,17 @@ def test_the_jvm_gets_the_same_words():
     assert [r["reason"] for r in gc["reasons"]] == ["induced", "allocation"]
     sizes = "heap_peak_bytes", "heap_after_first_bytes", "heap_after_last_bytes", "allocated_bytes"
     assert [gc[key] for key in sizes] == [9000, 1000, 2000, 8000]
+
+
+@pytest.mark.parametrize(("counted", "expected"), [(7900, 7900), (800, None)])
+def test_zgcs_pages_overrule_the_threads_counters_only_if_those_lack_much(counted, expected):
+    chunk = Chunk(events=JVM_EVENTS)
+    for i in range(2):
+        chunk.add("jdk.GarbageCollection", ms=1000 * i, gcId=i, name="ZGC Minor", cause="Timer")
+        chunk.add("jdk.GCHeapSummary", gcId=i, when="Before GC", heapUsed=9000)
+        chunk.add("jdk.GCHeapSummary", gcId=i, when="After GC", heapUsed=1000)
+        chunk.add("jdk.ThreadAllocationStatistics", ms=1000 * i, allocated=counted * i, thread=1)
+    assert report(chunk.bytes())["alloc"].get("allocated_bytes") == expected
 
 
 def test_filters_apply_to_records_and_samples_alike():
