@@ -4,6 +4,7 @@
 #include "cli/message.h"
 #include "runtime/dotnet/events.h"
 #include "source/eventpipe/request_feed.h"
+#include "source/jfr/budget.h"
 
 #define CPU (1U << SAMPLE_CPU)
 #define WAITS (1U << SAMPLE_WALL)
@@ -50,12 +51,32 @@ static struct error *record_metrics(struct live *live, struct error *refusal)
 	return live_record(live);
 }
 
+/* The verdict would slow such a JVM further, and then blame the compiling that it had caused. */
+static bool leaves_out_flight_recorder(const struct live *live)
+{
+	const struct process *process = live->session.subject.process;
+	const char *format = outputs_trace_format(&live->outputs);
+
+	if (!process || !process->runtime.has_jvm_attach || live->analysis.event ||
+	    engine_find(live->engine) == &jfr_engine ||
+	    (format && !strcmp(format, jfr_engine.format->name)) ||
+	    !jfr_start_would_starve(process->target))
+		return false;
+	message_note("Flight Recorder is left out: the JVM uses up its CPU quota, and the start "
+		     "would take seconds of it. `stacks` finds deadlocks without it, and a named "
+		     "report, such as `locks`, starts it anyway.");
+	return true;
+}
+
 struct error *report_live_record(struct live *live, const struct topic *topic)
 {
 	SCOPED(diagnosis_deinit) struct diagnosis halted = { 0 };
 	const struct process *process = live->session.subject.process;
 	bool has_events = !process || process->runtime.has_eventpipe ||
 			  process->runtime.has_jvm_attach;
+
+	if (!topic && leaves_out_flight_recorder(live))
+		has_events = false;
 	unsigned kinds = CPU | (has_events && topic != &requests_topic ? EVENTS : 0);
 
 	if (topic == &jit_topic)

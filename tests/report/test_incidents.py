@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +71,16 @@ def test_an_incident_is_named_first(plant, platform, mode):
 @pytest.mark.parametrize(("platform", "mode"), [c for c in CASES if c[1] not in ("oom", "crash")])
 def test_and_from_a_sidecar(plant, node, platform, mode):
     assert_named_first(incidents.from_sidecar(node, plant(platform, mode)), platform, mode)
+
+
+def test_a_throttled_jvm_is_spared_flight_recorder(plant):
+    app = plant("jvm", "throttled")
+    done = harness.run("report", app.pid, "-d", "2s", "--json")
+    found = json.loads(done.stdout)
+    assert found["problems"][0]["kind"] == "cpu_throttled"
+    assert "exception_loop" in found["not_checked"] and "is left out" in done.stderr
+    threads = "".join(p.read_text() for p in Path(f"/proc/{app.pid}/task").glob("*/comm"))
+    assert "VM Thread" in threads and "JFR" not in threads
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@
 #define MEMORY_PER_THREAD (32 * KIB) /* two buffers, and room for a stack trace */
 #define HEAP_LOOKS 5
 #define HEAP_LOOK_NS (100 * NS_PER_MS)
+#define SMALL_QUOTA_MILLI 500 /* a first start takes about a second of CPU time */
+#define QUOTA_LOOK_NS (500 * NS_PER_MS)
 
 struct needs {
 	struct cost cost;
@@ -271,4 +273,21 @@ bool jfr_diagnose_cost(struct diagnosis *d, const struct target *target, uint64_
 	if (folder_out)
 		*folder_out = MOVE(folder);
 	return false;
+}
+
+bool jfr_start_would_starve(const struct target *target)
+{
+	SCOPED(inquiry_deinit) struct inquiry q = { target };
+	struct resource_limits before = cgroup_state_of(target).limits;
+
+	if (!before.cpu_quota_milli || before.cpu_quota_milli >= SMALL_QUOTA_MILLI)
+		return false;
+	threads_each(target, note_thread, &q);
+	if (q.has_run)
+		return false;
+	wait_for(-1, 0, wait_now_ns() + QUOTA_LOOK_NS);
+	struct resource_limits after = cgroup_state_of(target).limits;
+
+	return 2 * (after.throttled_periods - before.throttled_periods) >
+	       after.periods - before.periods;
 }

@@ -14,3 +14,9 @@
  */
 bool jfr_diagnose_cost(struct diagnosis *diagnosis, const struct target *target,
 		       uint64_t timeout_ns, char **folder_out);
+
+/**
+ * Whether the JVM is using up a CPU quota so small that a first start would take seconds of it.
+ * Under such a quota, this looks for half a second.
+ */
+bool jfr_start_would_starve(const struct target *target);
